@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.25)
+project(headrace VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HEADRACE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+
+# Each folder uses only those before it.
+add_subdirectory(core)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace headrace {
+
+// Why a sample has no value. It travels in the sample's place, so that the error policy is applied
+// once, at the outputs, to all branches alike.
+struct SampleMark {
+  enum class Kind : std::uint8_t {
+    end_of_stream,  // A streamed source had no more samples.
+    bad_sample,     // Subject to the error policy.
+    fatal,          // Stops the job under every policy.
+  };
+
+  Kind kind = Kind::fatal;
+  std::string message{};  // Names the operator, its place, the file and the sample.
+};
+
+struct Sample {
+  Tensor tensor{};
+  std::shared_ptr<const std::string> origin{};  // The file that it came from, if any.
+  std::shared_ptr<const SampleMark> mark{};
+};
+
+// The samples of one step on one edge. They share a dtype, rank and layout, but not always a shape.
+struct Batch {
+  TensorSpec spec{};
+  std::vector<Sample> samples{};
+
+  std::size_t size() const { return samples.size(); }
+  const Tensor& operator[](std::size_t index) const { return samples[index].tensor; }
+  std::int64_t size_bytes() const;
+
+  // All samples as one tensor with the batch axis outermost. Shares their memory when they lie
+  // side by side, and copies otherwise. Throws Error if their shapes differ.
+  Tensor stacked() const;
+};
+
+// A batch never changes once it is sent.
+using SharedBatch = std::shared_ptr<const Batch>;
+
+}  // namespace headrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "core/tensor.h"
+
+namespace headrace {
+
+// Recycles 64-byte aligned host buffers by size class. Thread-safe; buffers may outlive the pool.
+class BufferPool {
+ public:
+  struct Stats {
+    std::int64_t allocations = 0;  // Requests that no idle buffer could serve.
+    std::int64_t reuses = 0;
+    std::int64_t bytes_in_use = 0;
+    std::int64_t bytes_idle = 0;
+    std::int64_t peak_bytes_in_use = 0;
+  };
+
+  BufferPool();
+
+  // The contents are unspecified.
+  Buffer take(std::int64_t bytes);
+  Tensor take(DType dtype, const Shape& shape) {
+    return {dtype, shape, take(checked_bytes(dtype, shape))};
+  }
+
+  Stats stats() const;
+
+ private:
+  class Shelves;
+  std::shared_ptr<Shelves> shelves_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,91 @@
+#include "core/compute_pool.h"
+
+#include <fmt/format.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "core/error.h"
+
+namespace headrace {
+namespace {
+
+// Large batches are claimed in runs, to spare the lock, but finely enough to keep threads level.
+constexpr std::size_t kClaimsPerThread = 32;
+
+}  // namespace
+
+int available_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+ComputePool::ComputePool(int threads) : thread_count_(threads) {
+  try {
+    while (threads_.size() < thread_count_) threads_.emplace_back([this] { serve(); });
+  } catch (const std::system_error& error) {
+    stop();
+    throw Error(fmt::format("cannot start {} threads: {}", threads, error.what()));
+  }
+}
+
+void ComputePool::submit(Work work) {
+  const std::int64_t order = work.order;
+  const bool shareable = work.count > 1;
+  auto progress = std::make_shared<Progress>(Progress{std::move(work)});
+  {
+    const std::scoped_lock lock(mutex_);
+    if (stopped_) return;
+    queue_.emplace(order, std::move(progress));
+  }
+  if (shareable) {
+    wake_.notify_all();
+  } else {
+    wake_.notify_one();
+  }
+}
+
+void ComputePool::stop() {
+  decltype(queue_) dropped;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopped_ = true;
+    dropped.swap(queue_);
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+void ComputePool::serve() {
+  pthread_setname_np(pthread_self(), "headrace.pool");
+  std::unique_lock lock(mutex_);
+  while (true) {
+    wake_.wait(lock, [this] { return stopped_ || !queue_.empty(); });
+    if (stopped_) return;
+    std::shared_ptr<Progress> progress = queue_.begin()->second;
+    const std::size_t count = progress->work.count;
+    const std::size_t claim = std::max<std::size_t>(1, count / (thread_count_ * kClaimsPerThread));
+    const std::size_t begin = progress->claimed;
+    const std::size_t end = std::min(count, begin + claim);
+    progress->claimed = end;
+    if (end == count) queue_.erase(queue_.begin());
+
+    lock.unlock();
+    for (std::size_t index = begin; index < end; ++index) progress->work.run(index);
+    lock.lock();
+
+    progress->finished += end - begin;
+    if (progress->finished == count) {
+      lock.unlock();
+      progress->work.done();
+      progress.reset();
+      lock.lock();
+    }
+  }
+}
+
+}  // namespace headrace

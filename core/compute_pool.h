@@ -1,0 +1,56 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace headrace {
+
+// The cores that this process may run on.
+int available_cores();
+
+// The threads that do all heavy work, so that actors never block.
+class ComputePool {
+ public:
+  // Neither function may throw.
+  struct Work {
+    std::int64_t order = 0;  // Lowest first, so the oldest step finishes first; ties by arrival.
+    std::size_t count = 1;   // At least 1.
+    std::function<void(std::size_t index)> run{};
+    std::function<void()> done{};  // Called once, after every `run` has returned.
+  };
+
+  explicit ComputePool(int threads);
+  ComputePool(const ComputePool&) = delete;
+  ComputePool& operator=(const ComputePool&) = delete;
+  ~ComputePool() { stop(); }
+
+  void submit(Work work);
+
+  // Waits for the calls that are running and drops all other work, now and later.
+  void stop();
+
+ private:
+  struct Progress {
+    Work work;
+    std::size_t claimed = 0;
+    std::size_t finished = 0;
+  };
+
+  void serve();
+
+  std::size_t thread_count_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::multimap<std::int64_t, std::shared_ptr<Progress>> queue_;
+  bool stopped_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace headrace

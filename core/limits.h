@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+// Every limit here is listed in docs/pipeline-files.md.
+namespace headrace::limits {
+
+inline constexpr int kRank = 8;
+inline constexpr std::int64_t kBatchSize = 1 << 20;
+inline constexpr std::int64_t kRanks = 1 << 20;
+inline constexpr std::int64_t kThreads = 1024;
+inline constexpr std::int64_t kNodes = 10'000;
+inline constexpr std::int64_t kSamples = std::int64_t{1} << 56;
+inline constexpr std::int64_t kImageSide = 1 << 20;
+inline constexpr std::int64_t kImagePixels = 200'000'000;
+inline constexpr std::int64_t kSampleFileBytes = std::int64_t{1} << 30;
+inline constexpr std::int64_t kFileListBytes = std::int64_t{32} << 30;
+inline constexpr std::int64_t kPipelineFileBytes = std::int64_t{16} << 20;
+inline constexpr std::int64_t kPipelineValues = 2'000'000;
+inline constexpr std::int64_t kTensorBytes = std::int64_t{16} << 30;
+
+}  // namespace headrace::limits

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace headrace {
+
+// Who draws: a seed, and the hash of a name.
+struct RandomKey {
+  std::uint64_t seed = 0;
+  std::uint64_t name_hash = 0;
+};
+
+// The draws of one key for one sample in one epoch. Philox is counter-based, so no draw depends on
+// any other sample, thread or batch. The distributions are ours because those of the standard
+// library differ between implementations. Checkpoints rely on all of this never changing.
+class RandomStream {
+ public:
+  RandomStream(RandomKey key, std::int64_t epoch, std::int64_t sample_id)
+      : key_(key), epoch_(epoch), sample_id_(sample_id) {}
+
+  std::uint64_t bits();
+  // In [0, 1).
+  double uniform();
+  double uniform(double low, double high) { return low + (high - low) * uniform(); }
+  // In [0, bound); `bound` is positive.
+  std::int64_t below(std::int64_t bound);
+  // Mean 0, standard deviation 1.
+  double normal();
+
+ private:
+  RandomKey key_;
+  std::uint64_t epoch_;
+  std::uint64_t sample_id_;
+  std::uint64_t drawn_ = 0;
+  std::array<std::uint64_t, 4> block_{};
+};
+
+}  // namespace headrace

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "core/dtype.h"
+#include "core/shape.h"
+
+namespace headrace {
+
+// `automatic` appears only in graphs; planning settles it.
+enum class Device : std::uint8_t { cpu, gpu, automatic };
+
+const char* name_of(Device device);
+
+// What is known about every sample on an edge before any data is read.
+struct TensorSpec {
+  DType dtype = DType::uint8;
+  Shape shape{};
+  std::string layout{};  // One letter per axis, such as "HWC", or empty.
+  Device device = Device::cpu;
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// For example "uint8[?, ?, 3] HWC".
+std::string to_string(const TensorSpec& spec);
+
+// Shared ownership of some bytes. The last owner hands them back to where they came from.
+using Buffer = std::shared_ptr<std::byte>;
+
+// Throws Error past limits::kTensorBytes.
+std::int64_t checked_bytes(DType dtype, const Shape& shape);
+
+// A dense, row-major array. Copies share the elements and keep them alive.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(DType dtype, const Shape& shape, Buffer buffer)
+      : buffer_(std::move(buffer)), shape_(shape), dtype_(dtype) {}
+
+  // Zeroed, on the heap. Operators get pooled tensors from their SampleContext.
+  static Tensor zeros(DType dtype, const Shape& shape);
+
+  template <typename T>
+  static Tensor of(const Shape& shape, std::span<const T> values) {
+    Tensor tensor = zeros(dtype_of<T>(), shape);
+    tensor.expect_elements(values.size());
+    std::copy(values.begin(), values.end(), tensor.mutable_values<T>().begin());
+    return tensor;
+  }
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  const Buffer& buffer() const { return buffer_; }
+  std::int64_t size_bytes() const { return shape_.elements() * size_of(dtype_); }
+
+  std::span<const std::byte> bytes() const {
+    return {buffer_.get(), static_cast<std::size_t>(size_bytes())};
+  }
+  std::span<std::byte> mutable_bytes() {
+    return {buffer_.get(), static_cast<std::size_t>(size_bytes())};
+  }
+
+  // These throw Error unless T is the element type.
+  template <typename T>
+  std::span<const T> values() const {
+    return typed<const T>();
+  }
+  template <typename T>
+  std::span<T> mutable_values() {
+    return typed<T>();
+  }
+
+  // One element in row-major order, whatever the dtype.
+  double number(std::int64_t index) const;
+  // One entry of the outermost axis, sharing this tensor's elements.
+  Tensor slice(std::int64_t index) const;
+
+ private:
+  template <typename T>
+  std::span<T> typed() const {
+    expect_dtype(dtype_of<T>());
+    return {reinterpret_cast<T*>(buffer_.get()), static_cast<std::size_t>(shape_.elements())};
+  }
+  void expect_dtype(DType dtype) const;
+  void expect_elements(std::size_t count) const;
+
+  Buffer buffer_;
+  Shape shape_{0};
+  DType dtype_ = DType::uint8;
+};
+
+}  // namespace headrace

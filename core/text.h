@@ -1,0 +1,36 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headrace {
+
+// ASCII only, so that the result is the same in every locale.
+std::string lowercase(std::string_view text);
+
+std::string_view trim(std::string_view text);
+
+// Escapes control characters, so that a user's text cannot steer a terminal or forge a line.
+std::string printable(std::string_view text);
+
+// The contents of a text file without its byte order mark. Throws FileError for UTF-16 and binary.
+std::string_view text_of_file(std::string_view contents, const std::string& path);
+
+// "; did you mean 'x'?" if one of `known` is close to `word`, else a list of `known`.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+// Nothing unless all of `text` is a number that fits T.
+template <typename T>
+std::optional<T> parse_number(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  T number{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return number;
+}
+
+}  // namespace headrace
