@@ -1,0 +1,118 @@
+#include "graph/argument.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::size_t kLongestQuotedValue = 200;
+
+[[noreturn]] void mistyped(const ArgumentSpec& spec, const Value& value) {
+  throw GraphError(fmt::format("argument '{}' must be {}, not {}", spec.name, spec.describe_type(),
+                               to_string(value).substr(0, kLongestQuotedValue)));
+}
+
+template <typename Failure>
+void check_range(const ArgumentSpec& spec, double number) {
+  if (number >= spec.minimum && number <= spec.maximum) return;
+  std::string bound = "finite";
+  if (std::isfinite(number)) {
+    bound = number < spec.minimum ? fmt::format("at least {}", spec.minimum)
+                                  : fmt::format("at most {}", spec.maximum);
+  }
+  throw Failure(fmt::format("argument '{}' must be {}, not {}", spec.name, bound, number));
+}
+
+bool is_integral(ArgumentType type) {
+  return type == ArgumentType::integer || type == ArgumentType::integers;
+}
+
+Value coerce_text(const ArgumentSpec& spec, const Value& value) {
+  if (!value.holds<std::string>()) mistyped(spec, value);
+  if (spec.choices.empty()) return value;
+  const auto& typed = value.get<std::string>();
+  std::string choice = lowercase(typed);
+  if (std::ranges::find(spec.choices, choice) == spec.choices.end()) {
+    throw GraphError(fmt::format("argument '{}' cannot be '{}'{}", spec.name, typed,
+                                 suggestion(typed, spec.choices)));
+  }
+  return choice;
+}
+
+Value coerce_scalar(const ArgumentSpec& spec, const Value& value) {
+  if (spec.is_text()) return coerce_text(spec, value);
+  if (spec.type == ArgumentType::flag) {
+    if (value.holds<bool>()) return value;
+    if (value != Value(0) && value != Value(1)) mistyped(spec, value);
+    return value == Value(1);
+  }
+  if (!value.holds<std::int64_t>() && !value.holds<double>()) mistyped(spec, value);
+  const double number = value.number();
+  check_range<GraphError>(spec, number);
+  if (!is_integral(spec.type)) return number;
+  if (value.holds<std::int64_t>()) return value;
+  if (number != std::trunc(number) || std::abs(number) > 0x1p53) mistyped(spec, value);
+  return static_cast<std::int64_t>(number);
+}
+
+bool takes_count(const ArgumentSpec& spec, std::int64_t count) {
+  if (count == 1) return true;
+  return spec.is_list() && count > 0 && (spec.length == 0 || std::cmp_equal(spec.length, count));
+}
+
+}  // namespace
+
+std::string ArgumentSpec::describe_type() const {
+  if (type == ArgumentType::flag) return "true or false";
+  if (!choices.empty()) return fmt::format("one of {}", fmt::join(choices, ", "));
+  const char* noun = is_integral(type) ? "integer" : "number";
+  if (is_text()) noun = "text";
+  if (!is_list()) return fmt::format("{} {}", is_integral(type) ? "an" : "a", noun);
+  return length == 0 ? fmt::format("a list of {}s", noun) : fmt::format("{} {}s", length, noun);
+}
+
+Value ArgumentSpec::coerce(const Value& value) const {
+  if (!is_list()) return coerce_scalar(*this, value);
+  Value::List items;
+  if (value.holds<Value::List>()) {
+    for (const Value& item : value.get<Value::List>()) items.push_back(coerce_scalar(*this, item));
+  } else {
+    items.push_back(coerce_scalar(*this, value));
+  }
+  if (length == 0 || items.size() == length) return items;
+  if (items.size() != 1) mistyped(*this, value);
+  return Value::List(length, items.front());
+}
+
+void ArgumentSpec::check_source(const TensorSpec& spec) const {
+  const bool fractional = spec.dtype >= DType::float16;
+  const bool loses_fraction = fractional && (is_integral(type) || type == ArgumentType::flag);
+  const bool wrong_count = spec.shape.is_fixed() && !takes_count(*this, spec.shape.elements());
+  if (loses_fraction || wrong_count || spec.shape.rank() > 1) {
+    throw GraphError(fmt::format("argument '{}' must be {}, but its source gives {}", name,
+                                 describe_type(), to_string(spec)));
+  }
+}
+
+std::vector<double> ArgumentSpec::numbers_of(const Tensor& tensor) const {
+  const std::int64_t count = tensor.shape().elements();
+  if (!takes_count(*this, count)) {
+    throw SampleError(fmt::format("argument '{}' must be {}, but its source gave {} values", name,
+                                  describe_type(), count));
+  }
+  std::vector<double> numbers;
+  for (std::int64_t index = 0; index < count; ++index) {
+    numbers.push_back(tensor.number(index));
+    check_range<SampleError>(*this, numbers.back());
+  }
+  if (length > numbers.size()) numbers.resize(length, tensor.number(0));
+  return numbers;
+}
+
+}  // namespace headrace

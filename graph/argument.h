@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+#include "graph/value.h"
+
+namespace headrace {
+
+enum class ArgumentType : std::uint8_t { flag, integer, real, text, integers, reals, texts };
+
+// Declares one keyword of an operator.
+struct ArgumentSpec {
+  std::string name{};
+  ArgumentType type = ArgumentType::real;
+  std::string doc{};
+  Value fallback{};         // The default; null if there is none.
+  bool required = false;
+  bool per_sample = false;  // May come from another operator.
+  bool location = false;    // Says where data lies, so checkpoints ignore it.
+  std::size_t length = 0;   // Of a list, if fixed. One value stands for all entries.
+  double minimum = std::numeric_limits<double>::lowest();
+  double maximum = std::numeric_limits<double>::max();
+  std::vector<std::string> choices{};  // Of a text, in lower case. Empty allows any.
+
+  bool is_list() const { return type >= ArgumentType::integers; }
+  bool is_text() const { return type == ArgumentType::text || type == ArgumentType::texts; }
+
+  // For example "2 integers".
+  std::string describe_type() const;
+
+  // `value` in this argument's own type. Throws GraphError rather than lose information.
+  Value coerce(const Value& value) const;
+
+  // Throws GraphError unless tensors of `spec` can supply this argument.
+  void check_source(const TensorSpec& spec) const;
+  // The numbers that `tensor` supplies for one sample. Throws SampleError if they do not suit.
+  std::vector<double> numbers_of(const Tensor& tensor) const;
+};
+
+}  // namespace headrace

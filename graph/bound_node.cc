@@ -1,0 +1,35 @@
+#include "graph/bound_node.h"
+
+#include <fmt/format.h>
+
+namespace headrace {
+
+bool BoundNode::has(const std::string& argument) const {
+  return node.arguments.contains(argument) || is_per_sample(argument);
+}
+
+bool BoundNode::is_per_sample(const std::string& argument) const {
+  return node.argument_inputs.contains(argument);
+}
+
+const ArgumentSpec& BoundNode::spec(const std::string& argument) const {
+  const ArgumentSpec* found = schema->find_argument(argument);
+  if (found == nullptr) throw GraphError(fmt::format("its schema has no argument '{}'", argument));
+  return *found;
+}
+
+const Value& BoundNode::value(const std::string& argument) const {
+  const auto given = node.arguments.find(argument);
+  return given == node.arguments.end() ? spec(argument).fallback : given->second;
+}
+
+void BoundNode::exclude_each_other(const std::vector<std::string>& arguments) const {
+  const std::string* first = nullptr;
+  for (const std::string& argument : arguments) {
+    if (!has(argument)) continue;
+    if (first != nullptr) throw GraphError(fmt::format("give '{}' or '{}', not both", *first, argument));
+    first = &argument;
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/random.h"
+#include "graph/graph.h"
+#include "graph/schema.h"
+
+namespace headrace {
+
+// A checked node with its schema and specs: what inference and an operator's constructor read.
+struct BoundNode {
+  Node node{};
+  std::shared_ptr<const Schema> schema{};
+  std::vector<TensorSpec> inputs{};
+  std::vector<TensorSpec> outputs{};  // Empty during inference.
+  RandomKey random_key{};
+
+  // True if the user gave the argument, as a value or per sample.
+  bool has(const std::string& argument) const;
+  bool is_per_sample(const std::string& argument) const;
+  const ArgumentSpec& spec(const std::string& argument) const;
+
+  // The given value, else the default, else null.
+  const Value& value(const std::string& argument) const;
+  bool flag(const std::string& argument) const { return value(argument).get<bool>(); }
+  std::int64_t integer(const std::string& argument) const {
+    return value(argument).get<std::int64_t>();
+  }
+  double real(const std::string& argument) const { return value(argument).get<double>(); }
+  const std::string& text(const std::string& argument) const {
+    return value(argument).get<std::string>();
+  }
+  // T is std::int64_t, double or std::string. Empty if the value is null.
+  template <typename T>
+  std::vector<T> list(const std::string& argument) const {
+    std::vector<T> items;
+    if (const Value& all = value(argument); !all.is_null()) {
+      for (const Value& item : all.get<Value::List>()) items.push_back(item.get<T>());
+    }
+    return items;
+  }
+
+  // Throws GraphError if more than one of these was given.
+  void exclude_each_other(const std::vector<std::string>& arguments) const;
+};
+
+}  // namespace headrace

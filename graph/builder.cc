@@ -1,0 +1,254 @@
+#include "graph/builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <set>
+
+#include "core/limits.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "graph/constant.h"
+#include "graph/validate.h"
+
+namespace headrace {
+namespace {
+
+std::uint64_t next_builder_id() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+Edge Edge::sets(const std::vector<Edge>& members) {
+  if (members.empty()) throw GraphError("a list of input sets is empty");
+  Edge result;
+  result.builder_id_ = members.front().builder_id_;
+  result.is_sets_ = true;
+  for (const Edge& member : members) {
+    if (member.is_sets_) throw GraphError("input sets cannot be nested");
+    if (member.builder_id_ != result.builder_id_ || member.ports_.empty()) {
+      throw GraphError("input sets must come from one pipeline");
+    }
+    result.ports_.push_back(member.ports_.front());
+  }
+  return result;
+}
+
+Edge Edge::set(std::size_t index) const {
+  if (index >= ports_.size()) {
+    throw GraphError(fmt::format("there is no input set {}; there are {}, counted from 0", index, ports_.size()));
+  }
+  Edge member;
+  member.builder_id_ = builder_id_;
+  member.ports_ = {ports_[index]};
+  return member;
+}
+
+const Edge& Call::operator[](std::size_t index) const {
+  if (index >= edges_.size()) throw GraphError(fmt::format("{} has no output {}", subject_, index));
+  return edges_[index];
+}
+
+const Edge& Call::operator[](const std::string& output) const {
+  const auto found = std::ranges::find(output_names_, output);
+  if (found == output_names_.end()) {
+    throw GraphError(fmt::format("{} has no output '{}'{}", subject_, output, suggestion(output, output_names_)));
+  }
+  return edges_[found - output_names_.begin()];
+}
+
+const Edge& Call::only() const {
+  if (edges_.empty()) throw GraphError(fmt::format("{} has no outputs", subject_));
+  if (edges_.size() > 1) {
+    throw GraphError(fmt::format("{} has several outputs; choose from {}", subject_, fmt::join(output_names_, ", ")));
+  }
+  return edges_.front();
+}
+
+GraphBuilder::GraphBuilder(SchemaSet schemas) : schemas_(std::move(schemas)), id_(next_builder_id()) {}
+
+Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
+                       const std::vector<Keyword>& keywords, const CallOptions& options,
+                       const SourceLocation& where) {
+  Node prototype{.name = options.name.empty() ? automatic_name(op.name) : options.name,
+                 .op = op.name,
+                 .where = where,
+                 .preserve = options.preserve,
+                 .mergeable = options.name.empty() || options.merge_if_named};
+  prototype.random_name = prototype.name;
+  std::vector<Keyword> all_keywords = op.shared;
+  all_keywords.insert(all_keywords.end(), keywords.begin(), keywords.end());
+
+  const std::size_t size_before = graph_.nodes.size();
+  try {
+    return blaming(prototype.describe(), [&] {
+      return expand(prototype, inputs, resolve_keywords(prototype, all_keywords), options.device);
+    });
+  } catch (const GraphError&) {
+    graph_.nodes.resize(size_before);
+    throw;
+  }
+}
+
+std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node, const std::vector<Keyword>& keywords) {
+  const Schema& schema = *schemas_.at(node.op);
+  std::vector<std::string> warnings;
+  if (!schema.deprecation.empty()) warnings.push_back("this operator is deprecated; " + schema.deprecation);
+  std::vector<Keyword> resolved;
+  std::map<std::string, std::string> spelled_as;
+  for (const auto& [keyword, operand] : keywords) {
+    const auto* literal = std::get_if<Value>(&operand.content);
+    const ArgumentSpec* spec = resolve_keyword(schema, keyword, warnings);
+    if (spec == nullptr || (literal != nullptr && literal->is_null())) continue;
+    if (const auto [earlier, fresh] = spelled_as.emplace(spec->name, keyword); !fresh) {
+      const std::string spellings = fmt::format(", as '{}' and as '{}'", earlier->second, keyword);
+      throw GraphError(fmt::format("argument '{}' is given twice{}", spec->name,
+                                   earlier->second == keyword ? "" : spellings));
+    }
+    resolved.push_back({spec->name, operand});
+  }
+  for (const std::string& warning : warnings) {
+    log_warning(warnings_.emplace_back(node.describe() + ": " + warning));
+  }
+  return resolved;
+}
+
+Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
+                          const std::vector<Keyword>& keywords, std::optional<Device> device) {
+  const Schema& schema = *schemas_.at(prototype.op);
+  prototype.device = device.value_or(device_of_inputs(schema, inputs));
+
+  // Constants become nodes before the sets expand, so that all sets share them.
+  std::vector<Edge> edges;
+  std::optional<std::size_t> set_count;
+  for (const Operand& input : inputs) {
+    const bool pinned = schema.pins_to_cpu(static_cast<int>(edges.size()));
+    const Edge& edge = edges.emplace_back(promote(input, pinned ? Device::cpu : prototype.device, prototype.where));
+    if (!edge.is_sets_) continue;
+    if (set_count && *set_count != edge.set_count()) {
+      throw GraphError(fmt::format("its lists of input sets differ in length: {} and {}", *set_count, edge.set_count()));
+    }
+    set_count = edge.set_count();
+  }
+  std::vector<Node> instances(set_count.value_or(1), prototype);
+  for (const Keyword& keyword : keywords) apply_keyword(keyword, instances);
+
+  Call call;
+  call.subject_ = fmt::format("'{}' ({})", prototype.name, to_string(prototype.where));
+  call.output_names_ = schema.outputs;
+  call.edges_.resize(schema.outputs.size());
+  const int first = static_cast<int>(graph_.nodes.size());
+  const int output_count = static_cast<int>(schema.outputs.size());
+  for (std::size_t set = 0; set < instances.size(); ++set) {
+    Node& node = instances[set];
+    for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0]);
+    node.relation = first;
+    if (set > 0) node.name += fmt::format("[{}]", set);
+    if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
+    check_call(schema, node);
+    const int index = append(std::move(node)).node;
+    for (int output = 0; output < output_count; ++output) {
+      Edge& edge = call.edges_[output];
+      edge.builder_id_ = id_;
+      edge.is_sets_ = set_count.has_value();
+      edge.ports_.push_back({index, output});
+    }
+  }
+  return call;
+}
+
+Device GraphBuilder::device_of_inputs(const Schema& schema, const std::vector<Operand>& inputs) const {
+  std::set<Device> devices;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const auto* edge = std::get_if<Edge>(&inputs[index].content);
+    if (edge == nullptr || schema.pins_to_cpu(static_cast<int>(index))) continue;
+    for (const Port port : own(*edge).ports_) devices.insert(graph_.nodes[port.node].device);
+  }
+  if (devices.contains(Device::gpu)) return Device::gpu;
+  return devices.contains(Device::automatic) ? Device::automatic : Device::cpu;
+}
+
+void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& instances) {
+  const auto& [name, operand] = keyword;
+  if (const auto* literal = std::get_if<Value>(&operand.content)) {
+    for (Node& node : instances) node.arguments[name] = *literal;
+  } else if (const auto* per_set = std::get_if<PerSet>(&operand.content)) {
+    if (per_set->values.size() != instances.size()) {
+      throw GraphError(fmt::format("argument '{}' has {} values for {} input sets", name,
+                                   per_set->values.size(), instances.size()));
+    }
+    for (std::size_t set = 0; set < instances.size(); ++set) {
+      if (!per_set->values[set].is_null()) instances[set].arguments[name] = per_set->values[set];
+    }
+  } else {
+    const Port port = single_port(promote(operand, Device::cpu, instances.front().where));
+    for (Node& node : instances) node.argument_inputs[name] = port;
+  }
+}
+
+Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLocation& where) {
+  if (const auto* edge = std::get_if<Edge>(&operand.content)) return own(*edge);
+  if (std::holds_alternative<PerSet>(operand.content)) {
+    throw GraphError("only an argument can have a value per set");
+  }
+  const auto* literal = std::get_if<Value>(&operand.content);
+  Node node{.name = automatic_name(kConstantOp),
+            .op = kConstantOp,
+            .where = where,
+            .device = device,
+            .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal) : std::get<Tensor>(operand.content)),
+            .relation = static_cast<int>(graph_.nodes.size())};
+  Edge edge;
+  edge.builder_id_ = id_;
+  edge.ports_ = {append(std::move(node))};
+  return edge;
+}
+
+const Edge& GraphBuilder::own(const Edge& edge) const {
+  if (edge.builder_id_ != id_) throw GraphError("it was given data from another pipeline");
+  return edge;
+}
+
+Port GraphBuilder::single_port(const Edge& edge) const {
+  if (edge.set_count() != 1) {
+    const std::string& name = graph_.nodes[edge.ports_.front().node].name;
+    throw GraphError(fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
+  }
+  return edge.ports_.front();
+}
+
+Port GraphBuilder::append(Node node) {
+  if (std::ssize(graph_.nodes) == limits::kNodes) {
+    throw GraphError(fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+  }
+  graph_.nodes.push_back(std::move(node));
+  return {static_cast<int>(graph_.nodes.size()) - 1, 0};
+}
+
+// Names key random draws. Counting each kind of operator apart means that adding one kind leaves
+// the draws of the others as they were.
+std::string GraphBuilder::automatic_name(const std::string& op) const {
+  return fmt::format("{}_{}", op, std::ranges::count(graph_.nodes, op, &Node::op));
+}
+
+void GraphBuilder::output(const std::string& name, const Operand& operand, const SourceLocation& where) {
+  blaming(fmt::format("{}: output '{}'", to_string(where), name), [&] {
+    if (std::ranges::count(graph_.outputs, name, &GraphOutput::name) > 0) {
+      throw GraphError("the name is used twice");
+    }
+    graph_.outputs.push_back({name, single_port(promote(operand, Device::cpu, where))});
+  });
+}
+
+Graph GraphBuilder::build(std::int64_t batch_size, std::uint64_t seed) const {
+  Graph graph = graph_;
+  graph.batch_size = batch_size;
+  graph.seed = seed;
+  check_structure(graph, schemas_);
+  return graph;
+}
+
+}  // namespace headrace

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <kj/string.h>
+
+// Cap'n Proto 0.9 predates C++20's reversed comparisons, and Clang refuses its headers without these.
+#ifdef __clang__
+namespace kj {
+inline bool operator==(const char* left, const StringPtr& right) { return right == StringPtr(left); }
+inline bool operator!=(const char* left, const StringPtr& right) { return !(right == StringPtr(left)); }
+}  // namespace kj
+#endif
+
+#include <capnp/message.h>
+#include <capnp/serialize.h>
+
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "core/error.h"
+#include "graph/envelope.h"
+#include "graph/formats.capnp.h"
+
+// For source files only: no public header may show Cap'n Proto.
+namespace headrace {
+
+template <typename Root, typename Writer>
+std::string write_message(const Envelope& envelope, const Writer& writer) {
+  capnp::MallocMessageBuilder message;
+  writer(message.initRoot<Root>());
+  const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
+  return envelope.wrap({words.asChars().begin(), words.asChars().size()});
+}
+
+// Throws Error for anything but a whole, well-formed message.
+template <typename Root, typename Reader>
+auto read_message(const Envelope& envelope, std::string_view bytes, const Reader& reader) {
+  const std::string_view payload = envelope.unwrap(bytes);
+  if (payload.size() < sizeof(capnp::word)) throw Error("the message is empty");
+  auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));  // Aligned.
+  std::memcpy(words.asBytes().begin(), payload.data(), words.asBytes().size());
+  try {
+    // Pointers can overlap, so without this bound a small message could expand without end.
+    const capnp::ReaderOptions options{.traversalLimitInWords = 4 * words.size(), .nestingLimit = 16};
+    capnp::FlatArrayMessageReader message(words, options);
+    return reader(message.getRoot<Root>());
+  } catch (const kj::Exception& error) {
+    throw Error(std::string("the message is malformed: ") + error.getDescription().cStr());
+  }
+}
+
+inline std::string to_string(capnp::Text::Reader text) { return {text.begin(), text.size()}; }
+inline std::string to_string(capnp::Data::Reader data) { return {data.asChars().begin(), data.size()}; }
+inline capnp::Data::Reader as_data(const std::string& text) {
+  return kj::arrayPtr(text.data(), text.size()).asBytes();
+}
+
+}  // namespace headrace

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "graph/value.h"
+
+namespace headrace {
+
+struct SourceLocation {
+  std::string file{};
+  int line = 0;
+
+  // As a default argument, gives the place of the call.
+  static SourceLocation here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+  bool operator==(const SourceLocation&) const = default;
+};
+
+std::string to_string(const SourceLocation& where);
+
+// One output of one node.
+struct Port {
+  int node = 0;
+  int output = 0;
+
+  auto operator<=>(const Port&) const = default;
+};
+
+// One operator instance.
+struct Node {
+  std::string name{};
+  std::string op{};
+  SourceLocation where{};
+  Device device = Device::cpu;
+  std::vector<Port> inputs{};
+  std::map<std::string, Value> arguments{};
+  std::map<std::string, Port> argument_inputs{};
+
+  // Instances made by one call on several input sets share these two.
+  int relation = 0;
+  std::string random_name{};
+  // The decision of the relation's first instance: the output after its declared ones.
+  std::optional<Port> decision{};
+
+  bool preserve = false;
+  bool mergeable = true;
+
+  // Visits the inputs, then the argument inputs by name, then the decision. Operators find their
+  // data by this order.
+  template <typename Self, typename Visitor>
+  static void visit_sources(Self& node, const Visitor& visitor) {
+    for (auto& port : node.inputs) visitor(port);
+    for (auto& [name, port] : node.argument_inputs) visitor(port);
+    if (node.decision) visitor(*node.decision);
+  }
+  std::vector<Port> sources() const;
+
+  // For example "train.yaml:12: cropped (random_resized_crop)". Starts every message about it.
+  std::string describe() const;
+
+  bool operator==(const Node&) const = default;
+};
+
+struct GraphOutput {
+  std::string name{};
+  Port port{};
+
+  bool operator==(const GraphOutput&) const = default;
+};
+
+// A pipeline's definition: plain data, in which every node comes after its sources.
+struct Graph {
+  std::vector<Node> nodes{};
+  std::vector<GraphOutput> outputs{};
+  std::int64_t batch_size = 1;
+  std::uint64_t seed = 0;
+
+  bool operator==(const Graph&) const = default;
+};
+
+// Runs `action`, and puts `subject` before the message of any Error that it throws.
+template <typename Action>
+decltype(auto) blaming(const std::string& subject, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw GraphError(subject + ": " + error.what());
+  }
+}
+
+}  // namespace headrace

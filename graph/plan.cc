@@ -1,0 +1,84 @@
+#include "graph/plan.h"
+
+#include <map>
+#include <set>
+
+#include "graph/fusion.h"
+#include "graph/validate.h"
+
+namespace headrace {
+namespace {
+
+int declared_outputs(const BoundNode& bound) { return static_cast<int>(bound.outputs.size()); }
+
+std::vector<Port> find_results(const Plan& plan) {
+  std::vector<Port> results;
+  results.reserve(plan.outputs.size());
+  for (const GraphOutput& output : plan.outputs) results.push_back(output.port);
+  for (int index = 0; index < std::ssize(plan.nodes); ++index) {
+    const BoundNode& bound = plan.nodes[index];
+    if (is_kept(bound.node, *bound.schema)) results.push_back({index, 0});
+  }
+  return results;
+}
+
+Stage make_stage(const std::vector<int>& chain, const Plan& plan, const std::set<Port>& read) {
+  Stage stage{.nodes = chain};
+  for (const int index : chain) {
+    const std::vector<Port> sources = plan.nodes[index].node.sources();
+    stage.inputs.insert(stage.inputs.end(), sources.begin() + (index == chain.front() ? 0 : 1), sources.end());
+  }
+  for (int output = 0; output < declared_outputs(plan.nodes[chain.back()]); ++output) {
+    stage.outputs.push_back({chain.back(), output});
+  }
+  for (const int index : chain) {
+    const Port extra{index, declared_outputs(plan.nodes[index])};
+    if (read.contains(extra)) stage.outputs.push_back(extra);
+  }
+  return stage;
+}
+
+std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& nodes) {
+  std::map<int, std::vector<int>> members;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    members[nodes[index].node.relation].push_back(index);
+  }
+  std::vector<std::vector<int>> groups;
+  for (auto& [relation, group] : members) {
+    if (group.size() > 1) groups.push_back(std::move(group));
+  }
+  return groups;
+}
+
+}  // namespace
+
+TensorSpec Plan::spec_of(Port port) const {
+  const BoundNode& bound = nodes[port.node];
+  if (port.output < declared_outputs(bound)) return bound.outputs[port.output];
+  return {DType::uint8, {bound.schema->shares_decision ? kDecisionBytes : 0}};
+}
+
+Plan make_plan(Graph graph, const SchemaSet& schemas, bool optimize) {
+  check_structure(graph, schemas);
+  Plan plan{.batch_size = graph.batch_size, .seed = graph.seed};
+  plan.pruned = prune(graph, schemas);
+  plan.nodes = bind_nodes(graph, schemas);
+  plan.fingerprint = fingerprint(plan.nodes, graph.outputs);
+  if (optimize) plan.merged = merge_duplicates(graph, schemas);
+  if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
+  plan.outputs = graph.outputs;
+  plan.results = find_results(plan);
+  plan.relation_groups = group_by_relation(plan.nodes);
+
+  std::set<Port> read(plan.results.begin(), plan.results.end());
+  std::vector<std::vector<int>> chains;
+  for (const Node& node : graph.nodes) {
+    Node::visit_sources(node, [&](Port port) { read.insert(port); });
+    chains.push_back({static_cast<int>(chains.size())});
+  }
+  if (optimize) chains = fuse(plan.nodes, plan.outputs);
+  for (const auto& chain : chains) plan.stages.push_back(make_stage(chain, plan, read));
+  return plan;
+}
+
+}  // namespace headrace

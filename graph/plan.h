@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/bound_node.h"
+#include "graph/graph.h"
+#include "graph/passes.h"
+#include "graph/schema.h"
+
+namespace headrace {
+
+// What one actor runs: a node, or a fused chain of nodes.
+struct Stage {
+  std::vector<int> nodes{};
+  // The sources of each node in turn, less the links within the chain.
+  std::vector<Port> inputs{};
+  // The last node's outputs, then the decisions that other stages follow. A stage that nothing
+  // else reads may end with an empty tensor, which carries its marks to the coordinator.
+  std::vector<Port> outputs{};
+};
+
+// A checked graph, ready to run.
+struct Plan {
+  std::vector<BoundNode> nodes{};
+  std::vector<Stage> stages{};
+  // The nodes of each call that had several input sets.
+  std::vector<std::vector<int>> relation_groups{};
+  std::vector<GraphOutput> outputs{};
+  // What ends a step: the outputs, then a port of each node that runs only for its effects.
+  std::vector<Port> results{};
+  std::int64_t batch_size = 1;
+  std::uint64_t seed = 0;
+  std::string fingerprint{};
+
+  std::vector<std::string> pruned{};
+  std::vector<Merge> merged{};
+
+  // Ports past a node's declared outputs are bytes that only the runtime reads.
+  TensorSpec spec_of(Port port) const;
+};
+
+// Validates `graph` and prunes it; if `optimize`, also merges duplicates and fuses. Reads no data.
+Plan make_plan(Graph graph, const SchemaSet& schemas, bool optimize = true);
+
+// The size of a shared decision.
+inline constexpr std::int64_t kDecisionBytes = 64;
+
+}  // namespace headrace

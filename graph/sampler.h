@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/random.h"
+
+namespace headrace {
+
+// What to do when an epoch does not end on a full step.
+enum class LastBatch : std::uint8_t {
+  partial,  // Smaller batches, never an empty one.
+  pad,      // Full batches, filled with repeats that are marked invalid.
+  drop,     // Leave the remainder out.
+};
+
+struct Shard {
+  std::int64_t rank = 0;
+  std::int64_t world = 1;
+};
+
+// How far the whole job has come: the same on every rank, and for any batch size.
+struct Position {
+  std::int64_t epoch = 0;
+  std::int64_t consumed = 0;  // Places in this epoch's order that all ranks together have used.
+
+  auto operator<=>(const Position&) const = default;
+};
+
+// One rank's share of one step.
+struct Draw {
+  std::int64_t epoch = 0;
+  std::vector<std::int64_t> sample_ids{};
+  std::int64_t valid_count = 0;  // The samples after these are padding.
+  Position next{};
+};
+
+struct SamplerOptions {
+  std::optional<std::int64_t> dataset_size{};  // Without one, an epoch never ends.
+  bool shuffle = false;
+  std::uint64_t seed = 0;
+  std::int64_t batch_size = 1;
+  Shard shard{};
+  LastBatch last_batch = LastBatch::partial;
+};
+
+// Says which samples make up each step. It has no state: a Position is all that a job remembers.
+class Sampler {
+ public:
+  // Throws GraphError for options out of range.
+  explicit Sampler(const SamplerOptions& options);
+
+  // Throws GraphError, naming the setting to choose, unless every rank can take the same number of
+  // steps, none of them empty, from `position` to the end of its epoch.
+  void check_divisible(Position position) const;
+
+  // `position`, or the start of the next epoch if no step is left in this one.
+  Position settle(Position position) const;
+  // The step that starts at a settled `position`.
+  Draw draw(Position position) const;
+
+  // Another sample to take the place of a bad one. It depends on neither batch size nor ranks.
+  std::int64_t replacement(std::int64_t epoch, std::int64_t sample_id, int attempt) const;
+
+  const SamplerOptions& options() const { return options_; }
+
+ private:
+  std::int64_t step_size() const { return options_.batch_size * options_.shard.world; }
+  std::int64_t size() const;
+
+  SamplerOptions options_;
+};
+
+}  // namespace headrace

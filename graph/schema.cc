@@ -1,0 +1,73 @@
+#include "graph/schema.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace headrace {
+namespace {
+
+void complete(Schema& schema) {
+  if (!schema.infer) throw GraphError("its schema has no `infer` function");
+  if (schema.max_inputs < schema.min_inputs) throw GraphError("max_inputs is below min_inputs");
+  if (schema.random) {
+    schema.arguments.push_back({.name = "seed", .type = ArgumentType::integer,
+        .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
+  }
+  // Pipeline files give these a meaning of their own.
+  std::set<std::string> taken = {"op", "inputs", "device", "preserve"};
+  for (ArgumentSpec& argument : schema.arguments) {
+    if (!taken.insert(argument.name).second) {
+      throw GraphError(fmt::format("the argument name '{}' is taken", argument.name));
+    }
+    if (!argument.fallback.is_null()) argument.fallback = argument.coerce(argument.fallback);
+  }
+  for (const auto& [old_name, new_name] : schema.renamed_arguments) {
+    if (schema.find_argument(new_name) == nullptr) {
+      throw GraphError(fmt::format("'{}' is renamed to '{}', which does not exist", old_name, new_name));
+    }
+  }
+}
+
+}  // namespace
+
+const ArgumentSpec* Schema::find_argument(std::string_view argument) const {
+  const auto found = std::ranges::find(arguments, argument, &ArgumentSpec::name);
+  return found == arguments.end() ? nullptr : &*found;
+}
+
+bool Schema::pins_to_cpu(int input) const {
+  return std::ranges::find(cpu_inputs, input) != cpu_inputs.end();
+}
+
+void SchemaSet::add(Schema schema) {
+  const std::string name = schema.name;
+  try {
+    if (schemas_.contains(name)) throw GraphError("the name is taken");
+    complete(schema);
+  } catch (const GraphError& error) {
+    throw GraphError(fmt::format("cannot register operator '{}': {}", name, error.what()));
+  }
+  schemas_.emplace(name, std::make_shared<const Schema>(std::move(schema)));
+}
+
+const std::shared_ptr<const Schema>& SchemaSet::at(const std::string& name) const {
+  const auto found = schemas_.find(name);
+  if (found == schemas_.end()) {
+    throw GraphError(fmt::format("unknown operator '{}'{}", name, suggestion(name, names())));
+  }
+  return found->second;
+}
+
+std::vector<std::string> SchemaSet::names() const {
+  std::vector<std::string> names;
+  names.reserve(schemas_.size());
+  for (const auto& [name, schema] : schemas_) names.push_back(name);
+  return names;
+}
+
+}  // namespace headrace

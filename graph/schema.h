@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/tensor.h"
+#include "graph/argument.h"
+
+namespace headrace {
+
+struct BoundNode;
+
+// An operator's part in a chain of image operators that can run as one kernel.
+enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize };
+
+// All that is known about an operator without running it. One schema drives validation, planning,
+// `headrace ops` and the operator reference.
+struct Schema {
+  std::string name{};
+  std::string doc{};
+  int min_inputs = 0;
+  int max_inputs = 0;
+  std::vector<std::string> outputs{"output"};
+  std::vector<ArgumentSpec> arguments{};
+  std::map<std::string, std::string> renamed_arguments{};  // Old name to new name.
+  std::map<std::string, std::string> removed_arguments{};  // Name to advice.
+  std::string deprecation{};                               // Advice, if deprecated.
+
+  bool supports_gpu = false;
+  std::vector<int> cpu_inputs{};  // Inputs that stay on the CPU when the operator is on a GPU.
+
+  bool random = false;    // Draws random numbers, and so takes `seed`.
+  bool no_prune = false;  // Has effects, so it runs even if no output needs it.
+  bool no_merge = false;  // Two alike may still differ.
+  bool light = false;     // Never waits, and costs about as much as copying its data.
+  // In a relation group, the first instance takes a decision and the others follow it.
+  bool shares_decision = false;
+  FusionRole fusion = FusionRole::none;
+
+  // The spec of each output. Throws GraphError for inputs or arguments that cannot work. The
+  // planner adds the operator's name and place to the message, and fills in the device.
+  std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};
+
+  const ArgumentSpec* find_argument(std::string_view argument) const;
+  bool pins_to_cpu(int input) const;
+};
+
+class SchemaSet {
+ public:
+  // Throws GraphError if the name is taken or the schema contradicts itself.
+  void add(Schema schema);
+
+  // Throws GraphError, with a suggestion, if there is none.
+  const std::shared_ptr<const Schema>& at(const std::string& name) const;
+
+  std::vector<std::string> names() const;
+
+ private:
+  std::map<std::string, std::shared_ptr<const Schema>> schemas_;
+};
+
+}  // namespace headrace

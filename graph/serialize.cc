@@ -1,0 +1,128 @@
+#include "graph/serialize.h"
+
+#include "graph/capnp_message.h"
+
+namespace headrace {
+namespace {
+
+constexpr Envelope kEnvelope{"\x89HRGRAPH", "graph", 1};
+
+void write(const Value& value, stored::Value::Builder out);
+void write(Port port, stored::Port::Builder out);
+void write(const Node& node, stored::Node::Builder out);
+
+void write(const std::pair<const std::string, Value>& argument, stored::NamedValue::Builder out) {
+  out.setName(argument.first);
+  write(argument.second, out.initValue());
+}
+
+// For both an argument input and a graph output.
+template <typename Named>
+void write(const Named& named, stored::NamedPort::Builder out) {
+  const auto& [name, port] = named;
+  out.setName(name);
+  write(port, out.initPort());
+}
+
+template <typename Items, typename List>
+void write_all(const Items& items, List out) {
+  unsigned index = 0;
+  for (const auto& item : items) write(item, out[index++]);
+}
+
+void write(const Value& value, stored::Value::Builder out) {
+  if (value.holds<bool>()) out.setFlag(value.get<bool>());
+  if (value.holds<std::int64_t>()) out.setInteger(value.get<std::int64_t>());
+  if (value.holds<double>()) out.setReal(value.get<double>());
+  if (value.holds<std::string>()) out.setText(as_data(value.get<std::string>()));
+  if (value.holds<Value::List>()) {
+    write_all(value.get<Value::List>(), out.initList(value.get<Value::List>().size()));
+  }
+}
+
+void write(Port port, stored::Port::Builder out) {
+  out.setNode(port.node);
+  out.setOutput(port.output);
+}
+
+void write(const Node& node, stored::Node::Builder out) {
+  out.setName(node.name);
+  out.setOp(node.op);
+  out.setFile(as_data(node.where.file));
+  out.setLine(node.where.line);
+  out.setDevice(static_cast<stored::Device>(node.device));
+  write_all(node.inputs, out.initInputs(node.inputs.size()));
+  write_all(node.arguments, out.initArguments(node.arguments.size()));
+  write_all(node.argument_inputs, out.initArgumentInputs(node.argument_inputs.size()));
+  out.setRelation(node.relation);
+  out.setRandomName(node.random_name);
+  if (node.decision) write(*node.decision, out.initDecision());
+  out.setPreserve(node.preserve);
+  out.setMergeable(node.mergeable);
+}
+
+Value read(stored::Value::Reader in) {
+  switch (in.which()) {
+    case stored::Value::NONE: return {};
+    case stored::Value::FLAG: return in.getFlag();
+    case stored::Value::INTEGER: return in.getInteger();
+    case stored::Value::REAL: return in.getReal();
+    case stored::Value::TEXT: return to_string(in.getText());
+    case stored::Value::LIST: {
+      Value::List items;
+      for (const auto item : in.getList()) items.push_back(read(item));
+      return items;
+    }
+  }
+  throw Error("a value is of an unknown kind");
+}
+
+Port read(stored::Port::Reader in) { return {in.getNode(), in.getOutput()}; }
+
+Node read(stored::Node::Reader in) {
+  if (in.getDevice() > stored::Device::AUTOMATIC) throw Error("a device is of an unknown kind");
+  Node node{.name = to_string(in.getName()),
+            .op = to_string(in.getOp()),
+            .where = {to_string(in.getFile()), in.getLine()},
+            .device = static_cast<Device>(in.getDevice()),
+            .relation = in.getRelation(),
+            .random_name = to_string(in.getRandomName()),
+            .preserve = in.getPreserve(),
+            .mergeable = in.getMergeable()};
+  for (const auto port : in.getInputs()) node.inputs.push_back(read(port));
+  for (const auto item : in.getArguments()) node.arguments[to_string(item.getName())] = read(item.getValue());
+  for (const auto item : in.getArgumentInputs()) {
+    node.argument_inputs[to_string(item.getName())] = read(item.getPort());
+  }
+  if (in.hasDecision()) node.decision = read(in.getDecision());
+  return node;
+}
+
+Graph read(stored::Graph::Reader in) {
+  if (in.getNodes().size() > limits::kNodes) throw Error("it has more operators than the limit");
+  Graph graph{.batch_size = in.getBatchSize(), .seed = in.getSeed()};
+  for (const auto node : in.getNodes()) graph.nodes.push_back(read(node));
+  for (const auto item : in.getOutputs()) graph.outputs.push_back({to_string(item.getName()), read(item.getPort())});
+  return graph;
+}
+
+}  // namespace
+
+std::string serialize(const Graph& graph) {
+  return write_message<stored::Graph>(kEnvelope, [&](stored::Graph::Builder out) {
+    write_all(graph.nodes, out.initNodes(graph.nodes.size()));
+    write_all(graph.outputs, out.initOutputs(graph.outputs.size()));
+    out.setBatchSize(graph.batch_size);
+    out.setSeed(graph.seed);
+  });
+}
+
+bool is_serialized_graph(std::string_view bytes) { return kEnvelope.matches(bytes); }
+
+Graph deserialize(std::string_view bytes) {
+  return blaming("cannot read the graph", [&] {
+    return read_message<stored::Graph>(kEnvelope, bytes, [](auto in) { return read(in); });
+  });
+}
+
+}  // namespace headrace

@@ -1,0 +1,197 @@
+#include "graph/validate.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "core/hash.h"
+#include "core/limits.h"
+#include "core/text.h"
+
+namespace headrace {
+namespace {
+
+void check_input_count(const Schema& schema, std::int64_t count) {
+  if (count >= schema.min_inputs && count <= schema.max_inputs) return;
+  std::string expected = std::to_string(schema.min_inputs);
+  if (schema.max_inputs != schema.min_inputs) expected += fmt::format(" to {}", schema.max_inputs);
+  throw GraphError(fmt::format("takes {} input{}, but was given {}", expected,
+                               expected == "1" ? "" : "s", count));
+}
+
+int output_count(const Node& node, const SchemaSet& schemas) {
+  return static_cast<int>(schemas.at(node.op)->outputs.size());
+}
+
+void check_port(Port port, int node_limit, const Graph& graph, const SchemaSet& schemas) {
+  if (port.node < 0 || port.node >= node_limit) {
+    throw GraphError("a source is missing or does not come earlier; a graph cannot have a cycle");
+  }
+  const Node& source = graph.nodes[port.node];
+  if (port.output < 0 || port.output >= output_count(source, schemas)) {
+    throw GraphError(fmt::format("'{}' has no output {}", source.name, port.output));
+  }
+}
+
+void check_sources(int index, const Graph& graph, const SchemaSet& schemas) {
+  const Node& node = graph.nodes[index];
+  const Schema& schema = *schemas.at(node.op);
+  for (const Port port : node.inputs) check_port(port, index, graph, schemas);
+  for (const auto& [name, port] : node.argument_inputs) check_port(port, index, graph, schemas);
+  if (!node.decision) return;
+  const auto [leader, output] = *node.decision;
+  if (!schema.shares_decision || leader < 0 || leader >= index || graph.nodes[leader].op != node.op ||
+      graph.nodes[leader].decision || output != output_count(node, schemas)) {
+    throw GraphError("follows a decision that no earlier instance takes");
+  }
+}
+
+Device settle_device(const Node& node, const Schema& schema) {
+  if (node.device == Device::gpu && !schema.supports_gpu) {
+    throw GraphError("has no GPU form; use device cpu or auto");
+  }
+  return node.device == Device::gpu ? Device::gpu : Device::cpu;
+}
+
+void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
+  const auto spec_on = [&](Port port, Device needed, const std::string& role) {
+    const BoundNode& source = earlier[port.node];
+    const TensorSpec& spec = source.outputs[port.output];
+    if (spec.device != needed) {
+      throw GraphError(fmt::format("{} must be on the {}, but '{}' gives it on the {}", role,
+                                   name_of(needed), source.node.name, name_of(spec.device)));
+    }
+    return spec;
+  };
+  for (const Port port : bound.node.inputs) {
+    const int index = static_cast<int>(bound.inputs.size());
+    const Device needed = bound.schema->pins_to_cpu(index) ? Device::cpu : bound.node.device;
+    bound.inputs.push_back(spec_on(port, needed, fmt::format("input {}", index)));
+  }
+  for (const auto& [name, port] : bound.node.argument_inputs) {
+    bound.spec(name).check_source(spec_on(port, Device::cpu, fmt::format("argument '{}'", name)));
+  }
+}
+
+void infer_outputs(BoundNode& bound, std::int64_t batch_size) {
+  bound.outputs = bound.schema->infer(bound);
+  if (bound.outputs.size() != bound.schema->outputs.size()) {
+    throw GraphError(fmt::format("its schema declares {} outputs but infers {}",
+                                 bound.schema->outputs.size(), bound.outputs.size()));
+  }
+  for (TensorSpec& spec : bound.outputs) {
+    spec.device = bound.node.device;
+    if (spec.shape.rank() > limits::kRank) {
+      throw GraphError(fmt::format("an output has more than the limit of {} axes", limits::kRank));
+    }
+    if (!spec.layout.empty() && std::ssize(spec.layout) != spec.shape.rank()) {
+      throw GraphError(fmt::format("layout '{}' does not fit {} axes", spec.layout, spec.shape.rank()));
+    }
+    if (spec.shape.is_fixed()) checked_bytes(spec.dtype, spec.shape.with_outer(batch_size));
+  }
+}
+
+BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schemas,
+                    const std::vector<BoundNode>& earlier) {
+  BoundNode bound{.node = node, .schema = schemas.at(node.op)};
+  check_call(*bound.schema, bound.node);
+  for (const ArgumentSpec& argument : bound.schema->arguments) {
+    if (argument.required && !bound.has(argument.name)) {
+      throw GraphError(fmt::format("needs argument '{}' ({})", argument.name, argument.describe_type()));
+    }
+  }
+  bound.node.device = settle_device(node, *bound.schema);
+  bound.random_key = {graph.seed, hash64(node.random_name)};
+  if (bound.schema->random && bound.has("seed")) {
+    bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")), hash64(node.op)};
+  }
+  bind_sources(bound, earlier);
+  infer_outputs(bound, graph.batch_size);
+  return bound;
+}
+
+}  // namespace
+
+const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& keyword,
+                                    std::vector<std::string>& warnings) {
+  if (const ArgumentSpec* spec = schema.find_argument(keyword)) return spec;
+  if (const auto found = schema.renamed_arguments.find(keyword); found != schema.renamed_arguments.end()) {
+    warnings.push_back(fmt::format("argument '{}' is now called '{}'", keyword, found->second));
+    return schema.find_argument(found->second);
+  }
+  if (const auto found = schema.removed_arguments.find(keyword); found != schema.removed_arguments.end()) {
+    warnings.push_back(fmt::format("argument '{}' is deprecated and ignored; {}", keyword, found->second));
+    return nullptr;
+  }
+  if (keyword == "seed") {
+    warnings.emplace_back("argument 'seed' is ignored, since this operator is not random");
+    return nullptr;
+  }
+  std::vector<std::string> known;
+  known.reserve(schema.arguments.size());
+  for (const ArgumentSpec& spec : schema.arguments) known.push_back(spec.name);
+  throw GraphError(fmt::format("unknown argument '{}'{}", keyword, suggestion(keyword, known)));
+}
+
+void check_call(const Schema& schema, Node& node) {
+  check_input_count(schema, std::ssize(node.inputs));
+  std::vector<std::string> ignored_warnings;
+  std::set<std::string> seen;
+  const auto resolve = [&](const std::string& keyword) {
+    const ArgumentSpec* spec = resolve_keyword(schema, keyword, ignored_warnings);
+    if (spec != nullptr && !seen.insert(spec->name).second) {
+      throw GraphError(fmt::format("argument '{}' is given twice", spec->name));
+    }
+    return spec;
+  };
+  for (const auto& [keyword, value] : std::exchange(node.arguments, {})) {
+    if (const ArgumentSpec* spec = resolve(keyword)) node.arguments[spec->name] = spec->coerce(value);
+  }
+  for (const auto& [keyword, port] : std::exchange(node.argument_inputs, {})) {
+    const ArgumentSpec* spec = resolve(keyword);
+    if (spec == nullptr) continue;
+    if (!spec->per_sample) {
+      throw GraphError(fmt::format("argument '{}' must be {}; it cannot come from an operator",
+                                   spec->name, spec->describe_type()));
+    }
+    node.argument_inputs[spec->name] = port;
+  }
+}
+
+void check_structure(const Graph& graph, const SchemaSet& schemas) {
+  if (graph.batch_size < 1 || graph.batch_size > limits::kBatchSize) {
+    throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize, graph.batch_size));
+  }
+  if (std::ssize(graph.nodes) > limits::kNodes) {
+    throw GraphError(fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+  }
+  if (graph.outputs.empty()) throw GraphError("the pipeline has no outputs");
+  const int count = static_cast<int>(graph.nodes.size());
+  for (int index = 0; index < count; ++index) {
+    blaming(graph.nodes[index].describe(), [&] { check_sources(index, graph, schemas); });
+  }
+  std::set<std::string> names;
+  for (const GraphOutput& output : graph.outputs) {
+    blaming(fmt::format("output '{}'", output.name), [&] {
+      if (!names.insert(output.name).second) throw GraphError("the name is used twice");
+      check_port(output.port, count, graph, schemas);
+    });
+  }
+}
+
+std::vector<BoundNode> bind_nodes(const Graph& graph, const SchemaSet& schemas) {
+  std::vector<BoundNode> bound;
+  std::map<std::string, const Node*> by_name;
+  for (const Node& node : graph.nodes) {
+    blaming(node.describe(), [&] {
+      if (const auto [other, fresh] = by_name.emplace(node.name, &node); !fresh) {
+        throw GraphError(fmt::format("the name is already used at {}", to_string(other->second->where)));
+      }
+      bound.push_back(bind_node(node, graph, schemas, bound));
+    });
+  }
+  return bound;
+}
+
+}  // namespace headrace

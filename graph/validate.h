@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/bound_node.h"
+#include "graph/graph.h"
+#include "graph/schema.h"
+
+// The one validator, whether a graph comes from the builder, a pipeline file or its binary form.
+// Everything here throws GraphError.
+namespace headrace {
+
+// The argument that a keyword stands for, after renaming. Null if the keyword is to be dropped.
+// Appends what the user should be warned of.
+const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& keyword,
+                                    std::vector<std::string>& warnings);
+
+// Checks what needs no other node: the input count, and each argument's name, kind and type. Brings
+// arguments to their current names and own types.
+void check_call(const Schema& schema, Node& node);
+
+// Checks limits, that sources exist and come first, and that outputs have distinct names.
+void check_structure(const Graph& graph, const SchemaSet& schemas);
+
+// Checks the rest, settles devices, and infers the spec of every output. `graph` must be pruned,
+// since a node that never runs need not be complete.
+std::vector<BoundNode> bind_nodes(const Graph& graph, const SchemaSet& schemas);
+
+}  // namespace headrace
