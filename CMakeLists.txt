@@ -10,3 +10,4 @@ include(cmake/dependencies.cmake)
 # Each folder uses only those before it.
 add_subdirectory(core)
 add_subdirectory(graph)
+add_subdirectory(operators)

@@ -1,0 +1,146 @@
+#include <cstdio>  // jpeglib.h needs it first.
+
+#include <jerror.h>
+#include <jpeglib.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "operators/codecs/image_decoder.h"
+#include "operators/codecs/jump_guard.h"
+
+namespace headrace {
+namespace {
+
+using namespace std::string_view_literals;
+
+// Encoders write about ten. Each scan costs a pass over the image, however few bytes it has.
+constexpr int kMaxScans = 500;
+constexpr const char* kTruncated = "the file is truncated";
+
+// Inverted CMYK, as Adobe writes it, to RGB in place, with Pillow's rounding.
+void cmyk_to_rgb(const ImageView& view) {
+  for (std::int64_t y = 0; y < view.extent.height; ++y) {
+    for (std::int64_t x = 0; x < view.extent.width; ++x) {
+      std::uint8_t* pixel = view.row_u8(y) + 4 * x;
+      for (int channel = 0; channel < 3; ++channel) {
+        pixel[channel] = pixel[3] - ((255 - pixel[channel]) * pixel[3] + 127) / 255;
+      }
+    }
+  }
+}
+
+class JpegDecoder final : public ImageDecoder {
+ public:
+  explicit JpegDecoder(bool strict) : strict_(strict) {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+    progress_.progress_monitor = on_progress;
+  }
+  ~JpegDecoder() override { jpeg_destroy_decompress(&info_); }
+
+  // Not in the constructor, so that the destructor runs if it throws.
+  void read_header(std::span<const std::uint8_t> file) {
+    guard_.run([&] {
+      jpeg_create_decompress(&info_);
+      info_.progress = &progress_;
+      jpeg_mem_src(&info_, file.data(), file.size());
+      jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
+      jpeg_read_header(&info_, TRUE);
+      // Decoding a region may stop before the place where the file was cut. Scan data cannot hold
+      // an end marker, so looking for one gives the same verdict for every region.
+      const std::string_view scans(reinterpret_cast<const char*>(info_.src->next_input_byte), info_.src->bytes_in_buffer);
+      if (scans.rfind("\xff\xd9") == std::string_view::npos) guard_.fail(kTruncated);
+    });
+    extent_ = {info_.image_width, info_.image_height, 3};
+  }
+
+  Extent extent() const override { return extent_; }
+
+  std::span<const std::uint8_t> exif() const override {
+    constexpr auto kPrefix = "Exif\0\0"sv;
+    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (text.starts_with(kPrefix)) return std::span(marker->data, marker->data_length).subspan(kPrefix.size());
+    }
+    return {};
+  }
+
+  ImageView read(Region region, BufferPool& pool) override {
+    const bool cmyk = info_.num_components == 4;
+    info_.out_color_space = cmyk ? JCS_CMYK : JCS_EXT_RGBX;
+    const Region decoded = start(region);
+    // The spare row lets vector loads run past the last pixel.
+    ImageView view = ImageView::take(pool, DType::uint8, {decoded.width, decoded.height + 1, 4});
+    view.extent = {decoded.width, decoded.height, 3};
+    guard_.run([&] {
+      if (decoded.y > 0) jpeg_skip_scanlines(&info_, decoded.y);
+      std::array<JSAMPROW, 16> rows{};
+      for (std::int64_t y = 0; y < decoded.height;) {
+        const std::int64_t count = std::min(std::ssize(rows), decoded.height - y);
+        for (std::int64_t row = 0; row < count; ++row) rows[row] = view.row_u8(y + row);
+        y += jpeg_read_scanlines(&info_, rows.data(), count);
+      }
+      if (strict_) jpeg_finish_decompress(&info_);
+    });
+    view = view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
+    if (cmyk) cmyk_to_rgb(view);
+    return view;
+  }
+
+ private:
+  // Returns the region that will be decoded, which holds `wanted`.
+  Region start(Region wanted) {
+    guard_.run([&] { jpeg_start_decompress(&info_); });
+    // libjpeg smooths blocks of an incomplete progressive image, and not alike at a region's edge.
+    if (strict_ || info_.progressive_mode != 0) return {0, 0, extent_.width, extent_.height};
+
+    // Chroma upsampling treats a region's sides as the image's, so they are kept clear of the
+    // wanted pixels. It also switches method for regions of a few pixels.
+    const std::int64_t margin = info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
+    auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.x - margin, 0));
+    auto width = static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent_.width) - left);
+    guard_.run([&] { jpeg_crop_scanline(&info_, &left, &width); });
+    return {left, wanted.y, width, wanted.height};
+  }
+
+  static JpegDecoder& self(j_common_ptr info) { return *static_cast<JpegDecoder*>(info->client_data); }
+
+  [[noreturn]] static void on_error(j_common_ptr info) {
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    info->err->format_message(info, message.data());
+    self(info).guard_.fail(message.data());
+  }
+
+  static void on_message(j_common_ptr info, int level) {
+    if (level >= 0) return;  // Tracing.
+    // Past the header of a single scan, only some regions would meet the end of the file.
+    const bool seen_by_all = self(info).info_.output_scan_number == 0;
+    if (info->err->msg_code == JWRN_JPEG_EOF && seen_by_all) self(info).guard_.fail(kTruncated);
+    if (self(info).strict_) on_error(info);
+  }
+
+  static void on_progress(j_common_ptr info) {
+    if (self(info).info_.input_scan_number > kMaxScans) self(info).guard_.fail("it has more than the limit of 500 scans");
+  }
+
+  bool strict_;
+  Extent extent_;
+  JumpGuard guard_{"cannot decode the JPEG"};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  jpeg_decompress_struct info_{};
+};
+
+}  // namespace
+
+std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file, const DecodeOptions& options) {
+  auto decoder = std::make_unique<JpegDecoder>(options.strict);
+  decoder->read_header(file);
+  return decoder;
+}
+
+}  // namespace headrace

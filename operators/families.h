@@ -1,0 +1,19 @@
+#pragma once
+
+#include "operators/registry.h"
+
+// Each family of built-in operators lives in one file and adds itself here.
+namespace headrace {
+
+void add_basic_operators(Registry& registry);
+void add_crop_operators(Registry& registry);
+void add_file_reader(Registry& registry);
+void add_image_decoder(Registry& registry);
+void add_random_operators(Registry& registry);
+void add_resize_operators(Registry& registry);
+void add_source_operators(Registry& registry);
+
+// The `random_shuffle` argument of every reader.
+ArgumentSpec shuffle_argument();
+
+}  // namespace headrace

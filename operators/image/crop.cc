@@ -1,0 +1,227 @@
+// Operators that select, mirror and normalize pixels without resampling them.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "operators/families.h"
+#include "operators/image/image_operator.h"
+
+namespace headrace {
+namespace {
+
+// `values` for each channel; one stands for all.
+std::vector<double> per_channel(std::vector<double> values, std::int64_t channels, const char* name) {
+  if (values.size() == 1) values.resize(channels, double{values.front()});
+  if (std::ssize(values) != channels) {
+    throw SampleError(fmt::format("argument '{}' has {} values for {} channels", name, values.size(), channels));
+  }
+  return values;
+}
+
+std::int64_t padded_channels(std::int64_t channels) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(channels)));
+}
+
+class Crop : public ImageOperator {
+ public:
+  explicit Crop(const BoundNode& node)
+      : ImageOperator(node), size_(node, "crop"), height_(node, "crop_h"), width_(node, "crop_w"), x_(node, "crop_pos_x"), y_(node, "crop_pos_y"),
+        fill_values_(node, "fill_values"), pads_(node.text("out_of_bounds_policy") == "pad"), trims_(node.text("out_of_bounds_policy") == "trim_to_shape") {}
+
+  void extend(ImageRecipe& recipe, SampleContext& sample) const override {
+    std::vector size = {static_cast<double>(recipe.y.size), static_cast<double>(recipe.x.size)};
+    if (size_.has_value()) size = sample.numbers(size_);
+    const auto height = static_cast<std::int64_t>(height_.has_value() ? sample.number(height_) : size[0]);
+    const auto width = static_cast<std::int64_t>(width_.has_value() ? sample.number(width_) : size[1]);
+    if (!pads_ && !trims_ && (width > recipe.x.size || height > recipe.y.size)) {
+      throw SampleError(fmt::format("a window {} wide and {} high does not fit an image {} wide and {} high; "
+                                    "resize it first, or set out_of_bounds_policy", width, height, recipe.x.size, recipe.y.size));
+    }
+    if (pads_) check_image_size(width, height);
+    place(recipe.x, width, sample.number(x_));
+    place(recipe.y, height, sample.number(y_));
+    recipe.fill_values = per_channel(sample.numbers(fill_values_), recipe.output_channels, "fill_values");
+  }
+
+ private:
+  // Rounds as torchvision's center_crop does: ties to even, and padding toward the far side.
+  void place(AxisRecipe& axis, std::int64_t wanted, double position) const {
+    const std::int64_t size = trims_ ? std::min(wanted, axis.size) : wanted;
+    const double begin = position * static_cast<double>(axis.size - size);
+    axis.crop(static_cast<std::int64_t>(begin < 0 ? begin : std::nearbyint(begin)), size);
+  }
+
+  SampleArgument size_;
+  SampleArgument height_;
+  SampleArgument width_;
+  SampleArgument x_;
+  SampleArgument y_;
+  SampleArgument fill_values_;
+  bool pads_;
+  bool trims_;
+};
+
+void flip(AxisRecipe& axis) {
+  axis.flipped = !axis.flipped;
+  std::swap(axis.pad_before, axis.pad_after);
+}
+
+class Flip final : public ImageOperator {
+ public:
+  explicit Flip(const BoundNode& node) : ImageOperator(node), horizontal_(node, "horizontal"), vertical_(node, "vertical") {}
+
+  void extend(ImageRecipe& recipe, SampleContext& sample) const override {
+    if (sample.number(horizontal_) != 0) flip(recipe.x);
+    if (sample.number(vertical_) != 0) flip(recipe.y);
+  }
+
+ private:
+  SampleArgument horizontal_;
+  SampleArgument vertical_;
+};
+
+void check_deviations(const std::vector<double>& deviations) {
+  if (std::ranges::count(deviations, 0.0) > 0) throw SampleError("argument 'std' must not hold 0");
+}
+
+class CropMirrorNormalize final : public Crop {
+ public:
+  explicit CropMirrorNormalize(const BoundNode& node)
+      : Crop(node), mirror_(node, "mirror"), mean_(node, "mean"), std_(node, "std"), scale_(node.real("scale")), shift_(node.real("shift")), pad_output_(node.flag("pad_output")) {}
+
+  void extend(ImageRecipe& recipe, SampleContext& sample) const override {
+    if (pad_output_) recipe.output_channels = padded_channels(recipe.channels);
+    Crop::extend(recipe, sample);
+    if (sample.number(mirror_) != 0) flip(recipe.x);
+
+    const std::vector<double> means = per_channel(sample.numbers(mean_), recipe.channels, "mean");
+    const std::vector<double> deviations = per_channel(sample.numbers(std_), recipe.channels, "std");
+    check_deviations(deviations);
+    Normalization normalization{.shift = static_cast<float>(shift_)};
+    for (const double mean : means) normalization.mean.push_back(static_cast<float>(mean));
+    for (const double deviation : deviations) normalization.factor.push_back(static_cast<float>(scale_ / deviation));
+    recipe.normalization = std::move(normalization);
+  }
+
+ private:
+  SampleArgument mirror_;
+  SampleArgument mean_;
+  SampleArgument std_;
+  double scale_;
+  double shift_;
+  bool pad_output_;
+};
+
+std::int64_t infer_side(const BoundNode& node, const char* name, int index, std::int64_t input) {
+  node.exclude_each_other({"crop", name});
+  if (!node.has("crop") && !node.has(name)) return input;
+  if (node.is_per_sample("crop") || node.is_per_sample(name)) return kVaries;
+  const std::int64_t side = node.has(name) ? node.integer(name) : node.list<std::int64_t>("crop")[index];
+  const std::string& policy = node.text("out_of_bounds_policy");
+  if (policy == "trim_to_shape") return std::min(side, input);
+  if (policy == "error" && input != kVaries && side > input) {
+    throw GraphError(fmt::format("a window side of {} does not fit its input, {}", side, to_string(node.inputs[0])));
+  }
+  return side;
+}
+
+ImageSpec infer_window(const BoundNode& node) {
+  ImageSpec image = ImageSpec::of_input(node);
+  image.extent.height = infer_side(node, "crop_h", 0, image.extent.height);
+  image.extent.width = infer_side(node, "crop_w", 1, image.extent.width);
+  return image;
+}
+
+void check_per_channel(const BoundNode& node, const char* name, std::int64_t channels) {
+  if (channels != kVaries) per_channel(node.list<double>(name), channels, name);
+}
+
+std::vector<TensorSpec> infer_crop(const BoundNode& node) {
+  if (!node.has("crop") && !node.has("crop_h") && !node.has("crop_w")) throw GraphError("needs argument 'crop', 'crop_h' or 'crop_w'");
+  const ImageSpec image = infer_window(node);
+  check_per_channel(node, "fill_values", image.extent.channels);
+  return {image.tensor_spec()};
+}
+
+std::vector<TensorSpec> infer_normalize(const BoundNode& node) {
+  ImageSpec image = infer_window(node);
+  std::int64_t& channels = image.extent.channels;
+  check_per_channel(node, "mean", channels);
+  check_per_channel(node, "std", channels);
+  check_deviations(node.list<double>("std"));
+  if (node.flag("pad_output") && channels != kVaries) channels = padded_channels(channels);
+  check_per_channel(node, "fill_values", channels);
+  image.dtype = dtype_named(node.text("dtype"));
+  image.layout = node.text("output_layout") == "chw" ? "CHW" : "HWC";
+  return {image.tensor_spec()};
+}
+
+std::vector<ArgumentSpec> window_arguments() {
+  constexpr double kSide = limits::kImageSide;
+  return {
+      {.name = "crop", .type = ArgumentType::integers, .doc = "The window's height and width.", .per_sample = true, .length = 2, .minimum = 1, .maximum = kSide},
+      {.name = "crop_h", .type = ArgumentType::integer, .doc = "The window's height; by default the image's.", .per_sample = true, .minimum = 1, .maximum = kSide},
+      {.name = "crop_w", .type = ArgumentType::integer, .doc = "The window's width; by default the image's.", .per_sample = true, .minimum = 1, .maximum = kSide},
+      {.name = "crop_pos_x", .doc = "The window's place: 0 is left, 1 is right.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1},
+      {.name = "crop_pos_y", .doc = "The window's place: 0 is top, 1 is bottom.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1},
+      {.name = "out_of_bounds_policy", .type = ArgumentType::text, .doc = "What to do if the window is larger than the image.", .fallback = "error", .choices = {"error", "pad", "trim_to_shape"}},
+      {.name = "fill_values", .type = ArgumentType::reals, .doc = "The output's value in padding, for all channels or for each.", .fallback = 0},
+  };
+}
+
+std::vector<ArgumentSpec> normalize_arguments() {
+  std::vector<ArgumentSpec> arguments = {
+      {.name = "mean", .type = ArgumentType::reals, .doc = "For all channels or for each.", .fallback = 0, .per_sample = true},
+      {.name = "std", .type = ArgumentType::reals, .doc = "For all channels or for each.", .fallback = 1, .per_sample = true},
+      {.name = "scale", .doc = "Multiplies the result.", .fallback = 1},
+      {.name = "shift", .doc = "Is added last.", .fallback = 0},
+      {.name = "mirror", .type = ArgumentType::flag, .doc = "Swaps left and right, after the crop.", .fallback = false, .per_sample = true},
+      {.name = "dtype", .type = ArgumentType::text, .doc = "The output's element type.", .fallback = "float32", .choices = {"float32", "float16", "uint8", "int8"}},
+      {.name = "output_layout", .type = ArgumentType::text, .doc = "The order of the output's axes.", .fallback = "chw", .choices = {"chw", "hwc"}},
+      {.name = "pad_output", .type = ArgumentType::flag, .doc = "Pads the channels to a power of two.", .fallback = false},
+  };
+  std::ranges::copy(window_arguments(), std::back_inserter(arguments));
+  return arguments;
+}
+
+}  // namespace
+
+void add_crop_operators(Registry& registry) {
+  registry.add<Crop>({
+      .name = "crop",
+      .doc = "Cuts a window out of an image. The default is the centre, rounded as in torchvision.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = window_arguments(),
+      .fusion = FusionRole::crop,
+      .infer = infer_crop,
+  });
+  registry.add<Flip>({
+      .name = "flip",
+      .doc = "Mirrors an image.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {
+          {.name = "horizontal", .type = ArgumentType::flag, .doc = "Swaps left and right.", .fallback = true, .per_sample = true},
+          {.name = "vertical", .type = ArgumentType::flag, .doc = "Swaps top and bottom.", .fallback = false, .per_sample = true},
+      },
+      .fusion = FusionRole::flip,
+      .infer = [](const BoundNode& node) { return std::vector{ImageSpec::of_input(node).tensor_spec()}; },
+  });
+  registry.add<CropMirrorNormalize>({
+      .name = "crop_mirror_normalize",
+      .doc = "Crops and mirrors an image if asked to, and computes `(input - mean) * (scale / std) + shift` in float32.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = normalize_arguments(),
+      .renamed_arguments = {{"output_dtype", "dtype"}},
+      .removed_arguments = {{"image_type", "the channel count comes from the input"}},
+      .fusion = FusionRole::normalize,
+      .infer = infer_normalize,
+  });
+}
+
+}  // namespace headrace

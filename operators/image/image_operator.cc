@@ -1,0 +1,60 @@
+#include "operators/image/image_operator.h"
+
+#include <fmt/format.h>
+
+namespace headrace {
+namespace {
+
+class TensorSource final : public ImageSource {
+ public:
+  explicit TensorSource(ImageView view) : view_(std::move(view)) {
+    check_image_size(view_.extent.width, view_.extent.height);
+    if (view_.extent.channels == 0) throw SampleError("the image has no channels");
+  }
+
+  Extent extent() const override { return view_.extent; }
+  ImageView read(Region region, BufferPool& /*pool*/) override { return view_.cropped(region); }
+
+ private:
+  ImageView view_;
+};
+
+Shape shape_of(Extent extent, const std::string& layout) {
+  if (layout == "HW") return {extent.height, extent.width};
+  if (layout == "CHW") return {extent.channels, extent.height, extent.width};
+  return {extent.height, extent.width, extent.channels};
+}
+
+}  // namespace
+
+void ImageOperator::run(SampleContext& sample) const {
+  const std::unique_ptr<ImageSource> source = open(sample);
+  ImageRecipe recipe(source->extent());
+  extend(recipe, sample);
+  finish(recipe, *source, sample);
+}
+
+std::unique_ptr<ImageSource> ImageOperator::open(SampleContext& sample) const {
+  return std::make_unique<TensorSource>(ImageView::of(sample.input(0), node_.inputs[0].layout == "CHW"));
+}
+
+void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source, SampleContext& sample) const {
+  const std::string& layout = node_.outputs[0].layout;
+  const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
+  const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
+  render(recipe, source, ImageView::of(output, layout == "CHW"), sample.pool());
+}
+
+ImageSpec ImageSpec::of_input(const BoundNode& node) {
+  const auto& [dtype, shape, layout, device] = node.inputs[0];
+  if (layout == "CHW") return {dtype, {shape[2], shape[1], shape[0]}, layout};
+  if (shape.rank() == 3 && (layout.empty() || layout == "HWC")) return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
+  if (shape.rank() == 2 && (layout.empty() || layout == "HW")) return {dtype, {shape[1], shape[0], 1}, "HW"};
+  const bool encoded = dtype == DType::uint8 && shape.rank() == 1;
+  throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
+                               to_string(node.inputs[0]), encoded ? "; decode it with decoders.image first" : ""));
+}
+
+TensorSpec ImageSpec::tensor_spec() const { return {dtype, shape_of(extent, layout), layout}; }
+
+}  // namespace headrace

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "operators/image/image_view.h"
+
+namespace headrace {
+
+enum class FilterKind : std::uint8_t { nearest, linear, cubic, lanczos };
+
+struct Filter {
+  FilterKind kind = FilterKind::linear;
+  bool antialias = true;
+};
+
+// What happens along one axis, in this order: crop, resample, crop, flip, pad.
+struct AxisRecipe {
+  // If resampled: the source pixels that the filter may read, the stretch of them (counted from
+  // `source_begin`) that is scaled, and the size that it is scaled to.
+  std::int64_t source_begin = 0;
+  std::int64_t source_size = 0;
+  double box_begin = 0;
+  double box_end = 0;
+  std::int64_t scaled_size = 0;
+
+  // The pixels to keep: of the scaled image if resampled, else of the source.
+  std::int64_t begin = 0;
+  std::int64_t size = 0;
+  bool flipped = false;
+  std::int64_t pad_before = 0;
+  std::int64_t pad_after = 0;
+
+  std::int64_t output_size() const { return pad_before + size + pad_after; }
+
+  // These take the coordinates of the image as it stands so far.
+  // The window must overlap the image; the rest of it becomes padding.
+  void crop(std::int64_t window_begin, std::int64_t window_size);
+  void scale(double from, double to, std::int64_t new_size);
+};
+
+// Per channel, output = (input - mean) * factor + shift, in float.
+struct Normalization {
+  std::vector<float> mean{};
+  std::vector<float> factor{};
+  float shift = 0;
+
+  float apply(float value, std::int64_t channel) const { return (value - mean[channel]) * factor[channel] + shift; }
+};
+
+// How to make an image from a source. Image operators only add to a recipe, and one renderer
+// carries it out, so a fused chain gives the same bits as its operators one by one.
+struct ImageRecipe {
+  explicit ImageRecipe(Extent source) : x{.size = source.width}, y{.size = source.height}, channels(source.channels), output_channels(source.channels) {}
+
+  AxisRecipe x;
+  AxisRecipe y;
+  std::int64_t channels;
+  std::int64_t output_channels;  // Channels past the source's are padding.
+  std::optional<Filter> filter;  // Set if resampled.
+  std::optional<Normalization> normalization;
+  std::vector<double> fill_values;  // Per output channel; needed only with padding.
+};
+
+// Where a recipe's pixels come from.
+class ImageSource {
+ public:
+  ImageSource() = default;
+  ImageSource(const ImageSource&) = delete;
+  ImageSource& operator=(const ImageSource&) = delete;
+  virtual ~ImageSource() = default;
+
+  virtual Extent extent() const = 0;
+  // Called once. A pixel's value must not depend on the region, nor must whether it throws.
+  virtual ImageView read(Region region, BufferPool& pool) = 0;
+};
+
+// Reads no more of `source` than `destination` needs.
+void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination, BufferPool& pool);
+
+}  // namespace headrace

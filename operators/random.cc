@@ -1,0 +1,138 @@
+// Operators that fill a tensor with random draws.
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "operators/families.h"
+
+namespace headrace {
+namespace {
+
+class RandomOperator : public Operator {
+ public:
+  explicit RandomOperator(const BoundNode& node) : shape_(node.outputs[0].shape) {}
+
+ protected:
+  // `draw` takes the stream and a zero of the element type, and returns a double.
+  template <typename Draw>
+  void fill(SampleContext& sample, const Draw& draw) const {
+    Tensor& output = sample.allocate_output(0, sample.input_count() > 0 ? sample.input(0).shape() : shape_);
+    RandomStream stream = sample.random();
+    visit_dtype(output.dtype(), [&]<typename T>(T zero) {
+      for (T& element : output.mutable_values<T>()) element = saturate_cast<T>(draw(stream, zero));
+    });
+  }
+
+ private:
+  Shape shape_;
+};
+
+class CoinFlip final : public RandomOperator {
+ public:
+  explicit CoinFlip(const BoundNode& node) : RandomOperator(node), probability_(node, "probability") {}
+
+  void run(SampleContext& sample) const override {
+    const double probability = sample.number(probability_);
+    fill(sample, [&](RandomStream& stream, auto) { return stream.uniform() < probability ? 1.0 : 0.0; });
+  }
+
+ private:
+  SampleArgument probability_;
+};
+
+template <typename Failure>
+void check_range(const std::vector<double>& range) {
+  if (range[0] > range[1] || !std::isfinite(range[1] - range[0])) {
+    throw Failure(fmt::format("argument 'range' must rise, but is [{}, {}]", range[0], range[1]));
+  }
+}
+
+class Uniform final : public RandomOperator {
+ public:
+  explicit Uniform(const BoundNode& node) : RandomOperator(node), range_(node, "range"), values_(node, "values") {}
+
+  void run(SampleContext& sample) const override {
+    if (values_.has_value()) {
+      const std::vector<double> values = sample.numbers(values_);
+      fill(sample, [&](RandomStream& stream, auto) { return values[stream.below(std::ssize(values))]; });
+      return;
+    }
+    const std::vector<double> range = sample.numbers(range_);
+    check_range<SampleError>(range);
+    fill(sample, [&]<typename T>(RandomStream& stream, T) {
+      if constexpr (std::is_integral_v<T>) {
+        return std::floor(stream.uniform(std::ceil(range[0]), std::ceil(range[1])));
+      } else {
+        // Rounding to T may reach the excluded end.
+        const auto rounded = static_cast<double>(saturate_cast<T>(stream.uniform(range[0], range[1])));
+        return rounded < range[1] ? rounded : range[0];
+      }
+    });
+  }
+
+ private:
+  SampleArgument range_;
+  SampleArgument values_;
+};
+
+class Normal final : public RandomOperator {
+ public:
+  explicit Normal(const BoundNode& node) : RandomOperator(node), mean_(node, "mean"), stddev_(node, "stddev") {}
+
+  void run(SampleContext& sample) const override {
+    const double mean = sample.number(mean_);
+    const double stddev = sample.number(stddev_);
+    fill(sample, [&](RandomStream& stream, auto) { return mean + stddev * stream.normal(); });
+  }
+
+ private:
+  SampleArgument mean_;
+  SampleArgument stddev_;
+};
+
+std::vector<TensorSpec> infer(const BoundNode& node) {
+  TensorSpec spec{.shape = Shape(node.list<std::int64_t>("shape"))};
+  if (!node.inputs.empty()) {
+    if (node.has("shape")) throw GraphError("give an input or 'shape', not both");
+    spec = node.inputs[0];
+  }
+  spec.dtype = dtype_named(node.text("dtype"));
+  return {spec};
+}
+
+Schema random_schema(const char* name, const std::string& doc, DType dtype, std::vector<ArgumentSpec> arguments) {
+  arguments.push_back({.name = "shape", .type = ArgumentType::integers, .doc = "By default a scalar.", .minimum = 0});
+  arguments.push_back({.name = "dtype", .type = ArgumentType::text, .doc = "The output's element type.",
+                       .fallback = name_of(dtype), .choices = dtype_names()});
+  return {.name = name,
+          .doc = doc + " Given an input, it takes that input's shape.",
+          .max_inputs = 1,
+          .arguments = std::move(arguments),
+          .random = true,
+          .light = true,
+          .infer = infer};
+}
+
+}  // namespace
+
+void add_random_operators(Registry& registry) {
+  registry.add<CoinFlip>(random_schema("random.coin_flip", "Draws 1 or 0.", DType::int32,
+      {{.name = "probability", .doc = "The chance of a 1.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1}}));
+  registry.add<Normal>(random_schema("random.normal", "Draws from a normal distribution.", DType::float32,
+      {{.name = "mean", .doc = "The mean.", .fallback = 0, .per_sample = true},
+       {.name = "stddev", .doc = "The standard deviation.", .fallback = 1, .per_sample = true, .minimum = 0}}));
+
+  Schema uniform = random_schema("random.uniform", "Draws evenly from a range or a list.", DType::float32,
+      {{.name = "range", .type = ArgumentType::reals, .doc = "From the first number up to, but without, the second.",
+        .fallback = std::vector{-1, 1}, .per_sample = true, .length = 2},
+       {.name = "values", .type = ArgumentType::reals, .doc = "The numbers to draw from, in place of a range.", .per_sample = true}});
+  uniform.infer = [](const BoundNode& node) {
+    node.exclude_each_other({"range", "values"});
+    check_range<GraphError>(node.list<double>("range"));
+    return infer(node);
+  };
+  registry.add<Uniform>(uniform);
+}
+
+}  // namespace headrace

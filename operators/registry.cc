@@ -1,0 +1,34 @@
+#include "operators/registry.h"
+
+#include "operators/families.h"
+
+namespace headrace {
+
+Registry Registry::builtin() {
+  Registry registry;
+  add_basic_operators(registry);
+  add_crop_operators(registry);
+  add_file_reader(registry);
+  add_image_decoder(registry);
+  add_random_operators(registry);
+  add_resize_operators(registry);
+  add_source_operators(registry);
+  return registry;
+}
+
+void Registry::add(Schema schema, Factory factory) {
+  std::string name = schema.name;
+  schemas_.add(std::move(schema));
+  factories_.emplace(std::move(name), std::move(factory));
+}
+
+std::unique_ptr<Operator> Registry::create(const BoundNode& node, const Resources& resources) const {
+  try {
+    if (node.node.device == Device::gpu) throw GraphError("this build has no GPU support");
+    return factories_.at(node.node.op)(node, resources);
+  } catch (const std::exception& error) {
+    throw GraphError(node.node.describe() + ": " + error.what());
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "graph/schema.h"
+#include "operators/operator.h"
+
+namespace headrace {
+
+// The operators that a pipeline can use.
+class Registry {
+ public:
+  using Factory = std::function<std::unique_ptr<Operator>(const BoundNode&, const Resources&)>;
+
+  // A registry of the operators in docs/operators.md, to which more can be added.
+  static Registry builtin();
+
+  void add(Schema schema, Factory factory);
+
+  template <typename T>
+  void add(Schema schema) {
+    add(std::move(schema), [](const BoundNode& node, [[maybe_unused]] const Resources& resources) {
+      if constexpr (std::is_constructible_v<T, const BoundNode&, const Resources&>) {
+        return std::make_unique<T>(node, resources);
+      } else if constexpr (std::is_constructible_v<T, const BoundNode&>) {
+        return std::make_unique<T>(node);
+      } else {
+        return std::make_unique<T>();
+      }
+    });
+  }
+
+  const SchemaSet& schemas() const { return schemas_; }
+
+  // Throws GraphError, naming the node, whatever its constructor throws.
+  std::unique_ptr<Operator> create(const BoundNode& node, const Resources& resources) const;
+
+ private:
+  SchemaSet schemas_;
+  std::map<std::string, Factory> factories_;
+};
+
+}  // namespace headrace

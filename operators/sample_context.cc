@@ -1,0 +1,70 @@
+#include "operators/sample_context.h"
+
+#include <fmt/format.h>
+
+namespace headrace {
+
+SampleArgument::SampleArgument(const BoundNode& node, const std::string& name) : spec_(&node.spec(name)) {
+  const auto& inputs = node.node.argument_inputs;
+  const Value& value = node.value(name);
+  if (const auto found = inputs.find(name); found != inputs.end()) {
+    source_ = static_cast<int>(std::ssize(node.inputs) + std::distance(inputs.begin(), found));
+  } else if (value.holds<Value::List>()) {
+    for (const Value& item : value.get<Value::List>()) constant_.push_back(item.number());
+    if (constant_.empty()) throw GraphError(fmt::format("argument '{}' is empty", name));
+  } else if (!value.is_null()) {
+    constant_.push_back(value.number());
+  }
+}
+
+const Tensor& SampleContext::input(int index) const {
+  if (index < 0 || index >= input_count()) throw Error(fmt::format("there is no input {}", index));
+  return source(index);
+}
+
+std::vector<double> SampleContext::numbers(const SampleArgument& argument) const {
+  if (!argument.has_value()) throw Error(fmt::format("argument '{}' has no value", argument.spec_->name));
+  return argument.source_ < 0 ? argument.constant_ : argument.spec_->numbers_of(source(argument.source_));
+}
+
+double SampleContext::number(const SampleArgument& argument) const {
+  return argument.constant_.empty() ? numbers(argument).front() : argument.constant_.front();
+}
+
+Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
+  const std::vector<TensorSpec>& specs = wiring_->node->outputs;
+  if (index < 0 || index >= std::ssize(specs)) throw Error(fmt::format("there is no output {}", index));
+  const TensorSpec& spec = specs[index];
+  if (!spec.shape.admits(shape)) {
+    throw Error(fmt::format("made shape {} where {} was declared", to_string(shape), to_string(spec.shape)));
+  }
+  ++allocated_count_;
+  Tensor& tensor = slot(index).tensor;
+  if (!spec.shape.is_fixed()) {
+    tensor = pool().take(spec.dtype, shape);
+    work_->step->bytes_allocated += tensor.size_bytes();
+  }
+  return tensor;
+}
+
+void SampleContext::set_origin(std::string origin) {
+  const auto shared = std::make_shared<const std::string>(std::move(origin));
+  for (Batch& batch : work_->outputs) batch.samples[index_].origin = shared;
+}
+
+void SampleContext::end_stream() {
+  static const auto mark = std::make_shared<const SampleMark>(SampleMark{SampleMark::Kind::end_of_stream});
+  for (Batch& batch : work_->outputs) batch.samples[index_].mark = mark;
+}
+
+void SampleContext::check_complete() const {
+  const std::size_t count = wiring_->node->outputs.size();
+  if (slot(0).mark) return;
+  bool complete = allocated_count_ == count;
+  for (std::size_t output = 0; output < count; ++output) {
+    complete = complete && slot(static_cast<int>(output)).tensor.buffer() != nullptr;
+  }
+  if (!complete) throw Error("did not allocate each of its outputs exactly once");
+}
+
+}  // namespace headrace

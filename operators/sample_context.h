@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/random.h"
+#include "graph/bound_node.h"
+#include "graph/plan.h"
+#include "operators/step.h"
+
+namespace headrace {
+
+// A numeric argument that may differ per sample. Make it once, in the operator's constructor.
+class SampleArgument {
+ public:
+  SampleArgument(const BoundNode& node, const std::string& name);
+
+  bool has_value() const { return source_ >= 0 || !constant_.empty(); }
+
+ private:
+  friend class SampleContext;
+
+  const ArgumentSpec* spec_;
+  int source_ = -1;  // Its place among the node's sources, if it comes from one.
+  std::vector<double> constant_;
+};
+
+// Where one node of a stage finds its data in a StageWork.
+struct NodeWiring {
+  const BoundNode* node = nullptr;
+  int first_source = 0;  // The node's source n is the stage's input `first_source + n`.
+  int source_count = 0;
+  int decision_output = -1;
+};
+
+// An operator's view of one sample.
+class SampleContext {
+ public:
+  SampleContext(StageWork& work, const NodeWiring& wiring, std::size_t index)
+      : work_(&work), wiring_(&wiring), index_(index) {}
+
+  std::int64_t epoch() const { return work_->step->epoch; }
+  std::int64_t sample_id() const { return work_->step->sample_ids[index_]; }
+  // A fresh stream, which depends only on the seed, the operator's name, the epoch and the sample.
+  RandomStream random() const { return {wiring_->node->random_key, epoch(), sample_id()}; }
+
+  int input_count() const { return static_cast<int>(wiring_->node->inputs.size()); }
+  const Tensor& input(int index) const;
+
+  // The argument must have a value.
+  std::vector<double> numbers(const SampleArgument& argument) const;
+  double number(const SampleArgument& argument) const;
+
+  // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
+  Tensor& allocate_output(int index, const Shape& shape);
+  // For working memory.
+  BufferPool& pool() const { return *work_->pool; }
+
+  // Names the file that this sample comes from, for this and all later error messages.
+  void set_origin(std::string origin);
+  // For a streamed source: this epoch has no such sample.
+  void end_stream();
+
+  // Calls `take` in the first instance of a relation group, and gives the others its result.
+  // The schema must set `shares_decision`.
+  template <typename Take>
+  auto decide(const Take& take) {
+    using Decision = decltype(take());
+    static_assert(std::is_trivially_copyable_v<Decision> && sizeof(Decision) <= kDecisionBytes);
+    Decision decision{};
+    if (wiring_->node->node.decision) {
+      std::memcpy(&decision, source(wiring_->source_count - 1).bytes().data(), sizeof(decision));
+      return decision;
+    }
+    decision = take();
+    if (wiring_->decision_output >= 0) {
+      std::memcpy(slot(wiring_->decision_output).tensor.mutable_bytes().data(), &decision, sizeof(decision));
+    }
+    return decision;
+  }
+
+  // Throws Error if the operator returned without allocating every output.
+  void check_complete() const;
+
+ private:
+  const Tensor& source(int index) const { return (*work_->inputs[wiring_->first_source + index])[index_]; }
+  Sample& slot(int output) const { return work_->outputs[output].samples[index_]; }
+
+  StageWork* work_;
+  const NodeWiring* wiring_;
+  std::size_t index_;
+  std::size_t allocated_count_ = 0;
+};
+
+}  // namespace headrace

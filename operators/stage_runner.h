@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/plan.h"
+#include "operators/operator.h"
+#include "operators/registry.h"
+#include "operators/step.h"
+
+namespace headrace {
+
+class ImageOperator;
+
+// Runs the operators of one stage on samples. It has no thread and no state of its own, and after
+// construction it never throws: every failure becomes a mark on the sample.
+class StageRunner {
+ public:
+  // `plan` must outlive it.
+  StageRunner(const Plan& plan, const Stage& stage, const Registry& registry, const Resources& resources);
+
+  // Makes room for the outputs. An output of fixed shape gets one buffer for the whole batch.
+  void prepare(StageWork& work) const;
+  void run(StageWork& work, std::size_t index) const;
+
+  // True if prepared `work` costs less than handing it to another thread.
+  bool is_trivial(const StageWork& work) const;
+
+  const BoundNode& first_node() const { return *wirings_.front().node; }
+  const Dataset* dataset() const { return operators_.front()->dataset(); }
+
+ private:
+  // Keeps `active` at the member that is running, for the error message.
+  void run_members(StageWork& work, std::size_t index, std::size_t& active) const;
+  void mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind, const char* reason) const;
+
+  std::vector<std::unique_ptr<Operator>> operators_;
+  std::vector<const ImageOperator*> fused_;  // Empty unless there are several operators.
+  std::vector<NodeWiring> wirings_;
+  std::vector<TensorSpec> output_specs_;
+};
+
+}  // namespace headrace

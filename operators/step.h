@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/batch.h"
+#include "core/buffer_pool.h"
+
+namespace headrace {
+
+// An order to compute some samples. Any set of samples will do, since none depends on another.
+struct Step {
+  std::int64_t id = 0;     // Unique in a job.
+  std::int64_t order = 0;  // Its place in the stream; a step of replacements has its parent's.
+  std::int64_t epoch = 0;
+  std::vector<std::int64_t> sample_ids{};
+  mutable std::atomic<std::int64_t> bytes_allocated = 0;  // For outputs, by all stages together.
+};
+
+using SharedStep = std::shared_ptr<const Step>;
+
+// One step at one stage. Threads share it, and each writes only its own samples of `outputs`.
+struct StageWork {
+  SharedStep step{};
+  std::vector<SharedBatch> inputs{};
+  std::vector<Batch> outputs{};
+  BufferPool* pool = nullptr;
+};
+
+}  // namespace headrace
