@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "graph/passes.h"
 
@@ -21,6 +22,32 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next, const std::vector<B
     if (role == FusionRole::none || role == FusionRole::normalize || pads) return false;
     return next != FusionRole::resample || role == FusionRole::decode || role == FusionRole::crop;
   });
+}
+
+// A follower's chain can both start and end before its leader's, so no simple sort will do.
+std::vector<Chain> in_running_order(const std::vector<Chain>& chains, const std::vector<int>& chain_of, const std::vector<BoundNode>& nodes) {
+  std::vector<std::vector<int>> readers(chains.size());
+  std::vector<int> unmet(chains.size());
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    for (const Port port : nodes[index].node.sources()) {
+      if (chain_of[port.node] == chain_of[index]) continue;
+      readers[chain_of[port.node]].push_back(chain_of[index]);
+      ++unmet[chain_of[index]];
+    }
+  }
+  std::set<int> ready;
+  for (int chain = 0; chain < std::ssize(chains); ++chain) {
+    if (unmet[chain] == 0) ready.insert(chain);
+  }
+  std::vector<Chain> ordered;
+  while (!ready.empty()) {
+    const int chain = ready.extract(ready.begin()).value();
+    ordered.push_back(chains[chain]);
+    for (const int reader : readers[chain]) {
+      if (--unmet[reader] == 0) ready.insert(reader);
+    }
+  }
+  return ordered;
 }
 
 }  // namespace
@@ -60,8 +87,7 @@ std::vector<Chain> fuse(const std::vector<BoundNode>& nodes, const std::vector<G
     }
     chains[chain_of.back()].push_back(index);
   }
-  std::ranges::sort(chains, {}, [](const Chain& chain) { return chain.back(); });
-  return chains;
+  return in_running_order(chains, chain_of, nodes);
 }
 
 }  // namespace headrace

@@ -24,7 +24,7 @@ struct Stage {
 // A checked graph, ready to run.
 struct Plan {
   std::vector<BoundNode> nodes{};
-  std::vector<Stage> stages{};
+  std::vector<Stage> stages{};  // Each comes after the stages that it reads.
   // The nodes of each call that had several input sets.
   std::vector<std::vector<int>> relation_groups{};
   std::vector<GraphOutput> outputs{};

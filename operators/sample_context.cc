@@ -53,7 +53,8 @@ void SampleContext::set_origin(std::string origin) {
 }
 
 void SampleContext::end_stream() {
-  static const auto mark = std::make_shared<const SampleMark>(SampleMark{SampleMark::Kind::end_of_stream});
+  const auto mark = std::make_shared<const SampleMark>(
+      SampleMark{SampleMark::Kind::end_of_stream, wiring_->node->node.describe() + ": the stream ended"});
   for (Batch& batch : work_->outputs) batch.samples[index_].mark = mark;
 }
 

@@ -28,6 +28,7 @@ class StageRunner {
 
   const BoundNode& first_node() const { return *wirings_.front().node; }
   const Dataset* dataset() const { return operators_.front()->dataset(); }
+  bool is_stream() const { return dataset() != nullptr && !dataset()->size; }
 
  private:
   // Keeps `active` at the member that is running, for the error message.

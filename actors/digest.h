@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "actors/step_result.h"
+#include "core/hash.h"
+
+namespace headrace {
+
+// A hash of a stream: the dtype, shape and bytes of each output of each sample, in order. It is
+// blind to batch boundaries and to padding.
+class Digest {
+ public:
+  void add(const StepResult& step);
+  std::string hex() const { return hasher_.hex(); }
+
+ private:
+  Hasher hasher_;
+};
+
+}  // namespace headrace

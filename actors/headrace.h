@@ -1,0 +1,9 @@
+#pragma once
+
+// All that an embedding program needs.
+
+#include "actors/digest.h"
+#include "actors/pipeline.h"
+#include "graph/builder.h"
+#include "graph/pipeline_file.h"
+#include "graph/serialize.h"

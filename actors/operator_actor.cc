@@ -1,0 +1,94 @@
+#include "actors/operator_actor.h"
+
+#include <caf/actor_system.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include <unordered_map>
+
+namespace headrace {
+namespace {
+
+class StageActor final : public OperatorActor::base {
+ public:
+  StageActor(caf::actor_config& config, Workplace* workplace, std::shared_ptr<const Job> job, std::size_t stage, std::vector<Route> routes)
+      : OperatorActor::base(config), workplace_(workplace), job_(std::move(job)), runner_(&job_->runner(stage)),
+        input_count_(job_->plan().stages[stage].inputs.size()), routes_(std::move(routes)) {}
+
+  const char* name() const override { return "operator"; }
+
+  // Handles keep actors alive, and the coordinator holds this one's.
+  void on_exit() override { routes_.clear(); }
+
+ protected:
+  behavior_type make_behavior() override {
+    return {
+        [this](const message::Data& data) { join(data); },
+        [this](const message::Start& start) { compute({.step = start.step}); },
+        [this](const message::Computed& computed) { forward(*computed.work); },
+    };
+  }
+
+ private:
+  struct Join {
+    std::vector<SharedBatch> inputs;
+    std::size_t arrived = 0;
+  };
+
+  void join(const message::Data& data) {
+    if (input_count_ == 1) return compute({data.step, {data.batch}});
+    Join& join = joins_[data.step->id];
+    join.inputs.resize(input_count_);
+    join.inputs[data.slot] = data.batch;
+    if (++join.arrived < input_count_) return;
+    compute({data.step, std::move(join.inputs)});
+    joins_.erase(data.step->id);
+  }
+
+  void compute(StageWork work) {
+    if (workplace_->cancelled) return;
+    const std::size_t count = work.step->sample_ids.size();
+    work.pool = &workplace_->buffers;
+    runner_->prepare(work);
+    if (runner_->is_trivial(work)) {
+      for (std::size_t index = 0; index < count; ++index) runner_->run(work, index);
+      return forward(work);
+    }
+    const auto shared = std::make_shared<StageWork>(std::move(work));
+    ComputePool& pool = runner_->is_stream() ? workplace_->streams : workplace_->compute;
+    pool.submit({
+        .order = shared->step->order,
+        .count = count,
+        // Holding the job keeps the runner alive.
+        .run = [shared, job = job_, runner = runner_, workplace = workplace_](std::size_t index) {
+          if (!workplace->cancelled) runner->run(*shared, index);
+        },
+        .done = [shared, self = caf::actor_cast<OperatorActor>(this)] { caf::anon_send(self, message::Computed{shared}); },
+    });
+  }
+
+  void forward(StageWork& work) {
+    if (workplace_->cancelled) return;  // Some samples were never computed.
+    work.inputs.clear();
+    std::vector<SharedBatch> outputs;
+    outputs.reserve(work.outputs.size());
+    for (Batch& batch : work.outputs) outputs.push_back(std::make_shared<const Batch>(std::move(batch)));
+    for (const Route& route : routes_) send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
+  }
+
+  Workplace* workplace_;
+  std::shared_ptr<const Job> job_;
+  const StageRunner* runner_;
+  std::size_t input_count_;
+  std::vector<Route> routes_;
+  std::unordered_map<std::int64_t, Join> joins_;
+};
+
+}  // namespace
+
+OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace, std::shared_ptr<const Job> job,
+                                   std::size_t stage, std::vector<Route> routes) {
+  return system.spawn<StageActor>(&workplace, std::move(job), stage, std::move(routes));
+}
+
+}  // namespace headrace

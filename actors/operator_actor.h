@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "actors/messages.h"
+#include "actors/workplace.h"
+
+namespace headrace {
+
+// Where one output of a stage goes.
+struct Route {
+  std::size_t output;
+  Receiver receiver;
+  std::size_t slot;
+};
+
+// An actor that joins the inputs of one stage by step, has the samples computed, and sends the
+// outputs along `routes`. Any number of steps can be under way.
+OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace, std::shared_ptr<const Job> job,
+                                   std::size_t stage, std::vector<Route> routes);
+
+}  // namespace headrace

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/job.h"
+#include "actors/pending_step.h"
+
+namespace headrace {
+
+// Where the coordinator, which never waits, meets the consumer, which does.
+class Outbox {
+ public:
+  void open(std::shared_ptr<const Job> job);
+  void push(Delivery delivery);
+  // The consumer still gets what was pushed before.
+  void close();
+  void fail(std::exception_ptr error);
+  // The consumer gets nothing more.
+  void cancel();
+
+  // Throws what the job failed with, if it never opened.
+  std::shared_ptr<const Job> wait_until_open();
+  // Nothing once closed and empty.
+  std::optional<Delivery> pop();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::shared_ptr<const Job> job_;
+  std::deque<Delivery> queue_;
+  bool closed_ = false;
+};
+
+}  // namespace headrace

@@ -1,0 +1,106 @@
+#include "actors/pipeline.h"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/send.hpp>
+
+#include <unordered_set>
+
+#include "actors/coordinator.h"
+#include "core/log.h"
+
+namespace headrace {
+namespace {
+
+// Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
+constexpr int kComputeThreadsPerScheduler = 16;
+
+struct ActorConfig : caf::actor_system_config {
+  explicit ActorConfig(int compute_threads) {
+    // Work stealing polls, which takes cores from the pool and from the training program.
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 1 + (compute_threads - 1) / kComputeThreadsPerScheduler);
+  }
+};
+
+}  // namespace
+
+struct Pipeline::State {
+  explicit State(int threads) : workplace(threads), config(threads), system(config) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  // The actor system's destructor then waits for every actor.
+  ~State() {
+    workplace.cancelled = true;
+    workplace.compute.stop();
+    workplace.streams.stop();
+    if (coordinator) caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
+  }
+
+  void record(const Delivery& delivery) {
+    checkpoint.position = delivery.next;
+    checkpoint.samples_delivered += delivery.result.valid_count;
+    passed_over_count += std::ssize(delivery.passed_over);
+    for (const PassedOver& sample : delivery.passed_over) {
+      if (!passed_over_ids.insert(sample.sample_id).second) continue;
+      passed_over.push_back(sample);
+      log_warning((job->options().on_error == OnError::skip ? "skipped: " : "replaced: ") + sample.message);
+    }
+  }
+
+  Workplace workplace;
+  ActorConfig config;
+  caf::actor_system system;
+  CoordinatorActor coordinator;
+
+  std::shared_ptr<const Job> job;
+  Checkpoint checkpoint;
+  std::exception_ptr error;
+  std::vector<PassedOver> passed_over;
+  std::unordered_set<std::int64_t> passed_over_ids;
+  std::int64_t passed_over_count = 0;
+};
+
+Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
+  check_options(options);
+  state_ = std::make_unique<State>(thread_count(options));
+  state_->coordinator = spawn_coordinator(state_->system, state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
+  state_->job = state_->workplace.outbox.wait_until_open();
+  state_->checkpoint = state_->job->start();
+}
+
+Pipeline::Pipeline(Pipeline&&) noexcept = default;
+Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
+Pipeline::~Pipeline() = default;
+
+std::optional<StepResult> Pipeline::next() {
+  while (!state_->error) {
+    std::optional<Delivery> delivery = state_->workplace.outbox.pop();
+    if (!delivery) return std::nullopt;
+    state_->error = delivery->error;
+    if (state_->error) break;
+    caf::anon_send(state_->coordinator, message::Taken{});
+    state_->record(*delivery);
+    if (delivery->result.size() > 0) return std::move(delivery->result);
+  }
+  cancel();
+  std::rethrow_exception(state_->error);
+}
+
+void Pipeline::cancel() {
+  state_->workplace.cancelled = true;
+  state_->workplace.outbox.cancel();
+}
+
+const Checkpoint& Pipeline::checkpoint() const { return state_->checkpoint; }
+const Plan& Pipeline::plan() const { return state_->job->plan(); }
+const std::vector<PassedOver>& Pipeline::passed_over() const { return state_->passed_over; }
+std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
+BufferPool::Stats Pipeline::buffer_stats() const { return state_->workplace.buffers.stats(); }
+
+const Dataset* Pipeline::dataset() const {
+  const StageRunner* reader = state_->job->reader();
+  return reader == nullptr ? nullptr : reader->dataset();
+}
+
+}  // namespace headrace

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "actors/run_options.h"
+#include "actors/step_result.h"
+#include "core/buffer_pool.h"
+#include "graph/plan.h"
+#include "operators/registry.h"
+
+namespace headrace {
+
+// A running graph: the embedding API. It computes ahead of the consumer, within its byte budget.
+// One thread at a time may use it, except for `cancel`.
+class Pipeline {
+ public:
+  // Returns once the graph is checked and the dataset listed. Throws GraphError or CheckpointError.
+  explicit Pipeline(Graph graph, RunOptions options = {}, Registry registry = Registry::builtin());
+  Pipeline(Pipeline&&) noexcept;
+  Pipeline& operator=(Pipeline&&) noexcept;
+  // Cancels, and waits for the samples that are being computed.
+  ~Pipeline();
+
+  // Waits for the next step, which is never empty. Nothing at the end, or after `cancel`. Throws
+  // SampleError or Error at the step that failed, and again on every later call.
+  std::optional<StepResult> next();
+
+  // Ends the job, and wakes a waiting `next`. Any thread may call it.
+  void cancel();
+
+  // Resumes just after the last step that `next` returned.
+  const Checkpoint& checkpoint() const;
+
+  const Plan& plan() const;
+  // Null if the graph has no reader.
+  const Dataset* dataset() const;
+  // Each bad sample met so far, once. Each is also logged when first met.
+  const std::vector<PassedOver>& passed_over() const;
+  // Counts a sample once in every epoch.
+  std::int64_t passed_over_count() const;
+  BufferPool::Stats buffer_stats() const;
+
+  // For `for (const StepResult& step : pipeline)`.
+  class Iterator {
+   public:
+    explicit Iterator(Pipeline& pipeline) : pipeline_(&pipeline), step_(pipeline.next()) {}
+
+    StepResult& operator*() { return step_.value(); }
+    Iterator& operator++() {
+      step_.reset();  // First, so that its buffers can serve the step that taking the next one starts.
+      step_ = pipeline_->next();
+      return *this;
+    }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !step_; }
+
+   private:
+    Pipeline* pipeline_;
+    std::optional<StepResult> step_;
+  };
+  Iterator begin() { return Iterator(*this); }
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+
+namespace headrace {
+
+struct NamedBatch {
+  std::string name{};
+  Batch batch{};
+};
+
+// One step of the stream. It stays valid for as long as it is kept, and keeping it never stalls
+// the pipeline.
+struct StepResult {
+  std::int64_t epoch = 0;
+  std::vector<std::int64_t> sample_ids{};
+  std::int64_t valid_count = 0;  // The samples after these are padding.
+  std::vector<NamedBatch> outputs{};
+
+  std::size_t size() const { return sample_ids.size(); }
+  bool is_valid(std::size_t index) const { return std::cmp_less(index, valid_count); }
+  // Throws Error if there is no such output.
+  const Batch& operator[](const std::string& name) const;
+};
+
+// A bad sample that was skipped or replaced.
+struct PassedOver {
+  std::int64_t sample_id = 0;
+  std::string message{};
+};
+
+}  // namespace headrace
