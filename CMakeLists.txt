@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(headrace VERSION 0.1.0 LANGUAGES C CXX)
 
-option(HEADRACE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HEADRACE_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/settings.cmake)
@@ -12,3 +12,7 @@ add_subdirectory(core)
 add_subdirectory(graph)
 add_subdirectory(operators)
 add_subdirectory(actors)
+add_subdirectory(tools)
+if(HEADRACE_TESTS)
+  add_subdirectory(examples)
+endif()

@@ -1,4 +1,4 @@
-#include "operators/codecs/png_encoder.h"
+#include "operators/codecs/image_encoder.h"
 
 #include <fmt/format.h>
 #include <png.h>

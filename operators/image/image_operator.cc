@@ -5,20 +5,6 @@
 namespace headrace {
 namespace {
 
-class TensorSource final : public ImageSource {
- public:
-  explicit TensorSource(ImageView view) : view_(std::move(view)) {
-    check_image_size(view_.extent.width, view_.extent.height);
-    if (view_.extent.channels == 0) throw SampleError("the image has no channels");
-  }
-
-  Extent extent() const override { return view_.extent; }
-  ImageView read(Region region, BufferPool& /*pool*/) override { return view_.cropped(region); }
-
- private:
-  ImageView view_;
-};
-
 Shape shape_of(Extent extent, const std::string& layout) {
   if (layout == "HW") return {extent.height, extent.width};
   if (layout == "CHW") return {extent.channels, extent.height, extent.width};
@@ -35,7 +21,10 @@ void ImageOperator::run(SampleContext& sample) const {
 }
 
 std::unique_ptr<ImageSource> ImageOperator::open(SampleContext& sample) const {
-  return std::make_unique<TensorSource>(ImageView::of(sample.input(0), node_.inputs[0].layout == "CHW"));
+  const ImageView view = ImageView::of(sample.input(0), node_.inputs[0].layout == "CHW");
+  check_image_size(view.extent.width, view.extent.height);
+  if (view.extent.channels == 0) throw SampleError("the image has no channels");
+  return std::make_unique<ViewSource>(view);
 }
 
 void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source, SampleContext& sample) const {

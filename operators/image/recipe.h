@@ -76,6 +76,18 @@ class ImageSource {
   virtual ImageView read(Region region, BufferPool& pool) = 0;
 };
 
+// Pixels that are already in memory.
+class ViewSource final : public ImageSource {
+ public:
+  explicit ViewSource(ImageView view) : view_(std::move(view)) {}
+
+  Extent extent() const override { return view_.extent; }
+  ImageView read(Region region, BufferPool& /*pool*/) override { return view_.cropped(region); }
+
+ private:
+  ImageView view_;
+};
+
 // Reads no more of `source` than `destination` needs.
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination, BufferPool& pool);
 

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
+#include "operators/image/random_window.h"
 
 namespace headrace {
 namespace {
@@ -71,59 +71,37 @@ class Resize final : public ImageOperator {
 class RandomResizedCrop final : public ImageOperator {
  public:
   explicit RandomResizedCrop(const BoundNode& node)
-      : ImageOperator(node), filter_(filter_of(node)), size_(node.list<std::int64_t>("size")), area_(node.list<double>("random_area")),
-        aspect_(node.list<double>("random_aspect_ratio")), attempts_(node.integer("num_attempts")) {}
+      : ImageOperator(node), filter_(filter_of(node)), size_(node.list<std::int64_t>("size")) {
+    std::ranges::copy(node.list<double>("random_area"), distribution_.area.begin());
+    std::ranges::copy(node.list<double>("random_aspect_ratio"), distribution_.aspect.begin());
+    distribution_.attempts = node.integer("num_attempts");
+  }
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
-    const Window window = sample.decide([&] {
-      return choose(static_cast<double>(recipe.x.size), static_cast<double>(recipe.y.size), sample.random());
+    const auto [window, whole] = sample.decide([&] {
+      const Extent image{recipe.x.size, recipe.y.size};
+      return Decision{choose_window(image, distribution_, sample.random()), image};
     });
-    window.x.apply(recipe.x, size_[1]);
-    window.y.apply(recipe.y, size_[0]);
+    scale_share(recipe.x, window.x, window.width, whole.width, size_[1]);
+    scale_share(recipe.y, window.y, window.height, whole.height, size_[0]);
     recipe.filter = filter_;
   }
 
  private:
-  // A share of an axis, kept as whole pixels out of `whole` so that equal sizes get equal pixels.
-  struct Share {
-    double begin;
-    double size;
-    double whole;
-
-    void apply(AxisRecipe& axis, std::int64_t new_size) const {
-      const auto own = static_cast<double>(axis.size);
-      axis.scale(begin * own / whole, (begin + size) * own / whole, new_size);
-    }
-  };
-  struct Window {
-    Share x;
-    Share y;
+  // Relative coordinates as exact fractions, so that images of equal size get equal pixels.
+  struct Decision {
+    Region window;
+    Extent whole;
   };
 
-  // torchvision's distribution: an even area, a log-even aspect, and a central window if none fits.
-  Window choose(double width, double height, RandomStream random) const {
-    const auto place = [&](double size, double whole) {
-      return Share{static_cast<double>(random.below(static_cast<std::int64_t>(whole - size) + 1)), size, whole};
-    };
-    for (std::int64_t attempt = 0; attempt < attempts_; ++attempt) {
-      const double area = width * height * random.uniform(area_[0], area_[1]);
-      const double aspect = std::exp(random.uniform(std::log(aspect_[0]), std::log(aspect_[1])));
-      const double columns = std::nearbyint(std::sqrt(area * aspect));
-      const double rows = std::nearbyint(std::sqrt(area / aspect));
-      if (columns >= 1 && columns <= width && rows >= 1 && rows <= height) return {place(columns, width), place(rows, height)};
-    }
-    const auto central = [](double wanted, double whole) {
-      const double size = std::clamp(std::nearbyint(wanted), 1.0, whole);
-      return Share{std::floor((whole - size) / 2), size, whole};
-    };
-    return {central(height * aspect_[1], width), central(width / aspect_[0], height)};
+  static void scale_share(AxisRecipe& axis, std::int64_t begin, std::int64_t size, std::int64_t whole, std::int64_t new_size) {
+    const auto own = [&](std::int64_t place) { return static_cast<double>(place * axis.size) / static_cast<double>(whole); };
+    axis.scale(own(begin), own(begin + size), new_size);
   }
 
   Filter filter_;
   std::vector<std::int64_t> size_;
-  std::vector<double> area_;
-  std::vector<double> aspect_;
-  std::int64_t attempts_;
+  WindowDistribution distribution_;
 };
 
 std::vector<TensorSpec> infer_resize(const BoundNode& node) {
@@ -166,6 +144,7 @@ void add_resize_operators(Registry& registry) {
   const ArgumentSpec size{.name = "size", .type = ArgumentType::integers, .doc = "The output's height and width.", .length = 2, .minimum = 1, .maximum = limits::kImageSide};
   const ArgumentSpec filter{.name = "interp_type", .type = ArgumentType::text, .doc = "The filter.", .fallback = "linear", .choices = filter_names()};
   const ArgumentSpec antialias{.name = "antialias", .type = ArgumentType::flag, .doc = "Widens the filter when shrinking. Nearest ignores it.", .fallback = true};
+  const WindowDistribution usual;
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
   ArgumentSpec required_size = size;
@@ -195,9 +174,9 @@ void add_resize_operators(Registry& registry) {
       .max_inputs = 1,
       .arguments = {
           required_size,
-          {.name = "random_area", .type = ArgumentType::reals, .doc = "The range of the window's share of the image.", .fallback = std::vector{0.08, 1.0}, .length = 2, .maximum = 1},
-          {.name = "random_aspect_ratio", .type = ArgumentType::reals, .doc = "The range of the window's width over its height.", .fallback = std::vector{3.0 / 4, 4.0 / 3}, .length = 2},
-          {.name = "num_attempts", .type = ArgumentType::integer, .doc = "Draws to try before taking a central window.", .fallback = 10, .minimum = 1, .maximum = 10'000},
+          {.name = "random_area", .type = ArgumentType::reals, .doc = "The range of the window's share of the image.", .fallback = std::vector{usual.area[0], usual.area[1]}, .length = 2, .maximum = 1},
+          {.name = "random_aspect_ratio", .type = ArgumentType::reals, .doc = "The range of the window's width over its height.", .fallback = std::vector{usual.aspect[0], usual.aspect[1]}, .length = 2},
+          {.name = "num_attempts", .type = ArgumentType::integer, .doc = "Draws to try before taking a central window.", .fallback = usual.attempts, .minimum = 1, .maximum = 10'000},
           filter, antialias},
       .random = true,
       .shares_decision = true,

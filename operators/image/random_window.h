@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/random.h"
+#include "operators/image/image_view.h"
+
+namespace headrace {
+
+// The defaults are the ImageNet recipe's.
+struct WindowDistribution {
+  std::array<double, 2> area{0.08, 1};            // Its share of the image.
+  std::array<double, 2> aspect{3.0 / 4, 4.0 / 3};  // Width over height.
+  std::int64_t attempts = 10;
+};
+
+// As in torchvision: an even area, a log-even aspect, and a central window if no attempt fits.
+Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream random);
+
+}  // namespace headrace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/run_options.h"
+#include "graph/graph.h"
+#include "operators/registry.h"
+
+// The subcommands, apart from parsing. Each prints its result and throws Error.
+namespace headrace::cli {
+
+// What every command that takes a pipeline file shares.
+struct PipelineRequest {
+  std::string path;
+  std::vector<std::string> settings;  // NAME=VALUE.
+  std::optional<std::int64_t> batch_size;
+  std::optional<std::uint64_t> seed;
+  RunOptions options;
+
+  Graph load(const Registry& registry) const;
+};
+
+struct RunRequest {
+  std::optional<std::string> checkpoint_path;
+  std::optional<std::string> out_folder;
+  bool digest = false;
+  bool json = false;
+};
+
+// Returns the exit status.
+int run(const PipelineRequest& pipeline, const RunRequest& request);
+
+struct CheckRequest {
+  bool list_data = false;
+  std::optional<std::string> save_path;
+};
+
+void check(const PipelineRequest& pipeline, const CheckRequest& request);
+void explain(const PipelineRequest& pipeline, bool as_dot);
+void preview(const PipelineRequest& pipeline, const std::string& png_path);
+// All operators in brief if `name` is empty.
+void describe_operators(const std::string& name);
+void print_operator_reference();
+
+}  // namespace headrace::cli
