@@ -36,7 +36,8 @@ class Coordinator final : public CoordinatorActor::base {
     open_job();
     return {
         [this](const message::Data& data) {
-          if (const SharedStep again = window_->receive(*data.step, data.slot, data.batch)) start(again);
+          if (const SharedStep again = window_->receive(*data.step, data.slot, data.batch))
+            start(again);
           advance();
         },
         [this](const message::Opened& opened) {
@@ -56,10 +57,12 @@ class Coordinator final : public CoordinatorActor::base {
  private:
   // Listing a dataset can take long, so it happens on the pool.
   void open_job() {
-    const auto open = [request = std::make_shared<JobRequest>(std::move(request_)), workplace = workplace_,
+    const auto open = [request = std::make_shared<JobRequest>(std::move(request_)),
+                       workplace = workplace_,
                        self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
       try {
-        auto job = std::make_shared<const Job>(std::move(request->graph), request->registry, std::move(request->options));
+        auto job = std::make_shared<const Job>(std::move(request->graph), request->registry,
+                                               std::move(request->options));
         caf::anon_send(self, message::Opened{std::move(job)});
       } catch (...) {
         workplace->outbox.fail(std::current_exception());
@@ -73,18 +76,21 @@ class Coordinator final : public CoordinatorActor::base {
     const Plan& plan = job_->plan();
     std::multimap<Port, std::pair<Receiver, std::size_t>> readers;
     const auto subscribe = [&](const std::vector<Port>& ports, const Receiver& receiver) {
-      for (std::size_t slot = 0; slot < ports.size(); ++slot) readers.emplace(ports[slot], std::pair(receiver, slot));
+      for (std::size_t slot = 0; slot < ports.size(); ++slot)
+        readers.emplace(ports[slot], std::pair(receiver, slot));
     };
     subscribe(plan.results, caf::actor_cast<Receiver>(this));
     for (std::size_t index = plan.stages.size(); index-- > 0;) {
       const Stage& stage = plan.stages[index];
       std::vector<Route> routes;
       for (std::size_t output = 0; output < stage.outputs.size(); ++output) {
-        for (auto [reader, end] = readers.equal_range(stage.outputs[output]); reader != end; ++reader) {
+        for (auto [reader, end] = readers.equal_range(stage.outputs[output]); reader != end;
+             ++reader) {
           routes.push_back({output, reader->second.first, reader->second.second});
         }
       }
-      const OperatorActor actor = spawn_operator_actor(system(), *workplace_, job_, index, std::move(routes));
+      const OperatorActor actor =
+          spawn_operator_actor(system(), *workplace_, job_, index, std::move(routes));
       monitor(actor);
       subscribe(stage.inputs, actor);
       stages_.emplace(index, actor);
@@ -97,7 +103,8 @@ class Coordinator final : public CoordinatorActor::base {
   }
 
   void advance() {
-    while (std::optional<Delivery> delivery = window_->deliver()) workplace_->outbox.push(std::move(*delivery));
+    while (std::optional<Delivery> delivery = window_->deliver())
+      workplace_->outbox.push(std::move(*delivery));
     while (const SharedStep step = window_->issue()) start(step);
     if (window_->is_finished()) workplace_->outbox.close();
   }
@@ -106,7 +113,8 @@ class Coordinator final : public CoordinatorActor::base {
     for (const auto& [stage, actor] : stages_) {
       if (actor.address() != down.source) continue;
       const std::string subject = job_->runner(stage).first_node().node.describe();
-      workplace_->outbox.fail(std::make_exception_ptr(Error(subject + ": its actor stopped: " + system().render(down.reason))));
+      workplace_->outbox.fail(std::make_exception_ptr(
+          Error(subject + ": its actor stopped: " + system().render(down.reason))));
     }
   }
 
@@ -120,7 +128,8 @@ class Coordinator final : public CoordinatorActor::base {
 
 }  // namespace
 
-CoordinatorActor spawn_coordinator(caf::actor_system& system, Workplace& workplace, JobRequest request) {
+CoordinatorActor spawn_coordinator(caf::actor_system& system, Workplace& workplace,
+                                   JobRequest request) {
   return system.spawn<Coordinator>(&workplace, std::move(request));
 }
 

@@ -14,6 +14,7 @@ struct JobRequest {
 // The actor that runs one job: it has the graph validated and planned, spawns and watches an actor
 // per stage, issues steps, and puts the results in the workplace's outbox. An exit message ends it
 // and the others.
-CoordinatorActor spawn_coordinator(caf::actor_system& system, Workplace& workplace, JobRequest request);
+CoordinatorActor spawn_coordinator(caf::actor_system& system, Workplace& workplace,
+                                   JobRequest request);
 
 }  // namespace headrace

@@ -7,7 +7,8 @@
 namespace headrace {
 
 ErrorBudget::ErrorBudget(const Job& job)
-    : limit_(job.options().max_errors.value_or(std::max<std::int64_t>(100, job.start().job.dataset_size / 100))),
+    : limit_(job.options().max_errors.value_or(
+          std::max<std::int64_t>(100, job.start().job.dataset_size / 100))),
       epoch_(job.start().position.epoch),
       gave_samples_(job.start().position.consumed > 0) {}
 
@@ -16,7 +17,9 @@ void ErrorBudget::charge(const Delivery& delivery) {
   for (const PassedOver& sample : delivery.passed_over) {
     last_message_ = sample.message;
     if (++bad_count_ > limit_) {
-      throw SampleError(fmt::format("epoch {} has more bad samples than the budget of {} (--max-errors); the last: {}", epoch_, limit_, last_message_));
+      throw SampleError(fmt::format(
+          "epoch {} has more bad samples than the budget of {} (--max-errors); the last: {}",
+          epoch_, limit_, last_message_));
     }
   }
   gave_samples_ = gave_samples_ || delivery.result.size() > 0;

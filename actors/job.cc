@@ -11,7 +11,8 @@
 namespace headrace {
 namespace {
 
-std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry, const Resources& resources) {
+std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
+                                      const Resources& resources) {
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
@@ -22,15 +23,18 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
 void check_agreement(const StageRunner& first, const StageRunner& other) {
   const auto refuse = [&](const std::string& reason) {
     throw GraphError(fmt::format("{}: readers advance together, but it and '{}' differ in {}",
-                                 other.first_node().node.describe(), first.first_node().node.name, reason));
+                                 other.first_node().node.describe(), first.first_node().node.name,
+                                 reason));
   };
   const Dataset& expected = *first.dataset();
   const Dataset& found = *other.dataset();
   if (found.size != expected.size) {
-    refuse(fmt::format("size: {} and {} samples", found.size.value_or(0), expected.size.value_or(0)));
+    refuse(
+        fmt::format("size: {} and {} samples", found.size.value_or(0), expected.size.value_or(0)));
   }
   if (found.shuffle != expected.shuffle) refuse("random_shuffle");
-  if (found.shuffle && other.first_node().random_key.seed != first.first_node().random_key.seed) refuse("seed");
+  if (found.shuffle && other.first_node().random_key.seed != first.first_node().random_key.seed)
+    refuse("seed");
 }
 
 // A reader with a size wins over a stream.
@@ -54,14 +58,18 @@ void check_streams(const std::vector<StageRunner>& runners, const RunOptions& op
   if (options.on_error != OnError::replace && options.last_batch == LastBatch::partial) return;
   for (const StageRunner& runner : runners) {
     if (runner.is_stream()) {
-      throw GraphError(runner.first_node().node.describe() +
-                       ": a stream needs last_batch 'partial' and on_error 'fail' or 'skip'; give it a count");
+      throw GraphError(
+          runner.first_node().node.describe() +
+          ": a stream needs last_batch 'partial' and on_error 'fail' or 'skip'; give it a count");
     }
   }
 }
 
 Sampler make_sampler(const Plan& plan, const StageRunner* reader, const RunOptions& options) {
-  SamplerOptions sampler{.seed = plan.seed, .batch_size = plan.batch_size, .shard = options.shard, .last_batch = options.last_batch};
+  SamplerOptions sampler{.seed = plan.seed,
+                         .batch_size = plan.batch_size,
+                         .shard = options.shard,
+                         .last_batch = options.last_batch};
   if (reader != nullptr) {
     sampler.dataset_size = reader->dataset()->size;
     sampler.shuffle = reader->dataset()->shuffle;
@@ -70,7 +78,8 @@ Sampler make_sampler(const Plan& plan, const StageRunner* reader, const RunOptio
   return Sampler(sampler);
 }
 
-JobIdentity identify(const Plan& plan, const std::vector<StageRunner>& runners, const Sampler& sampler) {
+JobIdentity identify(const Plan& plan, const std::vector<StageRunner>& runners,
+                     const Sampler& sampler) {
   std::set<std::string> datasets;  // A set, since merging and the order of stages must not matter.
   for (const StageRunner& runner : runners) {
     if (runner.dataset() != nullptr) datasets.insert(runner.dataset()->fingerprint);
@@ -101,7 +110,8 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options)
 }
 
 void check_options(const RunOptions& options) {
-  const auto check = [](const char* name, std::optional<std::int64_t> count, std::int64_t least, std::int64_t most) {
+  const auto check = [](const char* name, std::optional<std::int64_t> count, std::int64_t least,
+                        std::int64_t most) {
     if (count && (*count < least || *count > most)) {
       throw GraphError(fmt::format("{} must be from {} to {}, not {}", name, least, most, *count));
     }

@@ -42,8 +42,10 @@ struct Taken {};
 namespace headrace {
 
 using Receiver = caf::typed_actor<caf::reacts_to<message::Data>>;
-using OperatorActor = Receiver::extend<caf::reacts_to<message::Start>, caf::reacts_to<message::Computed>>;
-using CoordinatorActor = Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>>;
+using OperatorActor =
+    Receiver::extend<caf::reacts_to<message::Start>, caf::reacts_to<message::Computed>>;
+using CoordinatorActor =
+    Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>>;
 
 }  // namespace headrace
 

@@ -11,9 +11,14 @@ namespace {
 
 class StageActor final : public OperatorActor::base {
  public:
-  StageActor(caf::actor_config& config, Workplace* workplace, std::shared_ptr<const Job> job, std::size_t stage, std::vector<Route> routes)
-      : OperatorActor::base(config), workplace_(workplace), job_(std::move(job)), runner_(&job_->runner(stage)),
-        input_count_(job_->plan().stages[stage].inputs.size()), routes_(std::move(routes)) {}
+  StageActor(caf::actor_config& config, Workplace* workplace, std::shared_ptr<const Job> job,
+             std::size_t stage, std::vector<Route> routes)
+      : OperatorActor::base(config),
+        workplace_(workplace),
+        job_(std::move(job)),
+        runner_(&job_->runner(stage)),
+        input_count_(job_->plan().stages[stage].inputs.size()),
+        routes_(std::move(routes)) {}
 
   const char* name() const override { return "operator"; }
 
@@ -60,10 +65,12 @@ class StageActor final : public OperatorActor::base {
         .order = shared->step->order,
         .count = count,
         // Holding the job keeps the runner alive.
-        .run = [shared, job = job_, runner = runner_, workplace = workplace_](std::size_t index) {
-          if (!workplace->cancelled) runner->run(*shared, index);
-        },
-        .done = [shared, self = caf::actor_cast<OperatorActor>(this)] { caf::anon_send(self, message::Computed{shared}); },
+        .run =
+            [shared, job = job_, runner = runner_, workplace = workplace_](std::size_t index) {
+              if (!workplace->cancelled) runner->run(*shared, index);
+            },
+        .done = [shared, self = caf::actor_cast<OperatorActor>(
+                             this)] { caf::anon_send(self, message::Computed{shared}); },
     });
   }
 
@@ -72,8 +79,10 @@ class StageActor final : public OperatorActor::base {
     work.inputs.clear();
     std::vector<SharedBatch> outputs;
     outputs.reserve(work.outputs.size());
-    for (Batch& batch : work.outputs) outputs.push_back(std::make_shared<const Batch>(std::move(batch)));
-    for (const Route& route : routes_) send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
+    for (Batch& batch : work.outputs)
+      outputs.push_back(std::make_shared<const Batch>(std::move(batch)));
+    for (const Route& route : routes_)
+      send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
   }
 
   Workplace* workplace_;
@@ -86,8 +95,9 @@ class StageActor final : public OperatorActor::base {
 
 }  // namespace
 
-OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace, std::shared_ptr<const Job> job,
-                                   std::size_t stage, std::vector<Route> routes) {
+OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace,
+                                   std::shared_ptr<const Job> job, std::size_t stage,
+                                   std::vector<Route> routes) {
   return system.spawn<StageActor>(&workplace, std::move(job), stage, std::move(routes));
 }
 

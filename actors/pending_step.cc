@@ -21,9 +21,12 @@ void erase_dropped(std::vector<T>& items, const std::vector<bool>& dropped) {
 }  // namespace
 
 PendingStep::PendingStep(const Job& job, std::int64_t order, Draw draw)
-    : job_(&job), order_(order), draw_(std::move(draw)),
+    : job_(&job),
+      order_(order),
+      draw_(std::move(draw)),
       delivery_{.result = {draw_.epoch, draw_.sample_ids, draw_.valid_count}, .next = draw_.next},
-      open_places_(draw_.sample_ids.size()), dropped_(draw_.sample_ids.size()) {
+      open_places_(draw_.sample_ids.size()),
+      dropped_(draw_.sample_ids.size()) {
   std::iota(open_places_.begin(), open_places_.end(), 0);
 }
 
@@ -34,7 +37,8 @@ SharedStep PendingStep::start_round(std::int64_t step_id) {
   step->epoch = draw_.epoch;
   for (const std::size_t place : open_places_) {
     std::int64_t& id = delivery_.result.sample_ids[place];
-    if (round_ > 0) id = job_->sampler().replacement(draw_.epoch, draw_.sample_ids[place], round_ - 1);
+    if (round_ > 0)
+      id = job_->sampler().replacement(draw_.epoch, draw_.sample_ids[place], round_ - 1);
     step->sample_ids.push_back(id);
   }
   missing_ = job_->plan().results.size();
@@ -59,7 +63,8 @@ bool PendingStep::receive(std::size_t result, SharedBatch batch) {
 void PendingStep::finish_round() {
   std::vector<NamedBatch>& outputs = delivery_.result.outputs;
   if (round_ == 0) {
-    for (const GraphOutput& output : job_->plan().outputs) outputs.push_back({output.name, *received_[outputs.size()]});
+    for (const GraphOutput& output : job_->plan().outputs)
+      outputs.push_back({output.name, *received_[outputs.size()]});
   }
   const std::vector<std::size_t> places = std::exchange(open_places_, {});
   for (std::size_t index = 0; index < places.size(); ++index) {
@@ -89,7 +94,8 @@ bool PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
   const std::int64_t id = draw_.sample_ids[place];
   if (mark.kind == SampleMark::Kind::fatal) throw Error(mark.message);
   if (mark.kind == SampleMark::Kind::end_of_stream) {
-    if (job_->sampler().options().dataset_size) throw Error(mark.message + " before the dataset did");
+    if (job_->sampler().options().dataset_size)
+      throw Error(mark.message + " before the dataset did");
     ended_stream_ = true;
     dropped_[place] = true;
     delivery_.next = {draw_.epoch + 1, 0};
@@ -100,10 +106,13 @@ bool PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
     throw SampleError(mark.message + " (to go on, set --on-error to skip or replace)");
   }
   if (round_ == kReplacementAttempts) {
-    throw SampleError(fmt::format("found no good sample to replace sample {} in {} tries; the last: {}", id, round_, mark.message));
+    throw SampleError(
+        fmt::format("found no good sample to replace sample {} in {} tries; the last: {}", id,
+                    round_, mark.message));
   }
   // Bad padding and bad replacements are reported when their own turn comes.
-  if (round_ == 0 && std::cmp_less(place, draw_.valid_count)) delivery_.passed_over.push_back({id, mark.message});
+  if (round_ == 0 && std::cmp_less(place, draw_.valid_count))
+    delivery_.passed_over.push_back({id, mark.message});
   dropped_[place] = policy == OnError::skip;
   return policy == OnError::replace;
 }

@@ -44,7 +44,8 @@ struct Pipeline::State {
     for (const PassedOver& sample : delivery.passed_over) {
       if (!passed_over_ids.insert(sample.sample_id).second) continue;
       passed_over.push_back(sample);
-      log_warning((job->options().on_error == OnError::skip ? "skipped: " : "replaced: ") + sample.message);
+      log_warning((job->options().on_error == OnError::skip ? "skipped: " : "replaced: ") +
+                  sample.message);
     }
   }
 
@@ -64,7 +65,9 @@ struct Pipeline::State {
 Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   check_options(options);
   state_ = std::make_unique<State>(thread_count(options));
-  state_->coordinator = spawn_coordinator(state_->system, state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
+  state_->coordinator =
+      spawn_coordinator(state_->system, state_->workplace,
+                        {std::move(graph), std::move(registry), std::move(options)});
   state_->job = state_->workplace.outbox.wait_until_open();
   state_->checkpoint = state_->job->start();
 }

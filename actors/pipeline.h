@@ -51,7 +51,8 @@ class Pipeline {
 
     StepResult& operator*() { return step_.value(); }
     Iterator& operator++() {
-      step_.reset();  // First, so that its buffers can serve the step that taking the next one starts.
+      step_.reset();  // First, so that its buffers can serve the step that taking the next one
+                      // starts.
       step_ = pipeline_->next();
       return *this;
     }

@@ -23,12 +23,14 @@ StepWindow::StepWindow(const Job& job)
 
 bool StepWindow::has_more() const {
   const RunOptions& options = job_->options();
-  return position_.epoch < options.epochs.value_or(INT64_MAX) && counted_steps_ < options.steps.value_or(INT64_MAX);
+  return position_.epoch < options.epochs.value_or(INT64_MAX) &&
+         counted_steps_ < options.steps.value_or(INT64_MAX);
 }
 
 bool StepWindow::has_room() const {
   if (held_count_ == 0) return true;
-  return step_bytes_ && held_count_ < most_steps_ && (held_count_ + 1) * *step_bytes_ <= budget_bytes_;
+  return step_bytes_ && held_count_ < most_steps_ &&
+         (held_count_ + 1) * *step_bytes_ <= budget_bytes_;
 }
 
 SharedStep StepWindow::issue() {
@@ -43,7 +45,8 @@ SharedStep StepWindow::issue() {
 
 SharedStep StepWindow::receive(const Step& step, std::size_t result, SharedBatch batch) {
   PendingStep& pending = pending_[step.order - first_order_];
-  const auto bookkeeping_bytes = static_cast<std::int64_t>(batch->size() * sizeof(Sample) * job_->plan().stages.size());
+  const auto bookkeeping_bytes =
+      static_cast<std::int64_t>(batch->size() * sizeof(Sample) * job_->plan().stages.size());
   if (!pending.receive(result, std::move(batch))) return nullptr;
   const std::int64_t faded = step_bytes_.value_or(0) - step_bytes_.value_or(0) / 16;
   step_bytes_ = std::max(faded, step.bytes_allocated + bookkeeping_bytes);

@@ -39,8 +39,8 @@ class StepWindow {
   std::deque<PendingStep> pending_;
   std::int64_t first_order_ = 0;  // Of the front of `pending_`.
   std::int64_t next_step_id_ = 0;
-  std::int64_t counted_steps_ = 0;  // Toward the limit on steps.
-  std::int64_t held_count_ = 0;     // Issued and not yet released.
+  std::int64_t counted_steps_ = 0;          // Toward the limit on steps.
+  std::int64_t held_count_ = 0;             // Issued and not yet released.
   std::optional<std::int64_t> step_bytes_;  // A slowly fading maximum; unknown until a step ends.
   bool failed_ = false;
 };

@@ -41,7 +41,8 @@ Tensor Batch::stacked() const {
 
   Tensor result = Tensor::zeros(first.dtype(), shape);
   auto cursor = result.mutable_bytes().begin();
-  for (const Sample& sample : samples) cursor = std::ranges::copy(sample.tensor.bytes(), cursor).out;
+  for (const Sample& sample : samples)
+    cursor = std::ranges::copy(sample.tensor.bytes(), cursor).out;
   return result;
 }
 

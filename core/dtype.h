@@ -27,13 +27,24 @@ class Half {
 
 // Digests hash these numbers, so new types go at the end.
 enum class DType : std::uint8_t {
-  boolean, uint8, int8, uint16, int16, uint32, int32, uint64, int64, float16, float32, float64,
+  boolean,
+  uint8,
+  int8,
+  uint16,
+  int16,
+  uint32,
+  int32,
+  uint64,
+  int64,
+  float16,
+  float32,
+  float64,
 };
 
 // The element type of each DType, in the same order.
-using ElementTypes = std::tuple<bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t,
-                                std::uint32_t, std::int32_t, std::uint64_t, std::int64_t, Half,
-                                float, double>;
+using ElementTypes =
+    std::tuple<bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t,
+               std::int32_t, std::uint64_t, std::int64_t, Half, float, double>;
 
 const std::vector<std::string>& dtype_names();
 const std::string& name_of(DType dtype);

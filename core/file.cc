@@ -21,7 +21,8 @@ void write_all(const FileDescriptor& file, const std::filesystem::path& path,
                std::string_view contents) {
   if (file.number() < 0) fail(path, "create");
   while (!contents.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file.number(), contents.data(), contents.size()));
+    const ssize_t written =
+        TEMP_FAILURE_RETRY(write(file.number(), contents.data(), contents.size()));
     if (written < 0) fail(path, "write");
     contents.remove_prefix(written);
   }
@@ -38,7 +39,8 @@ InputFile::InputFile(std::string path, std::int64_t limit_bytes)
   struct stat status {};
   if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0) fail(path_, "open");
   if (!S_ISREG(status.st_mode)) {
-    throw FileError(path_, S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
+    throw FileError(path_,
+                    S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
   }
   size_bytes_ = status.st_size;
   if (size_bytes_ > limit_bytes) {

@@ -22,8 +22,9 @@ bool Shape::is_fixed() const {
 }
 
 bool Shape::admits(const Shape& shape) const {
-  return std::equal(begin(), end(), shape.begin(), shape.end(),
-                    [](std::int64_t own, std::int64_t other) { return own == kVaries || own == other; });
+  return std::equal(
+      begin(), end(), shape.begin(), shape.end(),
+      [](std::int64_t own, std::int64_t other) { return own == kVaries || own == other; });
 }
 
 std::int64_t Shape::elements() const {

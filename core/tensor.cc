@@ -35,7 +35,8 @@ Tensor Tensor::zeros(DType dtype, const Shape& shape) {
 }
 
 double Tensor::number(std::int64_t index) const {
-  return visit_dtype(dtype_, [&]<typename T>(T) { return static_cast<double>(values<T>()[index]); });
+  return visit_dtype(dtype_,
+                     [&]<typename T>(T) { return static_cast<double>(values<T>()[index]); });
 }
 
 Tensor Tensor::slice(std::int64_t index) const {

@@ -21,7 +21,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     std::size_t diagonal = row[0]++;
     for (std::size_t column = 1; column < row.size(); ++column) {
       const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
-      diagonal = std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
+      diagonal =
+          std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
     }
   }
   return row.back();
@@ -38,7 +39,9 @@ std::string lowercase(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-  const auto is_blank = [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); };
+  const auto is_blank = [](char letter) {
+    return letter == ' ' || (letter >= '\t' && letter <= '\r');
+  };
   while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
   while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
   return text;
@@ -71,7 +74,8 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   const std::string* best = nullptr;
   std::size_t best_distance = std::max<std::size_t>(typed.size() / 3, typed.size() > 3 ? 2 : 1) + 1;
   for (const std::string& candidate : known) {
-    const std::size_t distance = edit_distance(typed, lowercase(candidate.substr(0, kLongestComparedWord)));
+    const std::size_t distance =
+        edit_distance(typed, lowercase(candidate.substr(0, kLongestComparedWord)));
     if (distance < best_distance) {
       best = &candidate;
       best_distance = distance;

@@ -21,10 +21,11 @@ class Solarize final : public Operator {
         .min_inputs = 1,
         .max_inputs = 1,
         .arguments = {{.name = "threshold", .fallback = 128, .per_sample = true}},
-        .infer = [](const BoundNode& node) {
-          if (node.inputs[0].dtype != DType::uint8) throw GraphError("needs uint8");
-          return node.inputs;
-        },
+        .infer =
+            [](const BoundNode& node) {
+              if (node.inputs[0].dtype != DType::uint8) throw GraphError("needs uint8");
+              return node.inputs;
+            },
     };
   }
 
@@ -32,8 +33,9 @@ class Solarize final : public Operator {
     const double threshold = sample.number(threshold_);
     const Tensor& input = sample.input(0);
     Tensor& output = sample.allocate_output(0, input.shape());
-    std::ranges::transform(input.values<std::uint8_t>(), output.mutable_values<std::uint8_t>().begin(),
-                           [&](std::uint8_t value) { return value < threshold ? value : 255 - value; });
+    std::ranges::transform(
+        input.values<std::uint8_t>(), output.mutable_values<std::uint8_t>().begin(),
+        [&](std::uint8_t value) { return value < threshold ? value : 255 - value; });
   }
 
  private:
@@ -45,7 +47,8 @@ void train_on(const char* photos) {
   registry.add<Solarize>(Solarize::schema());
 
   GraphBuilder graph(registry.schemas());
-  const Call files = graph.add("readers.file", {}, {{"file_root", photos}, {"random_shuffle", true}});
+  const Call files =
+      graph.add("readers.file", {}, {{"file_root", photos}, {"random_shuffle", true}});
   const Call photo = graph.add("decoders.image", {files["data"]});
   const Call window = graph.add("random_resized_crop", {photo}, {{"size", {224, 224}}});
   const Call threshold = graph.add("random.uniform", {}, {{"range", {128, 256}}});

@@ -18,7 +18,7 @@ struct ArgumentSpec {
   std::string name{};
   ArgumentType type = ArgumentType::real;
   std::string doc{};
-  Value fallback{};         // The default; null if there is none.
+  Value fallback{};  // The default; null if there is none.
   bool required = false;
   bool per_sample = false;  // May come from another operator.
   bool location = false;    // Says where data lies, so checkpoints ignore it.

@@ -27,7 +27,8 @@ void BoundNode::exclude_each_other(const std::vector<std::string>& arguments) co
   const std::string* first = nullptr;
   for (const std::string& argument : arguments) {
     if (!has(argument)) continue;
-    if (first != nullptr) throw GraphError(fmt::format("give '{}' or '{}', not both", *first, argument));
+    if (first != nullptr)
+      throw GraphError(fmt::format("give '{}' or '{}', not both", *first, argument));
     first = &argument;
   }
 }

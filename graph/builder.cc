@@ -39,7 +39,8 @@ Edge Edge::sets(const std::vector<Edge>& members) {
 
 Edge Edge::set(std::size_t index) const {
   if (index >= ports_.size()) {
-    throw GraphError(fmt::format("there is no input set {}; there are {}, counted from 0", index, ports_.size()));
+    throw GraphError(fmt::format("there is no input set {}; there are {}, counted from 0", index,
+                                 ports_.size()));
   }
   Edge member;
   member.builder_id_ = builder_id_;
@@ -55,7 +56,8 @@ const Edge& Call::operator[](std::size_t index) const {
 const Edge& Call::operator[](const std::string& output) const {
   const auto found = std::ranges::find(output_names_, output);
   if (found == output_names_.end()) {
-    throw GraphError(fmt::format("{} has no output '{}'{}", subject_, output, suggestion(output, output_names_)));
+    throw GraphError(fmt::format("{} has no output '{}'{}", subject_, output,
+                                 suggestion(output, output_names_)));
   }
   return edges_[found - output_names_.begin()];
 }
@@ -63,12 +65,14 @@ const Edge& Call::operator[](const std::string& output) const {
 const Edge& Call::only() const {
   if (edges_.empty()) throw GraphError(fmt::format("{} has no outputs", subject_));
   if (edges_.size() > 1) {
-    throw GraphError(fmt::format("{} has several outputs; choose from {}", subject_, fmt::join(output_names_, ", ")));
+    throw GraphError(fmt::format("{} has several outputs; choose from {}", subject_,
+                                 fmt::join(output_names_, ", ")));
   }
   return edges_.front();
 }
 
-GraphBuilder::GraphBuilder(SchemaSet schemas) : schemas_(std::move(schemas)), id_(next_builder_id()) {}
+GraphBuilder::GraphBuilder(SchemaSet schemas)
+    : schemas_(std::move(schemas)), id_(next_builder_id()) {}
 
 Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
                        const std::vector<Keyword>& keywords, const CallOptions& options,
@@ -93,10 +97,12 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   }
 }
 
-std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node, const std::vector<Keyword>& keywords) {
+std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node,
+                                                    const std::vector<Keyword>& keywords) {
   const Schema& schema = *schemas_.at(node.op);
   std::vector<std::string> warnings;
-  if (!schema.deprecation.empty()) warnings.push_back("this operator is deprecated; " + schema.deprecation);
+  if (!schema.deprecation.empty())
+    warnings.push_back("this operator is deprecated; " + schema.deprecation);
   std::vector<Keyword> resolved;
   std::map<std::string, std::string> spelled_as;
   for (const auto& [keyword, operand] : keywords) {
@@ -126,10 +132,12 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   std::optional<std::size_t> set_count;
   for (const Operand& input : inputs) {
     const bool pinned = schema.pins_to_cpu(static_cast<int>(edges.size()));
-    const Edge& edge = edges.emplace_back(promote(input, pinned ? Device::cpu : prototype.device, prototype.where));
+    const Edge& edge = edges.emplace_back(
+        promote(input, pinned ? Device::cpu : prototype.device, prototype.where));
     if (!edge.is_sets_) continue;
     if (set_count && *set_count != edge.set_count()) {
-      throw GraphError(fmt::format("its lists of input sets differ in length: {} and {}", *set_count, edge.set_count()));
+      throw GraphError(fmt::format("its lists of input sets differ in length: {} and {}",
+                                   *set_count, edge.set_count()));
     }
     set_count = edge.set_count();
   }
@@ -146,7 +154,7 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
     Node& node = instances[set];
     for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0]);
     node.relation = first;
-    if (set > 0) node.name += fmt::format("[{}]", set);
+    if (set > 0) node.name += fmt::format(".{}", set);
     if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
     check_call(schema, node);
     const int index = append(std::move(node)).node;
@@ -160,7 +168,8 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   return call;
 }
 
-Device GraphBuilder::device_of_inputs(const Schema& schema, const std::vector<Operand>& inputs) const {
+Device GraphBuilder::device_of_inputs(const Schema& schema,
+                                      const std::vector<Operand>& inputs) const {
   std::set<Device> devices;
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const auto* edge = std::get_if<Edge>(&inputs[index].content);
@@ -199,7 +208,8 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
             .op = kConstantOp,
             .where = where,
             .device = device,
-            .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal) : std::get<Tensor>(operand.content)),
+            .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal)
+                                                               : std::get<Tensor>(operand.content)),
             .relation = static_cast<int>(graph_.nodes.size())};
   Edge edge;
   edge.builder_id_ = id_;
@@ -215,14 +225,16 @@ const Edge& GraphBuilder::own(const Edge& edge) const {
 Port GraphBuilder::single_port(const Edge& edge) const {
   if (edge.set_count() != 1) {
     const std::string& name = graph_.nodes[edge.ports_.front().node].name;
-    throw GraphError(fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
+    throw GraphError(
+        fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
   }
   return edge.ports_.front();
 }
 
 Port GraphBuilder::append(Node node) {
   if (std::ssize(graph_.nodes) == limits::kNodes) {
-    throw GraphError(fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+    throw GraphError(
+        fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
   }
   graph_.nodes.push_back(std::move(node));
   return {static_cast<int>(graph_.nodes.size()) - 1, 0};
@@ -234,7 +246,8 @@ std::string GraphBuilder::automatic_name(const std::string& op) const {
   return fmt::format("{}_{}", op, std::ranges::count(graph_.nodes, op, &Node::op));
 }
 
-void GraphBuilder::output(const std::string& name, const Operand& operand, const SourceLocation& where) {
+void GraphBuilder::output(const std::string& name, const Operand& operand,
+                          const SourceLocation& where) {
   blaming(fmt::format("{}: output '{}'", to_string(where), name), [&] {
     if (std::ranges::count(graph_.outputs, name, &GraphOutput::name) > 0) {
       throw GraphError("the name is used twice");

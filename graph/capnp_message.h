@@ -2,11 +2,16 @@
 
 #include <kj/string.h>
 
-// Cap'n Proto 0.9 predates C++20's reversed comparisons, and Clang refuses its headers without these.
+// Cap'n Proto 0.9 predates C++20's reversed comparisons, and Clang refuses its headers without
+// these.
 #ifdef __clang__
 namespace kj {
-inline bool operator==(const char* left, const StringPtr& right) { return right == StringPtr(left); }
-inline bool operator!=(const char* left, const StringPtr& right) { return !(right == StringPtr(left)); }
+inline bool operator==(const char* left, const StringPtr& right) {
+  return right == StringPtr(left);
+}
+inline bool operator!=(const char* left, const StringPtr& right) {
+  return !(right == StringPtr(left));
+}
 }  // namespace kj
 #endif
 
@@ -41,7 +46,8 @@ auto read_message(const Envelope& envelope, std::string_view bytes, const Reader
   std::memcpy(words.asBytes().begin(), payload.data(), words.asBytes().size());
   try {
     // Pointers can overlap, so without this bound a small message could expand without end.
-    const capnp::ReaderOptions options{.traversalLimitInWords = 4 * words.size(), .nestingLimit = 16};
+    const capnp::ReaderOptions options{.traversalLimitInWords = 4 * words.size(),
+                                       .nestingLimit = 16};
     capnp::FlatArrayMessageReader message(words, options);
     return reader(message.getRoot<Root>());
   } catch (const kj::Exception& error) {
@@ -50,7 +56,9 @@ auto read_message(const Envelope& envelope, std::string_view bytes, const Reader
 }
 
 inline std::string to_string(capnp::Text::Reader text) { return {text.begin(), text.size()}; }
-inline std::string to_string(capnp::Data::Reader data) { return {data.asChars().begin(), data.size()}; }
+inline std::string to_string(capnp::Data::Reader data) {
+  return {data.asChars().begin(), data.size()};
+}
 inline capnp::Data::Reader as_data(const std::string& text) {
   return kj::arrayPtr(text.data(), text.size()).asBytes();
 }

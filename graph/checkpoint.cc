@@ -14,11 +14,11 @@ constexpr std::int64_t kLargestFileBytes = 1 << 20;
 
 Checkpoint read(stored::Checkpoint::Reader in) {
   return {.job = {.seed = in.getSeed(),
-                                .graph_fingerprint = to_string(in.getGraphFingerprint()),
-                                .dataset_fingerprint = to_string(in.getDatasetFingerprint()),
-                                .dataset_size = in.getDatasetSize()},
-                        .position = {in.getEpoch(), in.getConsumed()},
-                        .samples_delivered = in.getSamplesDelivered()};
+                  .graph_fingerprint = to_string(in.getGraphFingerprint()),
+                  .dataset_fingerprint = to_string(in.getDatasetFingerprint()),
+                  .dataset_size = in.getDatasetSize()},
+          .position = {in.getEpoch(), in.getConsumed()},
+          .samples_delivered = in.getSamplesDelivered()};
 }
 
 }  // namespace
@@ -66,16 +66,22 @@ void Checkpoint::check_matches(const JobIdentity& current) const {
     throw CheckpointError(fmt::format("cannot resume from the checkpoint: {}", reason));
   };
   if (job.dataset_size != current.dataset_size) {
-    refuse(fmt::format("the dataset changed from {} samples to {}", job.dataset_size, current.dataset_size));
+    refuse(fmt::format("the dataset changed from {} samples to {}", job.dataset_size,
+                       current.dataset_size));
   }
   if (job.graph_fingerprint != current.graph_fingerprint) {
-    refuse("the graph changed (an operator, argument, connection, output, or a random operator's name)");
+    refuse(
+        "the graph changed (an operator, argument, connection, output, or a random operator's "
+        "name)");
   }
   if (job.dataset_fingerprint != current.dataset_fingerprint) {
     refuse("the dataset changed (the names, labels or order of its samples)");
   }
-  if (job.seed != current.seed) refuse(fmt::format("the seed changed from {} to {}", job.seed, current.seed));
-  const auto within = [](std::int64_t count, std::int64_t end) { return count >= 0 && count < end; };
+  if (job.seed != current.seed)
+    refuse(fmt::format("the seed changed from {} to {}", job.seed, current.seed));
+  const auto within = [](std::int64_t count, std::int64_t end) {
+    return count >= 0 && count < end;
+  };
   if (!within(position.epoch, limits::kSamples) || !within(samples_delivered, limits::kSamples) ||
       !within(position.consumed, job.dataset_size > 0 ? job.dataset_size : limits::kSamples)) {
     refuse("its position is out of range");

@@ -15,11 +15,14 @@ DType literal_dtype(const Value::List& items) {
   bool any_wide = false;
   for (const Value& item : items) {
     if (!item.holds<bool>() && !item.holds<std::int64_t>() && !item.holds<double>()) {
-      throw GraphError(fmt::format("a constant is a number, a flag or a flat list of them; it cannot hold {}", to_string(item)));
+      throw GraphError(
+          fmt::format("a constant is a number, a flag or a flat list of them; it cannot hold {}",
+                      to_string(item)));
     }
     all_flags = all_flags && item.holds<bool>();
     any_real = any_real || item.holds<double>();
-    any_wide = any_wide || (item.holds<std::int64_t>() && !std::in_range<std::int32_t>(item.get<std::int64_t>()));
+    any_wide = any_wide || (item.holds<std::int64_t>() &&
+                            !std::in_range<std::int32_t>(item.get<std::int64_t>()));
   }
   if (all_flags) return DType::boolean;
   if (any_real) return DType::float32;
@@ -46,7 +49,8 @@ const Value::List& items_of(const BoundNode& node) {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   node.exclude_each_other({"idata", "fdata"});
-  if (!node.has("idata") && !node.has("fdata")) throw GraphError("needs argument 'idata' or 'fdata'");
+  if (!node.has("idata") && !node.has("fdata"))
+    throw GraphError("needs argument 'idata' or 'fdata'");
   const std::int64_t count = std::ssize(items_of(node));
   Shape shape = count == 1 ? Shape() : Shape{count};
   if (node.has("shape")) shape = Shape(node.list<std::int64_t>("shape"));
@@ -54,7 +58,8 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
     throw GraphError(fmt::format("{} values do not fill shape {}", count, to_string(shape)));
   }
   const DType natural = node.has("idata") ? literal_dtype(items_of(node)) : DType::float32;
-  return {{node.has("dtype") ? dtype_named(node.text("dtype")) : natural, shape, node.text("layout")}};
+  return {
+      {node.has("dtype") ? dtype_named(node.text("dtype")) : natural, shape, node.text("layout")}};
 }
 
 }  // namespace
@@ -64,13 +69,29 @@ Schema constant_schema() {
   return {
       .name = kConstantOp,
       .doc = "The same tensor for every sample. A literal used as an input or output becomes one.",
-      .arguments = {
-          {.name = "idata", .type = ArgumentType::integers, .doc = "Integer elements. One fills the shape."},
-          {.name = "fdata", .type = ArgumentType::reals, .doc = "Real elements. One fills the shape.", .minimum = -kInfinity, .maximum = kInfinity},
-          {.name = "shape", .type = ArgumentType::integers, .doc = "By default a scalar or a flat list.", .minimum = 0},
-          {.name = "dtype", .type = ArgumentType::text, .doc = "By default int32 or float32.", .choices = dtype_names()},
-          {.name = "layout", .type = ArgumentType::text, .doc = "One letter per axis.", .fallback = ""},
-      },
+      .arguments =
+          {
+              {.name = "idata",
+               .type = ArgumentType::integers,
+               .doc = "Integer elements. One fills the shape."},
+              {.name = "fdata",
+               .type = ArgumentType::reals,
+               .doc = "Real elements. One fills the shape.",
+               .minimum = -kInfinity,
+               .maximum = kInfinity},
+              {.name = "shape",
+               .type = ArgumentType::integers,
+               .doc = "By default a scalar or a flat list.",
+               .minimum = 0},
+              {.name = "dtype",
+               .type = ArgumentType::text,
+               .doc = "By default int32 or float32.",
+               .choices = dtype_names()},
+              {.name = "layout",
+               .type = ArgumentType::text,
+               .doc = "One letter per axis.",
+               .fallback = ""},
+          },
       .supports_gpu = true,
       .light = true,
       .infer = infer,
@@ -91,7 +112,8 @@ std::map<std::string, Value> constant_arguments(const Tensor& tensor) {
       if (std::is_same_v<T, std::uint64_t> && static_cast<double>(element) >= 0x1p63) {
         throw GraphError("a constant cannot hold integers of 2^63 or more");
       }
-      items.push_back(real ? Value(static_cast<double>(element)) : Value(saturate_cast<std::int64_t>(element)));
+      items.push_back(real ? Value(static_cast<double>(element))
+                           : Value(saturate_cast<std::int64_t>(element)));
     }
   });
   return {{real ? "fdata" : "idata", items},

@@ -19,7 +19,9 @@ struct Header {
 
 std::string Envelope::wrap(std::string_view payload) const {
   const Header header{version, hash64(payload)};
-  return std::string(magic).append(reinterpret_cast<const char*>(&header), sizeof(header)).append(payload);
+  return std::string(magic)
+      .append(reinterpret_cast<const char*>(&header), sizeof(header))
+      .append(payload);
 }
 
 std::string_view Envelope::unwrap(std::string_view bytes) const {
@@ -33,7 +35,8 @@ std::string_view Envelope::unwrap(std::string_view bytes) const {
     throw Error(fmt::format("the {} has format version {}, and this release reads up to version {}",
                             noun, header.version, version));
   }
-  if (header.checksum != hash64(bytes)) throw Error(fmt::format("the {} is damaged or cut short", noun));
+  if (header.checksum != hash64(bytes))
+    throw Error(fmt::format("the {} is damaged or cut short", noun));
   return bytes;
 }
 

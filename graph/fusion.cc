@@ -18,14 +18,17 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next, const std::vector<B
   return std::ranges::all_of(chain, [&](int index) {
     const BoundNode& member = nodes[index];
     const FusionRole role = member.schema->fusion;
-    const bool pads = member.has("out_of_bounds_policy") && member.text("out_of_bounds_policy") == "pad";
+    const bool pads =
+        member.has("out_of_bounds_policy") && member.text("out_of_bounds_policy") == "pad";
     if (role == FusionRole::none || role == FusionRole::normalize || pads) return false;
     return next != FusionRole::resample || role == FusionRole::decode || role == FusionRole::crop;
   });
 }
 
 // A follower's chain can both start and end before its leader's, so no simple sort will do.
-std::vector<Chain> in_running_order(const std::vector<Chain>& chains, const std::vector<int>& chain_of, const std::vector<BoundNode>& nodes) {
+std::vector<Chain> in_running_order(const std::vector<Chain>& chains,
+                                    const std::vector<int>& chain_of,
+                                    const std::vector<BoundNode>& nodes) {
   std::vector<std::vector<int>> readers(chains.size());
   std::vector<int> unmet(chains.size());
   for (std::size_t index = 0; index < nodes.size(); ++index) {
@@ -52,7 +55,8 @@ std::vector<Chain> in_running_order(const std::vector<Chain>& chains, const std:
 
 }  // namespace
 
-std::vector<Chain> fuse(const std::vector<BoundNode>& nodes, const std::vector<GraphOutput>& outputs) {
+std::vector<Chain> fuse(const std::vector<BoundNode>& nodes,
+                        const std::vector<GraphOutput>& outputs) {
   std::map<Port, int> readers;
   for (const GraphOutput& output : outputs) ++readers[output.port];
   for (const BoundNode& bound : nodes) {
@@ -72,9 +76,13 @@ std::vector<Chain> fuse(const std::vector<BoundNode>& nodes, const std::vector<G
     const auto can_extend = [&](Port input) {
       const BoundNode& previous = nodes[input.node];
       const Chain& chain = chains[chain_of[input.node]];
-      // A chain sends its decision only when it ends, so a chain that leads must never wait for one.
-      const bool leads = std::ranges::any_of(chain, [&](int member) { return readers.contains({member, 1}); });
-      const bool needs_decision = node.decision || std::any_of(sources.begin() + 1, sources.end(), waits);
+      // A chain sends its decision only when it ends, so a chain that leads must never wait for
+      // one.
+      const bool leads = std::ranges::any_of(chain, [&](int member) {
+        return readers.contains({member, 1});
+      });
+      const bool needs_decision =
+          node.decision || std::any_of(sources.begin() + 1, sources.end(), waits);
       return readers[input] == 1 && !is_kept(previous.node, *previous.schema) &&
              previous.node.device == node.device && !(leads && needs_decision) &&
              keeps_kernel_order(chain, bound.schema->fusion, nodes);

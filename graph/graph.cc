@@ -14,6 +14,8 @@ std::vector<Port> Node::sources() const {
   return ports;
 }
 
-std::string Node::describe() const { return fmt::format("{}: {} ({})", to_string(where), name, op); }
+std::string Node::describe() const {
+  return fmt::format("{}: {} ({})", to_string(where), name, op);
+}
 
 }  // namespace headrace

@@ -26,7 +26,8 @@ std::string signature(const Node& node, const std::vector<int>& stand_in) {
   hasher.add_text(node.op).add_text(name_of(node.device)).add_number(std::ssize(node.inputs));
   for (const auto& [name, value] : node.arguments) hasher.add_text(name).add_text(to_string(value));
   for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
-  for (const Port port : node.sources()) hasher.add_number(stand_in[port.node]).add_number(port.output);
+  for (const Port port : node.sources())
+    hasher.add_number(stand_in[port.node]).add_number(port.output);
   return hasher.hex();
 }
 
@@ -64,7 +65,8 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
     const bool own_draws = schema.random && !node.arguments.contains("seed");
     const bool apart = !node.mergeable || schema.no_merge || is_kept(node, schema) || own_draws ||
                        relation_sizes[node.relation] > 1;
-    const int kept = apart ? index : first_with.emplace(signature(node, stand_in), index).first->second;
+    const int kept =
+        apart ? index : first_with.emplace(signature(node, stand_in), index).first->second;
     stand_in.push_back(kept);
     if (kept != index) merges.push_back({node.name, graph.nodes[kept].name});
   }
@@ -72,19 +74,23 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
   return merges;
 }
 
-std::string fingerprint(const std::vector<BoundNode>& nodes, const std::vector<GraphOutput>& outputs) {
+std::string fingerprint(const std::vector<BoundNode>& nodes,
+                        const std::vector<GraphOutput>& outputs) {
   std::vector<std::string> hashes;
   for (const BoundNode& bound : nodes) {
     const Node& node = bound.node;
     Hasher hasher;
     hasher.add_text(node.op).add_number(std::ssize(node.inputs));
-    if (bound.schema->random) hasher.add_number(static_cast<std::int64_t>(bound.random_key.name_hash));
+    if (bound.schema->random)
+      hasher.add_number(static_cast<std::int64_t>(bound.random_key.name_hash));
     for (const auto& [name, value] : node.arguments) {
       const ArgumentSpec& spec = bound.spec(name);
-      if (!spec.location && value != spec.fallback) hasher.add_text(name).add_text(to_string(value));
+      if (!spec.location && value != spec.fallback)
+        hasher.add_text(name).add_text(to_string(value));
     }
     for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
-    for (const Port port : node.sources()) hasher.add_text(hashes[port.node]).add_number(port.output);
+    for (const Port port : node.sources())
+      hasher.add_text(hashes[port.node]).add_number(port.output);
     hashes.push_back(hasher.hex());
   }
   std::map<std::string, Port> by_name;

@@ -25,6 +25,7 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas);
 
 // A hash of all that decides the outputs' values. It ignores the batch size, the pipeline's seed,
 // devices, data locations, source lines and spelled-out defaults.
-std::string fingerprint(const std::vector<BoundNode>& nodes, const std::vector<GraphOutput>& outputs);
+std::string fingerprint(const std::vector<BoundNode>& nodes,
+                        const std::vector<GraphOutput>& outputs);
 
 }  // namespace headrace

@@ -47,12 +47,8 @@ class PipelineReader {
 
   Graph read(const Settings& settings) {
     read_sections();
-    const std::int64_t version = integer_section("version", kVersion, 1, INT64_MAX);
-    if (version > kVersion) {
-      throw GraphError(fmt::format("{}: the file has version {}, and this release reads up to version {}",
-                                   to_string(sections_.at("version").where), version, kVersion));
-    }
-    source_.define_parameters(sections_.contains("params") ? sections_.at("params").value : YAML::Node(), settings);
+    source_.define_parameters(
+        sections_.contains("params") ? sections_.at("params").value : YAML::Node(), settings);
     const std::vector<Entry> ops = required_section("ops");
     for (const Entry& entry : ops) {
       definitions_[entry.key].subject = {.name = entry.key, .where = entry.where};
@@ -62,7 +58,8 @@ class PipelineReader {
     for (const std::string& name : names_) add_with_sources(name);
     for (const Entry& entry : required_section("outputs")) {
       const std::string subject = fmt::format("{}: output '{}'", to_string(entry.where), entry.key);
-      builder_.output(entry.key, blaming(subject, [&] { return operand(read_input(entry.value)); }), entry.where);
+      builder_.output(entry.key, blaming(subject, [&] { return operand(read_input(entry.value)); }),
+                      entry.where);
     }
     return builder_.build(integer_section("batch_size", 1, 1, limits::kBatchSize),
                           integer_section("seed", 0, 0, INT64_MAX));
@@ -70,40 +67,62 @@ class PipelineReader {
 
  private:
   void read_sections() {
-    const std::vector<std::string> known = {"version", "batch_size", "seed", "params", "ops", "outputs"};
-    for (const Entry& entry : source_.entries(source_.root(), "a pipeline file")) {
-      if (std::ranges::find(known, entry.key) == known.end()) {
-        throw GraphError(fmt::format("{}: unknown key '{}'{}", to_string(entry.where), entry.key, suggestion(entry.key, known)));
-      }
+    const std::vector<Entry> entries = source_.entries(source_.root(), "a pipeline file");
+    for (const Entry& entry : entries) {
       if (!entry.value.IsNull()) sections_.emplace(entry.key, entry);
+    }
+    // First, since a later version explains any unknown key.
+    if (const std::int64_t version = integer_section("version", kVersion, 1, INT64_MAX);
+        version > kVersion) {
+      throw GraphError(
+          fmt::format("{}: the file has version {}, and this release reads up to version {}",
+                      to_string(sections_.at("version").where), version, kVersion));
+    }
+    const std::vector<std::string> known = {"version", "batch_size", "seed",
+                                            "params",  "ops",        "outputs"};
+    for (const Entry& entry : entries) {
+      if (std::ranges::find(known, entry.key) == known.end()) {
+        throw GraphError(fmt::format("{}: unknown key '{}'{}", to_string(entry.where), entry.key,
+                                     suggestion(entry.key, known)));
+      }
     }
   }
 
   std::vector<Entry> required_section(const std::string& key) {
-    std::vector<Entry> entries = sections_.contains(key) ? source_.entries(sections_.at(key).value, key) : std::vector<Entry>();
+    std::vector<Entry> entries = sections_.contains(key)
+                                     ? source_.entries(sections_.at(key).value, key)
+                                     : std::vector<Entry>();
     const std::string place = to_string(source_.where(source_.root()));
     if (entries.empty()) throw GraphError(fmt::format("{}: the pipeline has no '{}'", place, key));
     if (std::ssize(entries) > limits::kNodes) {
-      throw GraphError(fmt::format("{}: '{}' has more than the limit of {} entries", place, key, limits::kNodes));
+      throw GraphError(fmt::format("{}: '{}' has more than the limit of {} entries", place, key,
+                                   limits::kNodes));
     }
     return entries;
   }
 
-  std::int64_t integer_section(const std::string& key, std::int64_t fallback, std::int64_t minimum, std::int64_t maximum) {
+  std::int64_t integer_section(const std::string& key, std::int64_t fallback, std::int64_t minimum,
+                               std::int64_t maximum) {
     if (!sections_.contains(key)) return fallback;
-    const ArgumentSpec spec{.name = key, .type = ArgumentType::integer,
-                            .minimum = static_cast<double>(minimum), .maximum = static_cast<double>(maximum)};
+    const ArgumentSpec spec{.name = key,
+                            .type = ArgumentType::integer,
+                            .minimum = static_cast<double>(minimum),
+                            .maximum = static_cast<double>(maximum)};
     const Entry& entry = sections_.at(key);
-    return blaming(to_string(entry.where), [&] { return spec.coerce(source_.value(entry.value, false)).get<std::int64_t>(); });
+    return blaming(to_string(entry.where), [&] {
+      return spec.coerce(source_.value(entry.value, false)).get<std::int64_t>();
+    });
   }
 
   void read_definition(const Entry& entry, Definition& definition) {
-    const std::vector<Entry> fields = source_.entries(entry.value, fmt::format("operator '{}'", entry.key));
+    const std::vector<Entry> fields =
+        source_.entries(entry.value, fmt::format("operator '{}'", entry.key));
     const auto op = std::ranges::find(fields, "op", &Entry::key);
-    const Schema& schema = blaming(fmt::format("{}: {}", to_string(entry.where), entry.key), [&]() -> const Schema& {
-      if (op == fields.end()) throw GraphError("needs `op`, the operator to run");
-      return *schemas_.at(source_.text(op->value));
-    });
+    const Schema& schema =
+        blaming(fmt::format("{}: {}", to_string(entry.where), entry.key), [&]() -> const Schema& {
+          if (op == fields.end()) throw GraphError("needs `op`, the operator to run");
+          return *schemas_.at(source_.text(op->value));
+        });
     definition.subject.op = schema.name;
     // Every operator in a file has a name, so a name says nothing about merging.
     definition.options = {.name = entry.key, .merge_if_named = true};
@@ -139,14 +158,17 @@ class PipelineReader {
       throw GraphError("unknown argument 'input'; did you mean 'inputs'?");
     } else {
       const auto renamed = schema.renamed_arguments.find(field.key);
-      const ArgumentSpec* spec = schema.find_argument(renamed == schema.renamed_arguments.end() ? field.key : renamed->second);
-      definition.keywords.emplace_back(field.key, read_argument(field.value, spec == nullptr || spec->is_text()));
+      const ArgumentSpec* spec = schema.find_argument(
+          renamed == schema.renamed_arguments.end() ? field.key : renamed->second);
+      definition.keywords.emplace_back(
+          field.key, read_argument(field.value, spec == nullptr || spec->is_text()));
     }
   }
 
   Device read_device(const YAML::Node& node) {
     // DALI calls a decoder that writes to the GPU "mixed".
-    const ArgumentSpec spec{.name = "device", .type = ArgumentType::text, .choices = {"cpu", "gpu", "auto", "mixed"}};
+    const ArgumentSpec spec{
+        .name = "device", .type = ArgumentType::text, .choices = {"cpu", "gpu", "auto", "mixed"}};
     const Value device = spec.coerce(source_.value(node, true));
     if (device == Value("auto")) return Device::automatic;
     return device == Value("cpu") ? Device::cpu : Device::gpu;
@@ -155,10 +177,12 @@ class PipelineReader {
   Term read_argument(const YAML::Node& written, bool as_text) {
     const YAML::Node node = as_text ? written : source_.resolve(written);
     if (!node.IsMap()) return {.literal = source_.value(node, as_text)};
-    if (node.size() == 1 && node["from"]) return {.references = {read_reference(source_.text(node["from"]))}};
+    if (node.size() == 1 && node["from"])
+      return {.references = {read_reference(source_.text(node["from"]))}};
     if (node.size() == 1 && node["per_set"] && node["per_set"].IsSequence()) {
       PerSet per_set;
-      for (const YAML::Node& item : node["per_set"]) per_set.values.push_back(source_.value(item, as_text));
+      for (const YAML::Node& item : node["per_set"])
+        per_set.values.push_back(source_.value(item, as_text));
       return {.literal = per_set};
     }
     throw GraphError("a map must be {from: NAME} or {per_set: [VALUE, ...]}");
@@ -176,13 +200,15 @@ class PipelineReader {
       if (is_reference(item)) term.references.push_back(read_reference(source_.text(item)));
     }
     if (term.references.empty()) return {.literal = source_.value(node, false)};
-    if (term.references.size() != node.size()) throw GraphError("a list of input sets cannot hold constants");
+    if (term.references.size() != node.size())
+      throw GraphError("a list of input sets cannot hold constants");
     return term;
   }
 
   // A name wins over a literal that looks the same, such as `on`.
   bool is_reference(const YAML::Node& node) {
-    return definitions_.contains(source_.text(node)) || source_.value(node, false).holds<std::string>();
+    return definitions_.contains(source_.text(node)) ||
+           source_.value(node, false).holds<std::string>();
   }
 
   Reference read_reference(const std::string& text) const {
@@ -190,7 +216,8 @@ class PipelineReader {
     while (!definitions_.contains(reference.op)) {
       const std::size_t dot = reference.op.rfind('.');
       if (dot == std::string::npos || reference.selectors.size() == 2) {
-        throw GraphError(fmt::format("no operator is named '{}'{}", reference.op, suggestion(reference.op, names_)));
+        throw GraphError(fmt::format("no operator is named '{}'{}", reference.op,
+                                     suggestion(reference.op, names_)));
       }
       reference.selectors.push_back(reference.op.substr(dot + 1));
       reference.op.resize(dot);
@@ -204,7 +231,8 @@ class PipelineReader {
     for (const std::string& selector : reference.selectors) {
       const auto number = parse_number<std::size_t>(selector);
       if (number ? set.has_value() : output.has_value()) {
-        throw GraphError(fmt::format("write '{0}', '{0}.OUTPUT', '{0}.SET' or '{0}.OUTPUT.SET'", reference.op));
+        throw GraphError(
+            fmt::format("write '{0}', '{0}.OUTPUT', '{0}.SET' or '{0}.OUTPUT.SET'", reference.op));
       }
       if (number) set = number;
       if (!number) output = selector;
@@ -228,7 +256,8 @@ class PipelineReader {
     while (!path.empty() && !calls_.contains(name)) {
       Definition& definition = definitions_.at(path.back());
       definition.on_path = true;
-      while (!definition.needs.empty() && calls_.contains(definition.needs.back())) definition.needs.pop_back();
+      while (!definition.needs.empty() && calls_.contains(definition.needs.back()))
+        definition.needs.pop_back();
       if (definition.needs.empty()) {
         add(definition);
         path.pop_back();
@@ -236,8 +265,9 @@ class PipelineReader {
       }
       const std::string& needed = definition.needs.back();
       if (definitions_.at(needed).on_path) {
-        throw GraphError(fmt::format("{}: is part of a cycle: {} needs {}", definition.subject.describe(),
-                                     fmt::join(std::ranges::find(path, needed), path.end(), " needs "), needed));
+        throw GraphError(
+            fmt::format("{}: is part of a cycle: {} needs {}", definition.subject.describe(),
+                        fmt::join(std::ranges::find(path, needed), path.end(), " needs "), needed));
       }
       path.push_back(needed);
     }
@@ -249,9 +279,11 @@ class PipelineReader {
     const Node& subject = definition.subject;
     blaming(subject.describe(), [&] {
       for (const Term& term : definition.inputs) inputs.push_back(operand(term));
-      for (const auto& [keyword, term] : definition.keywords) keywords.push_back({keyword, operand(term)});
+      for (const auto& [keyword, term] : definition.keywords)
+        keywords.push_back({keyword, operand(term)});
     });
-    calls_.emplace(subject.name, builder_.add(subject.op, inputs, keywords, definition.options, subject.where));
+    calls_.emplace(subject.name,
+                   builder_.add(subject.op, inputs, keywords, definition.options, subject.where));
   }
 
   YamlSource source_;
@@ -274,7 +306,8 @@ Graph parse_pipeline(std::string_view yaml, const std::string& file_name, const 
   }
 }
 
-Graph load_pipeline(const std::filesystem::path& path, const SchemaSet& schemas, const Settings& settings) {
+Graph load_pipeline(const std::filesystem::path& path, const SchemaSet& schemas,
+                    const Settings& settings) {
   std::string contents;
   try {
     contents = read_file(path, limits::kPipelineFileBytes);

@@ -26,7 +26,8 @@ Stage make_stage(const std::vector<int>& chain, const Plan& plan, const std::set
   Stage stage{.nodes = chain};
   for (const int index : chain) {
     const std::vector<Port> sources = plan.nodes[index].node.sources();
-    stage.inputs.insert(stage.inputs.end(), sources.begin() + (index == chain.front() ? 0 : 1), sources.end());
+    stage.inputs.insert(stage.inputs.end(), sources.begin() + (index == chain.front() ? 0 : 1),
+                        sources.end());
   }
   for (int output = 0; output < declared_outputs(plan.nodes[chain.back()]); ++output) {
     stage.outputs.push_back({chain.back(), output});

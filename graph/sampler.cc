@@ -14,8 +14,10 @@ namespace headrace {
 Sampler::Sampler(const SamplerOptions& options) : options_(options) {
   const auto [rank, world] = options.shard;
   if (world < 1 || world > limits::kRanks || rank < 0 || rank >= world) {
-    throw GraphError(fmt::format("shard {}/{} does not exist: ranks count from 0 to one below the "
-                                 "world size, which is at most {}", rank, world, limits::kRanks));
+    throw GraphError(
+        fmt::format("shard {}/{} does not exist: ranks count from 0 to one below the "
+                    "world size, which is at most {}",
+                    rank, world, limits::kRanks));
   }
   if (size() < 1) throw GraphError("the dataset is empty");
 }
@@ -27,14 +29,17 @@ void Sampler::check_divisible(Position position) const {
   const std::int64_t world = options_.shard.world;
   const std::int64_t left = size() - position.consumed;
   if (options_.last_batch == LastBatch::drop && size() < step_size()) {
-    throw GraphError(fmt::format("last_batch 'drop' leaves nothing: a step takes {} samples and "
-                                 "the dataset has {}; choose 'partial' or 'pad'", step_size(), size()));
+    throw GraphError(
+        fmt::format("last_batch 'drop' leaves nothing: a step takes {} samples and "
+                    "the dataset has {}; choose 'partial' or 'pad'",
+                    step_size(), size()));
   }
   const bool divisible = options_.batch_size == 1 ? left % world == 0 : left >= world;
   if (options_.last_batch == LastBatch::partial && !divisible) {
     throw GraphError(fmt::format(
         "last_batch 'partial' cannot share the {} samples left in epoch {} among {} ranks at batch "
-        "size {} without an empty batch; choose 'pad' or 'drop'", left, position.epoch, world, options_.batch_size));
+        "size {} without an empty batch; choose 'pad' or 'drop'",
+        left, position.epoch, world, options_.batch_size));
   }
 }
 

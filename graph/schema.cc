@@ -15,8 +15,10 @@ void complete(Schema& schema) {
   if (!schema.infer) throw GraphError("its schema has no `infer` function");
   if (schema.max_inputs < schema.min_inputs) throw GraphError("max_inputs is below min_inputs");
   if (schema.random) {
-    schema.arguments.push_back({.name = "seed", .type = ArgumentType::integer,
-        .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
+    schema.arguments.push_back(
+        {.name = "seed",
+         .type = ArgumentType::integer,
+         .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
   }
   // Pipeline files give these a meaning of their own.
   std::set<std::string> taken = {"op", "inputs", "device", "preserve"};
@@ -28,7 +30,8 @@ void complete(Schema& schema) {
   }
   for (const auto& [old_name, new_name] : schema.renamed_arguments) {
     if (schema.find_argument(new_name) == nullptr) {
-      throw GraphError(fmt::format("'{}' is renamed to '{}', which does not exist", old_name, new_name));
+      throw GraphError(
+          fmt::format("'{}' is renamed to '{}', which does not exist", old_name, new_name));
     }
   }
 }

@@ -63,11 +63,16 @@ void write(const Node& node, stored::Node::Builder out) {
 
 Value read(stored::Value::Reader in) {
   switch (in.which()) {
-    case stored::Value::NONE: return {};
-    case stored::Value::FLAG: return in.getFlag();
-    case stored::Value::INTEGER: return in.getInteger();
-    case stored::Value::REAL: return in.getReal();
-    case stored::Value::TEXT: return to_string(in.getText());
+    case stored::Value::NONE:
+      return {};
+    case stored::Value::FLAG:
+      return in.getFlag();
+    case stored::Value::INTEGER:
+      return in.getInteger();
+    case stored::Value::REAL:
+      return in.getReal();
+    case stored::Value::TEXT:
+      return to_string(in.getText());
     case stored::Value::LIST: {
       Value::List items;
       for (const auto item : in.getList()) items.push_back(read(item));
@@ -90,7 +95,8 @@ Node read(stored::Node::Reader in) {
             .preserve = in.getPreserve(),
             .mergeable = in.getMergeable()};
   for (const auto port : in.getInputs()) node.inputs.push_back(read(port));
-  for (const auto item : in.getArguments()) node.arguments[to_string(item.getName())] = read(item.getValue());
+  for (const auto item : in.getArguments())
+    node.arguments[to_string(item.getName())] = read(item.getValue());
   for (const auto item : in.getArgumentInputs()) {
     node.argument_inputs[to_string(item.getName())] = read(item.getPort());
   }
@@ -102,7 +108,8 @@ Graph read(stored::Graph::Reader in) {
   if (in.getNodes().size() > limits::kNodes) throw Error("it has more operators than the limit");
   Graph graph{.batch_size = in.getBatchSize(), .seed = in.getSeed()};
   for (const auto node : in.getNodes()) graph.nodes.push_back(read(node));
-  for (const auto item : in.getOutputs()) graph.outputs.push_back({to_string(item.getName()), read(item.getPort())});
+  for (const auto item : in.getOutputs())
+    graph.outputs.push_back({to_string(item.getName()), read(item.getPort())});
   return graph;
 }
 

@@ -41,8 +41,9 @@ void check_sources(int index, const Graph& graph, const SchemaSet& schemas) {
   for (const auto& [name, port] : node.argument_inputs) check_port(port, index, graph, schemas);
   if (!node.decision) return;
   const auto [leader, output] = *node.decision;
-  if (!schema.shares_decision || leader < 0 || leader >= index || graph.nodes[leader].op != node.op ||
-      graph.nodes[leader].decision || output != output_count(node, schemas)) {
+  if (!schema.shares_decision || leader < 0 || leader >= index ||
+      graph.nodes[leader].op != node.op || graph.nodes[leader].decision ||
+      output != output_count(node, schemas)) {
     throw GraphError("follows a decision that no earlier instance takes");
   }
 }
@@ -86,7 +87,8 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size) {
       throw GraphError(fmt::format("an output has more than the limit of {} axes", limits::kRank));
     }
     if (!spec.layout.empty() && std::ssize(spec.layout) != spec.shape.rank()) {
-      throw GraphError(fmt::format("layout '{}' does not fit {} axes", spec.layout, spec.shape.rank()));
+      throw GraphError(
+          fmt::format("layout '{}' does not fit {} axes", spec.layout, spec.shape.rank()));
     }
     if (spec.shape.is_fixed()) checked_bytes(spec.dtype, spec.shape.with_outer(batch_size));
   }
@@ -98,7 +100,8 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
   check_call(*bound.schema, bound.node);
   for (const ArgumentSpec& argument : bound.schema->arguments) {
     if (argument.required && !bound.has(argument.name)) {
-      throw GraphError(fmt::format("needs argument '{}' ({})", argument.name, argument.describe_type()));
+      throw GraphError(
+          fmt::format("needs argument '{}' ({})", argument.name, argument.describe_type()));
     }
   }
   bound.node.device = settle_device(node, *bound.schema);
@@ -116,12 +119,15 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
 const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& keyword,
                                     std::vector<std::string>& warnings) {
   if (const ArgumentSpec* spec = schema.find_argument(keyword)) return spec;
-  if (const auto found = schema.renamed_arguments.find(keyword); found != schema.renamed_arguments.end()) {
+  if (const auto found = schema.renamed_arguments.find(keyword);
+      found != schema.renamed_arguments.end()) {
     warnings.push_back(fmt::format("argument '{}' is now called '{}'", keyword, found->second));
     return schema.find_argument(found->second);
   }
-  if (const auto found = schema.removed_arguments.find(keyword); found != schema.removed_arguments.end()) {
-    warnings.push_back(fmt::format("argument '{}' is deprecated and ignored; {}", keyword, found->second));
+  if (const auto found = schema.removed_arguments.find(keyword);
+      found != schema.removed_arguments.end()) {
+    warnings.push_back(
+        fmt::format("argument '{}' is deprecated and ignored; {}", keyword, found->second));
     return nullptr;
   }
   if (keyword == "seed") {
@@ -146,7 +152,8 @@ void check_call(const Schema& schema, Node& node) {
     return spec;
   };
   for (const auto& [keyword, value] : std::exchange(node.arguments, {})) {
-    if (const ArgumentSpec* spec = resolve(keyword)) node.arguments[spec->name] = spec->coerce(value);
+    if (const ArgumentSpec* spec = resolve(keyword))
+      node.arguments[spec->name] = spec->coerce(value);
   }
   for (const auto& [keyword, port] : std::exchange(node.argument_inputs, {})) {
     const ArgumentSpec* spec = resolve(keyword);
@@ -161,10 +168,12 @@ void check_call(const Schema& schema, Node& node) {
 
 void check_structure(const Graph& graph, const SchemaSet& schemas) {
   if (graph.batch_size < 1 || graph.batch_size > limits::kBatchSize) {
-    throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize, graph.batch_size));
+    throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize,
+                                 graph.batch_size));
   }
   if (std::ssize(graph.nodes) > limits::kNodes) {
-    throw GraphError(fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+    throw GraphError(
+        fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
   }
   if (graph.outputs.empty()) throw GraphError("the pipeline has no outputs");
   const int count = static_cast<int>(graph.nodes.size());
@@ -186,7 +195,8 @@ std::vector<BoundNode> bind_nodes(const Graph& graph, const SchemaSet& schemas) 
   for (const Node& node : graph.nodes) {
     blaming(node.describe(), [&] {
       if (const auto [other, fresh] = by_name.emplace(node.name, &node); !fresh) {
-        throw GraphError(fmt::format("the name is already used at {}", to_string(other->second->where)));
+        throw GraphError(
+            fmt::format("the name is already used at {}", to_string(other->second->where)));
       }
       bound.push_back(bind_node(node, graph, schemas, bound));
     });

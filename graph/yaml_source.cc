@@ -37,7 +37,8 @@ std::string hide_braces(std::string_view text) {
 std::optional<std::string> sole_parameter(const YAML::Node& node) {
   if (!node.IsScalar()) return std::nullopt;
   const std::string& text = node.Scalar();
-  if (!text.starts_with(kOpen) || !text.ends_with(kClose) || text.rfind(kOpen) != 0) return std::nullopt;
+  if (!text.starts_with(kOpen) || !text.ends_with(kClose) || text.rfind(kOpen) != 0)
+    return std::nullopt;
   return text.substr(kOpen.size(), text.size() - kOpen.size() - kClose.size());
 }
 
@@ -61,7 +62,8 @@ YamlSource::YamlSource(std::string_view text, std::string file) : file_(std::mov
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.empty()) throw GraphError(file_ + ": the pipeline file is empty");
     if (documents.size() > 1) {
-      throw GraphError(to_string(where(documents[1])) + ": a pipeline file holds one YAML document");
+      throw GraphError(to_string(where(documents[1])) +
+                       ": a pipeline file holds one YAML document");
     }
     root_.reset(documents.front());
   } catch (const YAML::DeepRecursion& error) {
@@ -72,11 +74,14 @@ YamlSource::YamlSource(std::string_view text, std::string file) : file_(std::mov
   }
 }
 
-SourceLocation YamlSource::where(const YAML::Node& node) const { return {file_, node.Mark().line + 1}; }
+SourceLocation YamlSource::where(const YAML::Node& node) const {
+  return {file_, node.Mark().line + 1};
+}
 
 std::vector<YamlSource::Entry> YamlSource::entries(const YAML::Node& map, std::string_view what) {
   if (!map.IsMap()) {
-    throw GraphError(fmt::format("{}: {} must be a map of `name: value`", to_string(where(map)), what));
+    throw GraphError(
+        fmt::format("{}: {} must be a map of `name: value`", to_string(where(map)), what));
   }
   std::vector<Entry> result;
   std::set<std::string> seen;
@@ -93,10 +98,12 @@ std::vector<YamlSource::Entry> YamlSource::entries(const YAML::Node& map, std::s
   return result;
 }
 
-void YamlSource::define_parameters(const YAML::Node& declared, const std::map<std::string, std::string>& settings) {
+void YamlSource::define_parameters(const YAML::Node& declared,
+                                   const std::map<std::string, std::string>& settings) {
   std::vector<std::string> names;
   std::optional<Entry> missing;
-  for (const Entry& entry : declared.IsNull() ? std::vector<Entry>() : entries(declared, "params")) {
+  for (const Entry& entry :
+       declared.IsNull() ? std::vector<Entry>() : entries(declared, "params")) {
     names.push_back(entry.key);
     const auto setting = settings.find(entry.key);
     if (setting != settings.end()) {
@@ -108,7 +115,8 @@ void YamlSource::define_parameters(const YAML::Node& declared, const std::map<st
   }
   for (const auto& [name, text] : settings) {
     if (!parameters_.contains(name)) {
-      throw GraphError(fmt::format("{}: there is no parameter '{}' to set{}", file_, name, suggestion(name, names)));
+      throw GraphError(fmt::format("{}: there is no parameter '{}' to set{}", file_, name,
+                                   suggestion(name, names)));
     }
   }
   if (missing) {
@@ -123,10 +131,12 @@ const YamlSource::Parameter& YamlSource::parameter(const std::string& name) cons
     std::vector<std::string> names;
     names.reserve(parameters_.size());
     for (const auto& [known, value] : parameters_) names.push_back(known);
-    throw GraphError(fmt::format("'${{{}}}' is not declared under params{}", name, suggestion(name, names)));
+    throw GraphError(
+        fmt::format("'${{{}}}' is not declared under params{}", name, suggestion(name, names)));
   }
   if (found->second.value.Scalar().find(kOpen) != std::string::npos) {
-    throw GraphError(fmt::format("the default of parameter '{}' cannot use another parameter", name));
+    throw GraphError(
+        fmt::format("the default of parameter '{}' cannot use another parameter", name));
   }
   return found->second;
 }
@@ -154,7 +164,8 @@ std::string YamlSource::text(const YAML::Node& node) {
     if (end == std::string_view::npos) break;
     const std::string name(rest.substr(start + kOpen.size(), end - start - kOpen.size()));
     const YAML::Node& value = parameter(name).value;
-    if (!value.IsScalar()) throw GraphError(fmt::format("parameter '{}' is not a single value", name));
+    if (!value.IsScalar())
+      throw GraphError(fmt::format("parameter '{}' is not a single value", name));
     spend(1 + std::ssize(value.Scalar()) / kBytesPerValue);
     result.append(rest.substr(0, start)).append(value.Scalar());
     rest.remove_prefix(end + kClose.size());
@@ -190,7 +201,8 @@ Value YamlSource::value(const YAML::Node& node, bool as_text) {
 void YamlSource::spend(std::int64_t values) {
   values_read_ += values;
   if (values_read_ > limits::kPipelineValues) {
-    throw GraphError(fmt::format("the file expands to more than the limit of {} values", limits::kPipelineValues));
+    throw GraphError(fmt::format("the file expands to more than the limit of {} values",
+                                 limits::kPipelineValues));
   }
 }
 

@@ -35,7 +35,8 @@ class YamlSource {
   std::vector<Entry> entries(const YAML::Node& map, std::string_view what);
 
   // Declares the parameters of `declared`, if it is a map, and applies the user's `settings`.
-  void define_parameters(const YAML::Node& declared, const std::map<std::string, std::string>& settings);
+  void define_parameters(const YAML::Node& declared,
+                         const std::map<std::string, std::string>& settings);
 
   // `node`, or the parameter's value if `node` is nothing but `${parameter}`.
   YAML::Node resolve(const YAML::Node& node);

@@ -9,7 +9,8 @@ namespace headrace {
 namespace {
 
 void copy_to_output(const Tensor& tensor, SampleContext& sample) {
-  std::ranges::copy(tensor.bytes(), sample.allocate_output(0, tensor.shape()).mutable_bytes().begin());
+  std::ranges::copy(tensor.bytes(),
+                    sample.allocate_output(0, tensor.shape()).mutable_bytes().begin());
 }
 
 class Copy final : public Operator {
@@ -60,14 +61,18 @@ void add_basic_operators(Registry& registry) {
              "zero, and saturate; NaN becomes 0.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {{.name = "dtype", .type = ArgumentType::text, .doc = "The output's element type.",
-                     .required = true, .choices = dtype_names()}},
+      .arguments = {{.name = "dtype",
+                     .type = ArgumentType::text,
+                     .doc = "The output's element type.",
+                     .required = true,
+                     .choices = dtype_names()}},
       .light = true,
-      .infer = [](const BoundNode& node) {
-        std::vector<TensorSpec> outputs = node.inputs;
-        outputs[0].dtype = dtype_named(node.text("dtype"));
-        return outputs;
-      },
+      .infer =
+          [](const BoundNode& node) {
+            std::vector<TensorSpec> outputs = node.inputs;
+            outputs[0].dtype = dtype_named(node.text("dtype"));
+            return outputs;
+          },
   });
 }
 

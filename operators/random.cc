@@ -17,7 +17,8 @@ class RandomOperator : public Operator {
   // `draw` takes the stream and a zero of the element type, and returns a double.
   template <typename Draw>
   void fill(SampleContext& sample, const Draw& draw) const {
-    Tensor& output = sample.allocate_output(0, sample.input_count() > 0 ? sample.input(0).shape() : shape_);
+    Tensor& output =
+        sample.allocate_output(0, sample.input_count() > 0 ? sample.input(0).shape() : shape_);
     RandomStream stream = sample.random();
     visit_dtype(output.dtype(), [&]<typename T>(T zero) {
       for (T& element : output.mutable_values<T>()) element = saturate_cast<T>(draw(stream, zero));
@@ -30,11 +31,13 @@ class RandomOperator : public Operator {
 
 class CoinFlip final : public RandomOperator {
  public:
-  explicit CoinFlip(const BoundNode& node) : RandomOperator(node), probability_(node, "probability") {}
+  explicit CoinFlip(const BoundNode& node)
+      : RandomOperator(node), probability_(node, "probability") {}
 
   void run(SampleContext& sample) const override {
     const double probability = sample.number(probability_);
-    fill(sample, [&](RandomStream& stream, auto) { return stream.uniform() < probability ? 1.0 : 0.0; });
+    fill(sample,
+         [&](RandomStream& stream, auto) { return stream.uniform() < probability ? 1.0 : 0.0; });
   }
 
  private:
@@ -50,12 +53,14 @@ void check_range(const std::vector<double>& range) {
 
 class Uniform final : public RandomOperator {
  public:
-  explicit Uniform(const BoundNode& node) : RandomOperator(node), range_(node, "range"), values_(node, "values") {}
+  explicit Uniform(const BoundNode& node)
+      : RandomOperator(node), range_(node, "range"), values_(node, "values") {}
 
   void run(SampleContext& sample) const override {
     if (values_.has_value()) {
       const std::vector<double> values = sample.numbers(values_);
-      fill(sample, [&](RandomStream& stream, auto) { return values[stream.below(std::ssize(values))]; });
+      fill(sample,
+           [&](RandomStream& stream, auto) { return values[stream.below(std::ssize(values))]; });
       return;
     }
     const std::vector<double> range = sample.numbers(range_);
@@ -65,7 +70,8 @@ class Uniform final : public RandomOperator {
         return std::floor(stream.uniform(std::ceil(range[0]), std::ceil(range[1])));
       } else {
         // Rounding to T may reach the excluded end.
-        const auto rounded = static_cast<double>(saturate_cast<T>(stream.uniform(range[0], range[1])));
+        const auto rounded =
+            static_cast<double>(saturate_cast<T>(stream.uniform(range[0], range[1])));
         return rounded < range[1] ? rounded : range[0];
       }
     });
@@ -78,7 +84,8 @@ class Uniform final : public RandomOperator {
 
 class Normal final : public RandomOperator {
  public:
-  explicit Normal(const BoundNode& node) : RandomOperator(node), mean_(node, "mean"), stddev_(node, "stddev") {}
+  explicit Normal(const BoundNode& node)
+      : RandomOperator(node), mean_(node, "mean"), stddev_(node, "stddev") {}
 
   void run(SampleContext& sample) const override {
     const double mean = sample.number(mean_);
@@ -101,10 +108,17 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
   return {spec};
 }
 
-Schema random_schema(const char* name, const std::string& doc, DType dtype, std::vector<ArgumentSpec> arguments) {
-  arguments.push_back({.name = "shape", .type = ArgumentType::integers, .doc = "By default a scalar.", .minimum = 0});
-  arguments.push_back({.name = "dtype", .type = ArgumentType::text, .doc = "The output's element type.",
-                       .fallback = name_of(dtype), .choices = dtype_names()});
+Schema random_schema(const char* name, const std::string& doc, DType dtype,
+                     std::vector<ArgumentSpec> arguments) {
+  arguments.push_back({.name = "shape",
+                       .type = ArgumentType::integers,
+                       .doc = "By default a scalar.",
+                       .minimum = 0});
+  arguments.push_back({.name = "dtype",
+                       .type = ArgumentType::text,
+                       .doc = "The output's element type.",
+                       .fallback = name_of(dtype),
+                       .choices = dtype_names()});
   return {.name = name,
           .doc = doc + " Given an input, it takes that input's shape.",
           .max_inputs = 1,
@@ -118,15 +132,33 @@ Schema random_schema(const char* name, const std::string& doc, DType dtype, std:
 
 void add_random_operators(Registry& registry) {
   registry.add<CoinFlip>(random_schema("random.coin_flip", "Draws 1 or 0.", DType::int32,
-      {{.name = "probability", .doc = "The chance of a 1.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1}}));
-  registry.add<Normal>(random_schema("random.normal", "Draws from a normal distribution.", DType::float32,
-      {{.name = "mean", .doc = "The mean.", .fallback = 0, .per_sample = true},
-       {.name = "stddev", .doc = "The standard deviation.", .fallback = 1, .per_sample = true, .minimum = 0}}));
+                                       {{.name = "probability",
+                                         .doc = "The chance of a 1.",
+                                         .fallback = 0.5,
+                                         .per_sample = true,
+                                         .minimum = 0,
+                                         .maximum = 1}}));
+  registry.add<Normal>(
+      random_schema("random.normal", "Draws from a normal distribution.", DType::float32,
+                    {{.name = "mean", .doc = "The mean.", .fallback = 0, .per_sample = true},
+                     {.name = "stddev",
+                      .doc = "The standard deviation.",
+                      .fallback = 1,
+                      .per_sample = true,
+                      .minimum = 0}}));
 
-  Schema uniform = random_schema("random.uniform", "Draws evenly from a range or a list.", DType::float32,
-      {{.name = "range", .type = ArgumentType::reals, .doc = "From the first number up to, but without, the second.",
-        .fallback = std::vector{-1, 1}, .per_sample = true, .length = 2},
-       {.name = "values", .type = ArgumentType::reals, .doc = "The numbers to draw from, in place of a range.", .per_sample = true}});
+  Schema uniform =
+      random_schema("random.uniform", "Draws evenly from a range or a list.", DType::float32,
+                    {{.name = "range",
+                      .type = ArgumentType::reals,
+                      .doc = "From the first number up to, but without, the second.",
+                      .fallback = std::vector{-1, 1},
+                      .per_sample = true,
+                      .length = 2},
+                     {.name = "values",
+                      .type = ArgumentType::reals,
+                      .doc = "The numbers to draw from, in place of a range.",
+                      .per_sample = true}});
   uniform.infer = [](const BoundNode& node) {
     node.exclude_each_other({"range", "values"});
     check_range<GraphError>(node.list<double>("range"));

@@ -22,7 +22,8 @@ void Registry::add(Schema schema, Factory factory) {
   factories_.emplace(std::move(name), std::move(factory));
 }
 
-std::unique_ptr<Operator> Registry::create(const BoundNode& node, const Resources& resources) const {
+std::unique_ptr<Operator> Registry::create(const BoundNode& node,
+                                           const Resources& resources) const {
   try {
     if (node.node.device == Device::gpu) throw GraphError("this build has no GPU support");
     return factories_.at(node.node.op)(node, resources);

@@ -4,7 +4,8 @@
 
 namespace headrace {
 
-SampleArgument::SampleArgument(const BoundNode& node, const std::string& name) : spec_(&node.spec(name)) {
+SampleArgument::SampleArgument(const BoundNode& node, const std::string& name)
+    : spec_(&node.spec(name)) {
   const auto& inputs = node.node.argument_inputs;
   const Value& value = node.value(name);
   if (const auto found = inputs.find(name); found != inputs.end()) {
@@ -23,8 +24,10 @@ const Tensor& SampleContext::input(int index) const {
 }
 
 std::vector<double> SampleContext::numbers(const SampleArgument& argument) const {
-  if (!argument.has_value()) throw Error(fmt::format("argument '{}' has no value", argument.spec_->name));
-  return argument.source_ < 0 ? argument.constant_ : argument.spec_->numbers_of(source(argument.source_));
+  if (!argument.has_value())
+    throw Error(fmt::format("argument '{}' has no value", argument.spec_->name));
+  return argument.source_ < 0 ? argument.constant_
+                              : argument.spec_->numbers_of(source(argument.source_));
 }
 
 double SampleContext::number(const SampleArgument& argument) const {
@@ -33,10 +36,12 @@ double SampleContext::number(const SampleArgument& argument) const {
 
 Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   const std::vector<TensorSpec>& specs = wiring_->node->outputs;
-  if (index < 0 || index >= std::ssize(specs)) throw Error(fmt::format("there is no output {}", index));
+  if (index < 0 || index >= std::ssize(specs))
+    throw Error(fmt::format("there is no output {}", index));
   const TensorSpec& spec = specs[index];
   if (!spec.shape.admits(shape)) {
-    throw Error(fmt::format("made shape {} where {} was declared", to_string(shape), to_string(spec.shape)));
+    throw Error(fmt::format("made shape {} where {} was declared", to_string(shape),
+                            to_string(spec.shape)));
   }
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
@@ -53,8 +58,8 @@ void SampleContext::set_origin(std::string origin) {
 }
 
 void SampleContext::end_stream() {
-  const auto mark = std::make_shared<const SampleMark>(
-      SampleMark{SampleMark::Kind::end_of_stream, wiring_->node->node.describe() + ": the stream ended"});
+  const auto mark = std::make_shared<const SampleMark>(SampleMark{
+      SampleMark::Kind::end_of_stream, wiring_->node->node.describe() + ": the stream ended"});
   for (Batch& batch : work_->outputs) batch.samples[index_].mark = mark;
 }
 

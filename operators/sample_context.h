@@ -77,7 +77,8 @@ class SampleContext {
     }
     decision = take();
     if (wiring_->decision_output >= 0) {
-      std::memcpy(slot(wiring_->decision_output).tensor.mutable_bytes().data(), &decision, sizeof(decision));
+      std::memcpy(slot(wiring_->decision_output).tensor.mutable_bytes().data(), &decision,
+                  sizeof(decision));
     }
     return decision;
   }
@@ -86,7 +87,9 @@ class SampleContext {
   void check_complete() const;
 
  private:
-  const Tensor& source(int index) const { return (*work_->inputs[wiring_->first_source + index])[index_]; }
+  const Tensor& source(int index) const {
+    return (*work_->inputs[wiring_->first_source + index])[index_];
+  }
   Sample& slot(int output) const { return work_->outputs[output].samples[index_]; }
 
   StageWork* work_;

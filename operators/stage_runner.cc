@@ -18,7 +18,8 @@ bool inherit(StageWork& work, std::size_t index) {
   for (const SharedBatch& input : work.inputs) {
     const Sample& source = input->samples[index];
     if (!first.origin) first.origin = source.origin;
-    if (source.mark && (!first.mark || source.mark->kind > first.mark->kind)) first.mark = source.mark;
+    if (source.mark && (!first.mark || source.mark->kind > first.mark->kind))
+      first.mark = source.mark;
   }
   for (std::size_t output = 1; output < work.outputs.size(); ++output) {
     work.outputs[output].samples[index].origin = first.origin;
@@ -29,7 +30,8 @@ bool inherit(StageWork& work, std::size_t index) {
 
 }  // namespace
 
-StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& registry, const Resources& resources) {
+StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& registry,
+                         const Resources& resources) {
   int next_input = 0;
   for (const int index : stage.nodes) {
     const BoundNode& node = plan.nodes[index];
@@ -37,7 +39,8 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
                       .first_source = wirings_.empty() ? 0 : next_input - 1,
                       .source_count = static_cast<int>(node.node.sources().size())};
     next_input = wiring.first_source + wiring.source_count;
-    const auto decision = std::ranges::find(stage.outputs, Port{index, static_cast<int>(node.outputs.size())});
+    const auto decision =
+        std::ranges::find(stage.outputs, Port{index, static_cast<int>(node.outputs.size())});
     if (node.schema->shares_decision && decision != stage.outputs.end()) {
       wiring.decision_output = static_cast<int>(decision - stage.outputs.begin());
     }
@@ -55,7 +58,8 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
 void StageRunner::prepare(StageWork& work) const {
   const std::size_t count = work.step->sample_ids.size();
   work.outputs.reserve(output_specs_.size());
-  for (const TensorSpec& spec : output_specs_) work.outputs.push_back({spec, std::vector<Sample>(count)});
+  for (const TensorSpec& spec : output_specs_)
+    work.outputs.push_back({spec, std::vector<Sample>(count)});
   try {
     for (Batch& batch : work.outputs) {
       const TensorSpec& spec = batch.spec;
@@ -95,7 +99,8 @@ void StageRunner::run(StageWork& work, std::size_t index) const {
   } catch (const std::exception& error) {
     mark(work, index, active, SampleMark::Kind::fatal, error.what());
   } catch (...) {
-    mark(work, index, active, SampleMark::Kind::fatal, "threw something that is not a std::exception");
+    mark(work, index, active, SampleMark::Kind::fatal,
+         "threw something that is not a std::exception");
   }
 }
 
@@ -117,12 +122,14 @@ void StageRunner::run_members(StageWork& work, std::size_t index, std::size_t& a
   fused_.back()->finish(recipe, *source, last);
 }
 
-void StageRunner::mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind, const char* reason) const {
+void StageRunner::mark(StageWork& work, std::size_t index, std::size_t member,
+                       SampleMark::Kind kind, const char* reason) const {
   const std::int64_t id = work.step->sample_ids[index];
   const auto& origin = work.outputs.front().samples[index].origin;
-  const std::string sample = origin ? fmt::format("{} (sample {})", *origin, id) : fmt::format("sample {}", id);
-  const auto mark = std::make_shared<const SampleMark>(
-      SampleMark{kind, fmt::format("{}: {}: {}", wirings_[member].node->node.describe(), sample, reason)});
+  const std::string sample =
+      origin ? fmt::format("{} (sample {})", *origin, id) : fmt::format("sample {}", id);
+  const auto mark = std::make_shared<const SampleMark>(SampleMark{
+      kind, fmt::format("{}: {}: {}", wirings_[member].node->node.describe(), sample, reason)});
   for (Batch& batch : work.outputs) batch.samples[index].mark = mark;
 }
 

@@ -17,7 +17,8 @@ class ImageOperator;
 class StageRunner {
  public:
   // `plan` must outlive it.
-  StageRunner(const Plan& plan, const Stage& stage, const Registry& registry, const Resources& resources);
+  StageRunner(const Plan& plan, const Stage& stage, const Registry& registry,
+              const Resources& resources);
 
   // Makes room for the outputs. An output of fixed shape gets one buffer for the whole batch.
   void prepare(StageWork& work) const;
@@ -33,7 +34,8 @@ class StageRunner {
  private:
   // Keeps `active` at the member that is running, for the error message.
   void run_members(StageWork& work, std::size_t index, std::size_t& active) const;
-  void mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind, const char* reason) const;
+  void mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind,
+            const char* reason) const;
 
   std::vector<std::unique_ptr<Operator>> operators_;
   std::vector<const ImageOperator*> fused_;  // Empty unless there are several operators.

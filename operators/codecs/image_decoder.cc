@@ -60,17 +60,20 @@ class OrientedImage final : public ImageSource {
   bool flip_y_;
 };
 
-std::unique_ptr<ImageDecoder> open_by_content(std::span<const std::uint8_t> file, const DecodeOptions& options) {
+std::unique_ptr<ImageDecoder> open_by_content(std::span<const std::uint8_t> file,
+                                              const DecodeOptions& options) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
   if (bytes.starts_with("\xff\xd8")) return open_jpeg(file, options);
   if (bytes.starts_with("\x89PNG")) return open_png(file);
   if (bytes.empty()) throw SampleError("the file is empty");
-  throw SampleError(fmt::format("not a JPEG or PNG image: it starts with {:?}", bytes.substr(0, 12)));
+  throw SampleError(
+      fmt::format("not a JPEG or PNG image: it starts with {:?}", bytes.substr(0, 12)));
 }
 
 }  // namespace
 
-std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file, const DecodeOptions& options) {
+std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file,
+                                        const DecodeOptions& options) {
   std::unique_ptr<ImageDecoder> decoder = open_by_content(file, options);
   check_image_size(decoder->extent().width, decoder->extent().height, options.max_pixels);
   const int orientation = options.adjust_orientation ? exif_orientation(decoder->exif()) : 1;

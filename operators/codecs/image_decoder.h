@@ -17,7 +17,8 @@ struct DecodeOptions {
 
 // Reads the header of a JPEG or PNG file, which must outlive the result. Pixels are uint8 RGB.
 // This and the source's `read` throw SampleError.
-std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file, const DecodeOptions& options);
+std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file,
+                                        const DecodeOptions& options);
 
 // An image as it is stored.
 class ImageDecoder : public ImageSource {
@@ -26,7 +27,8 @@ class ImageDecoder : public ImageSource {
   virtual std::span<const std::uint8_t> exif() const = 0;
 };
 
-std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file, const DecodeOptions& options);
+std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file,
+                                        const DecodeOptions& options);
 std::unique_ptr<ImageDecoder> open_png(std::span<const std::uint8_t> file);
 
 }  // namespace headrace

@@ -52,7 +52,8 @@ class JpegDecoder final : public ImageDecoder {
       jpeg_read_header(&info_, TRUE);
       // Decoding a region may stop before the place where the file was cut. Scan data cannot hold
       // an end marker, so looking for one gives the same verdict for every region.
-      const std::string_view scans(reinterpret_cast<const char*>(info_.src->next_input_byte), info_.src->bytes_in_buffer);
+      const std::string_view scans(reinterpret_cast<const char*>(info_.src->next_input_byte),
+                                   info_.src->bytes_in_buffer);
       if (scans.rfind("\xff\xd9") == std::string_view::npos) guard_.fail(kTruncated);
     });
     extent_ = {info_.image_width, info_.image_height, 3};
@@ -64,7 +65,8 @@ class JpegDecoder final : public ImageDecoder {
     constexpr auto kPrefix = "Exif\0\0"sv;
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (text.starts_with(kPrefix)) return std::span(marker->data, marker->data_length).subspan(kPrefix.size());
+      if (text.starts_with(kPrefix))
+        return std::span(marker->data, marker->data_length).subspan(kPrefix.size());
     }
     return {};
   }
@@ -102,12 +104,15 @@ class JpegDecoder final : public ImageDecoder {
     // wanted pixels. It also switches method for regions of a few pixels.
     const std::int64_t margin = info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.x - margin, 0));
-    auto width = static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent_.width) - left);
+    auto width =
+        static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent_.width) - left);
     guard_.run([&] { jpeg_crop_scanline(&info_, &left, &width); });
     return {left, wanted.y, width, wanted.height};
   }
 
-  static JpegDecoder& self(j_common_ptr info) { return *static_cast<JpegDecoder*>(info->client_data); }
+  static JpegDecoder& self(j_common_ptr info) {
+    return *static_cast<JpegDecoder*>(info->client_data);
+  }
 
   [[noreturn]] static void on_error(j_common_ptr info) {
     std::array<char, JMSG_LENGTH_MAX> message{};
@@ -124,7 +129,8 @@ class JpegDecoder final : public ImageDecoder {
   }
 
   static void on_progress(j_common_ptr info) {
-    if (self(info).info_.input_scan_number > kMaxScans) self(info).guard_.fail("it has more than the limit of 500 scans");
+    if (self(info).info_.input_scan_number > kMaxScans)
+      self(info).guard_.fail("it has more than the limit of 500 scans");
   }
 
   bool strict_;
@@ -137,7 +143,8 @@ class JpegDecoder final : public ImageDecoder {
 
 }  // namespace
 
-std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file, const DecodeOptions& options) {
+std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file,
+                                        const DecodeOptions& options) {
   auto decoder = std::make_unique<JpegDecoder>(options.strict);
   decoder->read_header(file);
   return decoder;

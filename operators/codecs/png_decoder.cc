@@ -16,19 +16,23 @@ class PngDecoder final : public ImageDecoder {
   // Not in the constructor, so that the destructor runs if it throws.
   void read_header() {
     guard_.run([&] {
-      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {});
+      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error,
+                                    [](png_structp, png_const_charp) {});
       info_ = png_create_info_struct(png_);
       if (info_ == nullptr) guard_.fail("out of memory");
       png_set_read_fn(png_, this, on_read);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // The caller has its own.
       // Text and profiles can inflate to any size, and nothing here needs them.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT, reinterpret_cast<png_const_bytep>("eXIf"), 1);
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                  reinterpret_cast<png_const_bytep>("eXIf"), 1);
       png_read_info(png_, info_);
     });
   }
 
-  Extent extent() const override { return {png_get_image_width(png_, info_), png_get_image_height(png_, info_), 3}; }
+  Extent extent() const override {
+    return {png_get_image_width(png_, info_), png_get_image_height(png_, info_), 3};
+  }
 
   std::span<const std::uint8_t> exif() const override {
     png_uint_32 size = 0;
@@ -48,7 +52,8 @@ class PngDecoder final : public ImageDecoder {
       const int passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
       for (int pass = 0; pass < passes; ++pass) {
-        for (std::int64_t y = 0; y < view.extent.height; ++y) png_read_row(png_, view.row_u8(y), nullptr);
+        for (std::int64_t y = 0; y < view.extent.height; ++y)
+          png_read_row(png_, view.row_u8(y), nullptr);
       }
       png_read_end(png_, nullptr);
     });

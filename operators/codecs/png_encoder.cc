@@ -16,10 +16,12 @@ std::string encode_png(const Tensor& image) {
   header.version = PNG_IMAGE_VERSION;
   header.height = shape[0];
   header.width = shape[1];
-  header.format = (shape[2] >= 3 ? PNG_FORMAT_FLAG_COLOR : 0) | (shape[2] == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
+  header.format =
+      (shape[2] >= 3 ? PNG_FORMAT_FLAG_COLOR : 0) | (shape[2] == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string file(size, '\0');
-  if (png_image_write_to_memory(&header, file.data(), &size, 0, image.values<std::uint8_t>().data(), 0, nullptr) == 0) {
+  if (png_image_write_to_memory(&header, file.data(), &size, 0, image.values<std::uint8_t>().data(),
+                                0, nullptr) == 0) {
     throw Error(fmt::format("cannot write a PNG: {}", header.message));
   }
   file.resize(size);

@@ -13,10 +13,12 @@ namespace headrace {
 namespace {
 
 // `values` for each channel; one stands for all.
-std::vector<double> per_channel(std::vector<double> values, std::int64_t channels, const char* name) {
+std::vector<double> per_channel(std::vector<double> values, std::int64_t channels,
+                                const char* name) {
   if (values.size() == 1) values.resize(channels, double{values.front()});
   if (std::ssize(values) != channels) {
-    throw SampleError(fmt::format("argument '{}' has {} values for {} channels", name, values.size(), channels));
+    throw SampleError(
+        fmt::format("argument '{}' has {} values for {} channels", name, values.size(), channels));
   }
   return values;
 }
@@ -28,22 +30,34 @@ std::int64_t padded_channels(std::int64_t channels) {
 class Crop : public ImageOperator {
  public:
   explicit Crop(const BoundNode& node)
-      : ImageOperator(node), size_(node, "crop"), height_(node, "crop_h"), width_(node, "crop_w"), x_(node, "crop_pos_x"), y_(node, "crop_pos_y"),
-        fill_values_(node, "fill_values"), pads_(node.text("out_of_bounds_policy") == "pad"), trims_(node.text("out_of_bounds_policy") == "trim_to_shape") {}
+      : ImageOperator(node),
+        size_(node, "crop"),
+        height_(node, "crop_h"),
+        width_(node, "crop_w"),
+        x_(node, "crop_pos_x"),
+        y_(node, "crop_pos_y"),
+        fill_values_(node, "fill_values"),
+        pads_(node.text("out_of_bounds_policy") == "pad"),
+        trims_(node.text("out_of_bounds_policy") == "trim_to_shape") {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     std::vector size = {static_cast<double>(recipe.y.size), static_cast<double>(recipe.x.size)};
     if (size_.has_value()) size = sample.numbers(size_);
-    const auto height = static_cast<std::int64_t>(height_.has_value() ? sample.number(height_) : size[0]);
-    const auto width = static_cast<std::int64_t>(width_.has_value() ? sample.number(width_) : size[1]);
+    const auto height =
+        static_cast<std::int64_t>(height_.has_value() ? sample.number(height_) : size[0]);
+    const auto width =
+        static_cast<std::int64_t>(width_.has_value() ? sample.number(width_) : size[1]);
     if (!pads_ && !trims_ && (width > recipe.x.size || height > recipe.y.size)) {
-      throw SampleError(fmt::format("a window {} wide and {} high does not fit an image {} wide and {} high; "
-                                    "resize it first, or set out_of_bounds_policy", width, height, recipe.x.size, recipe.y.size));
+      throw SampleError(
+          fmt::format("a window {} wide and {} high does not fit an image {} wide and {} high; "
+                      "resize it first, or set out_of_bounds_policy",
+                      width, height, recipe.x.size, recipe.y.size));
     }
     if (pads_) check_image_size(width, height);
     place(recipe.x, width, sample.number(x_));
     place(recipe.y, height, sample.number(y_));
-    recipe.fill_values = per_channel(sample.numbers(fill_values_), recipe.output_channels, "fill_values");
+    recipe.fill_values =
+        per_channel(sample.numbers(fill_values_), recipe.output_channels, "fill_values");
   }
 
  private:
@@ -71,7 +85,8 @@ void flip(AxisRecipe& axis) {
 
 class Flip final : public ImageOperator {
  public:
-  explicit Flip(const BoundNode& node) : ImageOperator(node), horizontal_(node, "horizontal"), vertical_(node, "vertical") {}
+  explicit Flip(const BoundNode& node)
+      : ImageOperator(node), horizontal_(node, "horizontal"), vertical_(node, "vertical") {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     if (sample.number(horizontal_) != 0) flip(recipe.x);
@@ -90,7 +105,13 @@ void check_deviations(const std::vector<double>& deviations) {
 class CropMirrorNormalize final : public Crop {
  public:
   explicit CropMirrorNormalize(const BoundNode& node)
-      : Crop(node), mirror_(node, "mirror"), mean_(node, "mean"), std_(node, "std"), scale_(node.real("scale")), shift_(node.real("shift")), pad_output_(node.flag("pad_output")) {}
+      : Crop(node),
+        mirror_(node, "mirror"),
+        mean_(node, "mean"),
+        std_(node, "std"),
+        scale_(node.real("scale")),
+        shift_(node.real("shift")),
+        pad_output_(node.flag("pad_output")) {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     if (pad_output_) recipe.output_channels = padded_channels(recipe.channels);
@@ -98,11 +119,13 @@ class CropMirrorNormalize final : public Crop {
     if (sample.number(mirror_) != 0) flip(recipe.x);
 
     const std::vector<double> means = per_channel(sample.numbers(mean_), recipe.channels, "mean");
-    const std::vector<double> deviations = per_channel(sample.numbers(std_), recipe.channels, "std");
+    const std::vector<double> deviations =
+        per_channel(sample.numbers(std_), recipe.channels, "std");
     check_deviations(deviations);
     Normalization normalization{.shift = static_cast<float>(shift_)};
     for (const double mean : means) normalization.mean.push_back(static_cast<float>(mean));
-    for (const double deviation : deviations) normalization.factor.push_back(static_cast<float>(scale_ / deviation));
+    for (const double deviation : deviations)
+      normalization.factor.push_back(static_cast<float>(scale_ / deviation));
     recipe.normalization = std::move(normalization);
   }
 
@@ -119,11 +142,13 @@ std::int64_t infer_side(const BoundNode& node, const char* name, int index, std:
   node.exclude_each_other({"crop", name});
   if (!node.has("crop") && !node.has(name)) return input;
   if (node.is_per_sample("crop") || node.is_per_sample(name)) return kVaries;
-  const std::int64_t side = node.has(name) ? node.integer(name) : node.list<std::int64_t>("crop")[index];
+  const std::int64_t side =
+      node.has(name) ? node.integer(name) : node.list<std::int64_t>("crop")[index];
   const std::string& policy = node.text("out_of_bounds_policy");
   if (policy == "trim_to_shape") return std::min(side, input);
   if (policy == "error" && input != kVaries && side > input) {
-    throw GraphError(fmt::format("a window side of {} does not fit its input, {}", side, to_string(node.inputs[0])));
+    throw GraphError(fmt::format("a window side of {} does not fit its input, {}", side,
+                                 to_string(node.inputs[0])));
   }
   return side;
 }
@@ -140,7 +165,8 @@ void check_per_channel(const BoundNode& node, const char* name, std::int64_t cha
 }
 
 std::vector<TensorSpec> infer_crop(const BoundNode& node) {
-  if (!node.has("crop") && !node.has("crop_h") && !node.has("crop_w")) throw GraphError("needs argument 'crop', 'crop_h' or 'crop_w'");
+  if (!node.has("crop") && !node.has("crop_h") && !node.has("crop_w"))
+    throw GraphError("needs argument 'crop', 'crop_h' or 'crop_w'");
   const ImageSpec image = infer_window(node);
   check_per_channel(node, "fill_values", image.extent.channels);
   return {image.tensor_spec()};
@@ -162,26 +188,82 @@ std::vector<TensorSpec> infer_normalize(const BoundNode& node) {
 std::vector<ArgumentSpec> window_arguments() {
   constexpr double kSide = limits::kImageSide;
   return {
-      {.name = "crop", .type = ArgumentType::integers, .doc = "The window's height and width.", .per_sample = true, .length = 2, .minimum = 1, .maximum = kSide},
-      {.name = "crop_h", .type = ArgumentType::integer, .doc = "The window's height; by default the image's.", .per_sample = true, .minimum = 1, .maximum = kSide},
-      {.name = "crop_w", .type = ArgumentType::integer, .doc = "The window's width; by default the image's.", .per_sample = true, .minimum = 1, .maximum = kSide},
-      {.name = "crop_pos_x", .doc = "The window's place: 0 is left, 1 is right.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1},
-      {.name = "crop_pos_y", .doc = "The window's place: 0 is top, 1 is bottom.", .fallback = 0.5, .per_sample = true, .minimum = 0, .maximum = 1},
-      {.name = "out_of_bounds_policy", .type = ArgumentType::text, .doc = "What to do if the window is larger than the image.", .fallback = "error", .choices = {"error", "pad", "trim_to_shape"}},
-      {.name = "fill_values", .type = ArgumentType::reals, .doc = "The output's value in padding, for all channels or for each.", .fallback = 0},
+      {.name = "crop",
+       .type = ArgumentType::integers,
+       .doc = "The window's height and width.",
+       .per_sample = true,
+       .length = 2,
+       .minimum = 1,
+       .maximum = kSide},
+      {.name = "crop_h",
+       .type = ArgumentType::integer,
+       .doc = "The window's height; by default the image's.",
+       .per_sample = true,
+       .minimum = 1,
+       .maximum = kSide},
+      {.name = "crop_w",
+       .type = ArgumentType::integer,
+       .doc = "The window's width; by default the image's.",
+       .per_sample = true,
+       .minimum = 1,
+       .maximum = kSide},
+      {.name = "crop_pos_x",
+       .doc = "The window's place: 0 is left, 1 is right.",
+       .fallback = 0.5,
+       .per_sample = true,
+       .minimum = 0,
+       .maximum = 1},
+      {.name = "crop_pos_y",
+       .doc = "The window's place: 0 is top, 1 is bottom.",
+       .fallback = 0.5,
+       .per_sample = true,
+       .minimum = 0,
+       .maximum = 1},
+      {.name = "out_of_bounds_policy",
+       .type = ArgumentType::text,
+       .doc = "What to do if the window is larger than the image.",
+       .fallback = "error",
+       .choices = {"error", "pad", "trim_to_shape"}},
+      {.name = "fill_values",
+       .type = ArgumentType::reals,
+       .doc = "The output's value in padding, for all channels or for each.",
+       .fallback = 0},
   };
 }
 
 std::vector<ArgumentSpec> normalize_arguments() {
   std::vector<ArgumentSpec> arguments = {
-      {.name = "mean", .type = ArgumentType::reals, .doc = "For all channels or for each.", .fallback = 0, .per_sample = true},
-      {.name = "std", .type = ArgumentType::reals, .doc = "For all channels or for each.", .fallback = 1, .per_sample = true},
+      {.name = "mean",
+       .type = ArgumentType::reals,
+       .doc = "For all channels or for each.",
+       .fallback = 0,
+       .per_sample = true},
+      {.name = "std",
+       .type = ArgumentType::reals,
+       .doc = "For all channels or for each.",
+       .fallback = 1,
+       .per_sample = true},
       {.name = "scale", .doc = "Multiplies the result.", .fallback = 1},
       {.name = "shift", .doc = "Is added last.", .fallback = 0},
-      {.name = "mirror", .type = ArgumentType::flag, .doc = "Swaps left and right, after the crop.", .fallback = false, .per_sample = true},
-      {.name = "dtype", .type = ArgumentType::text, .doc = "The output's element type.", .fallback = "float32", .choices = {"float32", "float16", "uint8", "int8"}},
-      {.name = "output_layout", .type = ArgumentType::text, .doc = "The order of the output's axes.", .fallback = "chw", .choices = {"chw", "hwc"}},
-      {.name = "pad_output", .type = ArgumentType::flag, .doc = "Pads the channels to a power of two.", .fallback = false},
+      {.name = "mirror",
+       .type = ArgumentType::flag,
+       .doc = "Swaps left and right, after the crop.",
+       .fallback = false,
+       .per_sample = true},
+      {.name = "dtype",
+       .type = ArgumentType::text,
+       .doc = "The output's element type.",
+       .fallback = "float32",
+       .choices = {"float32", "float16", "uint8", "int8"}},
+      {.name = "output_layout",
+       .type = ArgumentType::text,
+       .doc = "The order of the output's axes.",
+       .fallback = "chw",
+       .choices = {"chw", "hwc"}},
+      {.name = "pad_output",
+       .type = ArgumentType::flag,
+       .doc = "Pads the channels to a power of two.",
+       .fallback = false},
   };
   std::ranges::copy(window_arguments(), std::back_inserter(arguments));
   return arguments;
@@ -204,16 +286,29 @@ void add_crop_operators(Registry& registry) {
       .doc = "Mirrors an image.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {
-          {.name = "horizontal", .type = ArgumentType::flag, .doc = "Swaps left and right.", .fallback = true, .per_sample = true},
-          {.name = "vertical", .type = ArgumentType::flag, .doc = "Swaps top and bottom.", .fallback = false, .per_sample = true},
-      },
+      .arguments =
+          {
+              {.name = "horizontal",
+               .type = ArgumentType::flag,
+               .doc = "Swaps left and right.",
+               .fallback = true,
+               .per_sample = true},
+              {.name = "vertical",
+               .type = ArgumentType::flag,
+               .doc = "Swaps top and bottom.",
+               .fallback = false,
+               .per_sample = true},
+          },
       .fusion = FusionRole::flip,
-      .infer = [](const BoundNode& node) { return std::vector{ImageSpec::of_input(node).tensor_spec()}; },
+      .infer =
+          [](const BoundNode& node) {
+            return std::vector{ImageSpec::of_input(node).tensor_spec()};
+          },
   });
   registry.add<CropMirrorNormalize>({
       .name = "crop_mirror_normalize",
-      .doc = "Crops and mirrors an image if asked to, and computes `(input - mean) * (scale / std) + shift` in float32.",
+      .doc = "Crops and mirrors an image if asked to, and computes `(input - mean) * (scale / std) "
+             "+ shift` in float32.",
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = normalize_arguments(),

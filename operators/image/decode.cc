@@ -11,7 +11,9 @@ class Decode final : public ImageOperator {
  public:
   explicit Decode(const BoundNode& node)
       : ImageOperator(node),
-        options_{.adjust_orientation = node.flag("adjust_orientation"), .strict = node.flag("strict"), .max_pixels = node.integer("max_pixels")} {}
+        options_{.adjust_orientation = node.flag("adjust_orientation"),
+                 .strict = node.flag("strict"),
+                 .max_pixels = node.integer("max_pixels")} {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
     return open_image(sample.input(0).values<std::uint8_t>(), options_);
@@ -24,7 +26,8 @@ class Decode final : public ImageOperator {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   if (node.inputs[0].dtype != DType::uint8 || node.inputs[0].shape.rank() != 1) {
-    throw GraphError(fmt::format("needs the bytes of a file, uint8[?], but its input is {}", to_string(node.inputs[0])));
+    throw GraphError(fmt::format("needs the bytes of a file, uint8[?], but its input is {}",
+                                 to_string(node.inputs[0])));
   }
   return {{DType::uint8, {kVaries, kVaries, 3}, "HWC"}};
 }
@@ -39,13 +42,24 @@ void add_image_decoder(Registry& registry) {
              "their high byte. Colour profiles and gamma are ignored.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {
-          {.name = "adjust_orientation", .type = ArgumentType::flag, .doc = "Turns the image as its EXIF orientation says.", .fallback = true},
-          {.name = "strict", .type = ArgumentType::flag,
-           .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file with damage inside decodes as it does in Pillow.", .fallback = false},
-          {.name = "max_pixels", .type = ArgumentType::integer, .doc = "A larger image is a bad sample.",
-           .fallback = limits::kImagePixels, .minimum = 1, .maximum = limits::kImagePixels},
-      },
+      .arguments =
+          {
+              {.name = "adjust_orientation",
+               .type = ArgumentType::flag,
+               .doc = "Turns the image as its EXIF orientation says.",
+               .fallback = true},
+              {.name = "strict",
+               .type = ArgumentType::flag,
+               .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file "
+                      "with damage inside decodes as it does in Pillow.",
+               .fallback = false},
+              {.name = "max_pixels",
+               .type = ArgumentType::integer,
+               .doc = "A larger image is a bad sample.",
+               .fallback = limits::kImagePixels,
+               .minimum = 1,
+               .maximum = limits::kImagePixels},
+          },
       .cpu_inputs = {0},
       .fusion = FusionRole::decode,
       .infer = infer,

@@ -27,7 +27,8 @@ std::unique_ptr<ImageSource> ImageOperator::open(SampleContext& sample) const {
   return std::make_unique<ViewSource>(view);
 }
 
-void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source, SampleContext& sample) const {
+void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
+                           SampleContext& sample) const {
   const std::string& layout = node_.outputs[0].layout;
   const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
   const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
@@ -37,11 +38,14 @@ void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source, Sampl
 ImageSpec ImageSpec::of_input(const BoundNode& node) {
   const auto& [dtype, shape, layout, device] = node.inputs[0];
   if (layout == "CHW") return {dtype, {shape[2], shape[1], shape[0]}, layout};
-  if (shape.rank() == 3 && (layout.empty() || layout == "HWC")) return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
-  if (shape.rank() == 2 && (layout.empty() || layout == "HW")) return {dtype, {shape[1], shape[0], 1}, "HW"};
+  if (shape.rank() == 3 && (layout.empty() || layout == "HWC"))
+    return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
+  if (shape.rank() == 2 && (layout.empty() || layout == "HW"))
+    return {dtype, {shape[1], shape[0], 1}, "HW"};
   const bool encoded = dtype == DType::uint8 && shape.rank() == 1;
   throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
-                               to_string(node.inputs[0]), encoded ? "; decode it with decoders.image first" : ""));
+                               to_string(node.inputs[0]),
+                               encoded ? "; decode it with decoders.image first" : ""));
 }
 
 TensorSpec ImageSpec::tensor_spec() const { return {dtype, shape_of(extent, layout), layout}; }

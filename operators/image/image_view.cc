@@ -24,10 +24,12 @@ void visit_row(const ImageView& view, std::int64_t y, const Visitor& visitor) {
 }  // namespace
 
 void check_image_size(std::int64_t width, std::int64_t height, std::int64_t max_pixels) {
-  if (width < 1 || height < 1) throw SampleError(fmt::format("an image of {}x{} pixels is empty", width, height));
+  if (width < 1 || height < 1)
+    throw SampleError(fmt::format("an image of {}x{} pixels is empty", width, height));
   if (width > limits::kImageSide || height > limits::kImageSide || width * height > max_pixels) {
-    throw SampleError(fmt::format("an image of {}x{} pixels is over the limit of {} pixels, and {} on a side",
-                                  width, height, max_pixels, limits::kImageSide));
+    throw SampleError(
+        fmt::format("an image of {}x{} pixels is over the limit of {} pixels, and {} on a side",
+                    width, height, max_pixels, limits::kImageSide));
   }
 }
 
@@ -38,7 +40,8 @@ ImageView ImageView::of(const Tensor& tensor, bool planar) {
                  .owner_end = tensor.buffer().get() + tensor.size_bytes(),
                  .origin = tensor.buffer().get(),
                  .dtype = tensor.dtype()};
-  view.extent = planar ? Extent{shape[2], shape[1], shape[0]} : Extent{shape[1], shape[0], shape.rank() == 3 ? shape[2] : 1};
+  view.extent = planar ? Extent{shape[2], shape[1], shape[0]}
+                       : Extent{shape[1], shape[0], shape.rank() == 3 ? shape[2] : 1};
   view.pixel_bytes = planar ? element : element * view.extent.channels;
   view.row_bytes = view.pixel_bytes * view.extent.width;
   view.channel_bytes = planar ? view.row_bytes * view.extent.height : element;
@@ -47,7 +50,8 @@ ImageView ImageView::of(const Tensor& tensor, bool planar) {
 
 bool ImageView::has_packed_rows() const {
   const std::int64_t element = size_of(dtype);
-  return pixel_bytes == element * extent.channels && (extent.channels == 1 || channel_bytes == element);
+  return pixel_bytes == element * extent.channels &&
+         (extent.channels == 1 || channel_bytes == element);
 }
 
 ImageView ImageView::cropped(Region region) const {

@@ -24,7 +24,8 @@ struct Region {
 };
 
 // Throws SampleError if an image is empty or has more than `max_pixels`.
-void check_image_size(std::int64_t width, std::int64_t height, std::int64_t max_pixels = limits::kImagePixels);
+void check_image_size(std::int64_t width, std::int64_t height,
+                      std::int64_t max_pixels = limits::kImagePixels);
 
 // Pixels at any strides, so that cropping, flipping and turning move no data.
 struct ImageView {

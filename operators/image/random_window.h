@@ -10,7 +10,7 @@ namespace headrace {
 
 // The defaults are the ImageNet recipe's.
 struct WindowDistribution {
-  std::array<double, 2> area{0.08, 1};            // Its share of the image.
+  std::array<double, 2> area{0.08, 1};             // Its share of the image.
   std::array<double, 2> aspect{3.0 / 4, 4.0 / 3};  // Width over height.
   std::int64_t attempts = 10;
 };

@@ -12,12 +12,15 @@ namespace {
 
 // Fills `destination` if there is padding, and returns the part that the image covers.
 ImageView pad(const ImageRecipe& recipe, const ImageView& destination) {
-  ImageView inner = destination.cropped({recipe.x.pad_before, recipe.y.pad_before, recipe.x.size, recipe.y.size});
+  ImageView inner =
+      destination.cropped({recipe.x.pad_before, recipe.y.pad_before, recipe.x.size, recipe.y.size});
   inner.extent.channels = recipe.channels;
   const auto [width, height, channels] = destination.extent;
-  if (width == recipe.x.size && height == recipe.y.size && channels == recipe.channels) return inner;
+  if (width == recipe.x.size && height == recipe.y.size && channels == recipe.channels)
+    return inner;
   std::vector<double> row;
-  for (std::int64_t x = 0; x < width; ++x) row.insert(row.end(), recipe.fill_values.begin(), recipe.fill_values.end());
+  for (std::int64_t x = 0; x < width; ++x)
+    row.insert(row.end(), recipe.fill_values.begin(), recipe.fill_values.end());
   for (std::int64_t y = 0; y < height; ++y) destination.store_row(y, row);
   return inner;
 }
@@ -25,10 +28,12 @@ ImageView pad(const ImageRecipe& recipe, const ImageView& destination) {
 ImageView geometry(const ImageRecipe& recipe, ImageSource& source, BufferPool& pool) {
   const AxisRecipe& x = recipe.x;
   const AxisRecipe& y = recipe.y;
-  if (!recipe.filter) return source.read({x.begin, y.begin, x.size, y.size}, pool).flipped(x.flipped, y.flipped);
+  if (!recipe.filter)
+    return source.read({x.begin, y.begin, x.size, y.size}, pool).flipped(x.flipped, y.flipped);
   const Taps columns = make_taps(x, *recipe.filter);
   const Taps rows = make_taps(y, *recipe.filter);
-  const Region needed{columns.source_begin, rows.source_begin, columns.source_size, rows.source_size};
+  const Region needed{columns.source_begin, rows.source_begin, columns.source_size,
+                      rows.source_size};
   return resample(source.read(needed, pool), columns, rows, pool);
 }
 
@@ -54,7 +59,8 @@ void AxisRecipe::scale(double from, double to, std::int64_t new_size) {
   size = new_size;
 }
 
-void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination, BufferPool& pool) {
+void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
+            BufferPool& pool) {
   const ImageView pixels = geometry(recipe, source, pool);
   if (recipe.normalization) {
     normalize_pixels(pixels, pad(recipe, destination), *recipe.normalization);

@@ -46,13 +46,19 @@ struct Normalization {
   std::vector<float> factor{};
   float shift = 0;
 
-  float apply(float value, std::int64_t channel) const { return (value - mean[channel]) * factor[channel] + shift; }
+  float apply(float value, std::int64_t channel) const {
+    return (value - mean[channel]) * factor[channel] + shift;
+  }
 };
 
 // How to make an image from a source. Image operators only add to a recipe, and one renderer
 // carries it out, so a fused chain gives the same bits as its operators one by one.
 struct ImageRecipe {
-  explicit ImageRecipe(Extent source) : x{.size = source.width}, y{.size = source.height}, channels(source.channels), output_channels(source.channels) {}
+  explicit ImageRecipe(Extent source)
+      : x{.size = source.width},
+        y{.size = source.height},
+        channels(source.channels),
+        output_channels(source.channels) {}
 
   AxisRecipe x;
   AxisRecipe y;
@@ -89,6 +95,7 @@ class ViewSource final : public ImageSource {
 };
 
 // Reads no more of `source` than `destination` needs.
-void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination, BufferPool& pool);
+void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
+            BufferPool& pool);
 
 }  // namespace headrace

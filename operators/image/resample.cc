@@ -9,7 +9,9 @@
 namespace headrace {
 namespace {
 
-std::int64_t round_up(std::int64_t value, std::int64_t grain) { return (value + grain - 1) / grain * grain; }
+std::int64_t round_up(std::int64_t value, std::int64_t grain) {
+  return (value + grain - 1) / grain * grain;
+}
 
 std::int32_t to_fixed_point(double weight) {
   return static_cast<std::int32_t>(weight * (1 << simd::kWeightBits) + (weight < 0 ? -0.5 : 0.5));
@@ -33,7 +35,8 @@ simd::RowFilter make_row_filter(const Taps& columns, const ImageView& source) {
   return filter;
 }
 
-ImageView resample_bytes(const ImageView& source, const Taps& columns, const Taps& rows, BufferPool& pool) {
+ImageView resample_bytes(const ImageView& source, const Taps& columns, const Taps& rows,
+                         BufferPool& pool) {
   const simd::RowFilter filter = make_row_filter(columns, source);
   const std::int64_t width = std::ssize(filter.offsets);
   const std::int64_t source_row_bytes = source.extent.width * source.pixel_bytes;
@@ -55,13 +58,15 @@ ImageView resample_bytes(const ImageView& source, const Taps& columns, const Tap
   for (std::int64_t y = 0; y < rows.size(); ++y) {
     weights.clear();
     for (const double weight : rows.weights(y)) weights.push_back(to_fixed_point(weight));
-    simd::blend_rows(narrow.row_u8(rows.first[y]), width, weights, filter.channels, result.row_u8(y));
+    simd::blend_rows(narrow.row_u8(rows.first[y]), width, weights, filter.channels,
+                     result.row_u8(y));
   }
   result.extent = {columns.size(), rows.size(), source.extent.channels};
   return result;
 }
 
-ImageView resample_doubles(const ImageView& source, const Taps& columns, const Taps& rows, BufferPool& pool) {
+ImageView resample_doubles(const ImageView& source, const Taps& columns, const Taps& rows,
+                           BufferPool& pool) {
   const std::int64_t channels = source.extent.channels;
   const std::int64_t row_length = columns.size() * channels;
   Tensor narrow_tensor = pool.take(DType::float64, {source.extent.height, row_length});
@@ -73,7 +78,8 @@ ImageView resample_doubles(const ImageView& source, const Taps& columns, const T
       const std::int64_t x = index / channels;
       std::int64_t pixel = columns.first[x];
       double sum = 0;
-      for (const double weight : columns.weights(x)) sum += weight * row[pixel++ * channels + index % channels];
+      for (const double weight : columns.weights(x))
+        sum += weight * row[pixel++ * channels + index % channels];
       narrow[y * row_length + index] = sum;
     }
   }
@@ -83,7 +89,8 @@ ImageView resample_doubles(const ImageView& source, const Taps& columns, const T
     row.assign(row_length, 0);
     std::int64_t start = rows.first[y] * row_length;
     for (const double weight : rows.weights(y)) {
-      for (std::int64_t index = 0; index < row_length; ++index) row[index] += weight * narrow[start + index];
+      for (std::int64_t index = 0; index < row_length; ++index)
+        row[index] += weight * narrow[start + index];
       start += row_length;
     }
     result.store_row(y, row);
@@ -93,9 +100,12 @@ ImageView resample_doubles(const ImageView& source, const Taps& columns, const T
 
 }  // namespace
 
-ImageView resample(const ImageView& source, const Taps& columns, const Taps& rows, BufferPool& pool) {
-  if (source.dtype != DType::uint8 || source.extent.channels > 4) return resample_doubles(source, columns, rows, pool);
-  const bool interleaved = source.channel_bytes == 1 && source.pixel_bytes >= source.extent.channels && source.pixel_bytes <= 4;
+ImageView resample(const ImageView& source, const Taps& columns, const Taps& rows,
+                   BufferPool& pool) {
+  if (source.dtype != DType::uint8 || source.extent.channels > 4)
+    return resample_doubles(source, columns, rows, pool);
+  const bool interleaved = source.channel_bytes == 1 &&
+                           source.pixel_bytes >= source.extent.channels && source.pixel_bytes <= 4;
   if (interleaved) return resample_bytes(source, columns, rows, pool);
   const ImageView packed = ImageView::take(pool, source.dtype, source.extent);
   copy_pixels(source, packed);

@@ -18,15 +18,22 @@ const std::vector<std::string>& filter_names() {
 }
 
 Filter filter_of(const BoundNode& node) {
-  const auto index = std::ranges::find(filter_names(), node.text("interp_type")) - filter_names().begin();
+  const auto index =
+      std::ranges::find(filter_names(), node.text("interp_type")) - filter_names().begin();
   return {static_cast<FilterKind>(index), node.flag("antialias")};
 }
 
 class Resize final : public ImageOperator {
  public:
   explicit Resize(const BoundNode& node)
-      : ImageOperator(node), filter_(filter_of(node)), size_(node, "size"), width_(node, "resize_x"), height_(node, "resize_y"),
-        shorter_(node, "resize_shorter"), longer_(node, "resize_longer"), max_size_(node, "max_size") {}
+      : ImageOperator(node),
+        filter_(filter_of(node)),
+        size_(node, "size"),
+        width_(node, "resize_x"),
+        height_(node, "resize_y"),
+        shorter_(node, "resize_shorter"),
+        longer_(node, "resize_longer"),
+        max_size_(node, "max_size") {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     const auto [width, height] = target_size(recipe.x.size, recipe.y.size, sample);
@@ -38,9 +45,14 @@ class Resize final : public ImageOperator {
 
  private:
   // A side that follows from the other is rounded down, as in torchvision.
-  std::pair<std::int64_t, std::int64_t> target_size(std::int64_t width, std::int64_t height, const SampleContext& sample) const {
-    const auto given = [&](const SampleArgument& side) { return static_cast<std::int64_t>(sample.number(side)); };
-    const auto scaled = [](std::int64_t side, std::int64_t to, std::int64_t from) { return std::max<std::int64_t>(1, side * to / from); };
+  std::pair<std::int64_t, std::int64_t> target_size(std::int64_t width, std::int64_t height,
+                                                    const SampleContext& sample) const {
+    const auto given = [&](const SampleArgument& side) {
+      return static_cast<std::int64_t>(sample.number(side));
+    };
+    const auto scaled = [](std::int64_t side, std::int64_t to, std::int64_t from) {
+      return std::max<std::int64_t>(1, side * to / from);
+    };
     if (size_.has_value()) {
       const std::vector<double> size = sample.numbers(size_);
       return {static_cast<std::int64_t>(size[1]), static_cast<std::int64_t>(size[0])};
@@ -50,8 +62,10 @@ class Resize final : public ImageOperator {
     if (height_.has_value()) return {scaled(width, given(height_), height), given(height_)};
 
     const auto [old_short, old_long] = std::minmax(width, height);
-    std::int64_t new_long = longer_.has_value() ? given(longer_) : scaled(old_long, given(shorter_), old_short);
-    std::int64_t new_short = longer_.has_value() ? scaled(old_short, new_long, old_long) : given(shorter_);
+    std::int64_t new_long =
+        longer_.has_value() ? given(longer_) : scaled(old_long, given(shorter_), old_short);
+    std::int64_t new_short =
+        longer_.has_value() ? scaled(old_short, new_long, old_long) : given(shorter_);
     if (max_size_.has_value() && new_long > given(max_size_)) {
       new_short = scaled(new_short, given(max_size_), new_long);
       new_long = given(max_size_);
@@ -94,8 +108,11 @@ class RandomResizedCrop final : public ImageOperator {
     Extent whole;
   };
 
-  static void scale_share(AxisRecipe& axis, std::int64_t begin, std::int64_t size, std::int64_t whole, std::int64_t new_size) {
-    const auto own = [&](std::int64_t place) { return static_cast<double>(place * axis.size) / static_cast<double>(whole); };
+  static void scale_share(AxisRecipe& axis, std::int64_t begin, std::int64_t size,
+                          std::int64_t whole, std::int64_t new_size) {
+    const auto own = [&](std::int64_t place) {
+      return static_cast<double>(place * axis.size) / static_cast<double>(whole);
+    };
     axis.scale(own(begin), own(begin + size), new_size);
   }
 
@@ -107,12 +124,16 @@ class RandomResizedCrop final : public ImageOperator {
 std::vector<TensorSpec> infer_resize(const BoundNode& node) {
   node.exclude_each_other({"size", "resize_shorter", "resize_longer", "resize_x"});
   node.exclude_each_other({"size", "resize_shorter", "resize_longer", "resize_y"});
-  const std::vector<std::string> ways = {"size", "resize_shorter", "resize_longer", "resize_x", "resize_y"};
+  const std::vector<std::string> ways = {"size", "resize_shorter", "resize_longer", "resize_x",
+                                         "resize_y"};
   if (std::ranges::none_of(ways, [&](const std::string& way) { return node.has(way); })) {
     throw GraphError(fmt::format("needs one of the arguments {}", fmt::join(ways, ", ")));
   }
-  if (node.has("max_size") && !node.has("resize_shorter")) throw GraphError("'max_size' needs 'resize_shorter'");
-  const auto fixed = [&](const char* side) { return node.value(side).is_null() ? kVaries : node.integer(side); };
+  if (node.has("max_size") && !node.has("resize_shorter"))
+    throw GraphError("'max_size' needs 'resize_shorter'");
+  const auto fixed = [&](const char* side) {
+    return node.value(side).is_null() ? kVaries : node.integer(side);
+  };
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");
   if (size.empty()) size = {fixed("resize_y"), fixed("resize_x")};
   ImageSpec image = ImageSpec::of_input(node);
@@ -124,7 +145,8 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   for (const char* name : {"random_area", "random_aspect_ratio"}) {
     const std::vector<double> range = node.list<double>(name);
     if (range[0] <= 0 || range[0] > range[1]) {
-      throw GraphError(fmt::format("argument '{}' must be above 0 and rise, but is [{}, {}]", name, range[0], range[1]));
+      throw GraphError(fmt::format("argument '{}' must be above 0 and rise, but is [{}, {}]", name,
+                                   range[0], range[1]));
     }
   }
   const std::vector<std::int64_t> size = node.list<std::int64_t>("size");
@@ -135,15 +157,32 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
 }
 
 ArgumentSpec side_argument(const char* name, const char* doc) {
-  return {.name = name, .type = ArgumentType::integer, .doc = doc, .per_sample = true, .minimum = 1, .maximum = limits::kImageSide};
+  return {.name = name,
+          .type = ArgumentType::integer,
+          .doc = doc,
+          .per_sample = true,
+          .minimum = 1,
+          .maximum = limits::kImageSide};
 }
 
 }  // namespace
 
 void add_resize_operators(Registry& registry) {
-  const ArgumentSpec size{.name = "size", .type = ArgumentType::integers, .doc = "The output's height and width.", .length = 2, .minimum = 1, .maximum = limits::kImageSide};
-  const ArgumentSpec filter{.name = "interp_type", .type = ArgumentType::text, .doc = "The filter.", .fallback = "linear", .choices = filter_names()};
-  const ArgumentSpec antialias{.name = "antialias", .type = ArgumentType::flag, .doc = "Widens the filter when shrinking. Nearest ignores it.", .fallback = true};
+  const ArgumentSpec size{.name = "size",
+                          .type = ArgumentType::integers,
+                          .doc = "The output's height and width.",
+                          .length = 2,
+                          .minimum = 1,
+                          .maximum = limits::kImageSide};
+  const ArgumentSpec filter{.name = "interp_type",
+                            .type = ArgumentType::text,
+                            .doc = "The filter.",
+                            .fallback = "linear",
+                            .choices = filter_names()};
+  const ArgumentSpec antialias{.name = "antialias",
+                               .type = ArgumentType::flag,
+                               .doc = "Widens the filter when shrinking. Nearest ignores it.",
+                               .fallback = true};
   const WindowDistribution usual;
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
@@ -156,8 +195,7 @@ void add_resize_operators(Registry& registry) {
              "With antialiasing, uint8 results equal Pillow's.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {varying_size,
-                    side_argument("resize_x", "The output's width."),
+      .arguments = {varying_size, side_argument("resize_x", "The output's width."),
                     side_argument("resize_y", "The output's height."),
                     side_argument("resize_shorter", "The output's shorter side."),
                     side_argument("resize_longer", "The output's longer side."),
@@ -172,12 +210,26 @@ void add_resize_operators(Registry& registry) {
              "chosen for the first, in relative coordinates.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {
-          required_size,
-          {.name = "random_area", .type = ArgumentType::reals, .doc = "The range of the window's share of the image.", .fallback = std::vector{usual.area[0], usual.area[1]}, .length = 2, .maximum = 1},
-          {.name = "random_aspect_ratio", .type = ArgumentType::reals, .doc = "The range of the window's width over its height.", .fallback = std::vector{usual.aspect[0], usual.aspect[1]}, .length = 2},
-          {.name = "num_attempts", .type = ArgumentType::integer, .doc = "Draws to try before taking a central window.", .fallback = usual.attempts, .minimum = 1, .maximum = 10'000},
-          filter, antialias},
+      .arguments = {required_size,
+                    {.name = "random_area",
+                     .type = ArgumentType::reals,
+                     .doc = "The range of the window's share of the image.",
+                     .fallback = std::vector{usual.area[0], usual.area[1]},
+                     .length = 2,
+                     .maximum = 1},
+                    {.name = "random_aspect_ratio",
+                     .type = ArgumentType::reals,
+                     .doc = "The range of the window's width over its height.",
+                     .fallback = std::vector{usual.aspect[0], usual.aspect[1]},
+                     .length = 2},
+                    {.name = "num_attempts",
+                     .type = ArgumentType::integer,
+                     .doc = "Draws to try before taking a central window.",
+                     .fallback = usual.attempts,
+                     .minimum = 1,
+                     .maximum = 10'000},
+                    filter,
+                    antialias},
       .random = true,
       .shares_decision = true,
       .fusion = FusionRole::resample,

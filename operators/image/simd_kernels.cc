@@ -39,7 +39,8 @@ class Sums {
 
   HWY_INLINE void add(Pixels pixels, Pixels weights) {
     for (int channel = 0; channel < Channels; ++channel) {
-      const Pixels values = hn::And(hn::ShiftRightSame(pixels, 8 * channel), hn::Set(kPixels, 0xff));
+      const Pixels values =
+          hn::And(hn::ShiftRightSame(pixels, 8 * channel), hn::Set(kPixels, 0xff));
       sums_[channel] = hn::Add(sums_[channel], hn::Mul(values, weights));
     }
   }
@@ -48,22 +49,26 @@ class Sums {
     Pixels packed = hn::Zero(kPixels);
     for (int channel = 0; channel < Channels; ++channel) {
       const Pixels value = hn::Max(hn::ShiftRight<kWeightBits>(sums_[channel]), hn::Zero(kPixels));
-      packed = hn::Or(packed, hn::ShiftLeftSame(hn::Min(value, hn::Set(kPixels, 0xff)), 8 * channel));
+      packed =
+          hn::Or(packed, hn::ShiftLeftSame(hn::Min(value, hn::Set(kPixels, 0xff)), 8 * channel));
     }
     hn::Store(packed, kPixels, reinterpret_cast<std::int32_t*>(wide));
   }
 
  private:
-  Pixels sums_[Channels];  // NOLINT(modernize-avoid-c-arrays): std::array lacks the target's attributes.
+  Pixels sums_[Channels];  // NOLINT(modernize-avoid-c-arrays): std::array lacks the target's
+                           // attributes.
 };
 
 #if HWY_TARGET == HWY_SCALAR
 
 template <int Channels>
-HWY_INLINE void add_taps(const RowFilter& filter, const std::uint8_t* source, const std::int32_t* offsets,
-                         const std::int32_t* weights, Sums<Channels>& sums) {
+HWY_INLINE void add_taps(const RowFilter& filter, const std::uint8_t* source,
+                         const std::int32_t* offsets, const std::int32_t* weights,
+                         Sums<Channels>& sums) {
   for (std::int64_t tap = 0; tap < filter.tap_count; ++tap) {
-    sums.add(load_pixels(source + *offsets + tap * filter.pixel_bytes), hn::Set(kPixels, weights[tap * kGroup]));
+    sums.add(load_pixels(source + *offsets + tap * filter.pixel_bytes),
+             hn::Set(kPixels, weights[tap * kGroup]));
   }
 }
 
@@ -73,12 +78,14 @@ using ByteTag = hn::Repartition<std::uint8_t, PixelTag>;
 
 // Block n of the result is the 16 bytes at `offsets[4 * n]`.
 template <typename Tag>
-HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* source, const std::int32_t* offsets) {
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::uint8_t* source,
+                                    const std::int32_t* offsets) {
   if constexpr (hn::MaxLanes(Tag()) == 16) {
     return hn::LoadU(tag, source + *offsets);
   } else {
     constexpr hn::Half<Tag> kHalf;
-    return hn::Combine(tag, load_blocks(kHalf, source, offsets + hn::MaxLanes(kHalf) / 4), load_blocks(kHalf, source, offsets));
+    return hn::Combine(tag, load_blocks(kHalf, source, offsets + hn::MaxLanes(kHalf) / 4),
+                       load_blocks(kHalf, source, offsets));
   }
 }
 
@@ -94,27 +101,36 @@ alignas(16) constexpr auto kSpread = [] {
 // A gather per tap would be slow. One load brings four taps of one output pixel, and a 4x4
 // transposition within each block turns four such loads into one tap of four pixels.
 template <int Channels>
-HWY_INLINE void add_taps(const RowFilter& filter, const std::uint8_t* source, const std::int32_t* offsets,
-                         const std::int32_t* weights, Sums<Channels>& sums) {
+HWY_INLINE void add_taps(const RowFilter& filter, const std::uint8_t* source,
+                         const std::int32_t* offsets, const std::int32_t* weights,
+                         Sums<Channels>& sums) {
   constexpr ByteTag kBytes;
   constexpr hn::Repartition<std::int64_t, PixelTag> kPairs;
   const auto spread = hn::LoadDup128(kBytes, kSpread[filter.pixel_bytes].data());
   for (std::int64_t left = filter.tap_count; left > 0; left -= 4) {
-    const Pixels a = hn::BitCast(kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets), spread));
-    const Pixels b = hn::BitCast(kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 1), spread));
-    const Pixels c = hn::BitCast(kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 2), spread));
-    const Pixels d = hn::BitCast(kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 3), spread));
+    const Pixels a =
+        hn::BitCast(kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets), spread));
+    const Pixels b = hn::BitCast(
+        kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 1), spread));
+    const Pixels c = hn::BitCast(
+        kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 2), spread));
+    const Pixels d = hn::BitCast(
+        kPixels, hn::TableLookupBytes(load_blocks(kBytes, source, offsets + 3), spread));
     auto ab = hn::BitCast(kPairs, hn::InterleaveLower(kPixels, a, b));
     auto cd = hn::BitCast(kPairs, hn::InterleaveLower(kPixels, c, d));
-    sums.add(hn::BitCast(kPixels, hn::InterleaveLower(kPairs, ab, cd)), hn::LoadU(kPixels, weights));
+    sums.add(hn::BitCast(kPixels, hn::InterleaveLower(kPairs, ab, cd)),
+             hn::LoadU(kPixels, weights));
     if (left == 1) break;
-    sums.add(hn::BitCast(kPixels, hn::InterleaveUpper(kPairs, ab, cd)), hn::LoadU(kPixels, weights + kGroup));
+    sums.add(hn::BitCast(kPixels, hn::InterleaveUpper(kPairs, ab, cd)),
+             hn::LoadU(kPixels, weights + kGroup));
     if (left == 2) break;
     ab = hn::BitCast(kPairs, hn::InterleaveUpper(kPixels, a, b));
     cd = hn::BitCast(kPairs, hn::InterleaveUpper(kPixels, c, d));
-    sums.add(hn::BitCast(kPixels, hn::InterleaveLower(kPairs, ab, cd)), hn::LoadU(kPixels, weights + 2 * kGroup));
+    sums.add(hn::BitCast(kPixels, hn::InterleaveLower(kPairs, ab, cd)),
+             hn::LoadU(kPixels, weights + 2 * kGroup));
     if (left == 3) break;
-    sums.add(hn::BitCast(kPixels, hn::InterleaveUpper(kPairs, ab, cd)), hn::LoadU(kPixels, weights + 3 * kGroup));
+    sums.add(hn::BitCast(kPixels, hn::InterleaveUpper(kPairs, ab, cd)),
+             hn::LoadU(kPixels, weights + 3 * kGroup));
     if (left == 4) break;
     source += std::int64_t{4} * filter.pixel_bytes;
     weights += 4 * kGroup;
@@ -124,7 +140,8 @@ HWY_INLINE void add_taps(const RowFilter& filter, const std::uint8_t* source, co
 #endif
 
 template <int Channels>
-void filter_row_of(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* HWY_RESTRICT wide) {
+void filter_row_of(const RowFilter& filter, const std::uint8_t* source,
+                   std::uint8_t* HWY_RESTRICT wide) {
   const std::int64_t width = std::ssize(filter.offsets);
   for (std::int64_t group = 0; group < width; group += kGroup) {
     const std::int32_t* weights = filter.weights.data() + group * filter.tap_count;
@@ -137,7 +154,8 @@ void filter_row_of(const RowFilter& filter, const std::uint8_t* source, std::uin
 }
 
 template <int Channels>
-void blend_rows_of(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights, std::uint8_t* HWY_RESTRICT wide) {
+void blend_rows_of(const std::uint8_t* rows, std::int64_t width,
+                   std::span<const std::int32_t> weights, std::uint8_t* HWY_RESTRICT wide) {
   for (std::int64_t x = 0; x < width; x += kLanes) {
     Sums<Channels> sums;
     std::int64_t pixel = x;
@@ -150,25 +168,32 @@ void blend_rows_of(const std::uint8_t* rows, std::int64_t width, std::span<const
 }
 
 void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* wide) {
-  static constexpr std::array kByChannels = {filter_row_of<1>, filter_row_of<2>, filter_row_of<3>, filter_row_of<4>};
+  static constexpr std::array kByChannels = {filter_row_of<1>, filter_row_of<2>, filter_row_of<3>,
+                                             filter_row_of<4>};
   kByChannels[filter.channels - 1](filter, source, wide);
 }
 
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights, int channels, std::uint8_t* wide) {
-  static constexpr std::array kByChannels = {blend_rows_of<1>, blend_rows_of<2>, blend_rows_of<3>, blend_rows_of<4>};
+void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
+                int channels, std::uint8_t* wide) {
+  static constexpr std::array kByChannels = {blend_rows_of<1>, blend_rows_of<2>, blend_rows_of<3>,
+                                             blend_rows_of<4>};
   kByChannels[channels - 1](rows, width, weights, wide);
 }
 
-void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale, std::span<float> output) {
+void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
+                       std::span<float> output) {
   constexpr hn::Rebind<float, PixelTag> kFloats;
   const auto [channel, mean, factor, shift] = scale;
   std::int64_t x = 0;
   for (; x + kLanes <= std::ssize(output); x += kLanes) {
-    const Pixels values = hn::And(hn::ShiftRightSame(load_pixels(wide + 4 * x), 8 * channel), hn::Set(kPixels, 0xff));
+    const Pixels values =
+        hn::And(hn::ShiftRightSame(load_pixels(wide + 4 * x), 8 * channel), hn::Set(kPixels, 0xff));
     const auto centered = hn::Sub(hn::ConvertTo(kFloats, values), hn::Set(kFloats, mean));
-    hn::StoreU(hn::Add(hn::Mul(centered, hn::Set(kFloats, factor)), hn::Set(kFloats, shift)), kFloats, output.data() + x);
+    hn::StoreU(hn::Add(hn::Mul(centered, hn::Set(kFloats, factor)), hn::Set(kFloats, shift)),
+               kFloats, output.data() + x);
   }
-  for (; x < std::ssize(output); ++x) output[x] = (static_cast<float>(wide[4 * x + channel]) - mean) * factor + shift;
+  for (; x < std::ssize(output); ++x)
+    output[x] = (static_cast<float>(wide[4 * x + channel]) - mean) * factor + shift;
 }
 
 std::int64_t target() { return HWY_TARGET; }
@@ -197,11 +222,13 @@ void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_
   HWY_DYNAMIC_DISPATCH(filter_row)(filter, source, wide);
 }
 
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights, int channels, std::uint8_t* wide) {
+void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
+                int channels, std::uint8_t* wide) {
   HWY_DYNAMIC_DISPATCH(blend_rows)(rows, width, weights, channels, wide);
 }
 
-void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale, std::span<float> output) {
+void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
+                       std::span<float> output) {
   HWY_DYNAMIC_DISPATCH(normalize_channel)(wide, scale, output);
 }
 
@@ -217,7 +244,8 @@ void use_target(const std::string& name) {
   const std::vector<std::string> names = available_targets();
   const auto found = std::ranges::find(names, lowercase(name));
   if (found == names.end()) {
-    throw Error(fmt::format("SIMD target '{}' is not available; choose from {}", name, fmt::join(names, ", ")));
+    throw Error(fmt::format("SIMD target '{}' is not available; choose from {}", name,
+                            fmt::join(names, ", ")));
   }
   hwy::GetChosenTarget().Update(targets()[found - names.begin()]);
 }

@@ -27,7 +27,8 @@ struct RowFilter {
 void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* wide);
 
 // The weighted sum of consecutive wide rows of `width` pixels.
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights, int channels, std::uint8_t* wide);
+void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
+                int channels, std::uint8_t* wide);
 
 struct ChannelScale {
   int channel = 0;
@@ -37,7 +38,8 @@ struct ChannelScale {
 };
 
 // One channel of a wide row as normalized floats. Neither side needs alignment or padding.
-void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale, std::span<float> output);
+void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
+                       std::span<float> output);
 
 // The instruction sets that this build and processor share, best first.
 std::vector<std::string> available_targets();

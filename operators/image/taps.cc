@@ -12,7 +12,9 @@ double radius_of(FilterKind kind) {
   return kind == FilterKind::cubic ? 2 : 3;
 }
 
-double sinc(double x) { return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi); }
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
+}
 
 double response(FilterKind kind, double offset) {
   const double x = std::abs(offset);
@@ -39,7 +41,8 @@ void fill_nearest(const AxisRecipe& axis, Taps& taps) {
   double center = axis.box_begin + scale / 2;
   for (std::int64_t index = -axis.begin; index < axis.size; ++index, center += scale) {
     if (index < 0) continue;
-    taps.first[slot_of(axis, index)] = static_cast<std::int32_t>(std::min(center, static_cast<double>(axis.source_size - 1)));
+    taps.first[slot_of(axis, index)] =
+        static_cast<std::int32_t>(std::min(center, static_cast<double>(axis.source_size - 1)));
   }
 }
 
@@ -53,7 +56,8 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
   for (std::int64_t index = 0; index < axis.size; ++index) {
     const double center = axis.box_begin + (static_cast<double>(axis.begin + index) + 0.5) * scale;
     const auto edge = [&](double place) {
-      return static_cast<std::int32_t>(std::clamp(place + 0.5, 0.0, static_cast<double>(axis.source_size)));
+      return static_cast<std::int32_t>(
+          std::clamp(place + 0.5, 0.0, static_cast<double>(axis.source_size)));
     };
     const std::int64_t slot = slot_of(axis, index);
     const std::int32_t first = edge(center - reach);
@@ -73,7 +77,8 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
 }  // namespace
 
 Taps make_taps(const AxisRecipe& axis, Filter filter) {
-  Taps taps{.first = std::vector<std::int32_t>(axis.size), .count = std::vector<std::int32_t>(axis.size, 1)};
+  Taps taps{.first = std::vector<std::int32_t>(axis.size),
+            .count = std::vector<std::int32_t>(axis.size, 1)};
   if (filter.kind == FilterKind::nearest) {
     fill_nearest(axis, taps);
   } else {

@@ -10,7 +10,8 @@ namespace headrace {
 namespace {
 
 template <typename From, typename To, typename Convert>
-void map_row(const ImageView& from, const ImageView& to, std::int64_t y, std::int64_t channel, const Convert& convert) {
+void map_row(const ImageView& from, const ImageView& to, std::int64_t y, std::int64_t channel,
+             const Convert& convert) {
   // In locals, since the compiler must assume that a byte store changes the views.
   const std::byte* source = from.at(0, y, channel);
   std::byte* target = to.at(0, y, channel);
@@ -18,41 +19,51 @@ void map_row(const ImageView& from, const ImageView& to, std::int64_t y, std::in
   const std::int64_t target_step = to.pixel_bytes;
   const std::int64_t width = from.extent.width;
   for (std::int64_t x = 0; x < width; ++x) {
-    *reinterpret_cast<To*>(target + x * target_step) = convert(*reinterpret_cast<const From*>(source + x * source_step));
+    *reinterpret_cast<To*>(target + x * target_step) =
+        convert(*reinterpret_cast<const From*>(source + x * source_step));
   }
 }
 
-void normalize_wide_to_planes(const ImageView& from, const ImageView& to, const Normalization& normalization) {
+void normalize_wide_to_planes(const ImageView& from, const ImageView& to,
+                              const Normalization& normalization) {
   for (std::int64_t y = 0; y < from.extent.height; ++y) {
     for (int channel = 0; channel < from.extent.channels; ++channel) {
-      simd::normalize_channel(from.row_u8(y), {channel, normalization.mean[channel], normalization.factor[channel], normalization.shift},
-                              std::span(reinterpret_cast<float*>(to.at(0, y, channel)), to.extent.width));
+      simd::normalize_channel(
+          from.row_u8(y),
+          {channel, normalization.mean[channel], normalization.factor[channel],
+           normalization.shift},
+          std::span(reinterpret_cast<float*>(to.at(0, y, channel)), to.extent.width));
     }
   }
 }
 
 template <typename To>
-void normalize_by_table(const ImageView& from, const ImageView& to, const Normalization& normalization) {
+void normalize_by_table(const ImageView& from, const ImageView& to,
+                        const Normalization& normalization) {
   std::vector<std::array<To, 256>> tables(from.extent.channels);
   for (std::int64_t channel = 0; channel < from.extent.channels; ++channel) {
     for (int level = 0; level < 256; ++level) {
-      tables[channel][level] = saturate_cast<To>(normalization.apply(static_cast<float>(level), channel));
+      tables[channel][level] =
+          saturate_cast<To>(normalization.apply(static_cast<float>(level), channel));
     }
   }
   for (std::int64_t y = 0; y < from.extent.height; ++y) {
     for (std::int64_t channel = 0; channel < from.extent.channels; ++channel) {
       const To* table = tables[channel].data();
-      map_row<std::uint8_t, To>(from, to, y, channel, [table](std::uint8_t level) { return table[level]; });
+      map_row<std::uint8_t, To>(from, to, y, channel,
+                                [table](std::uint8_t level) { return table[level]; });
     }
   }
 }
 
-void normalize_by_rows(const ImageView& from, const ImageView& to, const Normalization& normalization) {
+void normalize_by_rows(const ImageView& from, const ImageView& to,
+                       const Normalization& normalization) {
   std::vector<double> row(from.extent.width * from.extent.channels);
   for (std::int64_t y = 0; y < from.extent.height; ++y) {
     from.load_row(y, row);
     for (std::int64_t index = 0; index < std::ssize(row); ++index) {
-      row[index] = normalization.apply(static_cast<float>(row[index]), index % from.extent.channels);
+      row[index] =
+          normalization.apply(static_cast<float>(row[index]), index % from.extent.channels);
     }
     to.store_row(y, row);
   }
@@ -76,14 +87,16 @@ void copy_pixels(const ImageView& from, const ImageView& to) {
   });
 }
 
-void normalize_pixels(const ImageView& from, const ImageView& to, const Normalization& normalization) {
+void normalize_pixels(const ImageView& from, const ImageView& to,
+                      const Normalization& normalization) {
   const bool wide = from.pixel_bytes == 4 && from.channel_bytes == 1;
   if (from.dtype != DType::uint8) {
     normalize_by_rows(from, to, normalization);
   } else if (wide && to.dtype == DType::float32 && to.pixel_bytes == sizeof(float)) {
     normalize_wide_to_planes(from, to, normalization);
   } else {
-    visit_dtype(to.dtype, [&]<typename To>(To) { normalize_by_table<To>(from, to, normalization); });
+    visit_dtype(to.dtype,
+                [&]<typename To>(To) { normalize_by_table<To>(from, to, normalization); });
   }
 }
 

@@ -9,6 +9,7 @@ namespace headrace {
 // Both have the same dtype too.
 void copy_pixels(const ImageView& from, const ImageView& to);
 
-void normalize_pixels(const ImageView& from, const ImageView& to, const Normalization& normalization);
+void normalize_pixels(const ImageView& from, const ImageView& to,
+                      const Normalization& normalization);
 
 }  // namespace headrace

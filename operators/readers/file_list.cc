@@ -35,7 +35,8 @@ std::size_t collapse_quotes(std::span<char> field) {
 
 // `line` is trimmed, not empty, and part of `table.text`.
 void add_line(std::string_view line, FileTable& table) {
-  const std::size_t label_start = std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin();
+  const std::size_t label_start =
+      std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin();
   const auto label = parse_number<std::int32_t>(unquote(line.substr(label_start)));
   std::string_view field = trim(line.substr(0, label_start));
   if (!field.empty() && is_mark(field.back())) field = trim(field.substr(0, field.size() - 1));
@@ -45,9 +46,12 @@ void add_line(std::string_view line, FileTable& table) {
                             line.substr(0, kLongestQuotedLine),
                             table.entries.empty() ? "; if that is a header, remove it" : ""));
   }
-  if (path.size() >= PATH_MAX) throw Error(fmt::format("the path has more than {} bytes", PATH_MAX - 1));
+  if (path.size() >= PATH_MAX)
+    throw Error(fmt::format("the path has more than {} bytes", PATH_MAX - 1));
   const std::size_t offset = path.data() - table.text.data();
-  const std::size_t length = is_quoted(field) ? collapse_quotes(std::span(table.text).subspan(offset, path.size())) : path.size();
+  const std::size_t length =
+      is_quoted(field) ? collapse_quotes(std::span(table.text).subspan(offset, path.size()))
+                       : path.size();
   table.entries.push_back({offset, static_cast<std::uint32_t>(length), *label});
 }
 
@@ -63,7 +67,8 @@ FileTable read_file_list(const std::string& list_path) {
     const std::string_view line = trim(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));
     try {
-      if (line.find('\r') != std::string_view::npos) throw Error("the line holds a stray carriage return");
+      if (line.find('\r') != std::string_view::npos)
+        throw Error("the line holds a stray carriage return");
       if (!line.empty()) add_line(line, table);
     } catch (const Error& error) {
       throw Error(fmt::format("{}:{}: {}", list_path, number, error.what()));

@@ -15,8 +15,9 @@ namespace {
 FileTable find_files(const BoundNode& node) {
   if (node.has("file_list")) return read_file_list(node.text("file_list"));
   if (!node.has("files")) {
-    return scan_folder(node.text("file_root"), {node.list<std::string>("file_filters"),
-                       node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")});
+    return scan_folder(node.text("file_root"),
+                       {node.list<std::string>("file_filters"),
+                        node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")});
   }
   FileTable table;
   const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
@@ -38,9 +39,12 @@ std::string root_prefix(const BoundNode& node) {
 class FileReader final : public Operator {
  public:
   explicit FileReader(const BoundNode& node)
-      : table_(find_files(node)), root_(root_prefix(node)), max_file_bytes_(node.integer("max_file_bytes")) {
+      : table_(find_files(node)),
+        root_(root_prefix(node)),
+        max_file_bytes_(node.integer("max_file_bytes")) {
     Hasher hasher;
-    for (const FileTable::Entry& entry : table_.entries) hasher.add_text(table_.path(entry)).add_number(entry.label);
+    for (const FileTable::Entry& entry : table_.entries)
+      hasher.add_text(table_.path(entry)).add_number(entry.label);
     dataset_ = {.size = std::ssize(table_.entries),
                 .shuffle = node.flag("random_shuffle"),
                 .fingerprint = hasher.hex(),
@@ -91,23 +95,48 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 
 void add_file_reader(Registry& registry) {
   // torchvision's list. A format that no decoder reads gives an error, not a smaller dataset.
-  const std::vector<std::string> image_files = {"*.jpg", "*.jpeg", "*.png", "*.ppm", "*.bmp", "*.pgm", "*.tif", "*.tiff", "*.webp"};
+  const std::vector<std::string> image_files = {"*.jpg", "*.jpeg", "*.png",  "*.ppm", "*.bmp",
+                                                "*.pgm", "*.tif",  "*.tiff", "*.webp"};
   registry.add<FileReader>({
       .name = "readers.file",
       .doc = "Reads whole files and their labels from class folders, a flat folder or a list. "
              "`data` is the file's bytes, and `label` is an int32 of shape [1].",
       .outputs = {"data", "label"},
-      .arguments = {
-          {.name = "file_root", .type = ArgumentType::text, .doc = "The folder to search, or that listed paths start from.", .location = true},
-          {.name = "file_list", .type = ArgumentType::text, .doc = "A text file with a path and a label on each line.", .location = true},
-          {.name = "files", .type = ArgumentType::texts, .doc = "The paths themselves."},
-          {.name = "labels", .type = ArgumentType::integers, .doc = "One for each of `files`; by default its index.", .minimum = INT32_MIN, .maximum = INT32_MAX},
-          {.name = "file_filters", .type = ArgumentType::texts, .doc = "Shell patterns for the names of files.", .fallback = image_files},
-          {.name = "dir_filters", .type = ArgumentType::texts, .doc = "Shell patterns for the names of class folders."},
-          {.name = "case_sensitive_filter", .type = ArgumentType::flag, .doc = "Makes the patterns mind letter case.", .fallback = false},
-          {.name = "max_file_bytes", .type = ArgumentType::integer, .doc = "A larger file is a bad sample.", .fallback = limits::kSampleFileBytes, .minimum = 1, .maximum = limits::kTensorBytes},
-          shuffle_argument(),
-      },
+      .arguments =
+          {
+              {.name = "file_root",
+               .type = ArgumentType::text,
+               .doc = "The folder to search, or that listed paths start from.",
+               .location = true},
+              {.name = "file_list",
+               .type = ArgumentType::text,
+               .doc = "A text file with a path and a label on each line.",
+               .location = true},
+              {.name = "files", .type = ArgumentType::texts, .doc = "The paths themselves."},
+              {.name = "labels",
+               .type = ArgumentType::integers,
+               .doc = "One for each of `files`; by default its index.",
+               .minimum = INT32_MIN,
+               .maximum = INT32_MAX},
+              {.name = "file_filters",
+               .type = ArgumentType::texts,
+               .doc = "Shell patterns for the names of files.",
+               .fallback = image_files},
+              {.name = "dir_filters",
+               .type = ArgumentType::texts,
+               .doc = "Shell patterns for the names of class folders."},
+              {.name = "case_sensitive_filter",
+               .type = ArgumentType::flag,
+               .doc = "Makes the patterns mind letter case.",
+               .fallback = false},
+              {.name = "max_file_bytes",
+               .type = ArgumentType::integer,
+               .doc = "A larger file is a bad sample.",
+               .fallback = limits::kSampleFileBytes,
+               .minimum = 1,
+               .maximum = limits::kTensorBytes},
+              shuffle_argument(),
+          },
       .renamed_arguments = {{"shuffle_after_epoch", "random_shuffle"}},
       .removed_arguments = {{"initial_fill", "the shuffle covers the whole dataset"}},
       .random = true,

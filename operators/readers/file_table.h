@@ -20,7 +20,9 @@ struct FileTable {
   std::vector<std::string> class_names{};
   std::int64_t ignored_entries = 0;
 
-  std::string_view path(const Entry& entry) const { return {text.data() + entry.offset, entry.length}; }
+  std::string_view path(const Entry& entry) const {
+    return {text.data() + entry.offset, entry.length};
+  }
 
   void add(std::string_view path, std::int32_t label) {
     entries.push_back({text.size(), static_cast<std::uint32_t>(path.size()), label});

@@ -13,14 +13,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Archivers and file systems leave the named folders behind. As classes they would shift the labels.
+// Archivers and file systems leave the named folders behind. As classes they would shift the
+// labels.
 bool is_hidden(const std::string& name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found";
 }
 
 class Scanner {
  public:
-  Scanner(fs::path root, FolderFilters filters) : root_(std::move(root)), filters_(std::move(filters)) {}
+  Scanner(fs::path root, FolderFilters filters)
+      : root_(std::move(root)), filters_(std::move(filters)) {}
 
   FileTable scan() {
     const Listing top = list("");
@@ -38,12 +40,15 @@ class Scanner {
       for (const std::string& file : top.files) table_.add(file, 0);
     } else if (!top.files.empty()) {
       table_.ignored_entries += std::ssize(top.files);
-      log_warning(fmt::format("{}: leaving out {} file(s) that lie beside the class folders, such as {}",
-                              root_.string(), top.files.size(), top.files.front()));
+      log_warning(
+          fmt::format("{}: leaving out {} file(s) that lie beside the class folders, such as {}",
+                      root_.string(), top.files.size(), top.files.front()));
     }
     if (table_.entries.empty()) {
-      throw FileError(root_, fmt::format("holds no file that matches {} ({} entries are hidden or filtered out)",
-                                         fmt::join(filters_.files, " "), table_.ignored_entries));
+      throw FileError(
+          root_,
+          fmt::format("holds no file that matches {} ({} entries are hidden or filtered out)",
+                      fmt::join(filters_.files, " "), table_.ignored_entries));
     }
     return std::move(table_);
   }
@@ -56,13 +61,15 @@ class Scanner {
 
   bool matches(const std::string& name, const std::vector<std::string>& patterns) const {
     return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
-      return fnmatch(pattern.c_str(), name.c_str(), filters_.case_sensitive ? 0 : FNM_CASEFOLD) == 0;
-    });
+             return fnmatch(pattern.c_str(), name.c_str(),
+                            filters_.case_sensitive ? 0 : FNM_CASEFOLD) == 0;
+           });
   }
 
   Listing list(const std::string& prefix) {
     Listing listing;
-    for (const fs::directory_entry& entry : fs::directory_iterator(prefix.empty() ? root_ : root_ / prefix)) {
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(prefix.empty() ? root_ : root_ / prefix)) {
       std::string name = entry.path().filename();
       std::error_code broken_link;  // Counts as a file, so that reading it reports the cause.
       const bool is_folder = entry.is_directory(broken_link);
@@ -85,7 +92,8 @@ class Scanner {
     const Listing listing = list(prefix);
     for (const std::string& file : listing.files) table_.add(prefix + file, label);
     ancestors.push_back(std::move(real));
-    for (const std::string& folder : listing.folders) add_tree(prefix + folder + "/", label, ancestors);
+    for (const std::string& folder : listing.folders)
+      add_tree(prefix + folder + "/", label, ancestors);
     ancestors.pop_back();
   }
 
@@ -100,7 +108,8 @@ FileTable scan_folder(const fs::path& root, const FolderFilters& filters) {
   try {
     return Scanner(root, filters).scan();
   } catch (const fs::filesystem_error& error) {
-    throw FileError(error.path1().empty() ? root : error.path1(), "cannot list the folder: " + error.code().message());
+    throw FileError(error.path1().empty() ? root : error.path1(),
+                    "cannot list the folder: " + error.code().message());
   }
 }
 

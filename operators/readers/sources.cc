@@ -30,10 +30,13 @@ class Range final : public Operator {
 
 class External final : public Operator {
  public:
-  External(const BoundNode& node, const Resources& resources) : dataset_(counted_dataset(node)), spec_(node.outputs[0]) {
+  External(const BoundNode& node, const Resources& resources)
+      : dataset_(counted_dataset(node)), spec_(node.outputs[0]) {
     const auto found = resources.external_sources.find(node.node.name);
     if (found == resources.external_sources.end() || !found->second) {
-      throw GraphError("nothing feeds it; the program that embeds the pipeline must supply a source under this name");
+      throw GraphError(
+          "nothing feeds it; the program that embeds the pipeline must supply a source under this "
+          "name");
     }
     source_ = found->second;
   }
@@ -41,7 +44,8 @@ class External final : public Operator {
   void run(SampleContext& sample) const override {
     const bool streamed = !dataset_.size;
     std::optional<Tensor> tensor;
-    if (!streamed || sample.epoch() > ended_epoch_) tensor = source_({sample.epoch(), sample.sample_id()});
+    if (!streamed || sample.epoch() > ended_epoch_)
+      tensor = source_({sample.epoch(), sample.sample_id()});
     if (!tensor) {
       if (!streamed) throw Error("the source returned nothing for a sample below its count");
       ended_epoch_ = sample.epoch();
@@ -50,9 +54,11 @@ class External final : public Operator {
     }
     if (tensor->dtype() != spec_.dtype || !spec_.shape.admits(tensor->shape())) {
       throw SampleError(fmt::format("the source gave {} where {} was declared",
-                                    to_string(TensorSpec{tensor->dtype(), tensor->shape()}), to_string(spec_)));
+                                    to_string(TensorSpec{tensor->dtype(), tensor->shape()}),
+                                    to_string(spec_)));
     }
-    std::ranges::copy(tensor->bytes(), sample.allocate_output(0, tensor->shape()).mutable_bytes().begin());
+    std::ranges::copy(tensor->bytes(),
+                      sample.allocate_output(0, tensor->shape()).mutable_bytes().begin());
   }
   const Dataset* dataset() const override { return &dataset_; }
 
@@ -64,26 +70,35 @@ class External final : public Operator {
 };
 
 std::vector<TensorSpec> infer_external(const BoundNode& node) {
-  if (node.flag("random_shuffle") && !node.has("count")) throw GraphError("'random_shuffle' needs 'count'");
+  if (node.flag("random_shuffle") && !node.has("count"))
+    throw GraphError("'random_shuffle' needs 'count'");
   node.exclude_each_other({"shape", "ndim"});
   const std::string& layout = node.text("layout");
   if (!node.has("shape") && !node.has("ndim") && layout.empty()) {
     throw GraphError("needs argument 'shape', 'ndim' or 'layout'");
   }
   const std::int64_t rank = node.has("ndim") ? node.integer("ndim") : std::ssize(layout);
-  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape") : std::vector(rank, kVaries));
+  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape")
+                                      : std::vector(rank, kVaries));
   return {{dtype_named(node.text("dtype")), shape, layout}};
 }
 
 ArgumentSpec count_argument(const char* doc, bool required) {
-  return {.name = "count", .type = ArgumentType::integer, .doc = doc, .required = required, .minimum = 1, .maximum = limits::kSamples};
+  return {.name = "count",
+          .type = ArgumentType::integer,
+          .doc = doc,
+          .required = required,
+          .minimum = 1,
+          .maximum = limits::kSamples};
 }
 
 }  // namespace
 
 ArgumentSpec shuffle_argument() {
-  return {.name = "random_shuffle", .type = ArgumentType::flag,
-          .doc = "Shuffles the whole dataset anew in every epoch.", .fallback = false};
+  return {.name = "random_shuffle",
+          .type = ArgumentType::flag,
+          .doc = "Shuffles the whole dataset anew in every epoch.",
+          .fallback = false};
 }
 
 void add_source_operators(Registry& registry) {
@@ -100,14 +115,29 @@ void add_source_operators(Registry& registry) {
       .doc = "Samples from a function of the embedding program. With a count, the function is "
              "called for any sample from any thread. Without, it is a stream: called in order, on "
              "a thread of its own, until it returns nothing.",
-      .arguments = {
-          {.name = "dtype", .type = ArgumentType::text, .doc = "The element type.", .required = true, .choices = dtype_names()},
-          {.name = "shape", .type = ArgumentType::integers, .doc = "The extents; -1 for one that varies.", .minimum = kVaries},
-          {.name = "ndim", .type = ArgumentType::integer, .doc = "The number of axes, if all vary.", .minimum = 0, .maximum = limits::kRank},
-          {.name = "layout", .type = ArgumentType::text, .doc = "One letter per axis.", .fallback = ""},
-          count_argument("The number of samples in an epoch.", false),
-          shuffle_argument(),
-      },
+      .arguments =
+          {
+              {.name = "dtype",
+               .type = ArgumentType::text,
+               .doc = "The element type.",
+               .required = true,
+               .choices = dtype_names()},
+              {.name = "shape",
+               .type = ArgumentType::integers,
+               .doc = "The extents; -1 for one that varies.",
+               .minimum = kVaries},
+              {.name = "ndim",
+               .type = ArgumentType::integer,
+               .doc = "The number of axes, if all vary.",
+               .minimum = 0,
+               .maximum = limits::kRank},
+              {.name = "layout",
+               .type = ArgumentType::text,
+               .doc = "One letter per axis.",
+               .fallback = ""},
+              count_argument("The number of samples in an epoch.", false),
+              shuffle_argument(),
+          },
       .no_merge = true,
       .infer = infer_external,
   });

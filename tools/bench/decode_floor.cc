@@ -20,14 +20,16 @@ double samples_per_second(const std::filesystem::path& root, int threads, std::i
   const FileTable table = scan_folder(root, {.files = {"*.jpg", "*.jpeg"}});
   std::vector<std::string> files;
   for (const FileTable::Entry& entry : table.entries) {
-    if (std::ssize(files) < count) files.push_back(read_file(root / table.path(entry), limits::kSampleFileBytes));
+    if (std::ssize(files) < count)
+      files.push_back(read_file(root / table.path(entry), limits::kSampleFileBytes));
   }
   BufferPool pool;
   std::atomic<std::int64_t> next = 0;
   const auto decode = [&] {
     for (std::int64_t index = next++; index < count; index = next++) {
       const std::string& file = files[index % files.size()];
-      const auto image = open_image({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()}, {});
+      const auto image =
+          open_image({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()}, {});
       image->read(choose_window(image->extent(), {}, RandomStream({}, 0, index)), pool);
     }
   };
@@ -35,7 +37,8 @@ double samples_per_second(const std::filesystem::path& root, int threads, std::i
   std::vector<std::future<void>> workers(threads);
   for (std::future<void>& worker : workers) worker = std::async(std::launch::async, decode);
   for (std::future<void>& worker : workers) worker.get();
-  return static_cast<double>(count) / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return static_cast<double>(count) /
+         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace
@@ -43,7 +46,8 @@ double samples_per_second(const std::filesystem::path& root, int threads, std::i
 
 int main(int argc, char** argv) try {
   if (argc != 4) throw headrace::Error("usage: headrace-decode-floor PHOTOS THREADS SAMPLES");
-  fmt::print("{}\n", headrace::samples_per_second(argv[1], std::stoi(argv[2]), std::stoll(argv[3])));
+  fmt::print("{}\n",
+             headrace::samples_per_second(argv[1], std::stoi(argv[2]), std::stoll(argv[3])));
   return 0;
 } catch (const std::exception& error) {
   headrace::log_error(error.what());

@@ -13,7 +13,8 @@ void list_data(const Graph& graph, const Registry& registry) {
   const Pipeline pipeline(graph, {.steps = 0, .threads = 1}, registry);
   const Dataset* dataset = pipeline.dataset();
   if (dataset == nullptr) return fmt::print("no dataset\n");
-  fmt::print("{} samples, {} classes, {} entries ignored\n", dataset->size.value_or(0), dataset->class_names.size(), dataset->ignored_entries);
+  fmt::print("{} samples, {} classes, {} entries ignored\n", dataset->size.value_or(0),
+             dataset->class_names.size(), dataset->ignored_entries);
   for (std::size_t label = 0; label < dataset->class_names.size(); ++label) {
     fmt::print("  {}  {}\n", label, printable(dataset->class_names[label]));
   }
@@ -26,7 +27,8 @@ void check(const PipelineRequest& pipeline, const CheckRequest& request) {
   const Graph graph = pipeline.load(registry);
   const Plan plan = make_plan(graph, registry.schemas(), pipeline.options.optimize);
   fmt::print("{}: the graph is valid\n", printable(pipeline.path));
-  for (const auto& [name, port] : plan.outputs) fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));
+  for (const auto& [name, port] : plan.outputs)
+    fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));
   if (request.list_data) list_data(graph, registry);
   if (request.save_path) write_file_atomically(*request.save_path, serialize(graph));
 }

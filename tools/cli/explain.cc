@@ -25,12 +25,15 @@ std::string describe_call(const Plan& plan, const BoundNode& bound) {
   std::vector<std::string> operands;
   operands.reserve(node.inputs.size());
   for (const Port port : node.inputs) operands.push_back(port_name(plan, port));
-  for (const auto& [name, port] : node.argument_inputs) operands.push_back(name + " from " + port_name(plan, port));
-  if (node.decision) operands.push_back("decision from " + plan.nodes[node.decision->node].node.name);
+  for (const auto& [name, port] : node.argument_inputs)
+    operands.push_back(name + " from " + port_name(plan, port));
+  if (node.decision)
+    operands.push_back("decision from " + plan.nodes[node.decision->node].node.name);
   std::vector<std::string> specs;
   specs.reserve(bound.outputs.size());
   for (const TensorSpec& spec : bound.outputs) specs.push_back(to_string(spec));
-  return fmt::format("{} = {}({}) -> {}", node.name, node.op, fmt::join(operands, ", "), fmt::join(specs, ", "));
+  return fmt::format("{} = {}({}) -> {}", node.name, node.op, fmt::join(operands, ", "),
+                     fmt::join(specs, ", "));
 }
 
 void print_text(const Plan& plan) {
@@ -38,15 +41,20 @@ void print_text(const Plan& plan) {
   line(fmt::format("batch size {}, seed {}", plan.batch_size, plan.seed));
   int number = 0;
   for (const Stage& stage : plan.stages) {
-    const std::string fused = stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
-    line(fmt::format("stage {} on {}{}", number++, name_of(plan.nodes[stage.nodes[0]].node.device), fused));
+    const std::string fused =
+        stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
+    line(fmt::format("stage {} on {}{}", number++, name_of(plan.nodes[stage.nodes[0]].node.device),
+                     fused));
     for (const int index : stage.nodes) line("  " + describe_call(plan, plan.nodes[index]));
   }
-  for (const std::vector<int>& group : plan.relation_groups) line("relation group: " + node_names(plan, group, ", "));
-  for (const Merge& merge : plan.merged) line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
+  for (const std::vector<int>& group : plan.relation_groups)
+    line("relation group: " + node_names(plan, group, ", "));
+  for (const Merge& merge : plan.merged)
+    line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
   if (!plan.pruned.empty()) line(fmt::format("pruned: {}", fmt::join(plan.pruned, ", ")));
   for (const auto& [name, port] : plan.outputs) {
-    line(fmt::format("output {} = {}: {}", name, port_name(plan, port), to_string(plan.spec_of(port))));
+    line(fmt::format("output {} = {}: {}", name, port_name(plan, port),
+                     to_string(plan.spec_of(port))));
   }
 }
 
@@ -63,21 +71,25 @@ std::string escape(const std::string& text) {
 void print_dot_nodes(const Plan& plan) {
   std::vector<std::string> group_note(plan.nodes.size());
   for (std::size_t group = 0; group < plan.relation_groups.size(); ++group) {
-    for (const int index : plan.relation_groups[group]) group_note[index] = fmt::format("\\nrelation group {}", group);
+    for (const int index : plan.relation_groups[group])
+      group_note[index] = fmt::format("\\nrelation group {}", group);
   }
   for (const Stage& stage : plan.stages) {
     const bool fused = stage.nodes.size() > 1;
-    if (fused) fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.nodes[0]);
+    if (fused)
+      fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.nodes[0]);
     for (const int index : stage.nodes) {
       const Node& node = plan.nodes[index].node;
-      fmt::print("  n{} [label=\"{}\\n{}{}\"];\n", index, escape(node.name), escape(node.op), group_note[index]);
+      fmt::print("  n{} [label=\"{}\\n{}{}\"];\n", index, escape(node.name), escape(node.op),
+                 group_note[index]);
     }
     if (fused) fmt::print("  }}\n");
   }
 }
 
 void print_dot(const Plan& plan) {
-  const auto edge = [](Port from, const std::string& to, const std::string& label, const char* style) {
+  const auto edge = [](Port from, const std::string& to, const std::string& label,
+                       const char* style) {
     fmt::print("  n{} -> {} [label=\" {}\", style={}];\n", from.node, to, escape(label), style);
   };
   fmt::print("digraph plan {{\n  node [shape=box];\n");
@@ -101,7 +113,8 @@ void print_dot(const Plan& plan) {
 
 void explain(const PipelineRequest& pipeline, bool as_dot) {
   const Registry registry = Registry::builtin();
-  const Plan plan = make_plan(pipeline.load(registry), registry.schemas(), pipeline.options.optimize);
+  const Plan plan =
+      make_plan(pipeline.load(registry), registry.schemas(), pipeline.options.optimize);
   as_dot ? print_dot(plan) : print_text(plan);
 }
 

@@ -52,7 +52,8 @@ void InterruptWatch::watch() {
   exit_status_ = 128 + signal;
   if (stop_) stop_();
   // Safe at any moment, since checkpoints are replaced atomically.
-  if (!finished_changed_.wait_for(lock, kGrace, [this] { return finished_; })) std::_Exit(exit_status_);
+  if (!finished_changed_.wait_for(lock, kGrace, [this] { return finished_; }))
+    std::_Exit(exit_status_);
 }
 
 }  // namespace headrace::cli

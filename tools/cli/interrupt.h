@@ -21,7 +21,9 @@ class InterruptWatch {
   // Calls `stop` on an interrupt, even an earlier one, for as long as this object lives.
   class Subscription {
    public:
-    Subscription(InterruptWatch& watch, std::function<void()> stop) : watch_(watch) { watch_.set_stop(std::move(stop)); }
+    Subscription(InterruptWatch& watch, std::function<void()> stop) : watch_(watch) {
+      watch_.set_stop(std::move(stop));
+    }
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription() { watch_.set_stop(nullptr); }

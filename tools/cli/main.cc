@@ -17,11 +17,13 @@ constexpr int kBadDefinition = 2;
 
 // CLI11 would read 010 as octal, and wrap or clamp what does not fit.
 template <typename T, typename Store>
-void add_number(CLI::App& command, const std::string& flag, T least, T most, const Store& store, const std::string& help) {
+void add_number(CLI::App& command, const std::string& flag, T least, T most, const Store& store,
+                const std::string& help) {
   const auto parse = [=](const std::string& text) {
     const auto number = parse_number<T>(text);
     if (!number || *number < least || *number > most) {
-      throw CLI::ValidationError(flag, fmt::format("needs a whole number from {} to {}, not '{}'", least, most, text));
+      throw CLI::ValidationError(
+          flag, fmt::format("needs a whole number from {} to {}, not '{}'", least, most, text));
     }
     store(*number);
   };
@@ -29,20 +31,26 @@ void add_number(CLI::App& command, const std::string& flag, T least, T most, con
 }
 
 template <typename T>
-void add_number(CLI::App& command, const std::string& flag, std::optional<T>& target, std::type_identity_t<T> least,
-                std::type_identity_t<T> most, const std::string& help) {
-  add_number<T>(command, flag, least, most, [&target](T number) { target = number; }, help);
+void add_number(CLI::App& command, const std::string& flag, std::optional<T>& target,
+                std::type_identity_t<T> least, std::type_identity_t<T> most,
+                const std::string& help) {
+  add_number<T>(
+      command, flag, least, most, [&target](T number) { target = number; }, help);
 }
 
 // `names` are in the order of the enum.
 template <typename Enum>
-void add_choice(CLI::App& command, const std::string& flag, Enum& target, const std::vector<std::string>& names, const std::string& help) {
+void add_choice(CLI::App& command, const std::string& flag, Enum& target,
+                const std::vector<std::string>& names, const std::string& help) {
   const auto parse = [=, &target](const std::string& text) {
     const auto found = std::ranges::find(names, lowercase(text));
-    if (found == names.end()) throw CLI::ValidationError(flag, fmt::format("cannot be '{}'{}", text, suggestion(text, names)));
+    if (found == names.end())
+      throw CLI::ValidationError(flag,
+                                 fmt::format("cannot be '{}'{}", text, suggestion(text, names)));
     target = static_cast<Enum>(found - names.begin());
   };
-  command.add_option_function<std::string>(flag, parse, help)->type_name(fmt::format("{}", fmt::join(names, "|")));
+  command.add_option_function<std::string>(flag, parse, help)
+      ->type_name(fmt::format("{}", fmt::join(names, "|")));
 }
 
 Shard parse_shard(const std::string& text) {
@@ -50,40 +58,65 @@ Shard parse_shard(const std::string& text) {
   const auto rank = parse_number<std::int64_t>(text.substr(0, slash));
   const auto world = parse_number<std::int64_t>(text.substr(slash + 1));
   if (slash == std::string::npos || !rank || !world) {
-    throw CLI::ValidationError("--shard", fmt::format("needs RANK/WORLD, such as 0/8, not '{}'", text));
+    throw CLI::ValidationError("--shard",
+                               fmt::format("needs RANK/WORLD, such as 0/8, not '{}'", text));
   }
   return {*rank, *world};
 }
 
-CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help, PipelineRequest& pipeline) {
+CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help,
+                               PipelineRequest& pipeline) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("PIPELINE", pipeline.path, "A pipeline file or a serialized graph")->required();
+  command.add_option("PIPELINE", pipeline.path, "A pipeline file or a serialized graph")
+      ->required();
   command.add_option("--set", pipeline.settings, "Gives a parameter of the file a value")
-      ->type_name("NAME=VALUE")->allow_extra_args(false)->take_all();
-  add_number(command, "--batch-size", pipeline.batch_size, 1, limits::kBatchSize, "Samples per step and rank");
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+  add_number(command, "--batch-size", pipeline.batch_size, 1, limits::kBatchSize,
+             "Samples per step and rank");
   add_number(command, "--seed", pipeline.seed, 0, UINT64_MAX, "Replaces the file's seed");
-  command.add_flag_callback("--no-optimize", [&] { pipeline.options.optimize = false; }, "Neither merges nor fuses");
+  command.add_flag_callback(
+      "--no-optimize", [&] { pipeline.options.optimize = false; }, "Neither merges nor fuses");
   return command;
 }
 
 void add_execution_flags(CLI::App& command, RunOptions& options) {
-  add_number(command, "--threads", options.threads, 1, limits::kThreads, "Compute threads (default: one per core)");
-  add_choice(command, "--on-error", options.on_error, {"fail", "skip", "replace"}, "What to do with a bad sample (default: fail)");
+  add_number(command, "--threads", options.threads, 1, limits::kThreads,
+             "Compute threads (default: one per core)");
+  add_choice(command, "--on-error", options.on_error, {"fail", "skip", "replace"},
+             "What to do with a bad sample (default: fail)");
 }
 
 void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) {
-  add_number(command, "--epochs", options.epochs, 0, INT64_MAX, "Epochs from the start of the job (default: 1)");
-  add_number(command, "--steps", options.steps, 0, INT64_MAX, "Stops sooner, after this many steps of this run");
-  command.add_option_function<std::string>("--shard", [&](const std::string& text) { options.shard = parse_shard(text); },
-                                           "This process's share of every step")->type_name("RANK/WORLD");
-  add_choice(command, "--last-batch", options.last_batch, {"partial", "pad", "drop"}, "How an epoch ends (default: partial)");
+  add_number(command, "--epochs", options.epochs, 0, INT64_MAX,
+             "Epochs from the start of the job (default: 1)");
+  add_number(command, "--steps", options.steps, 0, INT64_MAX,
+             "Stops sooner, after this many steps of this run");
+  command
+      .add_option_function<std::string>(
+          "--shard", [&](const std::string& text) { options.shard = parse_shard(text); },
+          "This process's share of every step")
+      ->type_name("RANK/WORLD");
+  add_choice(command, "--last-batch", options.last_batch, {"partial", "pad", "drop"},
+             "How an epoch ends (default: partial)");
   add_execution_flags(command, options);
-  add_number(command, "--max-errors", options.max_errors, 0, INT64_MAX, "Bad samples allowed per epoch (default: 1%, at least 100)");
-  add_number<std::int64_t>(command, "--memory-budget-mib", 1, INT32_MAX, [&](std::int64_t mib) { options.memory_budget_bytes = mib << 20; },
-                           "For steps ahead of the consumer (default: 32 per thread, at least 128)");
-  command.add_option_function<std::string>("--simd", simd::use_target, "An instruction set; --version lists them")->type_name("TARGET");
-  command.add_option("--checkpoint", request.checkpoint_path, "Resumes from it if it exists, and keeps it current")->type_name("FILE");
-  command.add_option("--out", request.out_folder, "Writes each sample as DIR/<output>/<count>.npy")->type_name("DIR");
+  add_number(command, "--max-errors", options.max_errors, 0, INT64_MAX,
+             "Bad samples allowed per epoch (default: 1%, at least 100)");
+  add_number<std::int64_t>(
+      command, "--memory-budget-mib", 1, INT32_MAX,
+      [&](std::int64_t mib) { options.memory_budget_bytes = mib << 20; },
+      "For steps ahead of the consumer (default: 32 per thread, at least 128)");
+  command
+      .add_option_function<std::string>("--simd", simd::use_target,
+                                        "An instruction set; --version lists them")
+      ->type_name("TARGET");
+  command
+      .add_option("--checkpoint", request.checkpoint_path,
+                  "Resumes from it if it exists, and keeps it current")
+      ->type_name("FILE");
+  command.add_option("--out", request.out_folder, "Writes each sample as DIR/<output>/<count>.npy")
+      ->type_name("DIR");
   command.add_flag("--digest", request.digest, "Prints a hash of the whole stream");
   command.add_flag("--json", request.json, "Prints the summary as JSON");
 }
@@ -91,7 +124,8 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
 int dispatch(int argc, char** argv) {
   CLI::App app("Loads and preprocesses machine-learning data.", "headrace");
   app.option_defaults()->take_last();
-  app.set_version_flag("--version", fmt::format("headrace {}\nSIMD targets: {}", HEADRACE_VERSION, fmt::join(simd::available_targets(), " ")));
+  app.set_version_flag("--version", fmt::format("headrace {}\nSIMD targets: {}", HEADRACE_VERSION,
+                                                fmt::join(simd::available_targets(), " ")));
   app.require_subcommand(0, 1);
   PipelineRequest pipeline;
 
@@ -100,24 +134,31 @@ int dispatch(int argc, char** argv) {
   add_run_flags(run_command, pipeline.options, run_request);
 
   CheckRequest check_request;
-  CLI::App& check_command = add_pipeline_command(app, "check", "Validates a pipeline without reading data", pipeline);
-  check_command.add_flag("--data", check_request.list_data, "Also lists the dataset, and prints its classes");
-  check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")->type_name("FILE");
+  CLI::App& check_command =
+      add_pipeline_command(app, "check", "Validates a pipeline without reading data", pipeline);
+  check_command.add_flag("--data", check_request.list_data,
+                         "Also lists the dataset, and prints its classes");
+  check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")
+      ->type_name("FILE");
 
   bool as_dot = false;
-  CLI::App& explain_command = add_pipeline_command(app, "explain", "Shows the plan: stages, fusions and relation groups", pipeline);
+  CLI::App& explain_command = add_pipeline_command(
+      app, "explain", "Shows the plan: stages, fusions and relation groups", pipeline);
   explain_command.add_flag("--dot", as_dot, "Prints it for Graphviz");
 
   std::string png_path = "preview.png";
-  CLI::App& preview_command = add_pipeline_command(app, "preview", "Draws the first batch as a contact sheet", pipeline);
-  preview_command.add_option("-o,--out", png_path, "The PNG to write (default: preview.png)")->type_name("FILE");
+  CLI::App& preview_command =
+      add_pipeline_command(app, "preview", "Draws the first batch as a contact sheet", pipeline);
+  preview_command.add_option("-o,--out", png_path, "The PNG to write (default: preview.png)")
+      ->type_name("FILE");
   add_execution_flags(preview_command, pipeline.options);
 
   std::string operator_name;
   bool as_markdown = false;
   CLI::App& ops_command = *app.add_subcommand("ops", "Lists the operators, or describes one");
   CLI::Option* name_option = ops_command.add_option("NAME", operator_name, "An operator");
-  ops_command.add_flag("--markdown", as_markdown, "Prints the whole reference")->excludes(name_option);
+  ops_command.add_flag("--markdown", as_markdown, "Prints the whole reference")
+      ->excludes(name_option);
 
   try {
     app.parse(argc, argv);

@@ -10,7 +10,8 @@ namespace {
 std::string describe_ports(const Schema& schema) {
   std::string inputs = std::to_string(schema.min_inputs);
   if (schema.max_inputs != schema.min_inputs) inputs += fmt::format(" to {}", schema.max_inputs);
-  const std::string outputs = schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
+  const std::string outputs =
+      schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
   return fmt::format("Inputs: {}. Outputs: {}.", inputs, outputs);
 }
 
@@ -20,14 +21,16 @@ std::string describe_type(const ArgumentSpec& argument) {
 
 std::string describe_default(const ArgumentSpec& argument) {
   if (argument.required) return "required";
-  return argument.fallback.is_null() ? "" : "`" + to_string(argument.fallback) + "`";
+  return argument.fallback.is_null() ? "" : fmt::format("`{}`", to_string(argument.fallback));
 }
 
 std::vector<std::string> deprecations(const Schema& schema) {
   std::vector<std::string> notes;
   if (!schema.deprecation.empty()) notes.push_back("Deprecated: " + schema.deprecation + ".");
-  for (const auto& [old_name, new_name] : schema.renamed_arguments) notes.push_back(fmt::format("`{}` is taken as `{}`, with a warning.", old_name, new_name));
-  for (const auto& [name, advice] : schema.removed_arguments) notes.push_back(fmt::format("`{}` is ignored, with a warning: {}.", name, advice));
+  for (const auto& [old_name, new_name] : schema.renamed_arguments)
+    notes.push_back(fmt::format("`{}` is taken as `{}`, with a warning.", old_name, new_name));
+  for (const auto& [name, advice] : schema.removed_arguments)
+    notes.push_back(fmt::format("`{}` is ignored, with a warning: {}.", name, advice));
   return notes;
 }
 
@@ -37,18 +40,22 @@ void print_text(const Schema& schema) {
     std::string fallback = describe_default(argument);
     std::erase(fallback, '`');
     if (!fallback.empty()) fallback.insert(0, argument.required ? "; " : "; default ");
-    fmt::print("\n  {} ({}{})\n      {}\n", argument.name, describe_type(argument), fallback, argument.doc);
+    fmt::print("\n  {} ({}{})\n      {}\n", argument.name, describe_type(argument), fallback,
+               argument.doc);
   }
   for (const std::string& note : deprecations(schema)) fmt::print("\n{}\n", note);
 }
 
 void print_markdown(const Schema& schema) {
   fmt::print("\n## {}\n\n{}\n\n{}\n", schema.name, schema.doc, describe_ports(schema));
-  if (!schema.arguments.empty()) fmt::print("\n| Argument | Type | Default | Meaning |\n|---|---|---|---|\n");
+  if (!schema.arguments.empty())
+    fmt::print("\n| Argument | Type | Default | Meaning |\n|---|---|---|---|\n");
   for (const ArgumentSpec& argument : schema.arguments) {
-    fmt::print("| `{}` | {} | {} | {} |\n", argument.name, describe_type(argument), describe_default(argument), argument.doc);
+    fmt::print("| `{}` | {} | {} | {} |\n", argument.name, describe_type(argument),
+               describe_default(argument), argument.doc);
   }
-  if (const auto notes = deprecations(schema); !notes.empty()) fmt::print("\n{}\n", fmt::join(notes, "\n"));
+  if (const auto notes = deprecations(schema); !notes.empty())
+    fmt::print("\n{}\n", fmt::join(notes, "\n"));
 }
 
 }  // namespace
@@ -64,10 +71,14 @@ void describe_operators(const std::string& name) {
 }
 
 void print_operator_reference() {
-  fmt::print("# Operators\n\n`headrace ops --markdown` writes this page from the operators' schemas. An argument that may be\n"
-             "per sample also takes `{{from: NAME}}`. Where a list is expected, one value stands for all entries.\n");
+  fmt::print(
+      "# Operators\n\n`headrace ops --markdown` writes this page from the operators' schemas. An "
+      "argument that may be\n"
+      "per sample also takes `{{from: NAME}}`. Where a list is expected, one value stands for all "
+      "entries.\n");
   const Registry registry = Registry::builtin();
-  for (const std::string& name : registry.schemas().names()) print_markdown(*registry.schemas().at(name));
+  for (const std::string& name : registry.schemas().names())
+    print_markdown(*registry.schemas().at(name));
 }
 
 }  // namespace headrace::cli

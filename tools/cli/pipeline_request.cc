@@ -9,7 +9,8 @@ Graph PipelineRequest::load(const Registry& registry) const {
   Settings by_name;
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos) throw GraphError(fmt::format("--set needs NAME=VALUE, not '{}'", setting));
+    if (equals == std::string::npos)
+      throw GraphError(fmt::format("--set needs NAME=VALUE, not '{}'", setting));
     by_name[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   Graph graph = load_pipeline(path, registry.schemas(), by_name);

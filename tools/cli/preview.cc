@@ -20,7 +20,9 @@ constexpr std::int64_t kLargestTile = 224;
 constexpr std::int64_t kGap = 4;
 constexpr std::uint8_t kBackground = 32;
 
-bool is_image(const TensorSpec& spec) { return spec.layout == "HWC" || spec.layout == "CHW" || spec.layout == "HW"; }
+bool is_image(const TensorSpec& spec) {
+  return spec.layout == "HWC" || spec.layout == "CHW" || spec.layout == "HW";
+}
 
 // As three channels: the first three, or the first one repeated.
 ImageView as_rgb(const Batch& batch, std::size_t index) {
@@ -49,23 +51,30 @@ Normalization stretch_contrast(const Batch& batch) {
   Normalization stretch;
   for (int channel = 0; channel < 3; ++channel) {
     stretch.mean.push_back(static_cast<float>(low[channel]));
-    stretch.factor.push_back(high[channel] > low[channel] ? static_cast<float>(255 / (high[channel] - low[channel])) : 0);
+    stretch.factor.push_back(high[channel] > low[channel]
+                                 ? static_cast<float>(255 / (high[channel] - low[channel]))
+                                 : 0);
   }
   return stretch;
 }
 
-void draw_tile(const ImageView& image, const Normalization& stretch, const ImageView& tile, BufferPool& pool) {
+void draw_tile(const ImageView& image, const Normalization& stretch, const ImageView& tile,
+               BufferPool& pool) {
   if (image.extent.width == 0 || image.extent.height == 0) return;
   const std::int64_t side = tile.extent.width;
   const std::int64_t longer = std::max(image.extent.width, image.extent.height);
   ImageRecipe recipe(image.extent);
   for (AxisRecipe* axis : {&recipe.x, &recipe.y}) {
-    axis->scale(0, static_cast<double>(axis->size), std::max<std::int64_t>(1, axis->size * side / longer));
+    axis->scale(0, static_cast<double>(axis->size),
+                std::max<std::int64_t>(1, axis->size * side / longer));
   }
   recipe.filter = Filter{longer < side ? FilterKind::nearest : FilterKind::linear};
   recipe.normalization = stretch;
   ViewSource source(image);
-  render(recipe, source, tile.cropped({(side - recipe.x.size) / 2, (side - recipe.y.size) / 2, recipe.x.size, recipe.y.size}), pool);
+  render(recipe, source,
+         tile.cropped({(side - recipe.x.size) / 2, (side - recipe.y.size) / 2, recipe.x.size,
+                       recipe.y.size}),
+         pool);
 }
 
 // The outputs of one sample lie side by side.
@@ -77,16 +86,20 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches) {
     const Extent extent = as_rgb(*batch, 0).extent;
     side = std::min(kLargestTile, std::max({side, extent.width, extent.height}));
   }
-  const auto per_row = static_cast<std::int64_t>(std::ceil(std::sqrt(static_cast<double>(samples) / static_cast<double>(outputs))));
+  const auto per_row = static_cast<std::int64_t>(
+      std::ceil(std::sqrt(static_cast<double>(samples) / static_cast<double>(outputs))));
   const std::int64_t pitch = side + kGap;
-  Tensor sheet = Tensor::zeros(DType::uint8, {(samples + per_row - 1) / per_row * pitch + kGap, per_row * outputs * pitch + kGap, 3});
+  Tensor sheet = Tensor::zeros(DType::uint8, {(samples + per_row - 1) / per_row * pitch + kGap,
+                                              per_row * outputs * pitch + kGap, 3});
   std::ranges::fill(sheet.mutable_values<std::uint8_t>(), kBackground);
   BufferPool pool;
   for (std::int64_t output = 0; output < outputs; ++output) {
     const Normalization stretch = stretch_contrast(*batches[output]);
     for (std::int64_t sample = 0; sample < samples; ++sample) {
-      const Region tile{(sample % per_row * outputs + output) * pitch + kGap, sample / per_row * pitch + kGap, side, side};
-      draw_tile(as_rgb(*batches[output], sample), stretch, ImageView::of(sheet).cropped(tile), pool);
+      const Region tile{(sample % per_row * outputs + output) * pitch + kGap,
+                        sample / per_row * pitch + kGap, side, side};
+      draw_tile(as_rgb(*batches[output], sample), stretch, ImageView::of(sheet).cropped(tile),
+                pool);
     }
   }
   return sheet;
@@ -106,7 +119,8 @@ void preview(const PipelineRequest& request, const std::string& png_path) {
   for (const NamedBatch& output : step.outputs) {
     if (is_image(output.batch.spec)) images.push_back(&output.batch);
   }
-  if (images.empty()) throw GraphError(request.path + ": no output is an image with layout HWC, CHW or HW");
+  if (images.empty())
+    throw GraphError(request.path + ": no output is an image with layout HWC, CHW or HW");
   write_file(png_path, encode_png(contact_sheet(images)));
   fmt::print("contact sheet: {}\n", printable(png_path));
 }

@@ -13,20 +13,24 @@
 namespace headrace::cli {
 namespace {
 
-Pipeline open_pipeline(const PipelineRequest& pipeline, const RunOptions& options, const RunRequest& request) {
+Pipeline open_pipeline(const PipelineRequest& pipeline, const RunOptions& options,
+                       const RunRequest& request) {
   Registry registry = Registry::builtin();
   Graph graph = pipeline.load(registry);
   try {
     return Pipeline(std::move(graph), options, std::move(registry));
   } catch (const CheckpointError& error) {
-    throw CheckpointError(fmt::format("{}: {}; remove the file to start afresh", request.checkpoint_path.value_or(""), error.what()));
+    throw CheckpointError(fmt::format("{}: {}; remove the file to start afresh",
+                                      request.checkpoint_path.value_or(""), error.what()));
   }
 }
 
-void consume(Pipeline& pipeline, const RunOptions& options, const RunRequest& request, RunSummary& summary) {
+void consume(Pipeline& pipeline, const RunOptions& options, const RunRequest& request,
+             RunSummary& summary) {
   std::optional<SampleWriter> writer;
   if (request.out_folder) {
-    const auto resumed = options.resume_from ? std::optional(options.resume_from->samples_delivered) : std::nullopt;
+    const auto resumed =
+        options.resume_from ? std::optional(options.resume_from->samples_delivered) : std::nullopt;
     writer.emplace(*request.out_folder, pipeline.plan(), resumed);
   }
   const auto save = [&] {
@@ -54,15 +58,19 @@ int run(const PipelineRequest& pipeline_request, const RunRequest& request) {
   RunSummary summary(request.digest);
   Pipeline pipeline = open_pipeline(pipeline_request, options, request);
   if (pipeline.dataset() == nullptr && !options.steps) {
-    throw GraphError(pipeline_request.path + ": the pipeline has no reader, so it never ends; give --steps");
+    throw GraphError(pipeline_request.path +
+                     ": the pipeline has no reader, so it never ends; give --steps");
   }
   const InterruptWatch::Subscription subscription(interrupt, [&] { pipeline.cancel(); });
   consume(pipeline, options, request, summary);
 
   if (interrupt.exit_status() != 0) {
     log_info("interrupted");
-  } else if (pipeline.checkpoint().position.epoch >= options.epochs && summary.steps() < options.steps.value_or(1)) {
-    log_info(fmt::format("the job has reached the end of its {} epoch(s); raise --epochs to go further", options.epochs.value_or(0)));
+  } else if (pipeline.checkpoint().position.epoch >= options.epochs &&
+             summary.steps() < options.steps.value_or(1)) {
+    log_info(
+        fmt::format("the job has reached the end of its {} epoch(s); raise --epochs to go further",
+                    options.epochs.value_or(0)));
   }
   if (request.json) {
     summary.print_json(pipeline);

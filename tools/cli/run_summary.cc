@@ -13,28 +13,35 @@ RunSummary::RunSummary(bool with_digest) {
 void RunSummary::add(const StepResult& step) {
   if (digest_) digest_->add(step);
   if (epochs_.empty() || epochs_.back().number != step.epoch) epochs_.push_back({step.epoch});
-  const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  const double elapsed =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   epochs_.back().seconds += elapsed - std::exchange(seconds_, elapsed);
   epochs_.back().samples += step.valid_count;
   samples_ += step.valid_count;
   ++steps_;
 }
 
-double RunSummary::samples_per_second() const { return samples_ == 0 ? 0 : static_cast<double>(samples_) / seconds_; }
+double RunSummary::samples_per_second() const {
+  return samples_ == 0 ? 0 : static_cast<double>(samples_) / seconds_;
+}
 
 void RunSummary::print_text(const Pipeline& pipeline) const {
-  fmt::print("{} samples in {} steps and {:.2f} s: {:.0f} samples/s\n", samples_, steps_, seconds_, samples_per_second());
+  fmt::print("{} samples in {} steps and {:.2f} s: {:.0f} samples/s\n", samples_, steps_, seconds_,
+             samples_per_second());
   if (pipeline.passed_over_count() > 0) {
-    fmt::print("passed over {} bad samples, {} times in all\n", pipeline.passed_over().size(), pipeline.passed_over_count());
+    fmt::print("passed over {} bad samples, {} times in all\n", pipeline.passed_over().size(),
+               pipeline.passed_over_count());
   }
   if (digest_) fmt::print("digest {}\n", digest_->hex());
 }
 
 void RunSummary::print_json(const Pipeline& pipeline) const {
   using Json = nlohmann::ordered_json;
-  Json summary = {{"samples", samples_}, {"skipped", pipeline.passed_over_count()}, {"steps", steps_}, {"seconds", seconds_},
+  Json summary = {{"samples", samples_},     {"skipped", pipeline.passed_over_count()},
+                  {"steps", steps_},         {"seconds", seconds_},
                   {"epochs", Json::array()}, {"bad_samples", Json::array()}};
-  for (const Epoch& epoch : epochs_) summary["epochs"].push_back({{"samples", epoch.samples}, {"seconds", epoch.seconds}});
+  for (const Epoch& epoch : epochs_)
+    summary["epochs"].push_back({{"samples", epoch.samples}, {"seconds", epoch.seconds}});
   for (const PassedOver& sample : pipeline.passed_over()) {
     summary["bad_samples"].push_back({{"sample", sample.sample_id}, {"error", sample.message}});
   }

@@ -14,7 +14,8 @@ class SampleWriter {
  public:
   // A fresh job refuses a folder that holds samples. A resumed one, which has delivered
   // `resumed_count` samples, goes on after those that the folder holds.
-  SampleWriter(std::filesystem::path folder, const Plan& plan, std::optional<std::int64_t> resumed_count);
+  SampleWriter(std::filesystem::path folder, const Plan& plan,
+               std::optional<std::int64_t> resumed_count);
 
   void write(const StepResult& step);
 

@@ -15,9 +15,11 @@ int main(int argc, char** argv) try {
   constexpr int kClasses = 8;
   if (argc != 2) throw Error("usage: headrace-make-images FOLDER");
   for (int index = 0; index < kImages; ++index) {
-    const std::filesystem::path folder = std::filesystem::path(argv[1]) / fmt::format("class{}", index % kClasses);
+    const std::filesystem::path folder =
+        std::filesystem::path(argv[1]) / fmt::format("class{}", index % kClasses);
     std::filesystem::create_directories(folder);
-    const Tensor image = index % 3 == 0 ? synthetic_image(index, 375, 500) : synthetic_image(index, 500, 375);
+    const Tensor image =
+        index % 3 == 0 ? synthetic_image(index, 375, 500) : synthetic_image(index, 500, 375);
     write_file_atomically(folder / fmt::format("{:03}.jpg", index), encode_jpeg(image));
   }
   return 0;

@@ -1,0 +1,56 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(os.environ.get("HEADRACE_BIN", ROOT / "build" / "bin"))
+TRAIN = ROOT / "examples" / "train.yaml"
+
+
+def command(*args):
+    return [str(BIN / "headrace"), *map(str, args)]
+
+
+def headrace(*args, status=0):
+    done = subprocess.run(command(*args), capture_output=True, text=True, errors="replace")
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def run(pipeline, data, *args):
+    return json.loads(
+        headrace("run", pipeline, "--set", f"data={data}", "--json", "--digest", *args).stdout
+    )
+
+
+def load(folder):
+    return [np.load(path) for path in sorted(folder.iterdir())]
+
+
+def picture(seed, width, height):
+    coarse = np.random.default_rng(seed).integers(
+        0, 256, (height // 3 + 1, width // 3 + 1, 3), np.uint8
+    )
+    return Image.fromarray(coarse).resize((width, height), Image.NEAREST)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for index in range(20):
+        folder = tmp_path / "my photos" / f"class {index % 4}"
+        folder.mkdir(parents=True, exist_ok=True)
+        picture(index, 300 - 7 * index, 170 + 9 * index).save(folder / f"{index:02}.jpg")
+    return tmp_path / "my photos"
+
+
+@pytest.fixture
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder

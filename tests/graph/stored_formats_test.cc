@@ -1,0 +1,73 @@
+// The fixtures stand for what users have stored. Never change one, or a value pinned here.
+
+#include "core/file.h"
+#include "graph/envelope.h"
+#include "tests/support.h"
+
+namespace headrace::test {
+namespace {
+
+constexpr const char* kTwoEpochsDigest = "@TWO@";
+constexpr const char* kResumedDigest = "@RES@";
+
+std::string fixture(const std::string& name) {
+  return read_file(source_path("tests/fixtures/" + name), 1 << 20);
+}
+
+TEST(StoredFormats, Version1PipelineFileAndGraphGiveTheirStream) {
+  EXPECT_EQ(digest_of(parse(fixture("pipeline-v1.yaml")), {.epochs = 2}), kTwoEpochsDigest);
+  EXPECT_EQ(digest_of(deserialize(fixture("graph-v1.bin")), {.epochs = 2}), kTwoEpochsDigest);
+}
+
+TEST(StoredFormats, Version1CheckpointResumes) {
+  const Checkpoint checkpoint = Checkpoint::deserialize(fixture("checkpoint-v1.bin"));
+  EXPECT_EQ(checkpoint.position, (Position{1, 4}));
+  EXPECT_EQ(checkpoint.samples_delivered, 14);
+  EXPECT_EQ(digest_of(parse(fixture("pipeline-v1.yaml")), {.epochs = 2, .resume_from = checkpoint}),
+            kResumedDigest);
+}
+
+TEST(StoredFormats, RoundTrip) {
+  Graph graph = parse(fixture("pipeline-v1.yaml"));
+  graph.seed = UINT64_MAX;
+  graph.nodes[0].where.file = "caf\xe9.yaml";
+  graph.nodes[0].mergeable = false;
+  EXPECT_EQ(deserialize(serialize(graph)), graph);
+  const Checkpoint checkpoint{{1, "graph", "dataset", 4}, {5, 3}, 7};
+  EXPECT_EQ(Checkpoint::deserialize(checkpoint.serialize()), checkpoint);
+}
+
+TEST(StoredFormats, AnyDamageIsNoticed) {
+  const std::string whole = fixture("checkpoint-v1.bin");
+  for (std::size_t index = 0; index < whole.size(); ++index) {
+    std::string flipped = whole;
+    flipped[index] ^= 1;
+    EXPECT_THROW(Checkpoint::deserialize(flipped), CheckpointError) << index;
+    EXPECT_THROW(Checkpoint::deserialize(whole.substr(0, index)), CheckpointError) << index;
+  }
+  std::string newer = fixture("graph-v1.bin");
+  newer[8] = 99;
+  EXPECT_THAT(error_of([&] { deserialize(newer); }), HasSubstr("format version 99"));
+  EXPECT_THAT(error_of([&] { deserialize(whole); }), HasSubstr("not a Headrace graph"));
+}
+
+TEST(StoredFormats, AMalformedGraphWithAValidChecksumIsRefusedOrSound) {
+  const Envelope envelope{"\x89HRGRAPH", "graph", 1};
+  const std::string payload(envelope.unwrap(fixture("graph-v1.bin")));
+  const SchemaSet schemas = Registry::builtin().schemas();
+  int refused = 0;
+  for (int seed = 0; seed < 3000; ++seed) {
+    RandomStream random({}, 0, seed);
+    std::string changed = payload;
+    changed[random.below(std::ssize(changed))] = static_cast<char>(random.bits());
+    try {
+      make_plan(deserialize(envelope.wrap(changed)), schemas);
+    } catch (const GraphError&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 500);
+}
+
+}  // namespace
+}  // namespace headrace::test

@@ -1,0 +1,103 @@
+"""Times one peer loader and prints its rate. Run it with that peer's Python."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+BATCH_SIZE, SIDE, WARMUP_STEPS = 64, 224, 8
+MEAN, STD = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
+AREA, ASPECT = (0.08, 1.0), (3 / 4, 4 / 3)
+CHAIN_LENGTH = 100
+
+
+def dali_steps(outputs: Any, batch_size: int, threads: int) -> Iterator[object]:
+    from nvidia.dali import Pipeline
+
+    pipeline = Pipeline(batch_size=batch_size, num_threads=threads, device_id=None, seed=1)
+    with pipeline:
+        pipeline.set_outputs(*outputs())
+    while True:
+        yield pipeline.run()
+
+
+def dali_recipe(files: list[str], threads: int) -> Iterator[object]:
+    from nvidia.dali import fn, types
+
+    def outputs() -> list[Any]:
+        data, label = fn.readers.file(files=files, random_shuffle=True, initial_fill=128)
+        # Its fastest CPU form, which also decodes only the window.
+        image = fn.decoders.image_random_crop(data, random_area=AREA, random_aspect_ratio=ASPECT)
+        image = fn.resize(image, size=[SIDE, SIDE], interp_type=types.INTERP_LINEAR, antialias=True)
+        mirror = fn.random.coin_flip()
+        return [fn.crop_mirror_normalize(image, mean=MEAN, std=STD, mirror=mirror), label]
+
+    return dali_steps(outputs, BATCH_SIZE, threads)
+
+
+def dali_chain(_files: list[str], threads: int) -> Iterator[object]:
+    from nvidia.dali import fn
+
+    def outputs() -> list[Any]:
+        value = fn.random.uniform()
+        for _ in range(CHAIN_LENGTH):
+            value = fn.copy(value)
+        return [value]
+
+    return dali_steps(outputs, 1, threads)
+
+
+def torch_recipe(files: list[str], threads: int) -> Iterator[object]:
+    import torch
+    from torchvision import io
+    from torchvision.transforms import v2
+
+    transform = v2.Compose(
+        [
+            v2.RandomResizedCrop(SIDE, AREA, ASPECT, antialias=True),
+            v2.RandomHorizontalFlip(),
+            v2.ToDtype(torch.float32),
+            v2.Normalize(MEAN, STD, inplace=True),
+        ]
+    )
+
+    class Photos:
+        def __len__(self) -> int:
+            return max(len(files), 1_000_000)  # One long epoch, so that workers never restart.
+
+        def __getitem__(self, index: int) -> tuple[Any, int]:
+            path = files[index % len(files)]
+            return transform(io.decode_image(path, mode=io.ImageReadMode.RGB)), index
+
+    return iter(
+        torch.utils.data.DataLoader(
+            Photos(), BATCH_SIZE, shuffle=True, num_workers=threads, multiprocessing_context="fork"
+        )
+    )
+
+
+LOADERS = {"dali": dali_recipe, "dali-chain": dali_chain, "torch": torch_recipe}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("loader", choices=LOADERS)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("threads", type=int)
+    parser.add_argument("steps", type=int)
+    args = parser.parse_args()
+
+    paths = args.photos.resolve().rglob("[!.]*")
+    files = sorted(str(path) for path in paths if path.suffix.lower() in {".jpg", ".jpeg"})
+    steps = LOADERS[args.loader](files, args.threads)
+    for _ in range(WARMUP_STEPS):
+        next(steps)
+    start = time.perf_counter()
+    for _ in range(args.steps):
+        next(steps)
+    print(args.steps / (time.perf_counter() - start))
+
+
+if __name__ == "__main__":
+    main()
