@@ -199,7 +199,6 @@ TEST_F(Builder, PrunesAllButWhatIsNeededOrKept) {
   graph.add("sink", {graph.add("copy", {image})});
   graph.output("out", image);
   EXPECT_THAT(planned_names(), ElementsAre("image", "flip_0", "copy_0", "sink_0"));
-  EXPECT_THAT(plan_error(image), HasSubstr("the name is used twice"));
 }
 
 TEST_F(Builder, RefusesANameUsedTwice) {

@@ -7,8 +7,8 @@
 namespace headrace::test {
 namespace {
 
-constexpr const char* kTwoEpochsDigest = "@TWO@";
-constexpr const char* kResumedDigest = "@RES@";
+constexpr const char* kTwoEpochsDigest = "b15e4735e0e706250f5c36d3b08d955e";
+constexpr const char* kResumedDigest = "448db0f4cfd7dd3e3088e32bbb3cbd98";
 
 std::string fixture(const std::string& name) {
   return read_file(source_path("tests/fixtures/" + name), 1 << 20);
