@@ -30,7 +30,7 @@ struct RunOptions {
   // These three never change the stream.
   std::optional<int> threads{};  // By default one per core.
   // For steps that are running or waiting to be taken; one step is always allowed. By default
-  // 32 MiB per thread, and at least 128 MiB.
+  // 32 MiB per thread, and at least 96 MiB.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
 };

@@ -6,7 +6,7 @@ namespace headrace {
 namespace {
 
 constexpr std::int64_t kBudgetBytesPerThread = 32 << 20;
-constexpr std::int64_t kLeastDefaultBudgetBytes = 128 << 20;
+constexpr std::int64_t kLeastDefaultBudgetBytes = 96 << 20;
 // Enough small steps to keep every thread and actor busy; more would only use memory.
 constexpr std::int64_t kStepsPerThread = 4;
 constexpr std::int64_t kLeastStepLimit = 32;

@@ -34,6 +34,21 @@ std::string hide_braces(std::string_view text) {
   return result.append(text);
 }
 
+// YAML counts a lone carriage return as a line end, and yaml-cpp does not.
+std::string with_line_feeds(std::string text) {
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    if (text[index] == '\r' && text[index + 1] != '\n') text[index] = '\n';
+  }
+  return text;
+}
+
+// The usual reasons why a file that looks right does not parse.
+const char* syntax_hint(std::string_view text) {
+  if (text.find("\n\t") != std::string_view::npos) return "; indent with spaces, not tabs";
+  if (text.find("\u00a0") != std::string_view::npos) return "; the file has a no-break space";
+  return text.starts_with("```") ? "; remove the Markdown fence" : "";
+}
+
 std::optional<std::string> sole_parameter(const YAML::Node& node) {
   if (!node.IsScalar()) return std::nullopt;
   const std::string& text = node.Scalar();
@@ -58,7 +73,7 @@ YamlSource::YamlSource(std::string_view text, std::string file) : file_(std::mov
     throw GraphError(fmt::format("{}:{}: not valid YAML: {}", file_, error.mark.line + 1, reason));
   };
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(hide_braces(text));
+    std::vector<YAML::Node> documents = YAML::LoadAll(with_line_feeds(hide_braces(text)));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.empty()) throw GraphError(file_ + ": the pipeline file is empty");
     if (documents.size() > 1) {
@@ -69,8 +84,7 @@ YamlSource::YamlSource(std::string_view text, std::string file) : file_(std::mov
   } catch (const YAML::DeepRecursion& error) {
     refuse(error, "it is nested too deeply");
   } catch (const YAML::Exception& error) {
-    const bool tabs = text.find("\n\t") != std::string_view::npos;
-    refuse(error, error.msg + (tabs ? "; indent with spaces, not tabs" : ""));
+    refuse(error, error.msg + syntax_hint(text));
   }
 }
 

@@ -52,7 +52,9 @@ outputs: {out: small}
   EXPECT_THAT(error_in(yaml, {{"dta", "x"}}), HasSubstr("did you mean 'data'?"));
 }
 
-TEST(PipelineFile, IsTheSameWithCrlfAndAByteOrderMark) {
+TEST(PipelineFile, IsTheSameWithAnyLineEndAndAByteOrderMark) {
+  EXPECT_EQ(parse("# Old Mac\rops: {a: {op: random.normal}}\routputs: {out: 1}"),
+            parse("# Unix\nops: {a: {op: random.normal}}\noutputs: {out: 1}"));
   EXPECT_EQ(
       parse("\xef\xbb\xbfops:\r\n\r\n  a:\r\n    op: random.uniform\r\noutputs:\r\n  out: a\r\n"),
       parse("ops:\n\n  a:\n    op: random.uniform\noutputs:\n  out: a"));

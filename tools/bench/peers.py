@@ -70,11 +70,10 @@ def torch_recipe(files: list[str], threads: int) -> Iterator[object]:
             path = files[index % len(files)]
             return transform(io.decode_image(path, mode=io.ImageReadMode.RGB)), index
 
-    return iter(
-        torch.utils.data.DataLoader(
-            Photos(), BATCH_SIZE, shuffle=True, num_workers=threads, multiprocessing_context="fork"
-        )
+    loader = torch.utils.data.DataLoader(
+        Photos(), BATCH_SIZE, shuffle=True, num_workers=threads, multiprocessing_context="fork"
     )
+    yield from loader
 
 
 LOADERS = {"dali": dali_recipe, "dali-chain": dali_chain, "torch": torch_recipe}

@@ -106,7 +106,7 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
   add_number<std::int64_t>(
       command, "--memory-budget-mib", 1, INT32_MAX,
       [&](std::int64_t mib) { options.memory_budget_bytes = mib << 20; },
-      "For steps ahead of the consumer (default: 32 per thread, at least 128)");
+      "For steps ahead of the consumer (default: 32 per thread, at least 96)");
   command
       .add_option_function<std::string>("--simd", simd::use_target,
                                         "An instruction set; --version lists them")
