@@ -120,7 +120,8 @@ class PipelineReader {
     const auto op = std::ranges::find(fields, "op", &Entry::key);
     const Schema& schema =
         blaming(fmt::format("{}: {}", to_string(entry.where), entry.key), [&]() -> const Schema& {
-          if (op == fields.end() || !op->value.IsScalar()) throw GraphError("needs `op`, the operator to run");
+          if (op == fields.end() || !op->value.IsScalar())
+            throw GraphError("needs `op`, the operator to run");
           return *schemas_.at(source_.text(op->value));
         });
     definition.subject.op = schema.name;
