@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "actors/gpu_actor.h"
 #include "actors/operator_actor.h"
 #include "actors/step_window.h"
 
@@ -21,7 +22,9 @@ class Coordinator final : public CoordinatorActor::base {
 
   void on_exit() override {
     for (const auto& [stage, actor] : stages_) send_exit(actor, caf::exit_reason::user_shutdown);
+    for (const auto& [stream, actor] : streams_) send_exit(actor, caf::exit_reason::user_shutdown);
     stages_.clear();
+    streams_.clear();
     sources_.clear();
     workplace_->outbox.close();
   }
@@ -90,12 +93,22 @@ class Coordinator final : public CoordinatorActor::base {
         }
       }
       const OperatorActor actor =
-          spawn_operator_actor(system(), *workplace_, job_, index, std::move(routes));
+          spawn_operator_actor(system(), *workplace_, job_, index, std::move(routes),
+                               stage.stream ? gpu_actor(*stage.stream) : GpuActor());
       monitor(actor);
       subscribe(stage.inputs, actor);
       stages_.emplace(index, actor);
       if (stage.inputs.empty()) sources_.push_back(actor);
     }
+  }
+
+  GpuActor gpu_actor(GpuStream stream) {
+    GpuActor& actor = streams_[stream];
+    if (!actor) {
+      actor = spawn_gpu_actor(system(), job_);
+      monitor(actor);
+    }
+    return actor;
   }
 
   void start(const SharedStep& step) {
@@ -110,12 +123,13 @@ class Coordinator final : public CoordinatorActor::base {
   }
 
   void report_loss(const caf::down_msg& down) {
+    std::string subject = "a GPU stream";
     for (const auto& [stage, actor] : stages_) {
-      if (actor.address() != down.source) continue;
-      const std::string subject = job_->runner(stage).first_node().node.describe();
-      workplace_->outbox.fail(std::make_exception_ptr(
-          Error(subject + ": its actor stopped: " + system().render(down.reason))));
+      if (actor.address() == down.source)
+        subject = job_->runner(stage).first_node().node.describe();
     }
+    workplace_->outbox.fail(std::make_exception_ptr(
+        Error(subject + ": its actor stopped: " + system().render(down.reason))));
   }
 
   Workplace* workplace_;
@@ -123,6 +137,7 @@ class Coordinator final : public CoordinatorActor::base {
   std::shared_ptr<const Job> job_;
   std::unique_ptr<StepWindow> window_;
   std::map<std::size_t, OperatorActor> stages_;
+  std::map<GpuStream, GpuActor> streams_;
   std::vector<OperatorActor> sources_;
 };
 

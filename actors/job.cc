@@ -7,6 +7,8 @@
 #include "core/compute_pool.h"
 #include "core/hash.h"
 #include "core/limits.h"
+#include "core/log.h"
+#include "graph/placement.h"
 
 namespace headrace {
 namespace {
@@ -89,15 +91,45 @@ JobIdentity identify(const Plan& plan, const std::vector<StageRunner>& runners,
   return {plan.seed, plan.fingerprint, hasher.hex(), sampler.options().dataset_size.value_or(0)};
 }
 
+std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
+  // Blames an operator that the user wrote, if any is on the GPU, rather than a transfer.
+  const Node* user = nullptr;
+  for (const BoundNode& bound : plan.nodes) {
+    if (bound.node.device == Device::gpu && (user == nullptr || user->op == kTransferOp))
+      user = &bound.node;
+  }
+  if (user == nullptr) return nullptr;
+  if (!choice.accelerator)
+    throw GraphError(
+        fmt::format("{}: {}; use device cpu or auto", user->describe(), choice.why_none));
+  return std::make_shared<gpu::Context>(choice.accelerator);
+}
+
 }  // namespace
+
+GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
+    : accelerator(options.accelerator) {
+  if (accelerator ||
+      std::ranges::all_of(graph.nodes, [](const Node& node) { return node.device == Device::cpu; }))
+    return;
+  try {
+    accelerator = gpu::open_cuda(options.gpu_index);
+  } catch (const Error& error) {
+    why_none = error.what();
+  }
+}
 
 Job::Job(Graph graph, const Registry& registry, RunOptions options)
     : options_(std::move(options)),
-      plan_(make_plan(std::move(graph), registry.schemas(), options_.optimize)),
+      gpu_choice_(graph, options_),
+      plan_(make_plan(std::move(graph), registry.schemas(),
+                      {options_.optimize, gpu_choice_.accelerator != nullptr})),
+      gpu_(open_gpu(plan_, gpu_choice_)),
       runners_(make_runners(plan_, registry, options_.resources)),
       reader_(find_reader(runners_)),
       sampler_(make_sampler(plan_, reader_, options_)),
       start_{.job = identify(plan_, runners_, sampler_)} {
+  if (!gpu_choice_.why_none.empty()) log_info(gpu_choice_.why_none + "; running on the CPU");
   check_streams(runners_, options_);
   if (options_.resume_from) {
     options_.resume_from->check_matches(start_.job);
@@ -119,6 +151,7 @@ void check_options(const RunOptions& options) {
   check("epochs", options.epochs, 0, INT64_MAX);
   check("steps", options.steps, 0, INT64_MAX);
   check("max_errors", options.max_errors, 0, INT64_MAX);
+  check("gpu_index", options.gpu_index, 0, INT32_MAX);
   check("threads", options.threads, 1, limits::kThreads);
   check("memory_budget_bytes", options.memory_budget_bytes, 1, INT64_MAX);
 }

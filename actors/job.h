@@ -5,11 +5,20 @@
 #include <vector>
 
 #include "actors/run_options.h"
+#include "gpu/context.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
 #include "operators/stage_runner.h"
 
 namespace headrace {
+
+// The GPU that a graph asks for, if there is one. A graph that asks for none opens none.
+struct GpuChoice {
+  GpuChoice(const Graph& graph, const RunOptions& options);
+
+  std::shared_ptr<gpu::Accelerator> accelerator;
+  std::string why_none;
+};
 
 // A planned graph with its operators made and its dataset listed. It never changes, so all actors
 // and threads share it.
@@ -27,12 +36,16 @@ class Job {
   // The stage that decides the size and order of an epoch, or null.
   const StageRunner* reader() const { return reader_; }
   const Sampler& sampler() const { return sampler_; }
+  // Null unless a stage uses the GPU.
+  const std::shared_ptr<gpu::Context>& gpu() const { return gpu_; }
   // Where this run starts.
   const Checkpoint& start() const { return start_; }
 
  private:
   RunOptions options_;
+  GpuChoice gpu_choice_;
   Plan plan_;
+  std::shared_ptr<gpu::Context> gpu_;
   std::vector<StageRunner> runners_;
   const StageRunner* reader_;
   Sampler sampler_;

@@ -29,6 +29,23 @@ struct Computed {
   std::shared_ptr<StageWork> work;
 };
 
+// To a GPU actor: the host's part of this work is done.
+struct Launch {
+  std::size_t stage;
+  std::shared_ptr<StageWork> work;
+  caf::strong_actor_ptr requester;  // An OperatorActor.
+};
+
+// The answer: the outputs can be sent on.
+struct Launched {
+  std::shared_ptr<StageWork> work;
+};
+
+// From the poller: work that was already sent on has failed on the device.
+struct Fault {
+  std::string reason;
+};
+
 // From the compute pool to the coordinator.
 struct Opened {
   std::shared_ptr<const Job> job;
@@ -43,7 +60,9 @@ namespace headrace {
 
 using Receiver = caf::typed_actor<caf::reacts_to<message::Data>>;
 using OperatorActor =
-    Receiver::extend<caf::reacts_to<message::Start>, caf::reacts_to<message::Computed>>;
+    Receiver::extend<caf::reacts_to<message::Start>, caf::reacts_to<message::Computed>,
+                     caf::reacts_to<message::Launched>, caf::reacts_to<message::Fault>>;
+using GpuActor = caf::typed_actor<caf::reacts_to<message::Launch>>;
 using CoordinatorActor =
     Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>>;
 
@@ -53,5 +72,8 @@ using CoordinatorActor =
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Data)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Start)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Computed)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Launch)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Launched)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Fault)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Opened)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Taken)

@@ -6,31 +6,44 @@
 
 #include <unordered_map>
 
+#include "gpu/launch_batch.h"
+
 namespace headrace {
 namespace {
 
 class StageActor final : public OperatorActor::base {
  public:
   StageActor(caf::actor_config& config, Workplace* workplace, std::shared_ptr<const Job> job,
-             std::size_t stage, std::vector<Route> routes)
+             std::size_t stage, std::vector<Route> routes, GpuActor gpu)
       : OperatorActor::base(config),
         workplace_(workplace),
         job_(std::move(job)),
         runner_(&job_->runner(stage)),
         input_count_(job_->plan().stages[stage].inputs.size()),
-        routes_(std::move(routes)) {}
+        stage_(stage),
+        routes_(std::move(routes)),
+        gpu_(std::move(gpu)) {}
 
   const char* name() const override { return "operator"; }
 
   // Handles keep actors alive, and the coordinator holds this one's.
-  void on_exit() override { routes_.clear(); }
+  void on_exit() override {
+    routes_.clear();
+    gpu_ = nullptr;
+  }
 
  protected:
   behavior_type make_behavior() override {
     return {
         [this](const message::Data& data) { join(data); },
         [this](const message::Start& start) { compute({.step = start.step}); },
-        [this](const message::Computed& computed) { forward(*computed.work); },
+        [this](const message::Computed& computed) { finish_on_host(computed.work); },
+        [this](const message::Launched& launched) { forward(*launched.work); },
+        [this](const message::Fault& fault) {
+          // Ahead of the steps that are waiting, since they may hold garbage.
+          const std::string subject = runner_->first_node().node.describe();
+          workplace_->outbox.cancel(std::make_exception_ptr(Error(subject + ": " + fault.reason)));
+        },
     };
   }
 
@@ -53,11 +66,11 @@ class StageActor final : public OperatorActor::base {
   void compute(StageWork work) {
     if (workplace_->cancelled) return;
     const std::size_t count = work.step->sample_ids.size();
-    work.pool = &workplace_->buffers;
+    lend_pools(work);
     runner_->prepare(work);
     if (runner_->is_trivial(work)) {
       for (std::size_t index = 0; index < count; ++index) runner_->run(work, index);
-      return forward(work);
+      return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
     }
     const auto shared = std::make_shared<StageWork>(std::move(work));
     ComputePool& pool = runner_->is_stream() ? workplace_->streams : workplace_->compute;
@@ -74,8 +87,40 @@ class StageActor final : public OperatorActor::base {
     });
   }
 
+  void lend_pools(StageWork& work) const {
+    const Stage& stage = job_->plan().stages[stage_];
+    work.scratch = &workplace_->buffers;
+    work.cpu_outputs = stage.pins_outputs ? &job_->gpu()->pinned : work.scratch;
+    if (!stage.stream) return;
+    work.gpu_outputs = &job_->gpu()->device;
+    const bool is_transfer =
+        stage.stream == GpuStream::upload || stage.stream == GpuStream::download;
+    work.offload = std::make_shared<gpu::LaunchBatch>(*job_->gpu(), *work.scratch,
+                                                      work.step->sample_ids.size(), is_transfer);
+  }
+
+  void finish_on_host(const std::shared_ptr<StageWork>& work) {
+    if (!gpu_ || workplace_->cancelled) return forward(*work);
+    const message::Launch launch{stage_, work, ctrl()};
+    auto* batch = dynamic_cast<gpu::LaunchBatch*>(work->offload.get());
+    if (!batch->needs_engine()) return send(gpu_, launch);
+    // The pipeline stops these threads before it lets go of the job.
+    job_->gpu()->engine_callers.submit({
+        .order = work->step->order,
+        .run =
+            [work, batch, runner = runner_](std::size_t) {
+              const gpu::TraceRange range(runner->first_node().node.name);
+              batch->decode_on_engine([&](std::size_t index, const auto& action) {
+                runner->attempt(*work, index, action);
+              });
+            },
+        .done = [gpu = gpu_, launch] { caf::anon_send(gpu, launch); },
+    });
+  }
+
   void forward(StageWork& work) {
     if (workplace_->cancelled) return;  // Some samples were never computed.
+    work.offload.reset();
     work.inputs.clear();
     std::vector<SharedBatch> outputs;
     outputs.reserve(work.outputs.size());
@@ -89,7 +134,9 @@ class StageActor final : public OperatorActor::base {
   std::shared_ptr<const Job> job_;
   const StageRunner* runner_;
   std::size_t input_count_;
+  std::size_t stage_;
   std::vector<Route> routes_;
+  GpuActor gpu_;
   std::unordered_map<std::int64_t, Join> joins_;
 };
 
@@ -97,8 +144,9 @@ class StageActor final : public OperatorActor::base {
 
 OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace,
                                    std::shared_ptr<const Job> job, std::size_t stage,
-                                   std::vector<Route> routes) {
-  return system.spawn<StageActor>(&workplace, std::move(job), stage, std::move(routes));
+                                   std::vector<Route> routes, GpuActor gpu) {
+  return system.spawn<StageActor>(&workplace, std::move(job), stage, std::move(routes),
+                                  std::move(gpu));
 }
 
 }  // namespace headrace

@@ -16,9 +16,9 @@ struct Route {
 };
 
 // An actor that joins the inputs of one stage by step, has the samples computed, and sends the
-// outputs along `routes`. Any number of steps can be under way.
+// outputs along `routes`. Any number of steps can be under way. `gpu` is null for a CPU stage.
 OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace,
                                    std::shared_ptr<const Job> job, std::size_t stage,
-                                   std::vector<Route> routes);
+                                   std::vector<Route> routes, GpuActor gpu);
 
 }  // namespace headrace

@@ -26,10 +26,13 @@ void Outbox::close() {
   changed_.notify_all();
 }
 
-void Outbox::cancel() {
+void Outbox::cancel(std::exception_ptr error) {
   const std::scoped_lock lock(mutex_);
+  if (error && cancelled_) return;
   closed_ = true;
+  cancelled_ = true;
   queue_.clear();
+  if (error) queue_.push_back({.error = std::move(error)});
   changed_.notify_all();
 }
 

@@ -20,8 +20,8 @@ class Outbox {
   // The consumer still gets what was pushed before.
   void close();
   void fail(std::exception_ptr error);
-  // The consumer gets nothing more.
-  void cancel();
+  // The consumer gets nothing more, or only `error`.
+  void cancel(std::exception_ptr error = nullptr);
 
   // Throws what the job failed with, if it never opened.
   std::shared_ptr<const Job> wait_until_open();
@@ -34,6 +34,7 @@ class Outbox {
   std::shared_ptr<const Job> job_;
   std::deque<Delivery> queue_;
   bool closed_ = false;
+  bool cancelled_ = false;
 };
 
 }  // namespace headrace

@@ -66,6 +66,12 @@ void PendingStep::finish_round() {
     for (const GraphOutput& output : job_->plan().outputs)
       outputs.push_back({output.name, *received_[outputs.size()]});
   }
+  for (std::size_t result = 0; result < received_.size(); ++result) {
+    for (const SharedEvent& event : received_[result]->ready) {
+      delivery_.device_work.push_back(event);
+      if (round_ > 0 && result < outputs.size()) outputs[result].batch.ready.push_back(event);
+    }
+  }
   const std::vector<std::size_t> places = std::exchange(open_places_, {});
   for (std::size_t index = 0; index < places.size(); ++index) {
     const std::size_t place = places[index];

@@ -15,6 +15,8 @@ struct Delivery {
   StepResult result{};  // Empty if every sample was skipped.
   std::vector<PassedOver> passed_over{};
   Position next{};
+  std::vector<SharedEvent>
+      device_work{};           // Its room in the budget stays taken until these are done.
   std::exception_ptr error{};  // If set, the job ends here.
 };
 

@@ -34,7 +34,17 @@ struct Pipeline::State {
     workplace.cancelled = true;
     workplace.compute.stop();
     workplace.streams.stop();
+    if (job && job->gpu()) job->gpu()->stop();
     if (coordinator) caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
+  }
+
+  // A consumer that never waits must not let the host run ahead of the GPU without end.
+  void release_room(const Delivery& delivery) const {
+    const auto release = [to = coordinator](const std::optional<std::string>& fault) {
+      if (!fault) caf::anon_send(to, message::Taken{});  // The stage reports a fault.
+    };
+    if (delivery.device_work.empty()) return release(std::nullopt);
+    job->gpu()->poller.watch({.events = delivery.device_work, .done = release});
   }
 
   void record(const Delivery& delivery) {
@@ -55,6 +65,7 @@ struct Pipeline::State {
   CoordinatorActor coordinator;
 
   std::shared_ptr<const Job> job;
+  std::optional<gpu::ConsumerStream> downloads;
   Checkpoint checkpoint;
   std::exception_ptr error;
   std::vector<PassedOver> passed_over;
@@ -82,12 +93,33 @@ std::optional<StepResult> Pipeline::next() {
     if (!delivery) return std::nullopt;
     state_->error = delivery->error;
     if (state_->error) break;
-    caf::anon_send(state_->coordinator, message::Taken{});
+    state_->release_room(*delivery);
     state_->record(*delivery);
     if (delivery->result.size() > 0) return std::move(delivery->result);
   }
   cancel();
   std::rethrow_exception(state_->error);
+}
+
+gpu::ConsumerStream Pipeline::consumer_stream(void* cuda_stream) const {
+  const std::shared_ptr<gpu::Context>& context = state_->job->gpu();
+  if (!context) throw Error("the pipeline uses no GPU");
+  return {context, context->accelerator->adopt_stream(cuda_stream)};
+}
+
+StepResult Pipeline::to_host(StepResult step) {
+  const std::shared_ptr<gpu::Context>& context = state_->job->gpu();
+  if (!context) return step;
+  if (!state_->downloads) state_->downloads.emplace(context, context->accelerator->create_stream());
+  for (std::size_t index = 0; index < step.outputs.size(); ++index) {
+    try {
+      step.outputs[index].batch = state_->downloads->download(step.outputs[index].batch);
+    } catch (const Error& error) {
+      throw Error(plan().nodes[plan().outputs.at(index).port.node].node.describe() + ": " +
+                  error.what());
+    }
+  }
+  return step;
 }
 
 void Pipeline::cancel() {
@@ -100,6 +132,14 @@ const Plan& Pipeline::plan() const { return state_->job->plan(); }
 const std::vector<PassedOver>& Pipeline::passed_over() const { return state_->passed_over; }
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
 BufferPool::Stats Pipeline::buffer_stats() const { return state_->workplace.buffers.stats(); }
+
+BufferPool::Stats Pipeline::gpu_buffer_stats() const {
+  return state_->job->gpu() ? state_->job->gpu()->device.stats() : BufferPool::Stats();
+}
+
+gpu::RouteCounts Pipeline::decode_routes() const {
+  return state_->job->gpu() ? state_->job->gpu()->jpeg.counts() : gpu::RouteCounts();
+}
 
 const Dataset* Pipeline::dataset() const {
   const StageRunner* reader = state_->job->reader();

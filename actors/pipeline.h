@@ -9,6 +9,8 @@
 #include "actors/run_options.h"
 #include "actors/step_result.h"
 #include "core/buffer_pool.h"
+#include "gpu/consumer_stream.h"
+#include "gpu/route_counts.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
 
@@ -29,6 +31,12 @@ class Pipeline {
   // SampleError or Error at the step that failed, and again on every later call.
   std::optional<StepResult> next();
 
+  // For taking GPU batches on a cudaStream_t of the pipeline's device. Throws Error if the
+  // pipeline uses no GPU.
+  gpu::ConsumerStream consumer_stream(void* cuda_stream) const;
+  // `step` with its GPU outputs copied to the CPU. Waits for them.
+  StepResult to_host(StepResult step);
+
   // Ends the job, and wakes a waiting `next`. Any thread may call it.
   void cancel();
 
@@ -43,6 +51,9 @@ class Pipeline {
   // Counts a sample once in every epoch.
   std::int64_t passed_over_count() const;
   BufferPool::Stats buffer_stats() const;
+  // Both are all zero without a GPU.
+  BufferPool::Stats gpu_buffer_stats() const;
+  gpu::RouteCounts decode_routes() const;
 
   // For `for (const StepResult& step : pipeline)`.
   class Iterator {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "graph/checkpoint.h"
@@ -8,6 +9,10 @@
 #include "operators/operator.h"
 
 namespace headrace {
+
+namespace gpu {
+class Accelerator;
+}
 
 // What to do with a bad sample.
 enum class OnError : std::uint8_t {
@@ -26,11 +31,14 @@ struct RunOptions {
   std::optional<std::int64_t> max_errors{};
   std::optional<Checkpoint> resume_from{};
   Resources resources{};
+  int gpu_index = 0;                                // As CUDA counts.
+  std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
 
   // These three never change the stream.
   std::optional<int> threads{};  // By default one per core.
-  // For steps that are running or waiting to be taken; one step is always allowed. By default
-  // 32 MiB per thread, and at least 96 MiB.
+  // For steps that are running or waiting to be taken, on the host and the GPU together. One step
+  // is always allowed. By default 32 MiB per thread, and at least 96 MiB (1 GiB with a GPU) and 2
+  // steps.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
 };

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::int64_t kBudgetBytesPerThread = 32 << 20;
 constexpr std::int64_t kLeastDefaultBudgetBytes = 96 << 20;
+constexpr std::int64_t kLeastDefaultGpuBudgetBytes = 1 << 30;
 // Enough small steps to keep every thread and actor busy; more would only use memory.
 constexpr std::int64_t kStepsPerThread = 4;
 constexpr std::int64_t kLeastStepLimit = 32;
@@ -16,7 +17,8 @@ constexpr std::int64_t kLeastStepLimit = 32;
 StepWindow::StepWindow(const Job& job)
     : job_(&job),
       budget_bytes_(job.options().memory_budget_bytes.value_or(
-          std::max(kLeastDefaultBudgetBytes, kBudgetBytesPerThread * thread_count(job.options())))),
+          std::max(job.gpu() ? kLeastDefaultGpuBudgetBytes : kLeastDefaultBudgetBytes,
+                   kBudgetBytesPerThread * thread_count(job.options())))),
       most_steps_(std::max(kLeastStepLimit, kStepsPerThread * thread_count(job.options()))),
       errors_(job),
       position_(job.start().position) {}
@@ -28,7 +30,9 @@ bool StepWindow::has_more() const {
 }
 
 bool StepWindow::has_room() const {
-  if (held_count_ == 0) return true;
+  // With a single step, threads would idle at the end of each.
+  const std::int64_t always_allowed = job_->options().memory_budget_bytes ? 1 : 2;
+  if (held_count_ < always_allowed) return true;
   return step_bytes_ && held_count_ < most_steps_ &&
          (held_count_ + 1) * *step_bytes_ <= budget_bytes_;
 }

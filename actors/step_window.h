@@ -24,7 +24,7 @@ class StepWindow {
   std::optional<Delivery> deliver();
   void release() { --held_count_; }
 
-  bool is_finished() const { return failed_ || (pending_.empty() && !has_more()); }
+  bool is_finished() const { return failed_ || (held_count_ == 0 && !has_more()); }
 
  private:
   bool has_more() const;

@@ -10,11 +10,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # A fused multiply-add rounds differently, and the stream must not depend on the processor.
-add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-semantic-interposition;-Wall;-Wextra>")
 
 if(HEADRACE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  set(sanitize -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+               -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize}>")
   add_link_options(-fsanitize=address,undefined)
 endif()
 

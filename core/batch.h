@@ -28,17 +28,34 @@ struct Sample {
   std::shared_ptr<const SampleMark> mark{};
 };
 
+// A point in the work queued on a GPU.
+class DeviceEvent {
+ public:
+  DeviceEvent() = default;
+  DeviceEvent(const DeviceEvent&) = delete;
+  DeviceEvent& operator=(const DeviceEvent&) = delete;
+  virtual ~DeviceEvent() = default;
+
+  // Never waits. Throws Error if the device has faulted.
+  virtual bool is_done() const = 0;
+};
+
+using SharedEvent = std::shared_ptr<const DeviceEvent>;
+
 // The samples of one step on one edge. They share a dtype, rank and layout, but not always a shape.
 struct Batch {
   TensorSpec spec{};
   std::vector<Sample> samples{};
+  std::vector<SharedEvent> ready{};  // On a GPU, the elements are valid only after all of these.
 
   std::size_t size() const { return samples.size(); }
   const Tensor& operator[](std::size_t index) const { return samples[index].tensor; }
   std::int64_t size_bytes() const;
+  bool lies_side_by_side() const;
 
   // All samples as one tensor with the batch axis outermost. Shares their memory when they lie
-  // side by side, and copies otherwise. Throws Error if their shapes differ.
+  // side by side, and copies otherwise, which only a CPU batch can. Throws Error if their shapes
+  // differ.
   Tensor stacked() const;
 };
 

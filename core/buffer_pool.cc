@@ -1,12 +1,9 @@
 #include "core/buffer_pool.h"
 
 #include <fmt/format.h>
-#include <sanitizer/asan_interface.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -17,16 +14,20 @@ namespace headrace {
 namespace {
 
 constexpr std::int64_t kAlignment = 64;
-constexpr std::int64_t kHugePageBytes = 2 << 20;
 constexpr std::int64_t kIdleAllowanceBytes = 32 << 20;
 
 struct Free {
-  void operator()(std::byte* memory) const { std::free(memory); }
+  std::shared_ptr<Memory> source;
+  void operator()(std::byte* memory) const { source->free(memory); }
 };
 
 struct Block {
   std::unique_ptr<std::byte, Free> memory;
   std::int64_t capacity = 0;
+
+  void restrict_use(std::int64_t used) const {
+    memory.get_deleter().source->restrict_use(memory.get(), capacity, used);
+  }
 };
 
 // Four classes per doubling, so at most a fifth of a block is wasted.
@@ -36,25 +37,18 @@ std::int64_t size_class(std::int64_t bytes) {
   return std::max(kAlignment, (bytes + grain - 1) / grain * grain);
 }
 
-Block allocate(std::int64_t capacity) {
-  const bool huge = capacity >= 4 * kHugePageBytes;
-  void* memory = std::aligned_alloc(huge ? kHugePageBytes : kAlignment, capacity);
-  if (memory == nullptr) throw Error(fmt::format("out of memory for {} bytes", capacity));
-  if (huge) madvise(memory, capacity, MADV_HUGEPAGE);  // Only a hint: spares TLB misses.
-  return {std::unique_ptr<std::byte, Free>(static_cast<std::byte*>(memory)), capacity};
-}
-
 }  // namespace
 
 class BufferPool::Shelves {
  public:
+  explicit Shelves(std::shared_ptr<Memory> memory) : memory_(std::move(memory)) {}
+
   Block take(std::int64_t capacity) {
     const std::scoped_lock lock(mutex_);
     Block block = take_idle(capacity);
     if (block.memory) {
       ++stats_.reuses;
     } else {
-      drop_surplus();
       block = allocate(capacity);
       ++stats_.allocations;
     }
@@ -85,9 +79,20 @@ class BufferPool::Shelves {
     return {};
   }
 
-  // Sizes that are no longer asked for must not pile up.
-  void drop_surplus() {
-    const std::int64_t allowed = stats_.peak_bytes_in_use + kIdleAllowanceBytes;
+  Block allocate(std::int64_t capacity) {
+    // Sizes that are no longer asked for must not pile up, and none is worth failing for.
+    for (const std::int64_t idle_allowed :
+         {stats_.peak_bytes_in_use + kIdleAllowanceBytes, std::int64_t{0}}) {
+      drop_idle_above(idle_allowed);
+      if (std::byte* block = memory_->allocate(capacity)) return {{block, Free{memory_}}, capacity};
+    }
+    throw Error(
+        fmt::format("out of {}: {} bytes were needed, and this job holds {}; lower the batch size "
+                    "or the memory budget",
+                    memory_->name(), capacity, stats_.bytes_in_use));
+  }
+
+  void drop_idle_above(std::int64_t allowed) {
     for (auto& [capacity, shelf] : idle_) {
       while (!shelf.empty() && stats_.bytes_idle > allowed) pop(shelf);
     }
@@ -100,26 +105,26 @@ class BufferPool::Shelves {
     return block;
   }
 
+  std::shared_ptr<Memory> memory_;
   std::mutex mutex_;
   std::map<std::int64_t, std::vector<Block>> idle_;
   Stats stats_;
 };
 
-BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
+BufferPool::BufferPool(std::shared_ptr<Memory> memory)
+    : device_(memory->device()), shelves_(std::make_shared<Shelves>(std::move(memory))) {}
 
 Buffer BufferPool::take(std::int64_t bytes) {
-  // Under AddressSanitizer only the bytes asked for are usable, and only during the lease.
   class Lease {
    public:
     Lease(const std::shared_ptr<Shelves>& home, std::int64_t bytes)
         : home_(home), block_(home->take(size_class(bytes))) {
-      ASAN_POISON_MEMORY_REGION(data(), block_.capacity);
-      ASAN_UNPOISON_MEMORY_REGION(data(), bytes);
+      block_.restrict_use(bytes);
     }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
-      ASAN_POISON_MEMORY_REGION(data(), block_.capacity);
+      block_.restrict_use(0);
       if (const auto home = home_.lock()) home->put_back(std::move(block_));
     }
     std::byte* data() const { return block_.memory.get(); }

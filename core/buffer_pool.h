@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/tensor.h"
+#include "core/memory.h"
 
 namespace headrace {
 
-// Recycles 64-byte aligned host buffers by size class. Thread-safe; buffers may outlive the pool.
+// Recycles 64-byte aligned buffers by size class. Thread-safe; buffers may outlive the pool.
 class BufferPool {
  public:
   struct Stats {
@@ -18,18 +18,21 @@ class BufferPool {
     std::int64_t peak_bytes_in_use = 0;
   };
 
-  BufferPool();
+  explicit BufferPool(std::shared_ptr<Memory> memory = host_memory());
+
+  Device device() const { return device_; }
 
   // The contents are unspecified.
   Buffer take(std::int64_t bytes);
   Tensor take(DType dtype, const Shape& shape) {
-    return {dtype, shape, take(checked_bytes(dtype, shape))};
+    return {dtype, shape, take(checked_bytes(dtype, shape)), device_};
   }
 
   Stats stats() const;
 
  private:
   class Shelves;
+  Device device_;
   std::shared_ptr<Shelves> shelves_;
 };
 

@@ -60,9 +60,10 @@ constexpr DType dtype_of() {
   }
 }
 
+// This and saturate_cast are constexpr so that device code can call them.
 // Calls `visitor` with a zero of the element type of `dtype`.
 template <std::size_t Index = 0, typename Visitor>
-auto visit_dtype(DType dtype, const Visitor& visitor) {
+constexpr auto visit_dtype(DType dtype, const Visitor& visitor) {
   if constexpr (Index + 1 < std::tuple_size_v<ElementTypes>) {
     if (static_cast<std::size_t>(dtype) != Index) return visit_dtype<Index + 1>(dtype, visitor);
   }
@@ -71,7 +72,7 @@ auto visit_dtype(DType dtype, const Visitor& visitor) {
 
 // Converts with rounding to nearest (ties away from zero) and saturation. NaN becomes integer 0.
 template <typename To, typename From>
-To saturate_cast(From value) {
+constexpr To saturate_cast(From value) {
   using Range = std::numeric_limits<To>;
   if constexpr (std::is_same_v<To, From>) {
     return value;

@@ -42,7 +42,19 @@ double Tensor::number(std::int64_t index) const {
 Tensor Tensor::slice(std::int64_t index) const {
   const Shape inner(std::span(shape_.begin() + 1, shape_.end()));
   const std::int64_t offset = index * inner.elements() * size_of(dtype_);
-  return {dtype_, inner, Buffer(buffer_, buffer_.get() + offset)};
+  return {dtype_, inner, Buffer(buffer_, buffer_.get() + offset), device_};
+}
+
+bool Tensor::follows(const Tensor& earlier) const {
+  const bool same_owner =
+      !buffer_.owner_before(earlier.buffer_) && !earlier.buffer_.owner_before(buffer_);
+  return same_owner && earlier.buffer_.get() + earlier.size_bytes() == buffer_.get();
+}
+
+std::span<std::byte> Tensor::host_bytes() const {
+  if (device_ != Device::cpu)
+    throw Error("the host cannot read a tensor on the GPU; download it first");
+  return {buffer_.get(), static_cast<std::size_t>(size_bytes())};
 }
 
 void Tensor::expect_dtype(DType dtype) const {

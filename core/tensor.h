@@ -40,8 +40,8 @@ std::int64_t checked_bytes(DType dtype, const Shape& shape);
 class Tensor {
  public:
   Tensor() = default;
-  Tensor(DType dtype, const Shape& shape, Buffer buffer)
-      : buffer_(std::move(buffer)), shape_(shape), dtype_(dtype) {}
+  Tensor(DType dtype, const Shape& shape, Buffer buffer, Device device = Device::cpu)
+      : buffer_(std::move(buffer)), shape_(shape), dtype_(dtype), device_(device) {}
 
   // Zeroed, on the heap. Operators get pooled tensors from their SampleContext.
   static Tensor zeros(DType dtype, const Shape& shape);
@@ -56,17 +56,16 @@ class Tensor {
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
+  Device device() const { return device_; }
   const Buffer& buffer() const { return buffer_; }
   std::int64_t size_bytes() const { return shape_.elements() * size_of(dtype_); }
 
-  std::span<const std::byte> bytes() const {
-    return {buffer_.get(), static_cast<std::size_t>(size_bytes())};
-  }
-  std::span<std::byte> mutable_bytes() {
-    return {buffer_.get(), static_cast<std::size_t>(size_bytes())};
-  }
+  // True if it starts where `earlier` ends, in the same buffer.
+  bool follows(const Tensor& earlier) const;
 
-  // These throw Error unless T is the element type.
+  // All access to elements throws Error on a GPU tensor, and unless T is the element type.
+  std::span<const std::byte> bytes() const { return host_bytes(); }
+  std::span<std::byte> mutable_bytes() { return host_bytes(); }
   template <typename T>
   std::span<const T> values() const {
     return typed<const T>();
@@ -85,14 +84,16 @@ class Tensor {
   template <typename T>
   std::span<T> typed() const {
     expect_dtype(dtype_of<T>());
-    return {reinterpret_cast<T*>(buffer_.get()), static_cast<std::size_t>(shape_.elements())};
+    return {reinterpret_cast<T*>(host_bytes().data()), static_cast<std::size_t>(shape_.elements())};
   }
+  std::span<std::byte> host_bytes() const;
   void expect_dtype(DType dtype) const;
   void expect_elements(std::size_t count) const;
 
   Buffer buffer_;
   Shape shape_{0};
   DType dtype_ = DType::uint8;
+  Device device_ = Device::cpu;
 };
 
 }  // namespace headrace

@@ -2,10 +2,11 @@
 version: 1
 batch_size: 64
 seed: 1
-params: {data: null}
+# Set `device` to gpu or auto to decode and augment on a GPU.
+params: {data: null, device: cpu}
 ops:
   files: {op: readers.file, file_root: "${data}", random_shuffle: true}
-  photo: {op: decoders.image, inputs: [files.data]}
+  photo: {op: decoders.image, inputs: [files.data], device: "${device}"}
   window: {op: random_resized_crop, inputs: [photo], size: 224}
   heads: {op: random.coin_flip}
   image:

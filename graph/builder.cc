@@ -10,6 +10,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "graph/constant.h"
+#include "graph/placement.h"
 #include "graph/validate.h"
 
 namespace headrace {
@@ -46,6 +47,12 @@ Edge Edge::set(std::size_t index) const {
   member.builder_id_ = builder_id_;
   member.ports_ = {ports_[index]};
   return member;
+}
+
+Edge Edge::on(Device device) const {
+  Edge moved = *this;
+  for (Source& source : moved.ports_) source.moved_to = device;
+  return moved;
 }
 
 const Edge& Call::operator[](std::size_t index) const {
@@ -152,7 +159,7 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   const int output_count = static_cast<int>(schema.outputs.size());
   for (std::size_t set = 0; set < instances.size(); ++set) {
     Node& node = instances[set];
-    for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0]);
+    for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0].port);
     node.relation = first;
     if (set > 0) node.name += fmt::format(".{}", set);
     if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
@@ -162,7 +169,7 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
       Edge& edge = call.edges_[output];
       edge.builder_id_ = id_;
       edge.is_sets_ = set_count.has_value();
-      edge.ports_.push_back({index, output});
+      edge.ports_.push_back({Port{index, output}});
     }
   }
   return call;
@@ -174,7 +181,9 @@ Device GraphBuilder::device_of_inputs(const Schema& schema,
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const auto* edge = std::get_if<Edge>(&inputs[index].content);
     if (edge == nullptr || schema.pins_to_cpu(static_cast<int>(index))) continue;
-    for (const Port port : own(*edge).ports_) devices.insert(graph_.nodes[port.node].device);
+    for (const auto& [port, moved_to] : own(*edge).ports_) {
+      devices.insert(moved_to.value_or(graph_.nodes[port.node].device));
+    }
   }
   if (devices.contains(Device::gpu)) return Device::gpu;
   return devices.contains(Device::automatic) ? Device::automatic : Device::cpu;
@@ -199,7 +208,13 @@ void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& inst
 }
 
 Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLocation& where) {
-  if (const auto* edge = std::get_if<Edge>(&operand.content)) return own(*edge);
+  if (const auto* given = std::get_if<Edge>(&operand.content)) {
+    Edge edge = own(*given);
+    for (auto& [port, moved_to] : edge.ports_) {
+      if (moved_to) port = transfer(graph_.nodes, port, *moved_to, schemas_);
+    }
+    return edge;
+  }
   if (std::holds_alternative<PerSet>(operand.content)) {
     throw GraphError("only an argument can have a value per set");
   }
@@ -213,7 +228,7 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
             .relation = static_cast<int>(graph_.nodes.size())};
   Edge edge;
   edge.builder_id_ = id_;
-  edge.ports_ = {append(std::move(node))};
+  edge.ports_.push_back({append(std::move(node))});
   return edge;
 }
 
@@ -224,15 +239,15 @@ const Edge& GraphBuilder::own(const Edge& edge) const {
 
 Port GraphBuilder::single_port(const Edge& edge) const {
   if (edge.set_count() != 1) {
-    const std::string& name = graph_.nodes[edge.ports_.front().node].name;
+    const std::string& name = graph_.nodes[edge.ports_.front().port.node].name;
     throw GraphError(
         fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
   }
-  return edge.ports_.front();
+  return edge.ports_.front().port;
 }
 
 Port GraphBuilder::append(Node node) {
-  if (std::ssize(graph_.nodes) == limits::kNodes) {
+  if (std::ssize(graph_.nodes) >= limits::kNodes) {
     throw GraphError(
         fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
   }

@@ -25,11 +25,22 @@ class Edge {
   std::size_t set_count() const { return ports_.size(); }
   Edge set(std::size_t index) const;
 
+  // The same data, moved to that device if it is not there.
+  Edge gpu() const { return on(Device::gpu); }
+  Edge cpu() const { return on(Device::cpu); }
+
  private:
   friend class GraphBuilder;
 
+  struct Source {
+    Port port;
+    std::optional<Device> moved_to{};  // The transfer is added when the edge is used.
+  };
+
+  Edge on(Device device) const;
+
   std::uint64_t builder_id_ = 0;
-  std::vector<Port> ports_;
+  std::vector<Source> ports_;
   bool is_sets_ = false;
 };
 
@@ -43,6 +54,8 @@ class Call {
   const Edge& only() const;
   operator const Edge&() const { return only(); }
   Edge set(std::size_t index) const { return only().set(index); }
+  Edge gpu() const { return only().gpu(); }
+  Edge cpu() const { return only().cpu(); }
 
  private:
   friend class GraphBuilder;

@@ -33,6 +33,9 @@ struct Port {
   auto operator<=>(const Port&) const = default;
 };
 
+// The relation of a node that no call made.
+inline constexpr int kUnrelated = -1;
+
 // One operator instance.
 struct Node {
   std::string name{};

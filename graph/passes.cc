@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/hash.h"
+#include "graph/placement.h"
 
 namespace headrace {
 namespace {
@@ -64,7 +65,7 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
     const int index = static_cast<int>(stand_in.size());
     const bool own_draws = schema.random && !node.arguments.contains("seed");
     const bool apart = !node.mergeable || schema.no_merge || is_kept(node, schema) || own_draws ||
-                       relation_sizes[node.relation] > 1;
+                       (node.relation != kUnrelated && relation_sizes[node.relation] > 1);
     const int kept =
         apart ? index : first_with.emplace(signature(node, stand_in), index).first->second;
     stand_in.push_back(kept);
@@ -77,6 +78,10 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
 std::string fingerprint(const std::vector<BoundNode>& nodes,
                         const std::vector<GraphOutput>& outputs) {
   std::vector<std::string> hashes;
+  const auto add_source = [&](Hasher& hasher, Port port) {
+    while (nodes[port.node].node.op == kTransferOp) port = nodes[port.node].node.inputs[0];
+    hasher.add_text(hashes[port.node]).add_number(port.output);
+  };
   for (const BoundNode& bound : nodes) {
     const Node& node = bound.node;
     Hasher hasher;
@@ -89,15 +94,14 @@ std::string fingerprint(const std::vector<BoundNode>& nodes,
         hasher.add_text(name).add_text(to_string(value));
     }
     for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
-    for (const Port port : node.sources())
-      hasher.add_text(hashes[port.node]).add_number(port.output);
+    for (const Port port : node.sources()) add_source(hasher, port);
     hashes.push_back(hasher.hex());
   }
   std::map<std::string, Port> by_name;
   for (const GraphOutput& output : outputs) by_name[output.name] = output.port;
   Hasher hasher;
   for (const auto& [name, port] : by_name) {
-    hasher.add_text(name).add_text(hashes[port.node]).add_number(port.output);
+    add_source(hasher.add_text(name), port);
   }
   return hasher.hex();
 }

@@ -22,7 +22,7 @@ constexpr std::int64_t kVersion = 1;
 // Operators may be written in any order, so names are resolved after all of them are read.
 struct Reference {
   std::string op;
-  std::vector<std::string> selectors;  // An output's name, an input set's number, or both.
+  std::vector<std::string> selectors;  // An output's name, a set's number, `gpu()` or `cpu()`.
 };
 
 struct Term {
@@ -216,7 +216,7 @@ class PipelineReader {
     Reference reference{text, {}};
     while (!definitions_.contains(reference.op)) {
       const std::size_t dot = reference.op.rfind('.');
-      if (dot == std::string::npos || reference.selectors.size() == 2) {
+      if (dot == std::string::npos || reference.selectors.size() == 3) {
         throw GraphError(fmt::format("no operator is named '{}'{}", reference.op,
                                      suggestion(reference.op, names_)));
       }
@@ -229,18 +229,25 @@ class PipelineReader {
   Edge edge(const Reference& reference) const {
     std::optional<std::size_t> set;
     std::optional<std::string> output;
+    std::optional<std::string> move;
+    const auto select = [&](auto& choice, const auto& value) {
+      if (choice)
+        throw GraphError(fmt::format("after '{}', give at most one output, one set and one device",
+                                     reference.op));
+      choice = value;
+    };
     for (const std::string& selector : reference.selectors) {
-      const auto number = parse_number<std::size_t>(selector);
-      if (number ? set.has_value() : output.has_value()) {
-        throw GraphError(
-            fmt::format("write '{0}', '{0}.OUTPUT', '{0}.SET' or '{0}.OUTPUT.SET'", reference.op));
+      if (const auto number = parse_number<std::size_t>(selector)) {
+        select(set, *number);
+      } else {
+        select(selector == "gpu()" || selector == "cpu()" ? move : output, selector);
       }
-      if (number) set = number;
-      if (!number) output = selector;
     }
     const Call& call = calls_.at(reference.op);
-    const Edge& all_sets = output ? call[*output] : call.only();
-    return set ? all_sets.set(*set) : all_sets;
+    Edge edge = output ? call[*output] : call.only();
+    if (set) edge = edge.set(*set);
+    if (move) edge = *move == "gpu()" ? edge.gpu() : edge.cpu();
+    return edge;
   }
 
   Operand operand(const Term& term) const {

@@ -1,9 +1,12 @@
 #include "graph/plan.h"
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
 #include "graph/fusion.h"
+#include "graph/placement.h"
 #include "graph/validate.h"
 
 namespace headrace {
@@ -46,12 +49,44 @@ std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& no
   }
   std::vector<std::vector<int>> groups;
   for (auto& [relation, group] : members) {
-    if (group.size() > 1) groups.push_back(std::move(group));
+    if (relation != kUnrelated && group.size() > 1) groups.push_back(std::move(group));
   }
   return groups;
 }
 
+std::optional<GpuStream> choose_stream(const Stage& stage, const Plan& plan,
+                                       const std::set<int>& related) {
+  const BoundNode& first = plan.nodes[stage.nodes.front()];
+  const bool on_gpu = first.node.device == Device::gpu;
+  if (first.node.op == kTransferOp) return on_gpu ? GpuStream::upload : GpuStream::download;
+  if (!on_gpu) return std::nullopt;
+  // A relation group shares one stream, whichever of its members are fused with a decoder.
+  const bool alone =
+      std::ranges::none_of(stage.nodes, [&](int index) { return related.contains(index); });
+  return alone && first.schema->fusion == FusionRole::decode ? GpuStream::decode
+                                                             : GpuStream::compute;
+}
+
+void assign_streams(Plan& plan) {
+  std::set<int> related;
+  for (const std::vector<int>& group : plan.relation_groups)
+    related.insert(group.begin(), group.end());
+  std::set<int> read_by_gpu;
+  for (Stage& stage : plan.stages) {
+    stage.stream = choose_stream(stage, plan, related);
+    if (!stage.stream) continue;
+    for (const Port port : plan.nodes[stage.nodes.front()].node.inputs)
+      read_by_gpu.insert(port.node);
+  }
+  for (Stage& stage : plan.stages)
+    stage.pins_outputs = stage.stream || read_by_gpu.contains(stage.nodes.back());
+}
+
 }  // namespace
+
+const char* name_of(GpuStream stream) {
+  return std::array{"upload", "download", "decode", "compute"}[static_cast<std::size_t>(stream)];
+}
 
 TensorSpec Plan::spec_of(Port port) const {
   const BoundNode& bound = nodes[port.node];
@@ -59,13 +94,14 @@ TensorSpec Plan::spec_of(Port port) const {
   return {DType::uint8, {bound.schema->shares_decision ? kDecisionBytes : 0}};
 }
 
-Plan make_plan(Graph graph, const SchemaSet& schemas, bool optimize) {
+Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   check_structure(graph, schemas);
   Plan plan{.batch_size = graph.batch_size, .seed = graph.seed};
   plan.pruned = prune(graph, schemas);
+  place_on_devices(graph, schemas, options.has_gpu);
   plan.nodes = bind_nodes(graph, schemas);
   plan.fingerprint = fingerprint(plan.nodes, graph.outputs);
-  if (optimize) plan.merged = merge_duplicates(graph, schemas);
+  if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
   plan.outputs = graph.outputs;
   plan.results = find_results(plan);
@@ -77,8 +113,9 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, bool optimize) {
     Node::visit_sources(node, [&](Port port) { read.insert(port); });
     chains.push_back({static_cast<int>(chains.size())});
   }
-  if (optimize) chains = fuse(plan.nodes, plan.outputs);
+  if (options.optimize) chains = fuse(plan.nodes, plan.outputs);
   for (const auto& chain : chains) plan.stages.push_back(make_stage(chain, plan, read));
+  assign_streams(plan);
   return plan;
 }
 

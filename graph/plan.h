@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,11 @@
 
 namespace headrace {
 
+// The GPU streams of a job. Each has its own actor, so their work overlaps.
+enum class GpuStream : std::uint8_t { upload, download, decode, compute };
+
+const char* name_of(GpuStream stream);
+
 // What one actor runs: a node, or a fused chain of nodes.
 struct Stage {
   std::vector<int> nodes{};
@@ -19,6 +25,8 @@ struct Stage {
   // The last node's outputs, then the decisions that other stages follow. A stage that nothing
   // else reads may end with an empty tensor, which carries its marks to the coordinator.
   std::vector<Port> outputs{};
+  std::optional<GpuStream> stream{};  // Set if it has work for the GPU.
+  bool pins_outputs = false;          // The GPU reads or writes its CPU outputs.
 };
 
 // A checked graph, ready to run.
@@ -41,8 +49,13 @@ struct Plan {
   TensorSpec spec_of(Port port) const;
 };
 
-// Validates `graph` and prunes it; if `optimize`, also merges duplicates and fuses. Reads no data.
-Plan make_plan(Graph graph, const SchemaSet& schemas, bool optimize = true);
+struct PlanOptions {
+  bool optimize = true;  // Merge duplicates, and fuse.
+  bool has_gpu = false;  // Decides what `auto` means, and nothing else.
+};
+
+// Validates, prunes and places `graph`. Reads no data and opens no device.
+Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options = {});
 
 // The size of a shared decision.
 inline constexpr std::int64_t kDecisionBytes = 64;

@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/text.h"
+#include "graph/placement.h"
 
 namespace headrace {
 namespace {
@@ -48,20 +49,14 @@ void check_sources(int index, const Graph& graph, const SchemaSet& schemas) {
   }
 }
 
-Device settle_device(const Node& node, const Schema& schema) {
-  if (node.device == Device::gpu && !schema.supports_gpu) {
-    throw GraphError("has no GPU form; use device cpu or auto");
-  }
-  return node.device == Device::gpu ? Device::gpu : Device::cpu;
-}
-
 void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   const auto spec_on = [&](Port port, Device needed, const std::string& role) {
     const BoundNode& source = earlier[port.node];
     const TensorSpec& spec = source.outputs[port.output];
-    if (spec.device != needed) {
-      throw GraphError(fmt::format("{} must be on the {}, but '{}' gives it on the {}", role,
-                                   name_of(needed), source.node.name, name_of(spec.device)));
+    if (spec.device != needed && bound.node.op != kTransferOp) {
+      throw GraphError(
+          fmt::format("{} must be on the {}, but '{}' gives it on the {}; add .cpu() to it", role,
+                      name_of(needed), source.node.name, name_of(spec.device)));
     }
     return spec;
   };
@@ -104,7 +99,9 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
           fmt::format("needs argument '{}' ({})", argument.name, argument.describe_type()));
     }
   }
-  bound.node.device = settle_device(node, *bound.schema);
+  if (node.device == Device::gpu && !bound.schema->supports_gpu) {
+    throw GraphError("has no GPU form; use device cpu, and .cpu() on any input that is on the GPU");
+  }
   bound.random_key = {graph.seed, hash64(node.random_name)};
   if (bound.schema->random && bound.has("seed")) {
     bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")), hash64(node.op)};

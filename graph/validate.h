@@ -23,8 +23,8 @@ void check_call(const Schema& schema, Node& node);
 // Checks limits, that sources exist and come first, and that outputs have distinct names.
 void check_structure(const Graph& graph, const SchemaSet& schemas);
 
-// Checks the rest, settles devices, and infers the spec of every output. `graph` must be pruned,
-// since a node that never runs need not be complete.
+// Checks the rest, and infers the spec of every output. `graph` must be placed on devices, and
+// pruned, since a node that never runs need not be complete.
 std::vector<BoundNode> bind_nodes(const Graph& graph, const SchemaSet& schemas);
 
 }  // namespace headrace

@@ -3,59 +3,61 @@
 #include <algorithm>
 
 #include "graph/constant.h"
+#include "graph/placement.h"
 #include "operators/families.h"
 
 namespace headrace {
 namespace {
 
-void copy_to_output(const Tensor& tensor, SampleContext& sample) {
-  std::ranges::copy(tensor.bytes(),
-                    sample.allocate_output(0, tensor.shape()).mutable_bytes().begin());
+// Fills the output with `input`, in the output's dtype and on its device.
+void convert(const Tensor& input, SampleContext& sample) {
+  Tensor& output = sample.allocate_output(0, input.shape());
+  if (Offload* offload = sample.offload()) return offload->convert(sample.index(), input, output);
+  visit_dtype(input.dtype(), [&]<typename From>(From) {
+    visit_dtype(output.dtype(), [&]<typename To>(To) {
+      const std::span<const From> from = input.values<From>();
+      To* to = output.mutable_values<To>().data();
+      if constexpr (std::is_same_v<From, To>) {
+        std::copy(from.begin(), from.end(), to);
+      } else {
+        std::transform(from.begin(), from.end(), to,
+                       [](From value) { return saturate_cast<To>(value); });
+      }
+    });
+  });
 }
 
-class Copy final : public Operator {
+// A copy, a cast and a transfer differ only in the spec of their output.
+class Convert final : public Operator {
  public:
-  void run(SampleContext& sample) const override { copy_to_output(sample.input(0), sample); }
+  void run(SampleContext& sample) const override { convert(sample.input(0), sample); }
 };
 
 class Constant final : public Operator {
  public:
   explicit Constant(const BoundNode& node) : tensor_(constant_tensor(node)) {}
 
-  void run(SampleContext& sample) const override { copy_to_output(tensor_, sample); }
+  void run(SampleContext& sample) const override { convert(tensor_, sample); }
 
  private:
   Tensor tensor_;
-};
-
-class Cast final : public Operator {
- public:
-  void run(SampleContext& sample) const override {
-    const Tensor& input = sample.input(0);
-    Tensor& output = sample.allocate_output(0, input.shape());
-    visit_dtype(input.dtype(), [&]<typename From>(From) {
-      visit_dtype(output.dtype(), [&]<typename To>(To) {
-        const std::span<const From> from = input.values<From>();
-        std::transform(from.begin(), from.end(), output.mutable_values<To>().begin(),
-                       [](From value) { return saturate_cast<To>(value); });
-      });
-    });
-  }
 };
 
 }  // namespace
 
 void add_basic_operators(Registry& registry) {
   registry.add<Constant>(constant_schema());
-  registry.add<Copy>({
+  registry.add<Convert>(transfer_schema());
+  registry.add<Convert>({
       .name = "copy",
       .doc = "Copies its input.",
       .min_inputs = 1,
       .max_inputs = 1,
+      .supports_gpu = true,
       .light = true,
       .infer = [](const BoundNode& node) { return node.inputs; },
   });
-  registry.add<Cast>({
+  registry.add<Convert>({
       .name = "cast",
       .doc = "Converts to another element type. Integers are rounded to nearest, ties away from "
              "zero, and saturate; NaN becomes 0.",
@@ -66,6 +68,7 @@ void add_basic_operators(Registry& registry) {
                      .doc = "The output's element type.",
                      .required = true,
                      .choices = dtype_names()}},
+      .supports_gpu = true,
       .light = true,
       .infer =
           [](const BoundNode& node) {

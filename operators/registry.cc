@@ -25,7 +25,6 @@ void Registry::add(Schema schema, Factory factory) {
 std::unique_ptr<Operator> Registry::create(const BoundNode& node,
                                            const Resources& resources) const {
   try {
-    if (node.node.device == Device::gpu) throw GraphError("this build has no GPU support");
     return factories_.at(node.node.op)(node, resources);
   } catch (const std::exception& error) {
     throw GraphError(node.node.describe() + ": " + error.what());

@@ -46,7 +46,7 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
   if (!spec.shape.is_fixed()) {
-    tensor = pool().take(spec.dtype, shape);
+    tensor = work_->pool_for(spec).take(spec.dtype, shape);
     work_->step->bytes_allocated += tensor.size_bytes();
   }
   return tensor;

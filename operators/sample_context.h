@@ -57,7 +57,11 @@ class SampleContext {
   // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
   Tensor& allocate_output(int index, const Shape& shape);
   // For working memory.
-  BufferPool& pool() const { return *work_->pool; }
+  BufferPool& pool() const { return *work_->scratch; }
+
+  // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.
+  Offload* offload() const { return work_->offload.get(); }
+  std::size_t index() const { return index_; }
 
   // Names the file that this sample comes from, for this and all later error messages.
   void set_origin(std::string origin);

@@ -44,6 +44,7 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
     if (node.schema->shares_decision && decision != stage.outputs.end()) {
       wiring.decision_output = static_cast<int>(decision - stage.outputs.begin());
     }
+    label_ += (wirings_.empty() ? "" : " + ") + node.node.name;
     wirings_.push_back(wiring);
     operators_.push_back(registry.create(node, resources));
     if (stage.nodes.size() == 1) break;
@@ -66,11 +67,11 @@ void StageRunner::prepare(StageWork& work) const {
       if (!spec.shape.is_fixed()) continue;
       const std::int64_t sample_bytes = checked_bytes(spec.dtype, spec.shape);
       const std::int64_t total_bytes = sample_bytes * std::ssize(batch.samples);
-      const Buffer all = work.pool->take(total_bytes);
+      const Buffer all = work.pool_for(spec).take(total_bytes);
       work.step->bytes_allocated += total_bytes;
       std::byte* cursor = all.get();
       for (Sample& sample : batch.samples) {
-        sample.tensor = Tensor(spec.dtype, spec.shape, Buffer(all, cursor));
+        sample.tensor = Tensor(spec.dtype, spec.shape, Buffer(all, cursor), spec.device);
         cursor += sample_bytes;
       }
     }
@@ -89,11 +90,11 @@ bool StageRunner::is_trivial(const StageWork& work) const {
   return bytes <= kTrivialBytes;
 }
 
-void StageRunner::run(StageWork& work, std::size_t index) const {
-  if (inherit(work, index)) return;
+template <typename Action>
+void StageRunner::guard(StageWork& work, std::size_t index, const Action& action) const {
   std::size_t active = 0;
   try {
-    run_members(work, index, active);
+    action(active);
   } catch (const SampleError& error) {
     mark(work, index, active, SampleMark::Kind::bad_sample, error.what());
   } catch (const std::exception& error) {
@@ -102,6 +103,17 @@ void StageRunner::run(StageWork& work, std::size_t index) const {
     mark(work, index, active, SampleMark::Kind::fatal,
          "threw something that is not a std::exception");
   }
+}
+
+void StageRunner::run(StageWork& work, std::size_t index) const {
+  if (inherit(work, index)) return;
+  guard(work, index, [&](std::size_t& active) { run_members(work, index, active); });
+}
+
+void StageRunner::attempt(StageWork& work, std::size_t index,
+                          const std::function<void()>& action) const {
+  if (!work.outputs.front().samples[index].mark)
+    guard(work, index, [&](std::size_t&) { action(); });
 }
 
 void StageRunner::run_members(StageWork& work, std::size_t index, std::size_t& active) const {

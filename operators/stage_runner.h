@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "graph/plan.h"
@@ -24,14 +26,21 @@ class StageRunner {
   void prepare(StageWork& work) const;
   void run(StageWork& work, std::size_t index) const;
 
+  // Runs `action` for a sample that has no mark, and marks it if that throws.
+  void attempt(StageWork& work, std::size_t index, const std::function<void()>& action) const;
+
   // True if prepared `work` costs less than handing it to another thread.
   bool is_trivial(const StageWork& work) const;
 
+  // The names of its nodes.
+  const std::string& label() const { return label_; }
   const BoundNode& first_node() const { return *wirings_.front().node; }
   const Dataset* dataset() const { return operators_.front()->dataset(); }
   bool is_stream() const { return dataset() != nullptr && !dataset()->size; }
 
  private:
+  template <typename Action>
+  void guard(StageWork& work, std::size_t index, const Action& action) const;
   // Keeps `active` at the member that is running, for the error message.
   void run_members(StageWork& work, std::size_t index, std::size_t& active) const;
   void mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind,
@@ -41,6 +50,7 @@ class StageRunner {
   std::vector<const ImageOperator*> fused_;  // Empty unless there are several operators.
   std::vector<NodeWiring> wirings_;
   std::vector<TensorSpec> output_specs_;
+  std::string label_;
 };
 
 }  // namespace headrace

@@ -7,6 +7,7 @@
 
 #include "core/batch.h"
 #include "core/buffer_pool.h"
+#include "operators/offload.h"
 
 namespace headrace {
 
@@ -26,7 +27,14 @@ struct StageWork {
   SharedStep step{};
   std::vector<SharedBatch> inputs{};
   std::vector<Batch> outputs{};
-  BufferPool* pool = nullptr;
+  BufferPool* scratch = nullptr;
+  BufferPool* cpu_outputs = nullptr;
+  BufferPool* gpu_outputs = nullptr;
+  std::shared_ptr<Offload> offload{};  // Set if the stage has work for the GPU.
+
+  BufferPool& pool_for(const TensorSpec& spec) const {
+    return spec.device == Device::gpu ? *gpu_outputs : *cpu_outputs;
+  }
 };
 
 }  // namespace headrace

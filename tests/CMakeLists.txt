@@ -2,20 +2,30 @@ find_package(GTest CONFIG REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
+# Optimizing test code would only lengthen the build.
+add_library(headrace_test_support STATIC random_graphs.cc support.cc)
+target_compile_definitions(headrace_test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(headrace_test_support PUBLIC -O0)
+target_link_libraries(headrace_test_support PUBLIC
+  headrace::headrace headrace::synthetic fmt::fmt GTest::gmock_main)
+
 add_executable(headrace-tests
-  support.cc
   core/core_test.cc
-  graph/builder_test.cc graph/pipeline_file_test.cc graph/sampler_test.cc
+  graph/builder_test.cc graph/pipeline_file_test.cc graph/placement_test.cc graph/sampler_test.cc
   graph/stored_formats_test.cc
   operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
   operators/operators_test.cc
   actors/error_policy_test.cc actors/pipeline_test.cc)
-target_compile_definitions(headrace-tests PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-# Optimizing test code would only lengthen the build.
-target_compile_options(headrace-tests PRIVATE -O0)
-target_link_libraries(headrace-tests PRIVATE
-  headrace::headrace headrace::synthetic fmt::fmt GTest::gmock_main)
-gtest_discover_tests(headrace-tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+
+# Apart, and free of source paths, since the GPU bundle carries it to other machines.
+add_executable(headrace-gpu-tests
+  gpu/device_test.cc gpu/host_kernels.cc gpu/runtime_test.cc gpu/simulated_gpu.cc)
+set_source_files_properties(gpu/host_kernels.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+foreach(program headrace-tests headrace-gpu-tests)
+  target_link_libraries(${program} PRIVATE headrace_test_support)
+  gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+endforeach()
 
 # One CTest entry per test function, so that a skip shows as a skip.
 file(GLOB cli_tests CONFIGURE_DEPENDS cli/*_test.py)

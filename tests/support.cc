@@ -97,7 +97,8 @@ Numbers firsts(const std::vector<StepResult>& steps, const std::string& output) 
 
 std::string digest_of(const Graph& graph, const RunOptions& options) {
   Digest digest;
-  for (const StepResult& step : Pipeline(graph, options)) digest.add(step);
+  Pipeline pipeline(graph, options);
+  for (const StepResult& step : pipeline) digest.add(pipeline.to_host(step));
   return digest.hex();
 }
 

@@ -12,3 +12,6 @@ target_link_libraries(headrace-make-images PRIVATE headrace::operators headrace:
 
 add_executable(headrace-decode-floor bench/decode_floor.cc)
 target_link_libraries(headrace-decode-floor PRIVATE headrace::operators fmt::fmt)
+
+add_executable(headrace-gpu-bench gpu/gpu_bench.cc)
+target_link_libraries(headrace-gpu-bench PRIVATE headrace::gpu fmt::fmt)

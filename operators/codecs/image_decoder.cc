@@ -72,11 +72,15 @@ std::unique_ptr<ImageDecoder> open_by_content(std::span<const std::uint8_t> file
 
 }  // namespace
 
-std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file,
-                                        const DecodeOptions& options) {
+std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
+                                         const DecodeOptions& options) {
   std::unique_ptr<ImageDecoder> decoder = open_by_content(file, options);
   check_image_size(decoder->extent().width, decoder->extent().height, options.max_pixels);
-  const int orientation = options.adjust_orientation ? exif_orientation(decoder->exif()) : 1;
+  return decoder;
+}
+
+std::unique_ptr<ImageSource> upright(std::unique_ptr<ImageDecoder> decoder) {
+  const int orientation = exif_orientation(decoder->exif());
   if (orientation == 1) return decoder;
   return std::make_unique<OrientedImage>(std::move(decoder), orientation);
 }

@@ -10,22 +10,26 @@
 namespace headrace {
 
 struct DecodeOptions {
-  bool adjust_orientation = true;
   bool strict = false;
   std::int64_t max_pixels = limits::kImagePixels;
 };
-
-// Reads the header of a JPEG or PNG file, which must outlive the result. Pixels are uint8 RGB.
-// This and the source's `read` throw SampleError.
-std::unique_ptr<ImageSource> open_image(std::span<const std::uint8_t> file,
-                                        const DecodeOptions& options);
 
 // An image as it is stored.
 class ImageDecoder : public ImageSource {
  public:
   // The EXIF block from its TIFF header on, or nothing.
   virtual std::span<const std::uint8_t> exif() const = 0;
+  // True if any JPEG decoder gives about the same picture: Huffman-coded grey or YCbCr.
+  virtual bool is_plain_jpeg() const { return false; }
 };
+
+// Reads the header of a JPEG or PNG file, which must outlive the result. Pixels are uint8 RGB.
+// This and the decoder's `read` throw SampleError.
+std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
+                                         const DecodeOptions& options);
+
+// The image, turned as its EXIF orientation says.
+std::unique_ptr<ImageSource> upright(std::unique_ptr<ImageDecoder> decoder);
 
 std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file,
                                         const DecodeOptions& options);

@@ -71,6 +71,12 @@ class JpegDecoder final : public ImageDecoder {
     return {};
   }
 
+  // A strict verdict must come from this decoder.
+  bool is_plain_jpeg() const override {
+    return !strict_ && info_.arith_code == 0 &&
+           (info_.jpeg_color_space == JCS_YCbCr || info_.jpeg_color_space == JCS_GRAYSCALE);
+  }
+
   ImageView read(Region region, BufferPool& pool) override {
     const bool cmyk = info_.num_components == 4;
     info_.out_color_space = cmyk ? JCS_CMYK : JCS_EXT_RGBX;

@@ -278,6 +278,7 @@ void add_crop_operators(Registry& registry) {
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = window_arguments(),
+      .supports_gpu = true,
       .fusion = FusionRole::crop,
       .infer = infer_crop,
   });
@@ -299,6 +300,7 @@ void add_crop_operators(Registry& registry) {
                .fallback = false,
                .per_sample = true},
           },
+      .supports_gpu = true,
       .fusion = FusionRole::flip,
       .infer =
           [](const BoundNode& node) {
@@ -314,6 +316,7 @@ void add_crop_operators(Registry& registry) {
       .arguments = normalize_arguments(),
       .renamed_arguments = {{"output_dtype", "dtype"}},
       .removed_arguments = {{"image_type", "the channel count comes from the input"}},
+      .supports_gpu = true,
       .fusion = FusionRole::normalize,
       .infer = infer_normalize,
   });

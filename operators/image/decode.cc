@@ -11,16 +11,21 @@ class Decode final : public ImageOperator {
  public:
   explicit Decode(const BoundNode& node)
       : ImageOperator(node),
-        options_{.adjust_orientation = node.flag("adjust_orientation"),
-                 .strict = node.flag("strict"),
-                 .max_pixels = node.integer("max_pixels")} {}
+        adjust_orientation_(node.flag("adjust_orientation")),
+        options_{.strict = node.flag("strict"), .max_pixels = node.integer("max_pixels")} {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
-    return open_image(sample.input(0).values<std::uint8_t>(), options_);
+    const std::span<const std::uint8_t> file = sample.input(0).values<std::uint8_t>();
+    std::unique_ptr<ImageDecoder> decoder = open_image(file, options_);
+    if (Offload* offload = sample.offload())
+      decoder = offload->take_over(sample.index(), std::move(decoder), file);
+    if (adjust_orientation_) return upright(std::move(decoder));
+    return decoder;
   }
   void extend(ImageRecipe& /*recipe*/, SampleContext& /*sample*/) const override {}
 
  private:
+  bool adjust_orientation_;
   DecodeOptions options_;
 };
 
@@ -60,6 +65,7 @@ void add_image_decoder(Registry& registry) {
                .minimum = 1,
                .maximum = limits::kImagePixels},
           },
+      .supports_gpu = true,
       .cpu_inputs = {0},
       .fusion = FusionRole::decode,
       .infer = infer,

@@ -32,7 +32,10 @@ void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
   const std::string& layout = node_.outputs[0].layout;
   const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
   const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
-  render(recipe, source, ImageView::of(output, layout == "CHW"), sample.pool());
+  const ImageView target = ImageView::of(output, layout == "CHW");
+  if (Offload* offload = sample.offload())
+    return offload->render(sample.index(), recipe, source, target);
+  render(recipe, source, target, sample.pool());
 }
 
 ImageSpec ImageSpec::of_input(const BoundNode& node) {

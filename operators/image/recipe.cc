@@ -25,18 +25,6 @@ ImageView pad(const ImageRecipe& recipe, const ImageView& destination) {
   return inner;
 }
 
-ImageView geometry(const ImageRecipe& recipe, ImageSource& source, BufferPool& pool) {
-  const AxisRecipe& x = recipe.x;
-  const AxisRecipe& y = recipe.y;
-  if (!recipe.filter)
-    return source.read({x.begin, y.begin, x.size, y.size}, pool).flipped(x.flipped, y.flipped);
-  const Taps columns = make_taps(x, *recipe.filter);
-  const Taps rows = make_taps(y, *recipe.filter);
-  const Region needed{columns.source_begin, rows.source_begin, columns.source_size,
-                      rows.source_size};
-  return resample(source.read(needed, pool), columns, rows, pool);
-}
-
 }  // namespace
 
 void AxisRecipe::crop(std::int64_t window_begin, std::int64_t window_size) {
@@ -61,7 +49,8 @@ void AxisRecipe::scale(double from, double to, std::int64_t new_size) {
 
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
             BufferPool& pool) {
-  const ImageView pixels = geometry(recipe, source, pool);
+  const auto [read, taps] = read_source(recipe, source, pool);
+  const ImageView pixels = taps ? resample(read, taps->columns, taps->rows, pool) : read;
   if (recipe.normalization) {
     normalize_pixels(pixels, pad(recipe, destination), *recipe.normalization);
   } else {

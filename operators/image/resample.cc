@@ -13,10 +13,6 @@ std::int64_t round_up(std::int64_t value, std::int64_t grain) {
   return (value + grain - 1) / grain * grain;
 }
 
-std::int32_t to_fixed_point(double weight) {
-  return static_cast<std::int32_t>(weight * (1 << simd::kWeightBits) + (weight < 0 ? -0.5 : 0.5));
-}
-
 simd::RowFilter make_row_filter(const Taps& columns, const ImageView& source) {
   const std::int64_t width = round_up(columns.size(), simd::kGroup);
   simd::RowFilter filter{.channels = static_cast<int>(source.extent.channels),
@@ -65,6 +61,22 @@ ImageView resample_bytes(const ImageView& source, const Taps& columns, const Tap
   return result;
 }
 
+// Four channels at a time.
+ImageView resample_in_groups(const ImageView& source, const Taps& columns, const Taps& rows,
+                             BufferPool& pool) {
+  ImageView result =
+      ImageView::take(pool, DType::uint8, {columns.size(), rows.size(), source.extent.channels});
+  for (std::int64_t first = 0; first < source.extent.channels; first += 4) {
+    const auto group = [&](ImageView view) {
+      view.origin = view.at(0, 0, first);
+      view.extent.channels = std::min<std::int64_t>(4, view.extent.channels - first);
+      return view;
+    };
+    copy_pixels(resample(group(source), columns, rows, pool), group(result));
+  }
+  return result;
+}
+
 ImageView resample_doubles(const ImageView& source, const Taps& columns, const Taps& rows,
                            BufferPool& pool) {
   const std::int64_t channels = source.extent.channels;
@@ -102,8 +114,8 @@ ImageView resample_doubles(const ImageView& source, const Taps& columns, const T
 
 ImageView resample(const ImageView& source, const Taps& columns, const Taps& rows,
                    BufferPool& pool) {
-  if (source.dtype != DType::uint8 || source.extent.channels > 4)
-    return resample_doubles(source, columns, rows, pool);
+  if (source.dtype != DType::uint8) return resample_doubles(source, columns, rows, pool);
+  if (source.extent.channels > 4) return resample_in_groups(source, columns, rows, pool);
   const bool interleaved = source.channel_bytes == 1 &&
                            source.pixel_bytes >= source.extent.channels && source.pixel_bytes <= 4;
   if (interleaved) return resample_bytes(source, columns, rows, pool);

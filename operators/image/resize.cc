@@ -201,6 +201,7 @@ void add_resize_operators(Registry& registry) {
                     side_argument("resize_longer", "The output's longer side."),
                     side_argument("max_size", "With `resize_shorter`, a cap on the longer side."),
                     filter, antialias},
+      .supports_gpu = true,
       .fusion = FusionRole::resample,
       .infer = infer_resize,
   });
@@ -230,6 +231,7 @@ void add_resize_operators(Registry& registry) {
                      .maximum = 10'000},
                     filter,
                     antialias},
+      .supports_gpu = true,
       .random = true,
       .shares_decision = true,
       .fusion = FusionRole::resample,

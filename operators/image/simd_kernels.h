@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "operators/image/fixed_point.h"
+
 // The inner loops of the image renderer, compiled for each instruction set and chosen at run time.
 // All give the same bits. They work on "wide" pixels: four bytes, whatever the channel count.
 namespace headrace::simd {
 
-inline constexpr int kWeightBits = 22;
 // Wide rows are 64-byte aligned and padded to a multiple of this many pixels.
 inline constexpr std::int64_t kGroup = 16;
 

@@ -92,4 +92,15 @@ Taps make_taps(const AxisRecipe& axis, Filter filter) {
   return taps;
 }
 
+Sampling read_source(const ImageRecipe& recipe, ImageSource& source, BufferPool& pool) {
+  const AxisRecipe& x = recipe.x;
+  const AxisRecipe& y = recipe.y;
+  if (!recipe.filter)
+    return {source.read({x.begin, y.begin, x.size, y.size}, pool).flipped(x.flipped, y.flipped)};
+  Sampling::BothTaps taps{make_taps(x, *recipe.filter), make_taps(y, *recipe.filter)};
+  const Region needed{taps.columns.source_begin, taps.rows.source_begin, taps.columns.source_size,
+                      taps.rows.source_size};
+  return {source.read(needed, pool), std::move(taps)};
+}
+
 }  // namespace headrace

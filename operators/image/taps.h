@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,5 +32,18 @@ struct Taps {
 // Positions and weights agree with Pillow's, borders included. A crop after the resampling leaves
 // out taps, and a flip reverses them, so neither costs anything.
 Taps make_taps(const AxisRecipe& axis, Filter filter);
+
+// What a renderer starts from.
+struct Sampling {
+  struct BothTaps {
+    Taps columns;
+    Taps rows;
+  };
+
+  ImageView source{};  // Just the pixels that are needed. Without taps, already flipped.
+  std::optional<BothTaps> taps{};
+};
+
+Sampling read_source(const ImageRecipe& recipe, ImageSource& source, BufferPool& pool);
 
 }  // namespace headrace

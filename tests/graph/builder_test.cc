@@ -39,7 +39,7 @@ SchemaSet test_schemas() {
 
 class Builder : public ::testing::Test {
  protected:
-  Plan plan(bool optimize = true) const { return make_plan(graph.build(4), schemas, optimize); }
+  Plan plan(bool optimize = true) const { return make_plan(graph.build(4), schemas, {optimize}); }
 
   std::vector<std::string> planned_names() const {
     std::vector<std::string> names;

@@ -2,6 +2,7 @@
 
 #include "operators/codecs/image_encoder.h"
 #include "operators/image/simd_kernels.h"
+#include "tests/random_graphs.h"
 #include "tests/support.h"
 #include "tools/demo/synthetic_image.h"
 
@@ -35,46 +36,11 @@ RunOptions feeding_images() {
   return feeding(files);
 }
 
-Call random_operator(GraphBuilder& graph, const Edge& input, RandomStream& random) {
-  const auto pick = [&](const std::vector<std::string>& choices) {
-    return choices[random.below(std::ssize(choices))];
-  };
-  const auto side = [&] { return 1 + random.below(70); };
-  const Keyword filter{"interp_type", pick({"nearest", "linear", "cubic", "lanczos"})};
-  const Keyword policy{"out_of_bounds_policy", pick({"pad", "trim_to_shape", "trim_to_shape"})};
-  const Call coin = graph.add("random.coin_flip");
-  const Call place = graph.add("random.uniform", {}, {{"range", {0, 1}}});
-  switch (random.below(5)) {
-    case 0:
-      return graph.add("resize", {input},
-                       {{"resize_longer", side()}, filter, {"antialias", random.below(2)}});
-    case 1:
-      return graph.add("random_resized_crop", {input}, {{"size", {side(), side()}}, filter});
-    case 2:
-      return graph.add(
-          "crop", {input},
-          {{"crop", {side(), side()}}, {"crop_pos_x", place}, policy, {"fill_values", 7}});
-    case 3:
-      return graph.add("flip", {input},
-                       {{"horizontal", coin}, {"vertical", graph.add("random.coin_flip")}});
-    default:
-      return graph.add("crop_mirror_normalize", {input},
-                       {{"crop_w", side()},
-                        policy,
-                        {"mirror", coin},
-                        {"mean", 100.3},
-                        {"std", 57.1},
-                        {"shift", 0.1},
-                        {"dtype", pick({"float32", "float32", "float16", "uint8"})},
-                        {"output_layout", pick({"CHW", "HWC"})}});
-  }
-}
-
 TEST(Fusion, TheRecipesBecomeOneKernel) {
   const SchemaSet schemas = Registry::builtin().schemas();
   const auto fusions_in = [&](const char* file, bool optimize) {
     return fusions(
-        make_plan(load_pipeline(source_path(file), schemas, {{"data", "."}}), schemas, optimize));
+        make_plan(load_pipeline(source_path(file), schemas, {{"data", "."}}), schemas, {optimize}));
   };
   EXPECT_THAT(fusions_in("examples/train.yaml", true), ElementsAre("photo+window+image"));
   EXPECT_THAT(fusions_in("examples/validate.yaml", true), ElementsAre("photo+scaled+image"));
@@ -108,7 +74,7 @@ TEST(Fusion, RandomChainsGiveTheSameBitsFusedOrNotOnEveryTarget) {
            builder.add("resize", {builder.add("decoders.image", {file}, {}, {.name = "again"})},
                        {{"size", 31}})});
     for (int length = 0; length <= seed % 5; ++length)
-      image = random_operator(builder, image, random);
+      image = add_random_image_operator(builder, image, random);
     for (std::size_t set = 0; set < image.set_count(); ++set)
       builder.output(std::to_string(set), image.set(set));
     const Graph graph = builder.build(4, seed);

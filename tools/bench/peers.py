@@ -1,8 +1,10 @@
 """Times one peer loader and prints its rate. Run it with that peer's Python."""
 
 import argparse
+import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +14,32 @@ AREA, ASPECT = (0.08, 1.0), (3 / 4, 4 / 3)
 CHAIN_LENGTH = 100
 
 
-def dali_steps(outputs: Any, batch_size: int, threads: int) -> Iterator[object]:
+def dali_steps(outputs: Any, batch_size: int, threads: int, gpu: bool = False) -> Iterator[object]:
     from nvidia.dali import Pipeline
 
-    pipeline = Pipeline(batch_size=batch_size, num_threads=threads, device_id=None, seed=1)
+    pipeline = Pipeline(
+        batch_size=batch_size, num_threads=threads, device_id=0 if gpu else None, seed=1
+    )
     with pipeline:
         pipeline.set_outputs(*outputs())
     while True:
         yield pipeline.run()
 
 
-def dali_recipe(files: list[str], threads: int) -> Iterator[object]:
+def dali_recipe(files: list[str], threads: int, gpu: bool = False) -> Iterator[object]:
     from nvidia.dali import fn, types
 
     def outputs() -> list[Any]:
         data, label = fn.readers.file(files=files, random_shuffle=True, initial_fill=128)
-        # Its fastest CPU form, which also decodes only the window.
-        image = fn.decoders.image_random_crop(data, random_area=AREA, random_aspect_ratio=ASPECT)
+        # Its fastest form, which also decodes only the window.
+        image = fn.decoders.image_random_crop(
+            data, random_area=AREA, random_aspect_ratio=ASPECT, device="mixed" if gpu else "cpu"
+        )
         image = fn.resize(image, size=[SIDE, SIDE], interp_type=types.INTERP_LINEAR, antialias=True)
         mirror = fn.random.coin_flip()
         return [fn.crop_mirror_normalize(image, mean=MEAN, std=STD, mirror=mirror), label]
 
-    return dali_steps(outputs, BATCH_SIZE, threads)
+    return dali_steps(outputs, BATCH_SIZE, threads, gpu)
 
 
 def dali_chain(_files: list[str], threads: int) -> Iterator[object]:
@@ -76,7 +82,28 @@ def torch_recipe(files: list[str], threads: int) -> Iterator[object]:
     yield from loader
 
 
-LOADERS = {"dali": dali_recipe, "dali-chain": dali_chain, "torch": torch_recipe}
+def torch_gpu_recipe(files: list[str], _threads: int) -> Iterator[object]:
+    import torch
+    from torchvision import io
+    from torchvision.transforms import v2
+
+    augment = v2.Compose([v2.RandomResizedCrop(SIDE, AREA, ASPECT), v2.RandomHorizontalFlip()])
+    normalize = v2.Normalize(MEAN, STD, inplace=True)
+    while True:
+        data = [io.read_file(path) for path in random.choices(files, k=BATCH_SIZE)]
+        images = io.decode_jpeg(data, mode=io.ImageReadMode.RGB, device="cuda")
+        batch = normalize(torch.stack([augment(image) for image in images]).float())
+        torch.cuda.synchronize()
+        yield batch
+
+
+LOADERS: dict[str, Callable[[list[str], int], Iterator[object]]] = {
+    "dali": dali_recipe,
+    "dali-chain": dali_chain,
+    "dali-gpu": partial(dali_recipe, gpu=True),
+    "torch": torch_recipe,
+    "torch-gpu": torch_gpu_recipe,
+}
 
 
 def main() -> None:

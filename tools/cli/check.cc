@@ -25,7 +25,7 @@ void list_data(const Graph& graph, const Registry& registry) {
 void check(const PipelineRequest& pipeline, const CheckRequest& request) {
   const Registry registry = Registry::builtin();
   const Graph graph = pipeline.load(registry);
-  const Plan plan = make_plan(graph, registry.schemas(), pipeline.options.optimize);
+  const Plan plan = pipeline.plan(graph, registry);
   fmt::print("{}: the graph is valid\n", printable(pipeline.path));
   for (const auto& [name, port] : plan.outputs)
     fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));

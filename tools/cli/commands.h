@@ -21,6 +21,8 @@ struct PipelineRequest {
   RunOptions options;
 
   Graph load(const Registry& registry) const;
+  // Needs no GPU, and looks for one only to settle `auto`.
+  Plan plan(const Graph& graph, const Registry& registry) const;
 };
 
 struct RunRequest {

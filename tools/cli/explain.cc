@@ -43,8 +43,9 @@ void print_text(const Plan& plan) {
   for (const Stage& stage : plan.stages) {
     const std::string fused =
         stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
-    line(fmt::format("stage {} on {}{}", number++, name_of(plan.nodes[stage.nodes[0]].node.device),
-                     fused));
+    const std::string place =
+        stage.stream ? fmt::format("gpu, {} stream", name_of(*stage.stream)) : "cpu";
+    line(fmt::format("stage {} on {}{}", number++, place, fused));
     for (const int index : stage.nodes) line("  " + describe_call(plan, plan.nodes[index]));
   }
   for (const std::vector<int>& group : plan.relation_groups)
@@ -53,8 +54,9 @@ void print_text(const Plan& plan) {
     line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
   if (!plan.pruned.empty()) line(fmt::format("pruned: {}", fmt::join(plan.pruned, ", ")));
   for (const auto& [name, port] : plan.outputs) {
-    line(fmt::format("output {} = {}: {}", name, port_name(plan, port),
-                     to_string(plan.spec_of(port))));
+    const TensorSpec spec = plan.spec_of(port);
+    line(fmt::format("output {} = {}: {} on {}", name, port_name(plan, port), to_string(spec),
+                     name_of(spec.device)));
   }
 }
 
@@ -80,8 +82,8 @@ void print_dot_nodes(const Plan& plan) {
       fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.nodes[0]);
     for (const int index : stage.nodes) {
       const Node& node = plan.nodes[index].node;
-      fmt::print("  n{} [label=\"{}\\n{}{}\"];\n", index, escape(node.name), escape(node.op),
-                 group_note[index]);
+      fmt::print("  n{} [label=\"{}\\n{}{}\"{}];\n", index, escape(node.name), escape(node.op),
+                 group_note[index], stage.stream ? ", style=filled, fillcolor=palegreen" : "");
     }
     if (fused) fmt::print("  }}\n");
   }
@@ -113,8 +115,7 @@ void print_dot(const Plan& plan) {
 
 void explain(const PipelineRequest& pipeline, bool as_dot) {
   const Registry registry = Registry::builtin();
-  const Plan plan =
-      make_plan(pipeline.load(registry), registry.schemas(), pipeline.options.optimize);
+  const Plan plan = pipeline.plan(pipeline.load(registry), registry);
   as_dot ? print_dot(plan) : print_text(plan);
 }
 

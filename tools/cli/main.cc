@@ -82,6 +82,9 @@ CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help
 }
 
 void add_execution_flags(CLI::App& command, RunOptions& options) {
+  add_number<int>(
+      command, "--gpu", 0, INT32_MAX, [&](int index) { options.gpu_index = index; },
+      "The GPU to use, as CUDA counts (default: 0)");
   add_number(command, "--threads", options.threads, 1, limits::kThreads,
              "Compute threads (default: one per core)");
   add_choice(command, "--on-error", options.on_error, {"fail", "skip", "replace"},
@@ -106,7 +109,7 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
   add_number<std::int64_t>(
       command, "--memory-budget-mib", 1, INT32_MAX,
       [&](std::int64_t mib) { options.memory_budget_bytes = mib << 20; },
-      "For steps ahead of the consumer (default: 32 per thread, at least 96)");
+      "For steps ahead of the consumer (default: 32 per thread, at least 96; 1024 with a GPU)");
   command
       .add_option_function<std::string>("--simd", simd::use_target,
                                         "An instruction set; --version lists them")

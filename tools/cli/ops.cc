@@ -12,7 +12,8 @@ std::string describe_ports(const Schema& schema) {
   if (schema.max_inputs != schema.min_inputs) inputs += fmt::format(" to {}", schema.max_inputs);
   const std::string outputs =
       schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
-  return fmt::format("Inputs: {}. Outputs: {}.", inputs, outputs);
+  return fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
+                     schema.supports_gpu ? " or a GPU" : "");
 }
 
 std::string describe_type(const ArgumentSpec& argument) {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "actors/job.h"
 #include "graph/pipeline_file.h"
 #include "tools/cli/commands.h"
 
@@ -17,6 +18,12 @@ Graph PipelineRequest::load(const Registry& registry) const {
   graph.batch_size = batch_size.value_or(graph.batch_size);
   graph.seed = seed.value_or(graph.seed);
   return graph;
+}
+
+Plan PipelineRequest::plan(const Graph& graph, const Registry& registry) const {
+  const bool asks = std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0;
+  return make_plan(graph, registry.schemas(),
+                   {options.optimize, asks && GpuChoice(graph, options).accelerator});
 }
 
 }  // namespace headrace::cli

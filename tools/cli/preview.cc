@@ -114,7 +114,7 @@ void preview(const PipelineRequest& request, const std::string& png_path) {
   RunOptions options = request.options;
   options.memory_budget_bytes = 1;  // Nothing ahead.
   Pipeline pipeline(std::move(graph), options, registry);
-  const StepResult step = pipeline.next().value_or(StepResult());
+  const StepResult step = pipeline.to_host(pipeline.next().value_or(StepResult()));
   std::vector<const Batch*> images;
   for (const NamedBatch& output : step.outputs) {
     if (is_image(output.batch.spec)) images.push_back(&output.batch);

@@ -38,13 +38,15 @@ void consume(Pipeline& pipeline, const RunOptions& options, const RunRequest& re
   };
   save();  // Finds an unwritable path before any work is done.
   ProgressBar bar(options.epochs);
-  for (const StepResult& step : pipeline) {
+  for (StepResult& step : pipeline) {
+    if (writer || request.digest) step = pipeline.to_host(std::move(step));
     if (writer) writer->write(step);
     summary.add(step);
     save();
     bar.update(step.epoch, pipeline.checkpoint(), summary.samples_per_second());
   }
-  save();  // The last steps may have been skipped whole.
+  summary.stop_clock();  // A GPU finishes its last step after delivering it.
+  save();                // The last steps may have been skipped whole.
 }
 
 }  // namespace

@@ -13,12 +13,17 @@ RunSummary::RunSummary(bool with_digest) {
 void RunSummary::add(const StepResult& step) {
   if (digest_) digest_->add(step);
   if (epochs_.empty() || epochs_.back().number != step.epoch) epochs_.push_back({step.epoch});
-  const double elapsed =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  epochs_.back().seconds += elapsed - std::exchange(seconds_, elapsed);
+  stop_clock();
   epochs_.back().samples += step.valid_count;
   samples_ += step.valid_count;
   ++steps_;
+}
+
+void RunSummary::stop_clock() {
+  const double elapsed =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  if (!epochs_.empty()) epochs_.back().seconds += elapsed - seconds_;
+  seconds_ = elapsed;
 }
 
 double RunSummary::samples_per_second() const {
@@ -31,6 +36,10 @@ void RunSummary::print_text(const Pipeline& pipeline) const {
   if (pipeline.passed_over_count() > 0) {
     fmt::print("passed over {} bad samples, {} times in all\n", pipeline.passed_over().size(),
                pipeline.passed_over_count());
+  }
+  if (const auto [hardware, hybrid, cpu] = pipeline.decode_routes(); hardware + hybrid + cpu > 0) {
+    fmt::print("decoded for the GPU: {} by the hardware engine, {} hybrid, {} on the CPU\n",
+               hardware, hybrid, cpu);
   }
   if (digest_) fmt::print("digest {}\n", digest_->hex());
 }
@@ -45,6 +54,8 @@ void RunSummary::print_json(const Pipeline& pipeline) const {
   for (const PassedOver& sample : pipeline.passed_over()) {
     summary["bad_samples"].push_back({{"sample", sample.sample_id}, {"error", sample.message}});
   }
+  const auto [hardware, hybrid, cpu] = pipeline.decode_routes();
+  summary["gpu_decodes"] = {{"hardware", hardware}, {"hybrid", hybrid}, {"cpu", cpu}};
   if (digest_) summary["digest"] = digest_->hex();
   // File names need not be UTF-8.
   fmt::print("{}\n", summary.dump(-1, ' ', false, Json::error_handler_t::replace));

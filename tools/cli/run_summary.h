@@ -16,6 +16,8 @@ class RunSummary {
   explicit RunSummary(bool with_digest);
 
   void add(const StepResult& step);
+  // Charges the time since the last step to that step's epoch.
+  void stop_clock();
 
   std::int64_t steps() const { return steps_; }
   double samples_per_second() const;

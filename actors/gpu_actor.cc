@@ -1,0 +1,100 @@
+#include "actors/gpu_actor.h"
+
+#include <caf/actor_system.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include "gpu/launch_batch.h"
+
+namespace headrace {
+namespace {
+
+void hold(const Batch& batch, std::vector<Buffer>& held) {
+  for (const Sample& sample : batch.samples) held.push_back(sample.tensor.buffer());
+}
+
+class StreamActor final : public GpuActor::base {
+ public:
+  StreamActor(caf::actor_config& config, std::shared_ptr<const Job> job)
+      : GpuActor::base(config), job_(std::move(job)) {}
+
+  const char* name() const override { return "gpu"; }
+
+  void on_exit() override {
+    stream_.reset();
+    job_.reset();
+  }
+
+ protected:
+  behavior_type make_behavior() override {
+    return {[this](const message::Launch& request) { serve(request); }};
+  }
+
+ private:
+  void serve(const message::Launch& request) {
+    StageWork& work = *request.work;
+    const StageRunner& runner = job_->runner(request.stage);
+    const auto answer = caf::actor_cast<OperatorActor>(request.requester);
+    const gpu::TraceRange range(runner.label());
+
+    gpu::Poller::Watch watch;
+    for (const SharedBatch& input : work.inputs) hold(*input, watch.held);
+    for (const Batch& output : work.outputs) hold(output, watch.held);
+    const std::optional<std::string> failure = enqueue(work, watch);
+    if (failure) {
+      for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index) {
+        runner.attempt(work, index, [&] { throw Error(*failure); });
+      }
+    }
+    for (Batch& output : work.outputs) {
+      if (output.spec.device == Device::gpu) output.ready = watch.events;
+    }
+
+    const bool is_download = runner.first_node().node.device == Device::cpu;
+    watch.done = [answer, downloaded = is_download ? request.work : nullptr](
+                     const std::optional<std::string>& fault) {
+      if (fault) {
+        caf::anon_send(answer, message::Fault{*fault});
+      } else if (downloaded) {
+        caf::anon_send(answer, message::Launched{downloaded});
+      }
+    };
+    job_->gpu()->poller.watch(std::move(watch));
+    if (!is_download) send(answer, message::Launched{request.work});
+  }
+
+  // Returns the first failure. Even then it records an event if it can, since part of the work may
+  // be queued.
+  std::optional<std::string> enqueue(StageWork& work, gpu::Poller::Watch& watch) {
+    std::optional<std::string> failure;
+    const auto attempt = [&](const auto& action) {
+      try {
+        action();
+      } catch (const Error& error) {
+        if (!failure) failure = error.what();
+      }
+    };
+    attempt([&] {
+      if (!stream_) stream_ = job_->gpu()->accelerator->create_stream();
+      for (const SharedBatch& input : work.inputs) {
+        for (const SharedEvent& event : input->ready) stream_->wait(event);
+      }
+      auto& batch = dynamic_cast<gpu::LaunchBatch&>(*work.offload);
+      work.step->bytes_allocated += batch.scratch_bytes();
+      batch.enqueue(*stream_, watch.held);
+    });
+    if (stream_) attempt([&] { watch.events.push_back(stream_->record()); });
+    return failure;
+  }
+
+  std::shared_ptr<const Job> job_;
+  std::unique_ptr<gpu::Stream> stream_;
+};
+
+}  // namespace
+
+GpuActor spawn_gpu_actor(caf::actor_system& system, std::shared_ptr<const Job> job) {
+  return system.spawn<StreamActor, caf::detached>(std::move(job));
+}
+
+}  // namespace headrace

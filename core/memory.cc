@@ -1,0 +1,39 @@
+#include "core/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+namespace headrace {
+namespace {
+
+constexpr std::int64_t kAlignment = 64;
+constexpr std::int64_t kHugePageBytes = 2 << 20;
+
+class HostMemory final : public Memory {
+ public:
+  Device device() const override { return Device::cpu; }
+  const char* name() const override { return "memory"; }
+
+  std::byte* allocate(std::int64_t bytes) override {
+    const bool huge = bytes >= 4 * kHugePageBytes;
+    void* block = nullptr;
+    if (posix_memalign(&block, huge ? kHugePageBytes : kAlignment, bytes) != 0) return nullptr;
+    if (huge) madvise(block, bytes, MADV_HUGEPAGE);  // Only a hint: spares TLB misses.
+    return static_cast<std::byte*>(block);
+  }
+
+  void free(std::byte* block) override { std::free(block); }
+
+  void restrict_use(std::byte* block, std::int64_t capacity, std::int64_t used) override {
+    ASAN_POISON_MEMORY_REGION(block, capacity);
+    ASAN_UNPOISON_MEMORY_REGION(block, used);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Memory> host_memory() { return std::make_shared<HostMemory>(); }
+
+}  // namespace headrace

@@ -1,0 +1,16 @@
+headrace_library(gpu
+  SOURCES consumer_stream.cc jpeg_router.cc launch_batch.cc poller.cc render_job.cc
+  PUBLIC headrace::operators)
+
+if(NOT HEADRACE_HAS_CUDA)
+  target_sources(headrace_gpu PRIVATE no_cuda.cc)
+  return()
+endif()
+
+target_sources(headrace_gpu PRIVATE cuda/cuda_accelerator.cc cuda/kernels.cu cuda/nvjpeg_lane.cc)
+# The static runtime starts without a driver.
+target_link_libraries(headrace_gpu PRIVATE CUDA::cudart_static headrace::nvjpeg ${CMAKE_DL_LIBS})
+# --fmad=false keeps the floats equal to the CPU's. A register spill is a warning.
+target_compile_options(headrace_gpu PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --fmad=false
+    -Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <string>
+
+#include "core/error.h"
+#include "gpu/accelerator.h"
+
+namespace headrace::gpu {
+
+inline void check(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, unless it is fatal, so that a later call is not blamed.
+  throw Error(std::string(call) + " failed: " + cudaGetErrorString(status));
+}
+
+// For destructors, which cannot throw.
+void warn_if_failed(cudaError_t status, const char* call);
+
+// The current device belongs to a thread, and any thread may call.
+inline void select_device(int index) { check(cudaSetDevice(index), "cudaSetDevice"); }
+
+cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream);
+// Fails if the build has no code for the current device.
+cudaError_t load_kernels();
+
+// The nvJPEG handles of one device, which its lanes share.
+class NvjpegLibrary;
+std::shared_ptr<NvjpegLibrary> open_nvjpeg(int device_index);
+std::unique_ptr<JpegLane> make_nvjpeg_lane(std::shared_ptr<NvjpegLibrary> library,
+                                           std::unique_ptr<Stream> stream);
+
+}  // namespace headrace::gpu

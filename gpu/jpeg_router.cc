@@ -1,0 +1,91 @@
+#include "gpu/jpeg_router.h"
+
+#include <algorithm>
+
+#include "operators/image/write_pixels.h"
+
+namespace headrace::gpu {
+namespace {
+
+// Chroma upsampling may treat a region's edge as the image's, so the edge is kept clear of the
+// wanted pixels, and on the grid of the largest usual block.
+Region with_margin(Region wanted, Extent image) {
+  constexpr std::int64_t kMargin = 4;
+  constexpr std::int64_t kGrid = 16;
+  const auto low = [](std::int64_t place) {
+    return std::max<std::int64_t>(place - kMargin, 0) / kGrid * kGrid;
+  };
+  const auto high = [](std::int64_t place, std::int64_t end) {
+    return std::min((place + kMargin + kGrid - 1) / kGrid * kGrid, end);
+  };
+  const std::int64_t x = low(wanted.x);
+  const std::int64_t y = low(wanted.y);
+  return {x, y, high(wanted.x + wanted.width, image.width) - x,
+          high(wanted.y + wanted.height, image.height) - y};
+}
+
+void choose_route(DecodeJob& job, Region wanted, JpegLane& lane) {
+  const Extent image = job.on_cpu->extent();
+  for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
+    // Asked of the whole image first, so that the route does not depend on the window.
+    const JpegRequest whole{job.request.file, {0, 0, image.width, image.height}, true};
+    if (!lane.supports(route, whole)) continue;
+    const JpegRequest part{job.request.file, with_margin(wanted, image), false};
+    const bool smaller = part.region.width < image.width || part.region.height < image.height;
+    job.request = smaller && lane.supports(route, part) ? part : whole;
+    job.route = route;
+    return;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<JpegLane> JpegRouter::borrow_lane(bool for_hardware) {
+  auto& idle = idle_lanes_[for_hardware ? 1 : 0];
+  std::unique_ptr<JpegLane> lane;
+  if (const std::scoped_lock lock(mutex_); !idle.empty()) {
+    lane = std::move(idle.back());
+    idle.pop_back();
+  }
+  if (!lane) lane = accelerator_.create_jpeg_lane();
+  return {lane.release(), [this, &idle](JpegLane* returned) {
+            const std::scoped_lock lock(mutex_);
+            idle.emplace_back(returned);
+          }};
+}
+
+ImageView JpegRouter::prepare(DecodeJob& job, Region wanted) {
+  job.request.region = wanted;
+  if (job.on_cpu->is_plain_jpeg()) choose_route(job, wanted, *borrow_lane(false));
+  const Region region = job.request.region;
+  job.pixels = device_.take(DType::uint8, {region.height, region.width, 3});
+  job.request.pixels = job.pixels.buffer().get();
+  return ImageView::of(job.pixels)
+      .cropped({wanted.x - region.x, wanted.y - region.y, wanted.width, wanted.height});
+}
+
+void JpegRouter::mark_done(DecodeJob& job) {
+  job.is_done = true;
+  ++counts_[static_cast<std::size_t>(job.route)];
+}
+
+void JpegRouter::try_together(std::span<DecodeJob* const> jobs) {
+  std::vector<JpegRequest> requests;
+  for (const DecodeJob* job : jobs) requests.push_back(job->request);
+  if (!borrow_lane(true)->decode(JpegRoute::hardware, requests)) return;
+  for (DecodeJob* job : jobs) mark_done(*job);
+}
+
+void JpegRouter::finish(DecodeJob& job, BufferPool& scratch) {
+  while (job.route != JpegRoute::cpu) {
+    const bool hardware = job.route == JpegRoute::hardware;
+    if (borrow_lane(hardware)->decode(job.route, {&job.request, 1})) return mark_done(job);
+    job.route = hardware ? JpegRoute::hybrid : JpegRoute::cpu;
+  }
+  const ImageView decoded = job.on_cpu->read(job.request.region, scratch);
+  job.staged = pinned_.take(DType::uint8, job.pixels.shape());
+  copy_pixels(decoded, ImageView::of(job.staged));
+  mark_done(job);
+}
+
+}  // namespace headrace::gpu

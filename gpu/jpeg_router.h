@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "gpu/accelerator.h"
+#include "gpu/route_counts.h"
+#include "operators/codecs/image_decoder.h"
+
+namespace headrace::gpu {
+
+// One image on its way into device memory.
+struct DecodeJob {
+  std::unique_ptr<ImageDecoder> on_cpu{};
+  JpegRequest request{};
+  JpegRoute route = JpegRoute::cpu;
+  bool is_done = false;
+  Tensor pixels{};  // On the device.
+  Tensor staged{};  // Pinned, if the CPU decoded it. The launch uploads it.
+};
+
+// Sends each image to the first decoder that takes it: the hardware engine, the hybrid decoder,
+// the CPU. Decoders round differently, so the choice depends on the card and the file, and never
+// on load or on the rest of the batch. Thread-safe.
+class JpegRouter {
+ public:
+  JpegRouter(Accelerator& accelerator, BufferPool& device, BufferPool& pinned)
+      : accelerator_(accelerator), device_(device), pinned_(pinned) {}
+
+  // Chooses the route and what to decode, and returns where `wanted` will lie on the device.
+  ImageView prepare(DecodeJob& job, Region wanted);
+  // Decodes all of `jobs` on the hardware engine at once. If it refuses one, none is done.
+  void try_together(std::span<DecodeJob* const> jobs);
+  // Decodes one job, going down the routes. Throws SampleError if even the CPU refuses it.
+  void finish(DecodeJob& job, BufferPool& scratch);
+
+  RouteCounts counts() const { return {counts_[0], counts_[1], counts_[2]}; }
+
+ private:
+  // Lanes are slow to create, so they are kept. Those that have driven the engine are kept apart,
+  // since that state is large.
+  std::shared_ptr<JpegLane> borrow_lane(bool for_hardware);
+  void mark_done(DecodeJob& job);
+
+  Accelerator& accelerator_;
+  BufferPool& device_;
+  BufferPool& pinned_;
+  std::mutex mutex_;
+  std::array<std::vector<std::unique_ptr<JpegLane>>, 2> idle_lanes_;
+  std::array<std::atomic<std::int64_t>, 3> counts_{};
+};
+
+}  // namespace headrace::gpu

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/dtype.h"
+
+// What the host tells the kernels. One launch serves a whole batch of differently sized samples:
+// each sample is a task, and owns a run of the launch's blocks.
+namespace headrace::gpu {
+
+inline constexpr int kBlockThreads = 128;
+// A thread of the resampling kernel makes one column of a strip of this many rows.
+inline constexpr int kStripRows = 8;
+// A thread of the converting kernel handles this many elements.
+inline constexpr int kConvertElements = 16;
+
+enum class Kernel : std::uint8_t {
+  convert,  // ConvertTask. The others take RenderTask.
+  render,   // Any types, with or without resampling.
+  // The fused kernel: resamples uint8 in fixed point, and writes the named type.
+  resample_to_uint8,
+  resample_to_int8,
+  resample_to_float16,
+  resample_to_float32,
+};
+
+// All pointers here and in tasks are the device's.
+struct Launch {
+  Kernel kernel = Kernel::convert;
+  const void* tasks = nullptr;
+  const std::int32_t* task_of_block = nullptr;
+  std::int64_t block_count = 0;
+};
+
+struct ConvertTask {
+  const std::byte* from = nullptr;
+  std::byte* to = nullptr;
+  std::int64_t elements = 0;
+  std::int64_t first_block = 0;
+  DType from_dtype = DType::uint8;
+  DType to_dtype = DType::uint8;
+};
+
+struct Pixels {
+  std::byte* origin = nullptr;
+  std::int64_t row_bytes = 0;
+  std::int64_t pixel_bytes = 0;
+  std::int64_t channel_bytes = 0;
+  DType dtype = DType::uint8;
+};
+
+struct ChannelInfo {
+  float mean = 0;
+  float factor = 1;
+  double fill = 0;
+};
+
+struct alignas(8) Run {
+  std::int32_t first = 0;
+  std::int32_t count = 0;
+};
+
+// What one source row adds to each row of a strip.
+struct alignas(16) StripWeights {
+  std::int32_t of_row[kStripRows];  // NOLINT(modernize-avoid-c-arrays): device code indexes it.
+};
+
+// Where an array starts in a task's table.
+template <typename T>
+struct InTable {
+  std::int64_t offset = 0;
+};
+
+struct RenderTask {
+  Pixels source{};
+  Pixels target{};
+  // The target's extent, and the part of it that is not padding.
+  std::int32_t width = 0;
+  std::int32_t height = 0;
+  std::int32_t channels = 0;
+  std::int32_t inner_x = 0;
+  std::int32_t inner_y = 0;
+  std::int32_t inner_width = 0;
+  std::int32_t inner_height = 0;
+  std::int32_t inner_channels = 0;
+  std::int64_t first_block = 0;
+  float shift = 0;
+  bool normalizes = false;
+  bool resamples = false;
+
+  const std::byte* table = nullptr;
+  InTable<ChannelInfo> channel_info{};
+  // The source pixels of each inner column. Weights lie tap by tap, so neighbours load together.
+  InTable<Run> columns{};
+
+  // For Kernel::render, which treats rows like columns.
+  InTable<double> column_weights{};
+  InTable<Run> rows{};
+  InTable<double> row_weights{};
+
+  // For the fused kernel: each strip has a run of source rows, each with its weights.
+  InTable<std::int32_t> fixed_column_weights{};
+  InTable<Run> strips{};
+  InTable<std::int32_t> strip_rows{};
+  InTable<StripWeights> strip_weights{};
+};
+
+}  // namespace headrace::gpu

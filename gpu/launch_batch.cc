@@ -1,0 +1,227 @@
+#include "gpu/launch_batch.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace headrace::gpu {
+namespace {
+
+// Reading it only reserves device memory; the pixels are there by the launch.
+class DeferredImage final : public ImageDecoder {
+ public:
+  DeferredImage(JpegRouter& router, DecodeJob& job) : router_(router), job_(job) {}
+
+  Extent extent() const override { return job_.on_cpu->extent(); }
+  std::span<const std::uint8_t> exif() const override { return job_.on_cpu->exif(); }
+  ImageView read(Region region, BufferPool& /*pool*/) override {
+    return router_.prepare(job_, region);
+  }
+
+ private:
+  JpegRouter& router_;
+  DecodeJob& job_;
+};
+
+// Bytes that are written on the host and then uploaded in one copy.
+class Upload {
+ public:
+  Upload(Context& context, std::int64_t bytes, std::vector<Buffer>& held)
+      : host_(held.emplace_back(context.pinned.take(bytes)).get()),
+        device_(held.emplace_back(context.device.take(bytes)).get()) {}
+
+  // Returns where they will be on the device. They start aligned if all before them end so.
+  const std::byte* add(std::span<const std::byte> bytes) {
+    std::ranges::copy(bytes, host_ + used_);
+    return device_ + std::exchange(used_, used_ + std::ssize(bytes));
+  }
+  void send(Stream& stream) const { stream.copy(device_, host_, used_); }
+
+ private:
+  std::byte* host_;
+  std::byte* device_;
+  std::int64_t used_ = 0;
+};
+
+// The tasks of a launch, and which block belongs to which.
+template <typename Task>
+class Grid {
+ public:
+  void add(Task task, std::int64_t block_count) {
+    task.first_block = std::ssize(task_of_block_);
+    task_of_block_.insert(task_of_block_.end(), block_count,
+                          static_cast<std::int32_t>(tasks_.size()));
+    tasks_.push_back(task);
+  }
+
+  std::vector<Task>& tasks() { return tasks_; }
+  std::int64_t size_bytes() const {
+    return std::span(tasks_).size_bytes() + std::span(task_of_block_).size_bytes();
+  }
+
+  Launch finish(Kernel kernel, Upload& upload, Stream& stream) const {
+    const std::byte* tasks = upload.add(std::as_bytes(std::span(tasks_)));
+    const std::byte* blocks = upload.add(std::as_bytes(std::span(task_of_block_)));
+    upload.send(stream);
+    return {kernel, tasks, reinterpret_cast<const std::int32_t*>(blocks),
+            std::ssize(task_of_block_)};
+  }
+
+ private:
+  std::vector<Task> tasks_;
+  std::vector<std::int32_t> task_of_block_;
+};
+
+ConvertTask make_convert_task(const std::byte* from, DType from_dtype, const Tensor& to) {
+  ConvertTask task{.from = from,
+                   .to = to.buffer().get(),
+                   .elements = to.shape().elements(),
+                   .from_dtype = from_dtype,
+                   .to_dtype = to.dtype()};
+  const auto addresses =
+      reinterpret_cast<std::uintptr_t>(task.from) | reinterpret_cast<std::uintptr_t>(task.to);
+  if (from_dtype == to.dtype() && (addresses | to.size_bytes()) % sizeof(std::uint64_t) == 0) {
+    task.elements =
+        to.size_bytes() / size_of(DType::uint64);  // A copy moves whole words if it can.
+    task.from_dtype = task.to_dtype = DType::uint64;
+  }
+  return task;
+}
+
+}  // namespace
+
+void LaunchBatch::convert(std::size_t index, const Tensor& from, const Tensor& to) {
+  if (to.size_bytes() > 0) samples_[index].conversion = {from, to};
+}
+
+std::unique_ptr<ImageDecoder> LaunchBatch::take_over(std::size_t index,
+                                                     std::unique_ptr<ImageDecoder> decoder,
+                                                     std::span<const std::uint8_t> file) {
+  DecodeJob& job =
+      samples_[index].decode.emplace(DecodeJob{.on_cpu = std::move(decoder), .request = {file}});
+  return std::make_unique<DeferredImage>(context_.jpeg, job);
+}
+
+void LaunchBatch::render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
+                         const ImageView& target) {
+  SampleWork& sample = samples_[index];
+  const Sampling sampling = read_source(recipe, source, scratch_);
+  // The other routes are mostly work for this thread.
+  if (sample.decode && sample.decode->route != JpegRoute::hardware)
+    context_.jpeg.finish(*sample.decode, scratch_);
+  sample.render = make_render_job(recipe, sampling, target);
+}
+
+bool LaunchBatch::needs_engine() const {
+  return std::ranges::any_of(samples_, [](const SampleWork& sample) {
+    return sample.render && sample.decode && !sample.decode->is_done;
+  });
+}
+
+void LaunchBatch::decode_on_engine(const Attempt& attempt) {
+  std::vector<std::size_t> indices;
+  std::vector<DecodeJob*> jobs;
+  for (std::size_t index = 0; index < samples_.size(); ++index) {
+    SampleWork& sample = samples_[index];
+    if (!sample.render || !sample.decode || sample.decode->is_done) continue;
+    indices.push_back(index);
+    jobs.push_back(&*sample.decode);
+  }
+  attempt(indices.front(), [&] { context_.jpeg.try_together(jobs); });
+  for (const std::size_t index : indices) {
+    SampleWork& sample = samples_[index];
+    if (!sample.decode->is_done)
+      attempt(index, [&] { context_.jpeg.finish(*sample.decode, scratch_); });
+    if (!sample.decode->is_done) sample.render.reset();
+  }
+}
+
+void LaunchBatch::enqueue(Stream& stream, std::vector<Buffer>& held) {
+  if (is_transfer_) return enqueue_transfers(stream);
+  for (const SampleWork& sample : samples_) {
+    if (!sample.render || !sample.decode) continue;
+    const DecodeJob& job = *sample.decode;
+    held.insert(held.end(), {job.pixels.buffer(), job.staged.buffer()});
+    if (job.route == JpegRoute::cpu)
+      stream.copy(job.request.pixels, job.staged.buffer().get(), job.staged.size_bytes());
+  }
+  for (const Launch& launch : {stage_renders(stream, held), stage_conversions(stream, held)}) {
+    if (launch.block_count > 0) stream.launch(launch);
+  }
+}
+
+// Samples that lie side by side at both ends go in one copy.
+void LaunchBatch::enqueue_transfers(Stream& stream) const {
+  const Conversion* first = nullptr;
+  const Conversion* last = nullptr;
+  const auto flush = [&] {
+    if (first == nullptr) return;
+    std::byte* to = first->to.buffer().get();
+    stream.copy(to, first->from.buffer().get(),
+                last->to.buffer().get() + last->to.size_bytes() - to);
+  };
+  for (const SampleWork& sample : samples_) {
+    if (!sample.conversion) continue;
+    const Conversion& next = *sample.conversion;
+    if (last == nullptr || !next.from.follows(last->from) || !next.to.follows(last->to)) {
+      flush();
+      first = &next;
+    }
+    last = &next;
+  }
+  flush();
+}
+
+Launch LaunchBatch::stage_renders(Stream& stream, std::vector<Buffer>& held) {
+  std::vector<const RenderJob*> jobs;
+  Grid<RenderTask> grid;
+  std::int64_t table_bytes = 0;
+  for (const SampleWork& sample : samples_) {
+    if (!sample.render) continue;
+    jobs.push_back(&*sample.render);
+    grid.add(sample.render->task, sample.render->block_count);
+    table_bytes += std::ssize(sample.render->table.bytes());
+  }
+  if (jobs.empty()) return {};
+  Upload upload(context_, table_bytes + grid.size_bytes(), held);
+  for (std::size_t index = 0; index < jobs.size(); ++index)
+    grid.tasks()[index].table = upload.add(jobs[index]->table.bytes());
+  return grid.finish(jobs.front()->kernel, upload, stream);
+}
+
+Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held) {
+  constexpr std::int64_t kBlockElements = std::int64_t{kBlockThreads} * kConvertElements;
+  Grid<ConvertTask> grid;
+  // A constant is on the host and the same for every sample, so it is uploaded once.
+  const std::byte* constant_on_host = nullptr;
+  const std::byte* constant_on_device = nullptr;
+  for (const SampleWork& sample : samples_) {
+    if (!sample.conversion) continue;
+    const auto& [from, to] = *sample.conversion;
+    const bool on_host = from.device() == Device::cpu;
+    if (on_host && from.buffer().get() != constant_on_host) {
+      Upload upload(context_, from.size_bytes(), held);
+      constant_on_host = from.buffer().get();
+      constant_on_device = upload.add(from.bytes());
+      upload.send(stream);
+    }
+    const ConvertTask task =
+        make_convert_task(on_host ? constant_on_device : from.buffer().get(), from.dtype(), to);
+    grid.add(task, (task.elements + kBlockElements - 1) / kBlockElements);
+  }
+  if (grid.tasks().empty()) return {};
+  Upload upload(context_, grid.size_bytes(), held);
+  return grid.finish(Kernel::convert, upload, stream);
+}
+
+std::int64_t LaunchBatch::scratch_bytes() const {
+  std::int64_t bytes = 0;
+  for (const SampleWork& sample : samples_) {
+    if (sample.decode)
+      bytes += sample.decode->pixels.size_bytes() + sample.decode->staged.size_bytes();
+    if (sample.render)
+      bytes += 2 * std::ssize(sample.render->table.bytes());  // Pinned, and on the device.
+  }
+  return bytes;
+}
+
+}  // namespace headrace::gpu

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "gpu/context.h"
+#include "gpu/render_job.h"
+#include "operators/offload.h"
+
+namespace headrace::gpu {
+
+// The device's part of one step at one stage. Operators fill it sample by sample on the host, then
+// the hardware engine decodes if needed, and then one launch does the rest.
+class LaunchBatch final : public Offload {
+ public:
+  // With `is_transfer`, `convert` is a copy between pinned and device memory. `scratch` is on the
+  // host.
+  LaunchBatch(Context& context, BufferPool& scratch, std::size_t sample_count, bool is_transfer)
+      : context_(context), scratch_(scratch), is_transfer_(is_transfer), samples_(sample_count) {}
+
+  void convert(std::size_t index, const Tensor& from, const Tensor& to) override;
+  void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
+              const ImageView& target) override;
+  std::unique_ptr<ImageDecoder> take_over(std::size_t index, std::unique_ptr<ImageDecoder> decoder,
+                                          std::span<const std::uint8_t> file) override;
+
+  // Runs an action for a sample, and turns what it throws into a mark.
+  using Attempt = std::function<void(std::size_t index, const std::function<void()>& action)>;
+
+  bool needs_engine() const;
+  // Waits for the hardware engine.
+  void decode_on_engine(const Attempt& attempt);
+
+  // Queues all of it. First adds to `held` what must stay until the stream has done it, beside the
+  // stage's inputs and outputs.
+  void enqueue(Stream& stream, std::vector<Buffer>& held);
+
+  // Uploads the descriptors. The launch can then be repeated.
+  Launch stage_renders(Stream& stream, std::vector<Buffer>& held);
+
+  // Of the working memory, for the byte budget.
+  std::int64_t scratch_bytes() const;
+
+ private:
+  struct Conversion {
+    Tensor from;
+    Tensor to;
+  };
+  struct SampleWork {
+    std::optional<DecodeJob> decode;
+    std::optional<RenderJob> render;
+    std::optional<Conversion> conversion;
+  };
+
+  void enqueue_transfers(Stream& stream) const;
+  Launch stage_conversions(Stream& stream, std::vector<Buffer>& held);
+
+  Context& context_;
+  BufferPool& scratch_;
+  bool is_transfer_;
+  std::vector<SampleWork> samples_;
+};
+
+}  // namespace headrace::gpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace headrace::gpu {
+
+// How many images each decoder has taken for the GPU, prefetched ones included.
+struct RouteCounts {
+  std::int64_t hardware = 0;
+  std::int64_t hybrid = 0;
+  std::int64_t cpu = 0;
+};
+
+}  // namespace headrace::gpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "gpu/kernel_tasks.h"
+
+namespace headrace::gpu {
+
+// Arrays laid end to end, to be uploaded in one piece.
+class Table {
+ public:
+  static constexpr std::int64_t kAlignment = 16;
+
+  template <typename T>
+  InTable<T> add(const std::vector<T>& array) {
+    const InTable<T> place{std::ssize(bytes_)};
+    const std::span<const std::byte> added = std::as_bytes(std::span(array));
+    bytes_.insert(bytes_.end(), added.begin(), added.end());
+    bytes_.resize((bytes_.size() + kAlignment - 1) / kAlignment * kAlignment);
+    return place;
+  }
+
+  // A multiple of the alignment.
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace headrace::gpu

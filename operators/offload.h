@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "core/tensor.h"
+
+namespace headrace {
+
+class ImageDecoder;
+class ImageSource;
+struct ImageRecipe;
+struct ImageView;
+
+// On a GPU an operator still runs on the host, sample by sample, but only describes its work here.
+// One launch then does it for the whole batch. Threads may call it at once for different samples.
+class Offload {
+ public:
+  virtual ~Offload() = default;
+
+  // The two have one shape, but may differ in dtype or in device.
+  virtual void convert(std::size_t index, const Tensor& from, const Tensor& to) = 0;
+  virtual void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
+                      const ImageView& target) = 0;
+  // A decoder of the same image whose pixels will be on the device.
+  virtual std::unique_ptr<ImageDecoder> take_over(std::size_t index,
+                                                  std::unique_ptr<ImageDecoder> decoder,
+                                                  std::span<const std::uint8_t> file) = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,238 @@
+// What must hold on any device. Each test runs on the simulated one, and on a real GPU if there is
+// one.
+
+#include <cmath>
+
+#include "tests/gpu/gpu_support.h"
+#include "tests/random_graphs.h"
+
+namespace headrace::test {
+namespace {
+
+class OnDevice : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "simulated") return;
+    try {
+      device = gpu::open_cuda(0);
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // `build` adds operators after an edge, and returns the last.
+  void expect_same_as_cpu(const std::vector<Tensor>& samples,
+                          const std::function<Edge(GraphBuilder&, Edge)>& build,
+                          const std::string& layout = "") {
+    std::vector<std::string> digests;
+    for (const bool on_gpu : {false, true}) {
+      GraphBuilder graph(schemas);
+      const Call source = graph.add("external_source", {},
+                                    {{"dtype", name_of(samples[0].dtype())},
+                                     {"ndim", samples[0].shape().rank()},
+                                     {"layout", layout}},
+                                    {.name = "in"});
+      graph.output("out", build(graph, on_gpu ? source.gpu() : source.cpu()));
+      const Graph built = graph.build(5);
+      ASSERT_EQ(make_plan(built, schemas).nodes.back().node.device,
+                on_gpu ? Device::gpu : Device::cpu);
+      digests.push_back(digest_of(built, on(device, feeding(samples))));
+    }
+    ASSERT_EQ(digests[0], digests[1]);
+  }
+
+  // The mean difference per element between the recipe on the CPU and on the device, by sample.
+  Numbers decode_errors(const std::vector<Tensor>& files, gpu::RouteCounts& routes,
+                        OnError policy = OnError::fail) {
+    RunOptions options = feeding(files);
+    options.on_error = policy;
+    const auto expected = run_all(recipe({}), options);
+    Pipeline pipeline(recipe({{"decode", "gpu"}, {"finish", "gpu"}}), on(device, options));
+    const auto found = drain_to_host(pipeline);
+    routes = pipeline.decode_routes();
+    Numbers errors;
+    for (std::size_t step = 0; step < expected.size(); ++step) {
+      EXPECT_EQ(found.at(step).sample_ids, expected[step].sample_ids);
+      for (std::size_t index = 0; index < expected[step].size(); ++index) {
+        const Numbers want = numbers_of(expected[step]["image"][index]);
+        const Numbers got = numbers_of(found[step]["image"].samples.at(index).tensor);
+        double sum = 0;
+        for (std::size_t element = 0; element < want.size(); ++element)
+          sum += std::abs(want[element] - got[element]);
+        errors.push_back(sum / static_cast<double>(want.size()));
+      }
+    }
+    return errors;
+  }
+
+  SchemaSet schemas = Registry::builtin().schemas();
+  std::shared_ptr<gpu::Accelerator> device =
+      std::make_shared<SimulatedGpu>(SimulatedGpu::Options());
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, ::testing::Values("simulated", "cuda"),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(OnDevice, RandomChainsEqualTheCpuOnRaggedOddAndTinyImages) {
+  for (int seed = 0; seed < 150; ++seed) {
+    SCOPED_TRACE(seed);
+    const std::int64_t channels = std::array{3, 3, 1, 4, 2}[seed % 5];
+    RandomStream sizes({}, 1, seed);
+    std::vector<Tensor> images = {synthetic_image(0, 1, 1, channels),
+                                  synthetic_image(1, 1, 37, channels),
+                                  synthetic_image(2, 129, 1, channels)};
+    for (int index = 0; index < 3; ++index)
+      images.push_back(synthetic_image(index, 1 + sizes.below(90), 1 + sizes.below(90), channels));
+    expect_same_as_cpu(images, [&](GraphBuilder& graph, Edge image) {
+      RandomStream random({}, 0, seed);
+      if (seed % 7 == 0)
+        image = graph.add("cast", {image}, {{"dtype", dtype_names()[2 + seed / 7 % 10]}});
+      for (int length = 0; length <= seed % 4; ++length)
+        image = add_random_image_operator(graph, image, random, 40);
+      return image;
+    });
+    if (HasFailure()) return;
+  }
+}
+
+TEST_P(OnDevice, VeryLargeImagesEqualTheCpu) {
+  const auto noise = [](std::int64_t width, std::int64_t height) {
+    Tensor image = Tensor::zeros(DType::uint8, {height, width, 3});
+    std::uint32_t state = 1;
+    for (std::uint8_t& value : image.mutable_values<std::uint8_t>())
+      value = (state = state * 1664525 + 1013904223) >> 24;
+    return image;
+  };
+  const std::vector<Tensor> images = {noise(4000, 3000), noise(70'001, 3), noise(2, 70'001)};
+  expect_same_as_cpu(images, [](GraphBuilder& graph, const Edge& image) -> Edge {
+    return graph.add("resize", {image}, {{"size", {225, 223}}});
+  });
+  expect_same_as_cpu(images, [](GraphBuilder& graph, const Edge& image) -> Edge {
+    return graph.add("flip", {image});
+  });
+  expect_same_as_cpu({noise(9, 7)}, [](GraphBuilder& graph, const Edge& image) -> Edge {
+    return graph.add("resize", {image}, {{"size", {2001, 1999}}, {"interp_type", "cubic"}});
+  });
+}
+
+TEST_P(OnDevice, ManyChannelsAndPlanesEqualTheCpu) {
+  for (const char* layout : {"HWC", "CHW"}) {
+    expect_same_as_cpu(
+        {synthetic_image(0, 13, 11, 7)},
+        [](GraphBuilder& graph, const Edge& image) -> Edge {
+          return graph.add("resize", {image}, {{"size", {9, 20}}, {"interp_type", "lanczos"}});
+        },
+        layout);
+  }
+}
+
+TEST_P(OnDevice, CastAndCopyEqualTheCpuForEveryPairOfTypes) {
+  std::vector<double> values = {0,     1,    -1,   0.5,   2.5,  -2.5,   127.5, 255.49,
+                                65504, 2049, 1e10, -1e10, 1e30, 0x1p63, 1e-7};
+  for (int index = 0; index < 2100; ++index) values.push_back(index * 37.3 - 9000);
+  const std::vector<Tensor> samples = {Tensor::of<double>({std::ssize(values)}, values),
+                                       Tensor::zeros(DType::float64, {0}),
+                                       Tensor::zeros(DType::float64, {8})};
+  for (const std::string& from : dtype_names()) {
+    for (const std::string& to : dtype_names()) {
+      SCOPED_TRACE(from + " to " += to);
+      expect_same_as_cpu(samples, [&](GraphBuilder& graph, const Edge& input) -> Edge {
+        return graph.add("cast",
+                         {graph.add("copy", {graph.add("cast", {input}, {{"dtype", from}})})},
+                         {{"dtype", to}});
+      });
+    }
+  }
+}
+
+TEST_P(OnDevice, ConstantsAndDownloads) {
+  const Graph graph = parse(
+      "batch_size: 3\nops: {c: {op: copy, inputs: [[1, 2, 3]], device: gpu}}\noutputs: {out: "
+      "c.cpu()}");
+  EXPECT_THAT(numbers_of(run_all(graph, on(device, {.steps = 1})).at(0)["out"].stacked()),
+              ElementsAre(1, 2, 3, 1, 2, 3, 1, 2, 3));
+}
+
+TEST_P(OnDevice, TheMixedRouteEqualsTheCpu) {
+  const RunOptions options = on(device, feeding(twelve_jpegs()));
+  EXPECT_EQ(digest_of(recipe({{"finish", "gpu"}}), options), digest_of(recipe({}), options));
+}
+
+TEST_P(OnDevice, DecodesCloseToTheCpuByTheRouteThatTheFileAllows) {
+  gpu::RouteCounts routes;
+  for (const int step : {1, 2}) {
+    EXPECT_THAT(decode_errors(twelve_jpegs({.chroma_step_x = step, .chroma_step_y = step}), routes),
+                Each(::testing::Le(step)));
+    EXPECT_EQ(std::max(routes.hardware, routes.hybrid), 12);
+  }
+  std::vector<Tensor> files = twelve_jpegs({.progressive = true});
+  files[0] = bytes_of(encode_png(synthetic_image(0, 40, 30)));
+  files[1] = bytes_of(encode_jpeg(synthetic_image(0, 40, 30, 4)));
+  files[2] = bytes_of(encode_jpeg(synthetic_image(0, 41, 33, 1),
+                                  {.chroma_step_x = 1, .chroma_step_y = 1, .progressive = true}));
+  EXPECT_THAT(decode_errors(files, routes), Each(::testing::Le(2)));
+  EXPECT_EQ(routes.hybrid, 10);
+  EXPECT_EQ(routes.cpu, 2);
+}
+
+TEST_P(OnDevice, ABadFileDoesNotCostItsBatch) {
+  std::vector<Tensor> files = twelve_jpegs();
+  const std::string whole = encode_jpeg(synthetic_image(0, 64, 64));
+  files[1] = bytes_of(whole.substr(0, 900));
+  files[10] = bytes_of(whole.substr(0, 900) + "\xff\xd9");  // Passes the header check.
+  gpu::RouteCounts routes;
+  Numbers errors = decode_errors(files, routes, OnError::skip);
+  ASSERT_THAT(errors, SizeIs(11));
+  errors.erase(errors.end() - 2);  // Decoders need not agree on what is missing.
+  EXPECT_THAT(errors, Each(::testing::Le(2)));
+  EXPECT_GE(std::max(routes.hardware, routes.hybrid), 10);
+}
+
+TEST_P(OnDevice, TheStreamDoesNotDependOnThreadsBatchesOrFusion) {
+  Graph graph = recipe({{"decode", "gpu"}, {"finish", "gpu"}});
+  RunOptions options = on(device, feeding(twelve_jpegs()));
+  options.threads = 1;
+  const std::string expected = digest_of(graph, options);
+  options.threads = 7;
+  graph.batch_size = 1;
+  EXPECT_EQ(digest_of(graph, options), expected);
+  graph.batch_size = 12;
+  EXPECT_EQ(digest_of(graph, options), expected);
+  options.optimize = false;
+  EXPECT_EQ(digest_of(graph, options), expected) << "a region decodes differently from the whole";
+}
+
+// Copies each batch on a stream of its own, and drops it at once.
+TEST_P(OnDevice, AConsumerReadsOnItsOwnStreamAfterDroppingTheBatch) {
+  if (GetParam() == "simulated")
+    device = std::make_shared<SimulatedGpu>(SimulatedGpu::Options{.longest_delay_us = 1500});
+  std::vector<Tensor> files = twelve_jpegs();
+  files[5] = bytes_of("bad");
+  RunOptions options = on(device, feeding(files));
+  options.epochs = 6;
+  options.on_error = OnError::replace;  // So that some batches must be put together.
+
+  const auto stream = device->create_stream();
+  BufferPool pinned(device->pinned_memory());
+  std::vector<Tensor> copies;
+  {
+    Pipeline pipeline(recipe({{"finish", "gpu"}}), options);
+    const gpu::ConsumerStream consumer = pipeline.consumer_stream(stream->handle());
+    for (const StepResult& step : pipeline) {
+      const Tensor images = consumer.acquire(step["image"]).stacked();
+      EXPECT_THAT(error_of<Error>([&] { images.bytes(); }), HasSubstr("on the GPU"));
+      copies.push_back(pinned.take(images.dtype(), images.shape()));
+      stream->copy(copies.back().buffer().get(), images.buffer().get(), images.size_bytes());
+    }
+  }
+  stream->synchronize();
+  const auto expected = run_all(recipe({}), options);
+  ASSERT_EQ(copies.size(), expected.size());
+  for (std::size_t step = 0; step < copies.size(); ++step) {
+    ASSERT_TRUE(std::ranges::equal(copies[step].bytes(), expected[step]["image"].stacked().bytes()))
+        << step;
+  }
+}
+
+}  // namespace
+}  // namespace headrace::test

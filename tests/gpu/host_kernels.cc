@@ -1,0 +1,17 @@
+#include "tests/gpu/host_kernels.h"
+
+#include "gpu/kernels.h"
+
+namespace headrace::test {
+
+void run_on_host(const gpu::Launch& launch) {
+  gpu::visit_kernel(launch.kernel, [&](auto kernel) {
+    // Backwards, since nothing may depend on the order.
+    for (std::int64_t block = launch.block_count; block-- > 0;) {
+      for (int thread = gpu::kBlockThreads; thread-- > 0;)
+        gpu::run_thread<kernel.value>(launch, block, thread);
+    }
+  });
+}
+
+}  // namespace headrace::test
