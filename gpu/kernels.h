@@ -207,6 +207,7 @@ HEADRACE_KERNEL void sum_strip(const RenderTask& task, int inner_x, int strip, i
 template <typename Out>
 HEADRACE_KERNEL void store_strip(const RenderTask& task, int x, int strip, int first_channel,
                                  const int (&sums)[kStripRows][3]) {
+  using Stored = std::conditional_t<std::is_same_v<Out, Half>, Float16, Out>;
   // Read before the stores, which the compiler must assume could change the task.
   const Pixels target = task.target;
   const int top = strip * kStripRows;
@@ -221,16 +222,16 @@ HEADRACE_KERNEL void store_strip(const RenderTask& task, int x, int strip, int f
   for (int channel = 0; channel < 3; ++channel) {
     if (channel >= channels) break;
     const ChannelInfo info = infos[channel];
-    Out fill;
+    Stored fill;
     store<Out>(reinterpret_cast<std::byte*>(&fill), info.fill);
     std::byte* place = at(target, x, top, first_channel + channel);
     HEADRACE_UNROLL
     for (int y = 0; y < kStripRows; ++y) {
       if (y >= rows) break;
-      Out value;
+      Stored value;
       store<Out>(reinterpret_cast<std::byte*>(&value),
                  normalize(static_cast<float>(to_level(sums[y][channel])), info, shift));
-      *reinterpret_cast<Out*>(place + y * target.row_bytes) =
+      *reinterpret_cast<Stored*>(place + y * target.row_bytes) =
           channel < inner_channels && within(y, inner_top, inner_rows) ? value : fill;
     }
   }

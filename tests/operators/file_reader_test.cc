@@ -64,9 +64,7 @@ TEST_F(FileReader, ReadsAFlatFolderOrGivenFiles) {
 TEST_F(FileReader, ReadsListsAsPeopleSaveThem) {
   create({"a 1.jpg", "b,\"c\".jpg"});
   for (const char* text :
-       {"a 1.jpg 3\nb,\"c\".jpg 4",
-        "\xef\xbb\xbf"
-        "a 1.jpg 3\r\n\r\nb,\"c\".jpg 4\r\n",
+       {"a 1.jpg 3\nb,\"c\".jpg 4", "\ufeffa 1.jpg 3\r\n\r\nb,\"c\".jpg 4\r\n",
         "a 1.jpg\t3 \r  b,\"c\".jpg\t\t4\r", "a 1.jpg,3\n\"b,\"\"c\"\".jpg\",\"4\"\n",
         "./a 1.jpg ; 3\nb,\"c\".jpg;4\n\n"}) {
     EXPECT_THAT(read_list(text), ElementsAre("a 1.jpg=3", "b,\"c\".jpg=4")) << text;

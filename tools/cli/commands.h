@@ -42,7 +42,7 @@ struct CheckRequest {
 
 void check(const PipelineRequest& pipeline, const CheckRequest& request);
 void explain(const PipelineRequest& pipeline, bool as_dot);
-void preview(const PipelineRequest& pipeline, const std::string& png_path);
+void preview(const PipelineRequest& request, const std::string& png_path);
 // All operators in brief if `name` is empty.
 void describe_operators(const std::string& name);
 void print_operator_reference();
