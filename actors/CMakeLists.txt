@@ -1,6 +1,7 @@
 headrace_library(actors
-  SOURCES coordinator.cc digest.cc error_budget.cc gpu_actor.cc job.cc operator_actor.cc
-          outbox.cc pending_step.cc pipeline.cc step_result.cc step_window.cc
-  PUBLIC headrace::gpu
+  SOURCES cluster_node.cc coordinator.cc digest.cc error_budget.cc gpu_actor.cc hosted_jobs.cc job.cc
+          node_session.cc operator_actor.cc outbox.cc pending_step.cc pipeline.cc runtime.cc
+          served_graph.cc step_request.cc step_result.cc step_window.cc supervisor.cc writers.cc
+  PUBLIC headrace::gpu headrace::net
   PRIVATE caf::core)
 add_library(headrace::headrace ALIAS headrace_actors)

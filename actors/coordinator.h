@@ -9,12 +9,12 @@ struct JobRequest {
   Graph graph;
   Registry registry;
   RunOptions options;
+  bool is_served = false;  // Its steps come from a client.
 };
 
 // The actor that runs one job: it has the graph validated and planned, spawns and watches an actor
 // per stage, issues steps, and puts the results in the workplace's outbox. An exit message ends it
 // and the others.
-CoordinatorActor spawn_coordinator(caf::actor_system& system, Workplace& workplace,
-                                   JobRequest request);
+CoordinatorActor spawn_coordinator(std::shared_ptr<Workplace> workplace, JobRequest request);
 
 }  // namespace headrace

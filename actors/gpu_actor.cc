@@ -40,7 +40,7 @@ class StreamActor final : public GpuActor::base {
     gpu::Poller::Watch watch;
     for (const SharedBatch& input : work.inputs) hold(*input, watch.held);
     for (const Batch& output : work.outputs) hold(output, watch.held);
-    const std::optional<std::string> failure = enqueue(work, watch);
+    const std::optional<std::string> failure = queue_on_stream(work, watch);
     if (failure) {
       for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index) {
         runner.attempt(work, index, [&] { throw Error(*failure); });
@@ -65,7 +65,7 @@ class StreamActor final : public GpuActor::base {
 
   // Returns the first failure. Even then it records an event if it can, since part of the work may
   // be queued.
-  std::optional<std::string> enqueue(StageWork& work, gpu::Poller::Watch& watch) {
+  std::optional<std::string> queue_on_stream(StageWork& work, gpu::Poller::Watch& watch) {
     std::optional<std::string> failure;
     const auto attempt = [&](const auto& action) {
       try {

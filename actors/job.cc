@@ -9,16 +9,53 @@
 #include "core/limits.h"
 #include "core/log.h"
 #include "graph/placement.h"
+#include "graph/subgraph.h"
+#include "net/dispatcher.h"
 
 namespace headrace {
 namespace {
 
+std::unique_ptr<RemotePart> connect(PartRequest part, const Plan& plan, const SchemaSet& schemas,
+                                    const RunOptions& options, BufferPool pool,
+                                    const JobSite& site) {
+  const ClusterOptions& cluster = options.cluster;
+  const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
+  if (nodes.empty())
+    throw GraphError("needs nodes to run on; give --nodes, or its argument 'nodes'");
+  if (!options.resources.files.is_restricted()) {
+    anchor_paths(part.graph, schemas);
+  } else if (std::ranges::any_of(nodes,
+                                 [](const std::string& entry) { return entry.starts_with('@'); })) {
+    throw GraphError("a node does not read lists of nodes from files; name the addresses");
+  }
+  part.graph.batch_size = plan.batch_size;
+  part.graph.seed = plan.seed;
+  const net::ClusterKey key =
+      cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
+  return net::dispatch_to_nodes(
+      part, {nodes, key, cluster.wait, options.optimize, std::move(pool), site.cancelled});
+}
+
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
-                                      const Resources& resources) {
+                                      const RunOptions& options, const BufferPool& results,
+                                      const JobSite& site) {
+  const auto is_part = [](const BoundNode& bound) { return bound.node.op == kRunGraphOp; };
+  if (std::ranges::count_if(plan.nodes, is_part) > limits::kParts)
+    throw GraphError(
+        fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
+  Resources resources = options.resources;
+  resources.is_fed = site.is_served;
+  resources.connect = [&](PartRequest part) {
+    return connect(std::move(part), plan, registry.schemas(), options, results, site);
+  };
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
   return runners;
+}
+
+std::uint64_t shuffle_seed(const StageRunner& reader) {
+  return reader.remote() != nullptr ? reader.dataset()->seed : reader.first_node().random_key.seed;
 }
 
 // All readers see the same sample ids, so they must agree on what those are.
@@ -35,8 +72,7 @@ void check_agreement(const StageRunner& first, const StageRunner& other) {
         fmt::format("size: {} and {} samples", found.size.value_or(0), expected.size.value_or(0)));
   }
   if (found.shuffle != expected.shuffle) refuse("random_shuffle");
-  if (found.shuffle && other.first_node().random_key.seed != first.first_node().random_key.seed)
-    refuse("seed");
+  if (found.shuffle && shuffle_seed(other) != shuffle_seed(first)) refuse("seed");
 }
 
 // A reader with a size wins over a stream.
@@ -56,39 +92,47 @@ const StageRunner* find_reader(const std::vector<StageRunner>& runners) {
   return sized != nullptr ? sized : stream;
 }
 
-void check_streams(const std::vector<StageRunner>& runners, const RunOptions& options) {
-  if (options.on_error != OnError::replace && options.last_batch == LastBatch::partial) return;
+void check_streams(const std::vector<StageRunner>& runners, const RunOptions& options,
+                   bool is_served) {
   for (const StageRunner& runner : runners) {
-    if (runner.is_stream()) {
+    if (!runner.is_stream()) continue;
+    const std::string subject = runner.first_node().node.describe();
+    if (is_served) throw GraphError(subject + ": a stream cannot run on a node");
+    if (options.on_error == OnError::replace || options.last_batch != LastBatch::partial) {
       throw GraphError(
-          runner.first_node().node.describe() +
+          subject +
           ": a stream needs last_batch 'partial' and on_error 'fail' or 'skip'; give it a count");
     }
   }
 }
 
-Sampler make_sampler(const Plan& plan, const StageRunner* reader, const RunOptions& options) {
-  SamplerOptions sampler{.seed = plan.seed,
-                         .batch_size = plan.batch_size,
-                         .shard = options.shard,
-                         .last_batch = options.last_batch};
-  if (reader != nullptr) {
-    sampler.dataset_size = reader->dataset()->size;
-    sampler.shuffle = reader->dataset()->shuffle;
-    sampler.seed = reader->first_node().random_key.seed;
+std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
+                                        const StageRunner* reader) {
+  if (reader == nullptr) return std::nullopt;
+  std::set<std::string>
+      fingerprints;  // Merging, placement and the order of stages must not matter.
+  for (const StageRunner& runner : runners) {
+    if (const Dataset* dataset = runner.dataset())
+      fingerprints.insert(dataset->fingerprints.begin(), dataset->fingerprints.end());
   }
-  return Sampler(sampler);
+  Dataset all = *reader->dataset();
+  all.seed = shuffle_seed(*reader);
+  all.fingerprints.assign(fingerprints.begin(), fingerprints.end());
+  return all;
 }
 
-JobIdentity identify(const Plan& plan, const std::vector<StageRunner>& runners,
-                     const Sampler& sampler) {
-  std::set<std::string> datasets;  // A set, since merging and the order of stages must not matter.
-  for (const StageRunner& runner : runners) {
-    if (runner.dataset() != nullptr) datasets.insert(runner.dataset()->fingerprint);
-  }
+Sampler make_sampler(const Plan& plan, const std::optional<Dataset>& found,
+                     const RunOptions& options) {
+  const Dataset dataset = found.value_or(Dataset{.seed = plan.seed});
+  return Sampler({dataset.size, dataset.shuffle, dataset.seed, plan.batch_size, options.shard,
+                  options.last_batch});
+}
+
+JobIdentity identify(const Plan& plan, const std::optional<Dataset>& dataset) {
   Hasher hasher;
-  for (const std::string& dataset : datasets) hasher.add_text(dataset);
-  return {plan.seed, plan.fingerprint, hasher.hex(), sampler.options().dataset_size.value_or(0)};
+  if (!dataset) return {plan.seed, plan.fingerprint, hasher.hex()};
+  for (const std::string& fingerprint : dataset->fingerprints) hasher.add_text(fingerprint);
+  return {plan.seed, plan.fingerprint, hasher.hex(), dataset->size.value_or(0)};
 }
 
 std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
@@ -108,7 +152,8 @@ std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice
 }  // namespace
 
 GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
-    : accelerator(options.accelerator) {
+    : accelerator(options.accelerator),
+      was_optional(std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0) {
   if (accelerator ||
       std::ranges::all_of(graph.nodes, [](const Node& node) { return node.device == Device::cpu; }))
     return;
@@ -119,26 +164,49 @@ GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
   }
 }
 
-Job::Job(Graph graph, const Registry& registry, RunOptions options)
+Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site)
     : options_(std::move(options)),
       gpu_choice_(graph, options_),
       plan_(make_plan(std::move(graph), registry.schemas(),
-                      {options_.optimize, gpu_choice_.accelerator != nullptr})),
+                      {options_.optimize, gpu_choice_.accelerator != nullptr,
+                       !site.is_served && !options_.cluster.nodes.empty()})),
       gpu_(open_gpu(plan_, gpu_choice_)),
-      runners_(make_runners(plan_, registry, options_.resources)),
+      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site)),
       reader_(find_reader(runners_)),
-      sampler_(make_sampler(plan_, reader_, options_)),
-      start_{.job = identify(plan_, runners_, sampler_)} {
-  if (!gpu_choice_.why_none.empty()) log_info(gpu_choice_.why_none + "; running on the CPU");
-  check_streams(runners_, options_);
+      dataset_(combine_datasets(runners_, reader_)),
+      sampler_(make_sampler(plan_, dataset_, options_)),
+      start_{.job = identify(plan_, dataset_)} {
+  if (gpu_choice_.was_optional && !gpu_choice_.why_none.empty())
+    log_info(gpu_choice_.why_none + "; running on the CPU");
+  for (const StageRunner& runner : runners_) {
+    if (runner.remote() != nullptr) remote_parts_.push_back(runner.remote());
+  }
+  check_streams(runners_, options_, site.is_served);
   if (options_.resume_from) {
     options_.resume_from->check_matches(start_.job);
     start_ = *options_.resume_from;
   }
+  writers_ = Writers(plan_, runners_, options_, start_.job, site.is_served);
+  start_.position = writers_.choose_start(start_.position, plan_.outputs.empty());
   start_.position = sampler_.settle(start_.position);
   sampler_.check_divisible(start_.position);
   const std::int64_t next_epoch = start_.position.epoch + 1;
   if (!options_.epochs || next_epoch < *options_.epochs) sampler_.check_divisible({next_epoch, 0});
+}
+
+std::string Job::sample_name(std::int64_t sample_id) const {
+  return reader_ == nullptr ? "" : reader_->first_operator().sample_name(sample_id);
+}
+
+std::int64_t Job::remote_capacity() const {
+  std::int64_t steps = 0;
+  for (const RemotePart* part : remote_parts_) steps += part->capacity();
+  return steps;
+}
+
+void Job::stop() const {
+  for (RemotePart* part : remote_parts_) part->stop();
+  if (gpu_) gpu_->stop();
 }
 
 void check_options(const RunOptions& options) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/run_options.h"
+#include "actors/writers.h"
 #include "gpu/context.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
@@ -18,6 +19,14 @@ struct GpuChoice {
 
   std::shared_ptr<gpu::Accelerator> accelerator;
   std::string why_none;
+  bool was_optional = false;  // Some operator has device `auto`.
+};
+
+// What a job gets from the runtime that hosts it.
+struct JobSite {
+  BufferPool buffers;
+  const std::atomic<bool>* cancelled = nullptr;  // Read only while the job opens.
+  bool is_served = false;                        // Its steps come from a client.
 };
 
 // A planned graph with its operators made and its dataset listed. It never changes, so all actors
@@ -25,7 +34,7 @@ struct GpuChoice {
 class Job {
  public:
   // Can take long. Throws GraphError or CheckpointError.
-  Job(Graph graph, const Registry& registry, RunOptions options);
+  Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;
@@ -33,13 +42,21 @@ class Job {
   const RunOptions& options() const { return options_; }
   const Plan& plan() const { return plan_; }
   const StageRunner& runner(std::size_t stage) const { return runners_[stage]; }
-  // The stage that decides the size and order of an epoch, or null.
-  const StageRunner* reader() const { return reader_; }
+  // What its readers, here and on nodes, have found together.
+  const std::optional<Dataset>& dataset() const { return dataset_; }
+  std::string sample_name(std::int64_t sample_id) const;
   const Sampler& sampler() const { return sampler_; }
   // Null unless a stage uses the GPU.
   const std::shared_ptr<gpu::Context>& gpu() const { return gpu_; }
   // Where this run starts.
   const Checkpoint& start() const { return start_; }
+  // Only the consumer's thread may use them.
+  Writers& writers() const { return writers_; }
+  // How many steps its nodes can hold now.
+  std::int64_t remote_capacity() const;
+
+  // After this, neither its GPU nor its nodes cause a message.
+  void stop() const;
 
  private:
   RunOptions options_;
@@ -47,9 +64,12 @@ class Job {
   Plan plan_;
   std::shared_ptr<gpu::Context> gpu_;
   std::vector<StageRunner> runners_;
-  const StageRunner* reader_;
+  std::vector<RemotePart*> remote_parts_;
+  const StageRunner* reader_;  // Decides the size and order of an epoch. May be null.
+  std::optional<Dataset> dataset_;
   Sampler sampler_;
   Checkpoint start_;
+  mutable Writers writers_;
 };
 
 // Throws GraphError for a count that is out of range.

@@ -4,6 +4,8 @@
 #include <caf/typed_actor.hpp>
 
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 
 #include "actors/job.h"
@@ -22,6 +24,14 @@ struct Data {
 // To a stage without inputs: compute this step.
 struct Start {
   SharedStep step;
+  SharedBatch fed;  // For a `feed`.
+};
+
+// To the coordinator of a graph on a node: compute this step for a client.
+struct Serve {
+  SharedStep step;
+  std::map<std::size_t, SharedBatch> feeds;  // By stage.
+  std::function<void(std::vector<SharedBatch> results)> done;
 };
 
 // From the compute pool to the actor that submitted the work.
@@ -64,13 +74,15 @@ using OperatorActor =
                      caf::reacts_to<message::Launched>, caf::reacts_to<message::Fault>>;
 using GpuActor = caf::typed_actor<caf::reacts_to<message::Launch>>;
 using CoordinatorActor =
-    Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>>;
+    Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>,
+                     caf::reacts_to<message::Serve>>;
 
 }  // namespace headrace
 
 // These hold pointers, and never leave the process.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Data)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Start)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Serve)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Computed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Launch)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Launched)

@@ -13,10 +13,11 @@ namespace {
 
 class StageActor final : public OperatorActor::base {
  public:
-  StageActor(caf::actor_config& config, Workplace* workplace, std::shared_ptr<const Job> job,
-             std::size_t stage, std::vector<Route> routes, GpuActor gpu)
+  StageActor(caf::actor_config& config, std::shared_ptr<Workplace> workplace,
+             std::shared_ptr<const Job> job, std::size_t stage, std::vector<Route> routes,
+             GpuActor gpu)
       : OperatorActor::base(config),
-        workplace_(workplace),
+        workplace_(std::move(workplace)),
         job_(std::move(job)),
         runner_(&job_->runner(stage)),
         input_count_(job_->plan().stages[stage].inputs.size()),
@@ -30,19 +31,24 @@ class StageActor final : public OperatorActor::base {
   void on_exit() override {
     routes_.clear();
     gpu_ = nullptr;
+    joins_.clear();
+    job_.reset();
+    workplace_.reset();
   }
 
  protected:
   behavior_type make_behavior() override {
     return {
         [this](const message::Data& data) { join(data); },
-        [this](const message::Start& start) { compute({.step = start.step}); },
+        [this](const message::Start& start) {
+          start.fed ? pass_on(start) : compute({.step = start.step});
+        },
         [this](const message::Computed& computed) { finish_on_host(computed.work); },
         [this](const message::Launched& launched) { forward(*launched.work); },
         [this](const message::Fault& fault) {
           // Ahead of the steps that are waiting, since they may hold garbage.
           const std::string subject = runner_->first_node().node.describe();
-          workplace_->outbox.cancel(std::make_exception_ptr(Error(subject + ": " + fault.reason)));
+          workplace_->abort(std::make_exception_ptr(Error(subject + ": " + fault.reason)));
         },
     };
   }
@@ -63,8 +69,25 @@ class StageActor final : public OperatorActor::base {
     joins_.erase(data.step->id);
   }
 
+  // A GPU reads only pinned memory, which takes a copy.
+  void pass_on(const message::Start& start) {
+    if (job_->plan().stages[stage_].pins_outputs) return compute({start.step, {start.fed}});
+    for (const Route& route : routes_)
+      send(route.receiver, message::Data{start.step, route.slot, start.fed});
+  }
+
+  std::function<void()> reply_when_computed(std::shared_ptr<StageWork> work) {
+    return [work = std::move(work), self = caf::actor_cast<OperatorActor>(this)] {
+      caf::anon_send(self, message::Computed{work});
+    };
+  }
+
   void compute(StageWork work) {
     if (workplace_->cancelled) return;
+    if (RemotePart* remote = runner_->remote()) {
+      const auto shared = std::make_shared<StageWork>(std::move(work));
+      return remote->run(shared, reply_when_computed(shared));
+    }
     const std::size_t count = work.step->sample_ids.size();
     lend_pools(work);
     runner_->prepare(work);
@@ -73,8 +96,9 @@ class StageActor final : public OperatorActor::base {
       return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
     }
     const auto shared = std::make_shared<StageWork>(std::move(work));
-    ComputePool& pool = runner_->is_stream() ? workplace_->streams : workplace_->compute;
+    ComputePool& pool = runner_->is_stream() ? workplace_->own_thread : workplace_->runtime.compute;
     pool.submit({
+        .owner = job_.get(),
         .order = shared->step->order,
         .count = count,
         // Holding the job keeps the runner alive.
@@ -82,14 +106,13 @@ class StageActor final : public OperatorActor::base {
             [shared, job = job_, runner = runner_, workplace = workplace_](std::size_t index) {
               if (!workplace->cancelled) runner->run(*shared, index);
             },
-        .done = [shared, self = caf::actor_cast<OperatorActor>(
-                             this)] { caf::anon_send(self, message::Computed{shared}); },
+        .done = reply_when_computed(shared),
     });
   }
 
   void lend_pools(StageWork& work) const {
     const Stage& stage = job_->plan().stages[stage_];
-    work.scratch = &workplace_->buffers;
+    work.scratch = &workplace_->runtime.buffers;
     work.cpu_outputs = stage.pins_outputs ? &job_->gpu()->pinned : work.scratch;
     if (!stage.stream) return;
     work.gpu_outputs = &job_->gpu()->device;
@@ -130,7 +153,7 @@ class StageActor final : public OperatorActor::base {
       send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
   }
 
-  Workplace* workplace_;
+  std::shared_ptr<Workplace> workplace_;
   std::shared_ptr<const Job> job_;
   const StageRunner* runner_;
   std::size_t input_count_;
@@ -142,10 +165,11 @@ class StageActor final : public OperatorActor::base {
 
 }  // namespace
 
-OperatorActor spawn_operator_actor(caf::actor_system& system, Workplace& workplace,
+OperatorActor spawn_operator_actor(std::shared_ptr<Workplace> workplace,
                                    std::shared_ptr<const Job> job, std::size_t stage,
                                    std::vector<Route> routes, GpuActor gpu) {
-  return system.spawn<StageActor>(&workplace, std::move(job), stage, std::move(routes),
+  caf::actor_system& system = workplace->runtime.system();
+  return system.spawn<StageActor>(std::move(workplace), std::move(job), stage, std::move(routes),
                                   std::move(gpu));
 }
 

@@ -61,15 +61,11 @@ bool PendingStep::receive(std::size_t result, SharedBatch batch) {
 }
 
 void PendingStep::finish_round() {
-  std::vector<NamedBatch>& outputs = delivery_.result.outputs;
-  if (round_ == 0) {
-    for (const GraphOutput& output : job_->plan().outputs)
-      outputs.push_back({output.name, *received_[outputs.size()]});
-  }
   for (std::size_t result = 0; result < received_.size(); ++result) {
+    if (round_ == 0) results_.push_back(*received_[result]);
     for (const SharedEvent& event : received_[result]->ready) {
       delivery_.device_work.push_back(event);
-      if (round_ > 0 && result < outputs.size()) outputs[result].batch.ready.push_back(event);
+      if (round_ > 0) results_[result].ready.push_back(event);
     }
   }
   const std::vector<std::size_t> places = std::exchange(open_places_, {});
@@ -77,23 +73,14 @@ void PendingStep::finish_round() {
     const std::size_t place = places[index];
     if (ended_stream_) {
       dropped_[place] = true;
-    } else if (const SampleMark* mark = gravest_mark(index)) {
+    } else if (const auto mark = gravest_mark(received_, index)) {
       if (handle_mark(*mark, place)) open_places_.push_back(place);
     } else if (round_ > 0) {
-      for (std::size_t output = 0; output < outputs.size(); ++output) {
-        outputs[output].batch.samples[place] = received_[output]->samples[index];
+      for (std::size_t result = 0; result < results_.size(); ++result) {
+        results_[result].samples[place] = received_[result]->samples[index];
       }
     }
   }
-}
-
-const SampleMark* PendingStep::gravest_mark(std::size_t index) const {
-  const SampleMark* gravest = nullptr;
-  for (const SharedBatch& batch : received_) {
-    const SampleMark* mark = batch->samples[index].mark.get();
-    if (mark != nullptr && (gravest == nullptr || mark->kind > gravest->kind)) gravest = mark;
-  }
-  return gravest;
 }
 
 bool PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
@@ -124,12 +111,20 @@ bool PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
 }
 
 Delivery PendingStep::take_delivery() {
-  if (!delivery_.error && std::ranges::count(dropped_, true) > 0) {
-    StepResult& result = delivery_.result;
-    result.valid_count -= std::count(dropped_.begin(), dropped_.begin() + result.valid_count, true);
-    erase_dropped(result.sample_ids, dropped_);
-    for (NamedBatch& output : result.outputs) erase_dropped(output.batch.samples, dropped_);
+  if (delivery_.error) return std::move(delivery_);
+  StepResult& result = delivery_.result;
+  for (std::int64_t index = 0; index < draw_.valid_count; ++index) {
+    if (!dropped_[index]) delivery_.places.push_back(draw_.first_place + index);
   }
+  result.valid_count = std::ssize(delivery_.places);
+  if (std::ranges::count(dropped_, true) > 0) {
+    erase_dropped(result.sample_ids, dropped_);
+    for (Batch& batch : results_) erase_dropped(batch.samples, dropped_);
+  }
+  auto batch = std::make_move_iterator(results_.begin());
+  for (const GraphOutput& output : job_->plan().outputs)
+    result.outputs.push_back({output.name, *batch++});
+  delivery_.effects.assign(batch, std::make_move_iterator(results_.end()));
   return std::move(delivery_);
 }
 

@@ -15,6 +15,8 @@ struct Delivery {
   StepResult result{};  // Empty if every sample was skipped.
   std::vector<PassedOver> passed_over{};
   Position next{};
+  std::vector<Batch> effects{};        // The plan's results after its outputs.
+  std::vector<std::int64_t> places{};  // Of each valid sample, in the epoch's order.
   std::vector<SharedEvent>
       device_work{};           // Its room in the budget stays taken until these are done.
   std::exception_ptr error{};  // If set, the job ends here.
@@ -37,7 +39,6 @@ class PendingStep {
 
  private:
   void finish_round();
-  const SampleMark* gravest_mark(std::size_t index) const;
   // Returns whether the place needs another round.
   bool handle_mark(const SampleMark& mark, std::size_t place);
 
@@ -47,6 +48,7 @@ class PendingStep {
   Delivery delivery_;
   std::vector<std::size_t> open_places_;
   std::vector<bool> dropped_;
+  std::vector<Batch> results_;  // Of all rounds together.
   std::vector<SharedBatch> received_;
   std::size_t missing_ = 0;
   int round_ = 0;

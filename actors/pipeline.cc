@@ -1,7 +1,5 @@
 #include "actors/pipeline.h"
 
-#include <caf/actor_system.hpp>
-#include <caf/actor_system_config.hpp>
 #include <caf/send.hpp>
 
 #include <unordered_set>
@@ -10,31 +8,18 @@
 #include "core/log.h"
 
 namespace headrace {
-namespace {
-
-// Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
-constexpr int kComputeThreadsPerScheduler = 16;
-
-struct ActorConfig : caf::actor_system_config {
-  explicit ActorConfig(int compute_threads) {
-    // Work stealing polls, which takes cores from the pool and from the training program.
-    set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 1 + (compute_threads - 1) / kComputeThreadsPerScheduler);
-  }
-};
-
-}  // namespace
 
 struct Pipeline::State {
-  explicit State(int threads) : workplace(threads), config(threads), system(config) {}
+  explicit State(const RunOptions& options)
+      : own_runtime(options.runtime == nullptr ? std::make_unique<Runtime>(thread_count(options))
+                                               : nullptr),
+        workplace(std::make_shared<Workplace>(own_runtime ? *own_runtime : *options.runtime)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  // The actor system's destructor then waits for every actor.
+  // The runtime's destructor then waits for every actor.
   ~State() {
-    workplace.cancelled = true;
-    workplace.compute.stop();
-    workplace.streams.stop();
-    if (job && job->gpu()) job->gpu()->stop();
+    workplace->stop();
+    if (job) job->writers() = {};
     if (coordinator) caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
   }
 
@@ -59,9 +44,8 @@ struct Pipeline::State {
     }
   }
 
-  Workplace workplace;
-  ActorConfig config;
-  caf::actor_system system;
+  std::unique_ptr<Runtime> own_runtime;
+  std::shared_ptr<Workplace> workplace;
   CoordinatorActor coordinator;
 
   std::shared_ptr<const Job> job;
@@ -75,11 +59,10 @@ struct Pipeline::State {
 
 Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   check_options(options);
-  state_ = std::make_unique<State>(thread_count(options));
-  state_->coordinator =
-      spawn_coordinator(state_->system, state_->workplace,
-                        {std::move(graph), std::move(registry), std::move(options)});
-  state_->job = state_->workplace.outbox.wait_until_open();
+  state_ = std::make_unique<State>(options);
+  state_->coordinator = spawn_coordinator(
+      state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
+  state_->job = state_->workplace->outbox.wait_until_open();
   state_->checkpoint = state_->job->start();
 }
 
@@ -89,11 +72,18 @@ Pipeline::~Pipeline() = default;
 
 std::optional<StepResult> Pipeline::next() {
   while (!state_->error) {
-    std::optional<Delivery> delivery = state_->workplace.outbox.pop();
+    std::optional<Delivery> delivery = state_->workplace->outbox.pop();
     if (!delivery) return std::nullopt;
     state_->error = delivery->error;
     if (state_->error) break;
     state_->release_room(*delivery);
+    try {
+      state_->job->writers().write(delivery->effects, delivery->result.epoch, delivery->places,
+                                   delivery->next);
+    } catch (const Error&) {
+      state_->error = std::current_exception();
+      break;
+    }
     state_->record(*delivery);
     if (delivery->result.size() > 0) return std::move(delivery->result);
   }
@@ -123,15 +113,17 @@ StepResult Pipeline::to_host(StepResult step) {
 }
 
 void Pipeline::cancel() {
-  state_->workplace.cancelled = true;
-  state_->workplace.outbox.cancel();
+  state_->workplace->cancelled = true;
+  state_->workplace->outbox.cancel();
 }
 
 const Checkpoint& Pipeline::checkpoint() const { return state_->checkpoint; }
 const Plan& Pipeline::plan() const { return state_->job->plan(); }
 const std::vector<PassedOver>& Pipeline::passed_over() const { return state_->passed_over; }
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
-BufferPool::Stats Pipeline::buffer_stats() const { return state_->workplace.buffers.stats(); }
+BufferPool::Stats Pipeline::buffer_stats() const {
+  return state_->workplace->runtime.buffers.stats();
+}
 
 BufferPool::Stats Pipeline::gpu_buffer_stats() const {
   return state_->job->gpu() ? state_->job->gpu()->device.stats() : BufferPool::Stats();
@@ -142,8 +134,8 @@ gpu::RouteCounts Pipeline::decode_routes() const {
 }
 
 const Dataset* Pipeline::dataset() const {
-  const StageRunner* reader = state_->job->reader();
-  return reader == nullptr ? nullptr : reader->dataset();
+  const std::optional<Dataset>& dataset = state_->job->dataset();
+  return dataset ? &*dataset : nullptr;
 }
 
 }  // namespace headrace

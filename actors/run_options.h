@@ -1,14 +1,18 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 
 #include "graph/checkpoint.h"
 #include "graph/sampler.h"
+#include "net/cluster_key.h"
 #include "operators/operator.h"
 
 namespace headrace {
+
+class Runtime;
 
 namespace gpu {
 class Accelerator;
@@ -19,6 +23,15 @@ enum class OnError : std::uint8_t {
   fail,     // Stop the job.
   skip,     // Drop it from every output.
   replace,  // Keep the batch full with another sample, chosen by key.
+};
+
+struct ClusterOptions {
+  // Each is HOST:PORT, several separated by commas, or @FILE. Names and files are read again every
+  // two seconds.
+  std::vector<std::string> nodes{};
+  std::filesystem::path key_file{};      // By default, the one in the user's config folder.
+  std::optional<net::ClusterKey> key{};  // If set, it is used in place of the file.
+  std::chrono::milliseconds wait = std::chrono::seconds(30);  // For a node, when there is none.
 };
 
 struct RunOptions {
@@ -33,14 +46,17 @@ struct RunOptions {
   Resources resources{};
   int gpu_index = 0;                                // As CUDA counts.
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
+  bool writes_shards = true;                        // If false, writers store nothing.
 
-  // These three never change the stream.
+  // The rest never change the stream.
   std::optional<int> threads{};  // By default one per core.
   // For steps that are running or waiting to be taken, on the host and the GPU together. One step
   // is always allowed. By default 32 MiB per thread, and at least 96 MiB (1 GiB with a GPU) and 2
-  // steps.
+  // steps; with nodes, up to 2 GiB if it takes that to keep them busy.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
+  ClusterOptions cluster{};
+  Runtime* runtime = nullptr;  // For a node's jobs: used in place of threads of its own.
 };
 
 }  // namespace headrace

@@ -8,11 +8,6 @@
 
 namespace headrace {
 
-struct NamedBatch {
-  std::string name{};
-  Batch batch{};
-};
-
 // One step of the stream. It stays valid for as long as it is kept, and keeping it never stalls
 // the pipeline.
 struct StepResult {

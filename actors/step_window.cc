@@ -8,6 +8,7 @@ namespace {
 constexpr std::int64_t kBudgetBytesPerThread = 32 << 20;
 constexpr std::int64_t kLeastDefaultBudgetBytes = 96 << 20;
 constexpr std::int64_t kLeastDefaultGpuBudgetBytes = 1 << 30;
+constexpr std::int64_t kDefaultClusterBudgetBytes = std::int64_t{2} << 30;
 // Enough small steps to keep every thread and actor busy; more would only use memory.
 constexpr std::int64_t kStepsPerThread = 4;
 constexpr std::int64_t kLeastStepLimit = 32;
@@ -33,8 +34,14 @@ bool StepWindow::has_room() const {
   // With a single step, threads would idle at the end of each.
   const std::int64_t always_allowed = job_->options().memory_budget_bytes ? 1 : 2;
   if (held_count_ < always_allowed) return true;
-  return step_bytes_ && held_count_ < most_steps_ &&
-         (held_count_ + 1) * *step_bytes_ <= budget_bytes_;
+  if (!step_bytes_) return false;
+  const std::int64_t bytes = (held_count_ + 1) * *step_bytes_;
+  // Twice what the nodes hold, so that fast ones go on while the stream waits for a slow one.
+  if (held_count_ < 2 * job_->remote_capacity()) {
+    return bytes <= job_->options().memory_budget_bytes.value_or(
+                        std::max(budget_bytes_, kDefaultClusterBudgetBytes));
+  }
+  return held_count_ < most_steps_ && bytes <= budget_bytes_;
 }
 
 SharedStep StepWindow::issue() {

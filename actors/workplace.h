@@ -1,23 +1,37 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
+#include <functional>
+#include <memory>
 
+#include "actors/job.h"
 #include "actors/outbox.h"
-#include "core/buffer_pool.h"
-#include "core/compute_pool.h"
+#include "actors/runtime.h"
 
 namespace headrace {
 
-// What a job's actors share. Its owner stops both pools, then the actors, and destroys it last.
+// What one job's actors share. The runtime outlives it.
 struct Workplace {
-  explicit Workplace(int threads) : compute(threads) {}
+  explicit Workplace(Runtime& on) : runtime(on) {}
 
-  BufferPool buffers;
-  Outbox outbox;
+  // Ends all that could still send the job's actors a message, other than the runtime. Waits for
+  // the job to open, and for a stream's call. Its owner must call it, and then end the coordinator.
+  void stop() {
+    cancelled = true;
+    own_thread.stop();
+    if (job) job->stop();
+  }
+
+  Runtime& runtime;
+  Outbox outbox;  // Unused on a node.
+  std::function<void(std::exception_ptr)> abort = [this](std::exception_ptr error) {
+    outbox.cancel(std::move(error));
+  };
   std::atomic<bool> cancelled = false;
-  ComputePool compute;
-  // One thread keeps a stream's calls in order, and lets them wait without stalling other work.
-  ComputePool streams{1};
+  std::shared_ptr<const Job> job;  // Written by `own_thread`.
+  // For what may wait: opening the job, and the calls of a stream, which it also keeps in order.
+  ComputePool own_thread{1};
 };
 
 }  // namespace headrace

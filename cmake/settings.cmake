@@ -20,6 +20,10 @@ if(HEADRACE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(HEADRACE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # The library of one folder. PRIVATE libraries must not show in its headers.
 function(headrace_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")

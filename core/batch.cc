@@ -41,4 +41,24 @@ Tensor Batch::stacked() const {
   return result;
 }
 
+bool fits(const Batch& batch, const TensorSpec& spec) {
+  const auto is_admitted = [&](const Sample& sample) {
+    return sample.mark || spec.shape.admits(sample.tensor.shape());
+  };
+  const bool layouts_agree =
+      spec.layout.empty() || batch.spec.layout.empty() || batch.spec.layout == spec.layout;
+  return batch.spec.dtype == spec.dtype && layouts_agree &&
+         std::ranges::all_of(batch.samples, is_admitted);
+}
+
+std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
+                                               std::size_t index) {
+  std::shared_ptr<const SampleMark> gravest;
+  for (const SharedBatch& batch : batches) {
+    const auto& mark = batch->samples[index].mark;
+    if (mark && (!gravest || mark->kind > gravest->kind)) gravest = mark;
+  }
+  return gravest;
+}
+
 }  // namespace headrace

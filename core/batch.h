@@ -62,4 +62,16 @@ struct Batch {
 // A batch never changes once it is sent.
 using SharedBatch = std::shared_ptr<const Batch>;
 
+struct NamedBatch {
+  std::string name{};
+  Batch batch{};
+};
+
+// True if `spec` describes every sample of `batch` that has no mark. An empty layout admits any.
+bool fits(const Batch& batch, const TensorSpec& spec);
+
+// Of one sample in all of `batches`: the first of the gravest kind, or null.
+std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
+                                               std::size_t index);
+
 }  // namespace headrace

@@ -64,6 +64,11 @@ class BufferPool::Shelves {
     idle_[block.capacity].push_back(std::move(block));
   }
 
+  void free_idle() {
+    const std::scoped_lock lock(mutex_);
+    drop_idle_above(0);
+  }
+
   Stats stats() {
     const std::scoped_lock lock(mutex_);
     return stats_;
@@ -136,6 +141,8 @@ Buffer BufferPool::take(std::int64_t bytes) {
   const auto lease = std::make_shared<Lease>(shelves_, bytes);
   return {lease, lease->data()};
 }
+
+void BufferPool::free_idle() { shelves_->free_idle(); }
 
 BufferPool::Stats BufferPool::stats() const { return shelves_->stats(); }
 

@@ -8,6 +8,7 @@
 namespace headrace {
 
 // Recycles 64-byte aligned buffers by size class. Thread-safe; buffers may outlive the pool.
+// Copies share one pool.
 class BufferPool {
  public:
   struct Stats {
@@ -28,6 +29,7 @@ class BufferPool {
     return {dtype, shape, take(checked_bytes(dtype, shape)), device_};
   }
 
+  void free_idle();
   Stats stats() const;
 
  private:

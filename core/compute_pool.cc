@@ -39,7 +39,10 @@ void ComputePool::submit(Work work) {
   {
     const std::scoped_lock lock(mutex_);
     if (stopped_) return;
-    queue_.emplace(order, std::move(progress));
+    // A newcomer starts level with the others: time spent idle earns nothing.
+    const auto level = lanes_.empty() ? std::chrono::nanoseconds() : least_served()->second.served;
+    Lane& lane = lanes_.try_emplace(progress->work.owner, Lane{{}, level}).first->second;
+    lane.queue.emplace(order, std::move(progress));
   }
   if (shareable) {
     wake_.notify_all();
@@ -49,35 +52,47 @@ void ComputePool::submit(Work work) {
 }
 
 void ComputePool::stop() {
-  decltype(queue_) dropped;
+  Lanes dropped;
   {
     const std::scoped_lock lock(mutex_);
     stopped_ = true;
-    dropped.swap(queue_);
+    dropped.swap(lanes_);
   }
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
 }
 
+ComputePool::Lanes::iterator ComputePool::least_served() {
+  return std::ranges::min_element(lanes_, {},
+                                  [](const auto& entry) { return entry.second.served; });
+}
+
 void ComputePool::serve() {
   pthread_setname_np(pthread_self(), "headrace.pool");
   std::unique_lock lock(mutex_);
   while (true) {
-    wake_.wait(lock, [this] { return stopped_ || !queue_.empty(); });
+    wake_.wait(lock, [this] { return stopped_ || !lanes_.empty(); });
     if (stopped_) return;
-    std::shared_ptr<Progress> progress = queue_.begin()->second;
+    const auto lane = least_served();
+    auto& queue = lane->second.queue;
+    std::shared_ptr<Progress> progress = queue.begin()->second;
     const std::size_t count = progress->work.count;
     const std::size_t claim = std::max<std::size_t>(1, count / (thread_count_ * kClaimsPerThread));
     const std::size_t begin = progress->claimed;
     const std::size_t end = std::min(count, begin + claim);
     progress->claimed = end;
-    if (end == count) queue_.erase(queue_.begin());
+    if (end == count) queue.erase(queue.begin());
+    if (queue.empty()) lanes_.erase(lane);
 
     lock.unlock();
+    const auto start = std::chrono::steady_clock::now();
     for (std::size_t index = begin; index < end; ++index) progress->work.run(index);
+    const auto spent = std::chrono::steady_clock::now() - start;
     lock.lock();
 
+    if (const auto own = lanes_.find(progress->work.owner); own != lanes_.end())
+      own->second.served += spent;
     progress->finished += end - begin;
     if (progress->finished == count) {
       lock.unlock();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -20,6 +21,7 @@ class ComputePool {
  public:
   // Neither function may throw.
   struct Work {
+    const void* owner = nullptr;  // Owners that have work get equal shares of the threads' time.
     std::int64_t order = 0;  // Lowest first, so the oldest step finishes first; ties by arrival.
     std::size_t count = 1;   // At least 1.
     std::function<void(std::size_t index)> run{};
@@ -43,12 +45,20 @@ class ComputePool {
     std::size_t finished = 0;
   };
 
+  // The work of one owner that has not all been claimed. Never empty.
+  struct Lane {
+    std::multimap<std::int64_t, std::shared_ptr<Progress>> queue;
+    std::chrono::nanoseconds served{};
+  };
+  using Lanes = std::map<const void*, Lane>;
+
+  Lanes::iterator least_served();
   void serve();
 
   std::size_t thread_count_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::multimap<std::int64_t, std::shared_ptr<Progress>> queue_;
+  Lanes lanes_;
   bool stopped_ = false;
   std::vector<std::thread> threads_;
 };

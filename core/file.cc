@@ -28,16 +28,22 @@ void write_all(const FileDescriptor& file, const std::filesystem::path& path,
   }
 }
 
+int open_for_reading(const std::string& path, const FileAccess& access) {
+  access.check_read(path);
+  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
 }  // namespace
 
 FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
 }
 
-InputFile::InputFile(std::string path, std::int64_t limit_bytes)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access)
+    : path_(std::move(path)), descriptor_(open_for_reading(path_, access)) {
   struct stat status {};
   if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0) fail(path_, "open");
+  access.check_opened(path_, descriptor_.number());
   if (!S_ISREG(status.st_mode)) {
     throw FileError(path_,
                     S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
@@ -59,8 +65,9 @@ void InputFile::read(std::int64_t offset, std::span<std::byte> destination) cons
   }
 }
 
-std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes) {
-  const InputFile file(path, limit_bytes);
+std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes,
+                      const FileAccess& access) {
+  const InputFile file(path, limit_bytes, access);
   std::string contents(file.size_bytes(), '\0');
   file.read(0, std::as_writable_bytes(std::span(contents)));
   return contents;
@@ -71,18 +78,40 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
   write_all(file, path, contents);
 }
 
+// Ranks on several hosts may save one file, so a process id would not make the name unique.
+DraftFile::DraftFile(std::filesystem::path path, std::filesystem::perms permissions)
+    : path_(std::move(path)),
+      draft_path_(fmt::format("{}.{:08x}{}", path_.string(), std::random_device()(), kSuffix)),
+      descriptor_(open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                       static_cast<mode_t>(permissions))) {
+  if (descriptor_.number() < 0) fail(path_, "create");
+}
+
+DraftFile::~DraftFile() { unlink(draft_path_.c_str()); }
+
+void DraftFile::append(std::string_view contents) { write_all(descriptor_, path_, contents); }
+
+void DraftFile::overwrite_start(std::string_view contents) {
+  if (lseek(descriptor_.number(), 0, SEEK_SET) != 0) fail(path_, "write");
+  append(contents);
+}
+
+void DraftFile::publish() {
+  if (fsync(descriptor_.number()) != 0) fail(path_, "write");
+  if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail(path_, "replace");
+}
+
+bool DraftFile::publish_unless_exists() {
+  if (fsync(descriptor_.number()) != 0) fail(path_, "write");
+  if (link(draft_path_.c_str(), path_.c_str()) == 0) return true;
+  if (errno != EEXIST) fail(path_, "create");
+  return false;
+}
+
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
-  // Ranks on several hosts may save one file, so a process id would not make the name unique.
-  const std::string draft = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
-  const FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  try {
-    write_all(file, path, contents);
-    if (fsync(file.number()) != 0) fail(path, "write");
-    if (rename(draft.c_str(), path.c_str()) != 0) fail(path, "replace");
-  } catch (const FileError&) {
-    if (file.number() >= 0) unlink(draft.c_str());
-    throw;
-  }
+  DraftFile draft(path);
+  draft.append(contents);
+  draft.publish();
 }
 
 }  // namespace headrace

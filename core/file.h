@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "core/file_access.h"
 
 namespace headrace {
 
@@ -39,7 +40,7 @@ class FileDescriptor {
 // A regular file, open for reading. Pipes and devices are refused, since reading them can hang.
 class InputFile {
  public:
-  InputFile(std::string path, std::int64_t limit_bytes);
+  InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access = {});
 
   std::int64_t size_bytes() const { return size_bytes_; }
   // Fills all of `destination`.
@@ -51,7 +52,32 @@ class InputFile {
   std::int64_t size_bytes_ = 0;
 };
 
-std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes);
+std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes,
+                      const FileAccess& access = {});
+
+// A file that appears whole or not at all. Until it is published it has another name, and the
+// destructor removes it.
+class DraftFile {
+ public:
+  static constexpr const char* kSuffix = ".tmp";
+
+  explicit DraftFile(std::filesystem::path path,
+                     std::filesystem::perms permissions = std::filesystem::perms(0666));
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile();
+
+  void append(std::string_view contents);
+  // Nothing may be appended after it.
+  void overwrite_start(std::string_view contents);
+  void publish();
+  bool publish_unless_exists();
+
+ private:
+  std::filesystem::path path_;
+  std::string draft_path_;
+  FileDescriptor descriptor_;
+};
 
 void write_file(const std::filesystem::path& path, std::string_view contents);
 

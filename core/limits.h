@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Every limit here is listed in docs/pipeline-files.md.
+// Every limit here is listed in docs/pipeline-files.md or docs/cluster.md.
 namespace headrace::limits {
 
 inline constexpr int kRank = 8;
@@ -18,5 +18,15 @@ inline constexpr std::int64_t kFileListBytes = std::int64_t{32} << 30;
 inline constexpr std::int64_t kPipelineFileBytes = std::int64_t{16} << 20;
 inline constexpr std::int64_t kPipelineValues = 2'000'000;
 inline constexpr std::int64_t kTensorBytes = std::int64_t{16} << 30;
+
+inline constexpr std::int64_t kClusterNodes = 4096;
+inline constexpr int kParts = 32;
+inline constexpr std::int64_t kMessageBytes = std::int64_t{64} << 20;
+inline constexpr std::int64_t kFramePayloadBytes = std::int64_t{2} << 30;
+inline constexpr std::int64_t kStepsPerGraph = 256;
+inline constexpr std::int64_t kGraphsPerNode = 1024;
+inline constexpr std::int64_t kJobsPerNode = 16;
+inline constexpr std::int64_t kHandshakesPerNode = 256;
+inline constexpr std::int64_t kConnectionsPerNode = 2048;
 
 }  // namespace headrace::limits

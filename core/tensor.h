@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/dtype.h"
 #include "core/shape.h"
@@ -65,6 +66,9 @@ class Tensor {
 
   // All access to elements throws Error on a GPU tensor, and unless T is the element type.
   std::span<const std::byte> bytes() const { return host_bytes(); }
+  std::string_view chars() const {
+    return {reinterpret_cast<const char*>(bytes().data()), bytes().size()};
+  }
   std::span<std::byte> mutable_bytes() { return host_bytes(); }
   template <typename T>
   std::span<const T> values() const {

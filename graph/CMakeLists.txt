@@ -2,8 +2,8 @@ capnp_generate_cpp(format_sources format_headers formats.capnp)
 
 headrace_library(graph
   SOURCES argument.cc bound_node.cc builder.cc checkpoint.cc constant.cc envelope.cc fusion.cc
-          graph.cc passes.cc pipeline_file.cc placement.cc plan.cc sampler.cc schema.cc serialize.cc
-          validate.cc value.cc yaml_source.cc ${format_sources}
+          graph.cc partition.cc passes.cc pipeline_file.cc placement.cc plan.cc sampler.cc schema.cc
+          serialize.cc sites.cc subgraph.cc validate.cc value.cc yaml_source.cc ${format_sources}
   PUBLIC headrace::core
   PRIVATE CapnProto::capnp yaml-cpp)
 target_include_directories(headrace_graph SYSTEM PRIVATE ${PROJECT_BINARY_DIR})

@@ -18,6 +18,7 @@ struct BoundNode {
   std::vector<TensorSpec> inputs{};
   std::vector<TensorSpec> outputs{};  // Empty during inference.
   RandomKey random_key{};
+  const SchemaSet* schemas = nullptr;  // All of them, during inference only.
 
   // True if the user gave the argument, as a value or per sample.
   bool has(const std::string& argument) const;

@@ -87,6 +87,7 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   Node prototype{.name = options.name.empty() ? automatic_name(op.name) : options.name,
                  .op = op.name,
                  .where = where,
+                 .place = options.place,
                  .preserve = options.preserve,
                  .mergeable = options.name.empty() || options.merge_if_named};
   prototype.random_name = prototype.name;
@@ -153,10 +154,10 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
 
   Call call;
   call.subject_ = fmt::format("'{}' ({})", prototype.name, to_string(prototype.where));
-  call.output_names_ = schema.outputs;
-  call.edges_.resize(schema.outputs.size());
+  call.output_names_ = schema.outputs_of(instances.front());
+  call.edges_.resize(call.output_names_.size());
   const int first = static_cast<int>(graph_.nodes.size());
-  const int output_count = static_cast<int>(schema.outputs.size());
+  const int output_count = static_cast<int>(call.output_names_.size());
   for (std::size_t set = 0; set < instances.size(); ++set) {
     Node& node = instances[set];
     for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0].port);

@@ -104,6 +104,7 @@ struct Op {
 struct CallOptions {
   std::string name{};              // By default the operator and a count, such as "flip_0".
   std::optional<Device> device{};  // By default where its inputs are.
+  std::string place{};             // With a cluster: "local", or the label that a node must have.
   bool preserve = false;           // Run it even if no output needs it.
   bool merge_if_named = false;     // An explicit name otherwise keeps it apart from its duplicates.
 };

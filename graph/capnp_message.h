@@ -18,6 +18,7 @@ inline bool operator!=(const char* left, const StringPtr& right) {
 #include <capnp/message.h>
 #include <capnp/serialize.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -37,13 +38,10 @@ std::string write_message(const Envelope& envelope, const Writer& writer) {
   return envelope.wrap({words.asChars().begin(), words.asChars().size()});
 }
 
-// Throws Error for anything but a whole, well-formed message.
+// Both throw Error for anything but a whole, well-formed message.
 template <typename Root, typename Reader>
-auto read_message(const Envelope& envelope, std::string_view bytes, const Reader& reader) {
-  const std::string_view payload = envelope.unwrap(bytes);
-  if (payload.size() < sizeof(capnp::word)) throw Error("the message is empty");
-  auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));  // Aligned.
-  std::memcpy(words.asBytes().begin(), payload.data(), words.asBytes().size());
+auto read_words(kj::ArrayPtr<const capnp::word> words, const Reader& reader) {
+  if (words.size() == 0) throw Error("the message is empty");
   try {
     // Pointers can overlap, so without this bound a small message could expand without end.
     const capnp::ReaderOptions options{.traversalLimitInWords = 4 * words.size(),
@@ -53,6 +51,14 @@ auto read_message(const Envelope& envelope, std::string_view bytes, const Reader
   } catch (const kj::Exception& error) {
     throw Error(std::string("the message is malformed: ") + error.getDescription().cStr());
   }
+}
+
+template <typename Root, typename Reader>
+auto read_message(const Envelope& envelope, std::string_view bytes, const Reader& reader) {
+  const std::string_view payload = envelope.unwrap(bytes);
+  auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));  // Aligned.
+  std::copy_n(payload.begin(), words.asChars().size(), words.asChars().begin());
+  return read_words<Root>(words, reader);
 }
 
 inline std::string to_string(capnp::Text::Reader text) { return {text.begin(), text.size()}; }

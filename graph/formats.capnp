@@ -51,6 +51,7 @@ struct Node {
   decision @10 :Port;
   preserve @11 :Bool;
   mergeable @12 :Bool;
+  place @13 :Data;
 }
 
 struct Graph {

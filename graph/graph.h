@@ -52,6 +52,9 @@ struct Node {
   // The decision of the relation's first instance: the output after its declared ones.
   std::optional<Port> decision{};
 
+  // With a cluster: "local", or the label that a node must have. Empty leaves it to the planner.
+  std::string place{};
+
   bool preserve = false;
   bool mergeable = true;
 

@@ -1,9 +1,11 @@
 #include "graph/passes.h"
 
 #include <map>
+#include <set>
 
 #include "core/hash.h"
 #include "graph/placement.h"
+#include "graph/subgraph.h"
 
 namespace headrace {
 namespace {
@@ -24,7 +26,10 @@ void rewrite(Graph& graph, const std::vector<int>& stand_in) {
 
 std::string signature(const Node& node, const std::vector<int>& stand_in) {
   Hasher hasher;
-  hasher.add_text(node.op).add_text(name_of(node.device)).add_number(std::ssize(node.inputs));
+  hasher.add_text(node.op)
+      .add_text(name_of(node.device))
+      .add_text(node.place)
+      .add_number(std::ssize(node.inputs));
   for (const auto& [name, value] : node.arguments) hasher.add_text(name).add_text(to_string(value));
   for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
   for (const Port port : node.sources())
@@ -76,8 +81,9 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
 }
 
 std::string fingerprint(const std::vector<BoundNode>& nodes,
-                        const std::vector<GraphOutput>& outputs) {
+                        const std::vector<GraphOutput>& outputs, const SchemaSet& schemas) {
   std::vector<std::string> hashes;
+  std::multiset<std::string> effects;
   const auto add_source = [&](Hasher& hasher, Port port) {
     while (nodes[port.node].node.op == kTransferOp) port = nodes[port.node].node.inputs[0];
     hasher.add_text(hashes[port.node]).add_number(port.output);
@@ -90,12 +96,16 @@ std::string fingerprint(const std::vector<BoundNode>& nodes,
       hasher.add_number(static_cast<std::int64_t>(bound.random_key.name_hash));
     for (const auto& [name, value] : node.arguments) {
       const ArgumentSpec& spec = bound.spec(name);
-      if (!spec.location && value != spec.fallback)
+      if (node.op == kRunGraphOp && name == "graph") {
+        hasher.add_text(without_locations(value.get<std::string>(), schemas));
+      } else if (!spec.location && value != spec.fallback) {
         hasher.add_text(name).add_text(to_string(value));
+      }
     }
     for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
     for (const Port port : node.sources()) add_source(hasher, port);
     hashes.push_back(hasher.hex());
+    if (bound.schema->no_prune) effects.insert(hashes.back());
   }
   std::map<std::string, Port> by_name;
   for (const GraphOutput& output : outputs) by_name[output.name] = output.port;
@@ -103,6 +113,7 @@ std::string fingerprint(const std::vector<BoundNode>& nodes,
   for (const auto& [name, port] : by_name) {
     add_source(hasher.add_text(name), port);
   }
+  for (const std::string& effect : effects) hasher.add_text(effect);
   return hasher.hex();
 }
 

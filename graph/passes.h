@@ -23,9 +23,9 @@ struct Merge {
 // Replaces each node that must give the same data as an earlier one.
 std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas);
 
-// A hash of all that decides the outputs' values. It ignores the batch size, the pipeline's seed,
-// devices, data locations, source lines and spelled-out defaults.
+// A hash of all that decides the outputs' values and the effects. It ignores the batch size, the
+// pipeline's seed, devices, data locations, source lines and spelled-out defaults.
 std::string fingerprint(const std::vector<BoundNode>& nodes,
-                        const std::vector<GraphOutput>& outputs);
+                        const std::vector<GraphOutput>& outputs, const SchemaSet& schemas);
 
 }  // namespace headrace

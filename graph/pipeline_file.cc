@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "graph/builder.h"
 #include "graph/serialize.h"
+#include "graph/subgraph.h"
 #include "graph/yaml_source.h"
 
 namespace headrace {
@@ -40,10 +41,15 @@ struct Definition {
   bool on_path = false;
 };
 
+// `depth` counts the files that led to this one through run_graph.
+Graph load_nested(const std::filesystem::path& path, const SchemaSet& schemas,
+                  const Settings& settings, int depth);
+
 class PipelineReader {
  public:
-  PipelineReader(std::string_view yaml, const std::string& file, const SchemaSet& schemas)
-      : source_(yaml, file), schemas_(schemas), builder_(schemas) {}
+  PipelineReader(std::string_view yaml, const std::string& file, const SchemaSet& schemas,
+                 int depth)
+      : source_(yaml, file), schemas_(schemas), builder_(schemas), depth_(depth) {}
 
   Graph read(const Settings& settings) {
     read_sections();
@@ -56,7 +62,8 @@ class PipelineReader {
     }
     for (const Entry& entry : ops) read_definition(entry, definitions_.at(entry.key));
     for (const std::string& name : names_) add_with_sources(name);
-    for (const Entry& entry : required_section("outputs")) {
+    const bool needs_outputs = sections_.contains("outputs") || !has_effects_;
+    for (const Entry& entry : needs_outputs ? required_section("outputs") : std::vector<Entry>()) {
       const std::string subject = fmt::format("{}: output '{}'", to_string(entry.where), entry.key);
       builder_.output(entry.key, blaming(subject, [&] { return operand(read_input(entry.value)); }),
                       entry.where);
@@ -125,6 +132,7 @@ class PipelineReader {
           return *schemas_.at(source_.text(op->value));
         });
     definition.subject.op = schema.name;
+    has_effects_ = has_effects_ || schema.no_prune;
     // Every operator in a file has a name, so a name says nothing about merging.
     definition.options = {.name = entry.key, .merge_if_named = true};
     blaming(definition.subject.describe(), [&] {
@@ -141,7 +149,8 @@ class PipelineReader {
   }
 
   void read_field(const Entry& field, const Schema& schema, Definition& definition) {
-    const bool built_in = field.key == "inputs" || field.key == "device" || field.key == "preserve";
+    const bool built_in = field.key == "inputs" || field.key == "device" || field.key == "place" ||
+                          field.key == "preserve";
     if (built_in && field.value.IsNull()) return;
     if (field.key == "inputs") {
       const YAML::Node inputs = source_.resolve(field.value);
@@ -152,6 +161,11 @@ class PipelineReader {
       }
     } else if (field.key == "device") {
       definition.options.device = read_device(field.value);
+    } else if (field.key == "place") {
+      const ArgumentSpec spec{.name = "place", .type = ArgumentType::text};
+      definition.options.place = spec.coerce(source_.value(field.value, true)).get<std::string>();
+    } else if (field.key == "graph" && schema.name == kRunGraphOp) {
+      definition.keywords.emplace_back(field.key, Term{.literal = read_subgraph(field)});
     } else if (field.key == "preserve") {
       const ArgumentSpec spec{.name = "preserve", .type = ArgumentType::flag};
       definition.options.preserve = spec.coerce(source_.value(field.value, false)).get<bool>();
@@ -164,6 +178,34 @@ class PipelineReader {
       definition.keywords.emplace_back(
           field.key, read_argument(field.value, spec == nullptr || spec->is_text()));
     }
+  }
+
+  // PATH or {file: PATH, set: {NAME: VALUE}}. The path starts at this file's folder.
+  std::string read_subgraph(const Entry& field) {
+    std::string file = field.value.IsScalar() ? source_.text(field.value) : "";
+    Settings settings;
+    for (const Entry& entry :
+         field.value.IsMap() ? source_.entries(field.value, "graph") : std::vector<Entry>()) {
+      if (entry.key == "file") {
+        file = source_.text(entry.value);
+      } else if (entry.key == "set") {
+        for (const Entry& setting : source_.entries(entry.value, "set"))
+          settings[setting.key] = source_.text(setting.value);
+      } else {
+        throw GraphError(
+            fmt::format("unknown key '{}'{}", entry.key, suggestion(entry.key, {"file", "set"})));
+      }
+    }
+    if (file.empty()) throw GraphError("needs PATH or {file: PATH, set: {NAME: VALUE}}");
+    if (depth_ == limits::kParts)
+      throw GraphError(fmt::format("files are nested deeper than the limit of {}", limits::kParts));
+    const std::filesystem::path path = std::filesystem::path(field.where.file).parent_path() / file;
+    std::string bytes = serialize(load_nested(path, schemas_, settings, depth_ + 1));
+    subgraph_bytes_ += std::ssize(bytes);
+    if (subgraph_bytes_ > limits::kPipelineFileBytes)
+      throw GraphError(fmt::format("its graphs are larger than the limit of {} MiB",
+                                   limits::kPipelineFileBytes >> 20));
+    return bytes;
   }
 
   Device read_device(const YAML::Node& node) {
@@ -297,36 +339,49 @@ class PipelineReader {
   YamlSource source_;
   const SchemaSet& schemas_;
   GraphBuilder builder_;
+  int depth_;
+  std::int64_t subgraph_bytes_ = 0;
+  bool has_effects_ = false;
   std::map<std::string, Entry> sections_;
   std::vector<std::string> names_;
   std::map<std::string, Definition> definitions_;
   std::map<std::string, Call> calls_;
 };
 
-}  // namespace
-
-Graph parse_pipeline(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,
-                     const Settings& settings) {
+Graph parse_nested(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,
+                   const Settings& settings, int depth) {
   try {
-    return PipelineReader(text_of_file(yaml, file_name), file_name, schemas).read(settings);
+    return PipelineReader(text_of_file(yaml, file_name), file_name, schemas, depth).read(settings);
   } catch (const FileError& error) {
     throw GraphError(error.what());
   }
 }
 
-Graph load_pipeline(const std::filesystem::path& path, const SchemaSet& schemas,
-                    const Settings& settings) {
+Graph load_nested(const std::filesystem::path& path, const SchemaSet& schemas,
+                  const Settings& settings, int depth) {
   std::string contents;
   try {
     contents = read_file(path, limits::kPipelineFileBytes);
   } catch (const FileError& error) {
     throw GraphError(error.what());
   }
-  if (!is_serialized_graph(contents)) return parse_pipeline(contents, path, schemas, settings);
+  if (!is_serialized_graph(contents)) return parse_nested(contents, path, schemas, settings, depth);
   return blaming(path, [&] {
     if (!settings.empty()) throw GraphError("a serialized graph has no parameters to set");
     return deserialize(contents);
   });
+}
+
+}  // namespace
+
+Graph parse_pipeline(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,
+                     const Settings& settings) {
+  return parse_nested(yaml, file_name, schemas, settings, 0);
+}
+
+Graph load_pipeline(const std::filesystem::path& path, const SchemaSet& schemas,
+                    const Settings& settings) {
+  return load_nested(path, schemas, settings, 0);
 }
 
 }  // namespace headrace

@@ -14,7 +14,7 @@ namespace headrace {
 // Values for a file's `params`, as typed after `--set`.
 using Settings = std::map<std::string, std::string>;
 
-// `file_name` is used in messages only.
+// `file_name` is used in messages, and its folder is where run_graph looks for other files.
 Graph parse_pipeline(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,
                      const Settings& settings = {});
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/fusion.h"
+#include "graph/partition.h"
 #include "graph/placement.h"
 #include "graph/validate.h"
 
@@ -100,9 +101,13 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   plan.pruned = prune(graph, schemas);
   place_on_devices(graph, schemas, options.has_gpu);
   plan.nodes = bind_nodes(graph, schemas);
-  plan.fingerprint = fingerprint(plan.nodes, graph.outputs);
+  plan.fingerprint = fingerprint(plan.nodes, graph.outputs, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
+  if (options.distribute) {
+    distribute(graph, schemas);
+    plan.nodes = bind_nodes(graph, schemas);
+  }
   plan.outputs = graph.outputs;
   plan.results = find_results(plan);
   plan.relation_groups = group_by_relation(plan.nodes);

@@ -50,8 +50,9 @@ struct Plan {
 };
 
 struct PlanOptions {
-  bool optimize = true;  // Merge duplicates, and fuse.
-  bool has_gpu = false;  // Decides what `auto` means, and nothing else.
+  bool optimize = true;     // Merge duplicates, and fuse.
+  bool has_gpu = false;     // Decides what `auto` means, and nothing else.
+  bool distribute = false;  // Hands all that it can to nodes, through run_graph operators.
 };
 
 // Validates, prunes and places `graph`. Reads no data and opens no device.

@@ -63,7 +63,8 @@ Draw Sampler::draw(Position position) const {
 
   Draw draw{.epoch = position.epoch,
             .valid_count = std::clamp<std::int64_t>(size() - first, 0, count),
-            .next = settle({position.epoch, position.consumed + taken})};
+            .next = settle({position.epoch, position.consumed + taken}),
+            .first_place = first};
   const Permutation order(size(), {options_.seed, hash64("headrace.order")}, position.epoch);
   draw.sample_ids.reserve(count);
   for (std::int64_t place = first; place < first + count; ++place) {

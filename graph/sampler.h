@@ -34,6 +34,7 @@ struct Draw {
   std::vector<std::int64_t> sample_ids{};
   std::int64_t valid_count = 0;  // The samples after these are padding.
   Position next{};
+  std::int64_t first_place = 0;  // Of its first sample, in the epoch's order.
 };
 
 struct SamplerOptions {

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "graph/graph.h"
 
 namespace headrace {
 namespace {
@@ -21,12 +22,17 @@ void complete(Schema& schema) {
          .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
   }
   // Pipeline files give these a meaning of their own.
-  std::set<std::string> taken = {"op", "inputs", "device", "preserve"};
+  std::set<std::string> taken = {"op", "inputs", "device", "place", "preserve"};
   for (ArgumentSpec& argument : schema.arguments) {
     if (!taken.insert(argument.name).second) {
       throw GraphError(fmt::format("the argument name '{}' is taken", argument.name));
     }
     if (!argument.fallback.is_null()) argument.fallback = argument.coerce(argument.fallback);
+  }
+  if (!schema.outputs_argument.empty()) {
+    const ArgumentSpec* names = schema.find_argument(schema.outputs_argument);
+    if (names == nullptr || names->type != ArgumentType::texts)
+      throw GraphError("outputs_argument must name a list of texts");
   }
   for (const auto& [old_name, new_name] : schema.renamed_arguments) {
     if (schema.find_argument(new_name) == nullptr) {
@@ -38,13 +44,23 @@ void complete(Schema& schema) {
 
 }  // namespace
 
+std::vector<std::string> Schema::outputs_of(const Node& node) const {
+  if (outputs_argument.empty()) return outputs;
+  std::vector<std::string> names;
+  if (const auto given = node.arguments.find(outputs_argument); given != node.arguments.end()) {
+    const Value list = find_argument(outputs_argument)->coerce(given->second);
+    for (const Value& name : list.get<Value::List>()) names.push_back(name.get<std::string>());
+  }
+  return names;
+}
+
 const ArgumentSpec* Schema::find_argument(std::string_view argument) const {
   const auto found = std::ranges::find(arguments, argument, &ArgumentSpec::name);
   return found == arguments.end() ? nullptr : &*found;
 }
 
 bool Schema::pins_to_cpu(int input) const {
-  return std::ranges::find(cpu_inputs, input) != cpu_inputs.end();
+  return downloads_inputs || std::ranges::find(cpu_inputs, input) != cpu_inputs.end();
 }
 
 void SchemaSet::add(Schema schema) {

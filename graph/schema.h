@@ -14,6 +14,14 @@
 namespace headrace {
 
 struct BoundNode;
+struct Node;
+
+// Where an operator can run when a job has a cluster.
+enum class Reach : std::uint8_t {
+  embedder,  // In the program that registered it, since nodes never take code from a client.
+  nodes,     // Anywhere: every node has it too.
+  consumer,  // Built in, but bound to the process that consumes the stream.
+};
 
 // An operator's part in a chain of image operators that can run as one kernel.
 enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize };
@@ -26,6 +34,7 @@ struct Schema {
   int min_inputs = 0;
   int max_inputs = 0;
   std::vector<std::string> outputs{"output"};
+  std::string outputs_argument{};  // If set, that argument names the outputs instead.
   std::vector<ArgumentSpec> arguments{};
   std::map<std::string, std::string> renamed_arguments{};  // Old name to new name.
   std::map<std::string, std::string> removed_arguments{};  // Name to advice.
@@ -33,11 +42,14 @@ struct Schema {
 
   bool supports_gpu = false;
   std::vector<int> cpu_inputs{};  // Inputs that stay on the CPU when the operator is on a GPU.
+  bool downloads_inputs = false;  // Takes inputs from a GPU without being asked to by `.cpu()`.
+  Reach reach = Reach::embedder;
 
-  bool random = false;    // Draws random numbers, and so takes `seed`.
-  bool no_prune = false;  // Has effects, so it runs even if no output needs it.
-  bool no_merge = false;  // Two alike may still differ.
-  bool light = false;     // Never waits, and costs about as much as copying its data.
+  bool random = false;         // Draws random numbers, and so takes `seed`.
+  bool no_prune = false;       // Has effects, so it runs even if no output needs it.
+  bool writes_shards = false;  // Its operator has `open_shards`.
+  bool no_merge = false;       // Two alike may still differ.
+  bool light = false;          // Never waits, and costs about as much as copying its data.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;
   FusionRole fusion = FusionRole::none;
@@ -46,6 +58,7 @@ struct Schema {
   // planner adds the operator's name and place to the message, and fills in the device.
   std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};
 
+  std::vector<std::string> outputs_of(const Node& node) const;
   const ArgumentSpec* find_argument(std::string_view argument) const;
   bool pins_to_cpu(int input) const;
 };

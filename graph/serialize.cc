@@ -5,8 +5,6 @@
 namespace headrace {
 namespace {
 
-constexpr Envelope kEnvelope{"\x89HRGRAPH", "graph", 1};
-
 void write(const Value& value, stored::Value::Builder out);
 void write(Port port, stored::Port::Builder out);
 void write(const Node& node, stored::Node::Builder out);
@@ -57,6 +55,7 @@ void write(const Node& node, stored::Node::Builder out) {
   out.setRelation(node.relation);
   out.setRandomName(node.random_name);
   if (node.decision) write(*node.decision, out.initDecision());
+  if (!node.place.empty()) out.setPlace(as_data(node.place));
   out.setPreserve(node.preserve);
   out.setMergeable(node.mergeable);
 }
@@ -92,6 +91,7 @@ Node read(stored::Node::Reader in) {
             .device = static_cast<Device>(in.getDevice()),
             .relation = in.getRelation(),
             .random_name = to_string(in.getRandomName()),
+            .place = to_string(in.getPlace()),
             .preserve = in.getPreserve(),
             .mergeable = in.getMergeable()};
   for (const auto port : in.getInputs()) node.inputs.push_back(read(port));
@@ -116,7 +116,7 @@ Graph read(stored::Graph::Reader in) {
 }  // namespace
 
 std::string serialize(const Graph& graph) {
-  return write_message<stored::Graph>(kEnvelope, [&](stored::Graph::Builder out) {
+  return write_message<stored::Graph>(kGraphEnvelope, [&](stored::Graph::Builder out) {
     write_all(graph.nodes, out.initNodes(graph.nodes.size()));
     write_all(graph.outputs, out.initOutputs(graph.outputs.size()));
     out.setBatchSize(graph.batch_size);
@@ -124,11 +124,11 @@ std::string serialize(const Graph& graph) {
   });
 }
 
-bool is_serialized_graph(std::string_view bytes) { return kEnvelope.matches(bytes); }
+bool is_serialized_graph(std::string_view bytes) { return kGraphEnvelope.matches(bytes); }
 
 Graph deserialize(std::string_view bytes) {
   return blaming("cannot read the graph", [&] {
-    return read_message<stored::Graph>(kEnvelope, bytes, [](auto in) { return read(in); });
+    return read_message<stored::Graph>(kGraphEnvelope, bytes, [](auto in) { return read(in); });
   });
 }
 

@@ -22,7 +22,7 @@ void check_input_count(const Schema& schema, std::int64_t count) {
 }
 
 int output_count(const Node& node, const SchemaSet& schemas) {
-  return static_cast<int>(schemas.at(node.op)->outputs.size());
+  return static_cast<int>(schemas.at(node.op)->outputs_of(node).size());
 }
 
 void check_port(Port port, int node_limit, const Graph& graph, const SchemaSet& schemas) {
@@ -70,11 +70,14 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   }
 }
 
-void infer_outputs(BoundNode& bound, std::int64_t batch_size) {
+void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& schemas) {
+  bound.schemas = &schemas;
   bound.outputs = bound.schema->infer(bound);
-  if (bound.outputs.size() != bound.schema->outputs.size()) {
-    throw GraphError(fmt::format("its schema declares {} outputs but infers {}",
-                                 bound.schema->outputs.size(), bound.outputs.size()));
+  bound.schemas = nullptr;
+  const std::size_t declared = bound.schema->outputs_of(bound.node).size();
+  if (bound.outputs.size() != declared) {
+    throw GraphError(fmt::format("its schema declares {} outputs but infers {}", declared,
+                                 bound.outputs.size()));
   }
   for (TensorSpec& spec : bound.outputs) {
     spec.device = bound.node.device;
@@ -107,7 +110,7 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
     bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")), hash64(node.op)};
   }
   bind_sources(bound, earlier);
-  infer_outputs(bound, graph.batch_size);
+  infer_outputs(bound, graph.batch_size, schemas);
   return bound;
 }
 
@@ -172,11 +175,13 @@ void check_structure(const Graph& graph, const SchemaSet& schemas) {
     throw GraphError(
         fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
   }
-  if (graph.outputs.empty()) throw GraphError("the pipeline has no outputs");
   const int count = static_cast<int>(graph.nodes.size());
   for (int index = 0; index < count; ++index) {
     blaming(graph.nodes[index].describe(), [&] { check_sources(index, graph, schemas); });
   }
+  const auto has_effects = [&](const Node& node) { return schemas.at(node.op)->no_prune; };
+  if (graph.outputs.empty() && std::ranges::none_of(graph.nodes, has_effects))
+    throw GraphError("the pipeline has no outputs");
   std::set<std::string> names;
   for (const GraphOutput& output : graph.outputs) {
     blaming(fmt::format("output '{}'", output.name), [&] {

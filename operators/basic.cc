@@ -1,6 +1,7 @@
 // Operators that do not care what their data means.
 
 #include <algorithm>
+#include <thread>
 
 #include "graph/constant.h"
 #include "graph/placement.h"
@@ -33,6 +34,20 @@ class Convert final : public Operator {
   void run(SampleContext& sample) const override { convert(sample.input(0), sample); }
 };
 
+class Delay final : public Operator {
+ public:
+  explicit Delay(const BoundNode& node) : milliseconds_(node, "ms") {}
+
+  void run(SampleContext& sample) const override {
+    std::this_thread::sleep_for(
+        std::chrono::duration<double, std::milli>(sample.number(milliseconds_)));
+    convert(sample.input(0), sample);
+  }
+
+ private:
+  SampleArgument milliseconds_;
+};
+
 class Constant final : public Operator {
  public:
   explicit Constant(const BoundNode& node) : tensor_(constant_tensor(node)) {}
@@ -55,6 +70,21 @@ void add_basic_operators(Registry& registry) {
       .max_inputs = 1,
       .supports_gpu = true,
       .light = true,
+      .infer = [](const BoundNode& node) { return node.inputs; },
+  });
+  registry.add<Delay>({
+      .name = "delay",
+      .doc = "Keeps a thread waiting, then copies its input. It stands in for slow work when "
+             "trying out a cluster.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {{.name = "ms",
+                     .type = ArgumentType::real,
+                     .doc = "Milliseconds per sample.",
+                     .required = true,
+                     .per_sample = true,
+                     .minimum = 0,
+                     .maximum = 10'000}},
       .infer = [](const BoundNode& node) { return node.inputs; },
   });
   registry.add<Convert>({

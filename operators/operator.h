@@ -7,8 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "core/file_access.h"
 #include "core/tensor.h"
+#include "operators/remote_part.h"
 #include "operators/sample_context.h"
+#include "operators/writers/shard_writer.h"
 
 namespace headrace {
 
@@ -17,7 +20,9 @@ struct Dataset {
   // Without a size it is a stream: asked for its samples in order, one at a time, until it ends.
   std::optional<std::int64_t> size{};
   bool shuffle = false;
-  std::string fingerprint{};
+  std::uint64_t seed = 0;  // Of the shuffle. The runtime fills it in.
+  // A reader gives one, of its paths and labels; a remote graph gives those of all its readers.
+  std::vector<std::string> fingerprints{""};
   std::vector<std::string> class_names{};  // By label.
   std::int64_t ignored_entries = 0;        // Hidden, or matching no filter.
 };
@@ -33,6 +38,11 @@ using ExternalSource = std::function<std::optional<Tensor>(SampleKey)>;
 // What the embedding program lends to operators, beyond the graph.
 struct Resources {
   std::map<std::string, ExternalSource> external_sources{};  // By operator name.
+
+  // The runtime sets these.
+  FileAccess files{};  // Operators that open files must go through it.
+  std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
+  bool is_fed = false;  // A client sends this graph its steps.
 };
 
 // The code of one node. Its constructor takes a BoundNode, which outlives it.
@@ -49,6 +59,15 @@ class Operator {
 
   // Readers only.
   virtual const Dataset* dataset() const { return nullptr; }
+  // Such as its file, or empty. It is asked without running the sample, which may crash.
+  virtual std::string sample_name(std::int64_t /*sample_id*/) const { return ""; }
+
+  // If it has one, whole steps go there and `run` is never called.
+  virtual RemotePart* remote() const { return nullptr; }
+  // If the schema says `writes_shards`. It receives the bytes of the first output, in stream order.
+  virtual std::unique_ptr<ShardWriter> open_shards(const JobIdentity& /*job*/) const {
+    return nullptr;
+  }
 };
 
 }  // namespace headrace

@@ -6,18 +6,23 @@ namespace headrace {
 
 Registry Registry::builtin() {
   Registry registry;
+  registry.is_on_every_node_ = true;
   add_basic_operators(registry);
   add_crop_operators(registry);
   add_file_reader(registry);
   add_image_decoder(registry);
   add_random_operators(registry);
+  add_remote_operators(registry);
   add_resize_operators(registry);
   add_source_operators(registry);
+  add_writers(registry);
+  registry.is_on_every_node_ = false;
   return registry;
 }
 
 void Registry::add(Schema schema, Factory factory) {
   std::string name = schema.name;
+  if (is_on_every_node_ && schema.reach == Reach::embedder) schema.reach = Reach::nodes;
   schemas_.add(std::move(schema));
   factories_.emplace(std::move(name), std::move(factory));
 }

@@ -42,6 +42,7 @@ class Registry {
  private:
   SchemaSet schemas_;
   std::map<std::string, Factory> factories_;
+  bool is_on_every_node_ = false;  // Of the operators that are being added.
 };
 
 }  // namespace headrace

@@ -50,6 +50,9 @@ class SampleContext {
   int input_count() const { return static_cast<int>(wiring_->node->inputs.size()); }
   const Tensor& input(int index) const;
 
+  // For `feed`: what the client sent.
+  const Tensor& fed() const { return source(0); }
+
   // The argument must have a value.
   std::vector<double> numbers(const SampleArgument& argument) const;
   double number(const SampleArgument& argument) const;

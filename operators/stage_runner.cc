@@ -16,11 +16,9 @@ constexpr std::size_t kTrivialSamples = 256;
 bool inherit(StageWork& work, std::size_t index) {
   Sample& first = work.outputs.front().samples[index];
   for (const SharedBatch& input : work.inputs) {
-    const Sample& source = input->samples[index];
-    if (!first.origin) first.origin = source.origin;
-    if (source.mark && (!first.mark || source.mark->kind > first.mark->kind))
-      first.mark = source.mark;
+    if (!first.origin) first.origin = input->samples[index].origin;
   }
+  if (!first.mark) first.mark = gravest_mark(work.inputs, index);
   for (std::size_t output = 1; output < work.outputs.size(); ++output) {
     work.outputs[output].samples[index].origin = first.origin;
     work.outputs[output].samples[index].mark = first.mark;

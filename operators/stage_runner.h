@@ -35,6 +35,8 @@ class StageRunner {
   // The names of its nodes.
   const std::string& label() const { return label_; }
   const BoundNode& first_node() const { return *wirings_.front().node; }
+  const Operator& first_operator() const { return *operators_.front(); }
+  RemotePart* remote() const { return operators_.front()->remote(); }
   const Dataset* dataset() const { return operators_.front()->dataset(); }
   bool is_stream() const { return dataset() != nullptr && !dataset()->size; }
 

@@ -3,7 +3,8 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 # Optimizing test code would only lengthen the build.
-add_library(headrace_test_support STATIC random_graphs.cc support.cc)
+add_library(headrace_test_support STATIC
+  gpu/host_kernels.cc gpu/simulated_gpu.cc random_graphs.cc support.cc)
 target_compile_definitions(headrace_test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(headrace_test_support PUBLIC -O0)
 target_link_libraries(headrace_test_support PUBLIC
@@ -15,16 +16,20 @@ add_executable(headrace-tests
   graph/stored_formats_test.cc
   operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
   operators/operators_test.cc
-  actors/error_policy_test.cc actors/pipeline_test.cc)
+  net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc
+  actors/error_policy_test.cc actors/partition_test.cc actors/pipeline_test.cc
+  actors/run_graph_test.cc)
+
+add_executable(headrace-poison-node poison_node.cc)
+target_link_libraries(headrace-poison-node PRIVATE headrace::headrace fmt::fmt)
 
 # Apart, and free of source paths, since the GPU bundle carries it to other machines.
-add_executable(headrace-gpu-tests
-  gpu/device_test.cc gpu/host_kernels.cc gpu/runtime_test.cc gpu/simulated_gpu.cc)
+add_executable(headrace-gpu-tests gpu/device_test.cc gpu/runtime_test.cc)
 set_source_files_properties(gpu/host_kernels.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 foreach(program headrace-tests headrace-gpu-tests)
   target_link_libraries(${program} PRIVATE headrace_test_support)
-  gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 endforeach()
 
 # One CTest entry per test function, so that a skip shows as a skip.
@@ -40,6 +45,6 @@ foreach(file IN LISTS cli_tests)
     set_tests_properties(${suite}.${name} PROPERTIES
       ENVIRONMENT HEADRACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in"
-      TIMEOUT 900)
+      TIMEOUT 300)
   endforeach()
 endforeach()

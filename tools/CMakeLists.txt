@@ -1,9 +1,10 @@
 add_executable(headrace
-  cli/check.cc cli/explain.cc cli/interrupt.cc cli/main.cc cli/ops.cc cli/pipeline_request.cc
-  cli/preview.cc cli/progress_bar.cc cli/run.cc cli/run_summary.cc cli/sample_writer.cc)
+  cli/check.cc cli/explain.cc cli/interrupt.cc cli/jobs.cc cli/main.cc cli/node.cc cli/ops.cc
+  cli/pipeline_request.cc cli/preview.cc cli/progress_bar.cc cli/run.cc cli/run_summary.cc
+  cli/sample_writer.cc)
 target_compile_definitions(headrace PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace PRIVATE
-  headrace::headrace CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  headrace::headrace CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::httplib)
 
 headrace_library(synthetic SOURCES demo/synthetic_image.cc PUBLIC headrace::core)
 

@@ -196,6 +196,28 @@ void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
     output[x] = (static_cast<float>(wide[4 * x + channel]) - mean) * factor + shift;
 }
 
+using LevelTag = hn::CappedTag<std::uint8_t, 32>;
+constexpr LevelTag kLevels;
+constexpr std::int64_t kLevelLanes = hn::MaxLanes(kLevels);
+
+void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb) {
+  std::int64_t x = 0;
+  for (hn::Vec<LevelTag> red, green, blue, unused; x + kLevelLanes <= width; x += kLevelLanes) {
+    hn::LoadInterleaved4(kLevels, wide + 4 * x, red, green, blue, unused);
+    hn::StoreInterleaved3(red, green, blue, kLevels, rgb + 3 * x);
+  }
+  for (; x < width; ++x) std::copy_n(wide + 4 * x, 3, rgb + 3 * x);
+}
+
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide) {
+  std::int64_t x = 0;
+  for (hn::Vec<LevelTag> red, green, blue; x + kLevelLanes <= width; x += kLevelLanes) {
+    hn::LoadInterleaved3(kLevels, rgb + 3 * x, red, green, blue);
+    hn::StoreInterleaved4(red, green, blue, blue, kLevels, wide + 4 * x);
+  }
+  for (; x < width; ++x) std::copy_n(rgb + 3 * x, 3, wide + 4 * x);
+}
+
 std::int64_t target() { return HWY_TARGET; }
 
 }  // namespace headrace::simd::HWY_NAMESPACE
@@ -216,6 +238,8 @@ const std::vector<std::int64_t>& targets() {
 HWY_EXPORT(filter_row);
 HWY_EXPORT(blend_rows);
 HWY_EXPORT(normalize_channel);
+HWY_EXPORT(pack_rgb);
+HWY_EXPORT(widen_rgb);
 HWY_EXPORT(target);
 
 void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* wide) {
@@ -230,6 +254,14 @@ void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const st
 void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
                        std::span<float> output) {
   HWY_DYNAMIC_DISPATCH(normalize_channel)(wide, scale, output);
+}
+
+void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb) {
+  HWY_DYNAMIC_DISPATCH(pack_rgb)(wide, width, rgb);
+}
+
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide) {
+  HWY_DYNAMIC_DISPATCH(widen_rgb)(rgb, width, wide);
 }
 
 std::vector<std::string> available_targets() {

@@ -31,6 +31,10 @@ void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_
 void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
                 int channels, std::uint8_t* wide);
 
+// Between wide pixels and three packed bytes. Neither side needs alignment or padding.
+void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb);
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide);
+
 struct ChannelScale {
   int channel = 0;
   float mean = 0;

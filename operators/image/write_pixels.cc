@@ -1,5 +1,6 @@
 #include "operators/image/write_pixels.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
@@ -24,12 +25,32 @@ void map_row(const ImageView& from, const ImageView& to, std::int64_t y, std::in
   }
 }
 
-void normalize_wide_to_planes(const ImageView& from, const ImageView& to,
-                              const Normalization& normalization) {
+bool is_wide(const ImageView& view) {
+  return view.dtype == DType::uint8 && view.pixel_bytes == 4 && view.channel_bytes == 1;
+}
+
+// Mirrored or not.
+bool is_rgb(const ImageView& view) {
+  return view.dtype == DType::uint8 && std::abs(view.pixel_bytes) == 3 && view.channel_bytes == 1 &&
+         view.extent.channels == 3;
+}
+
+const std::uint8_t* widen_row(const ImageView& rgb, std::int64_t y, std::span<std::uint32_t> row) {
+  const bool mirrored = rgb.pixel_bytes < 0;
+  auto* wide = reinterpret_cast<std::uint8_t*>(row.data());
+  simd::widen_rgb(rgb.row_u8(y) - (mirrored ? 3 * (row.size() - 1) : 0), std::ssize(row), wide);
+  if (mirrored) std::ranges::reverse(row);
+  return wide;
+}
+
+void normalize_to_planes(const ImageView& from, const ImageView& to,
+                         const Normalization& normalization) {
+  std::vector<std::uint32_t> widened(is_wide(from) ? 0 : from.extent.width);
   for (std::int64_t y = 0; y < from.extent.height; ++y) {
+    const std::uint8_t* wide = is_wide(from) ? from.row_u8(y) : widen_row(from, y, widened);
     for (int channel = 0; channel < from.extent.channels; ++channel) {
       simd::normalize_channel(
-          from.row_u8(y),
+          wide,
           {channel, normalization.mean[channel], normalization.factor[channel],
            normalization.shift},
           std::span(reinterpret_cast<float*>(to.at(0, y, channel)), to.extent.width));
@@ -78,6 +99,11 @@ void copy_pixels(const ImageView& from, const ImageView& to) {
     }
     return;
   }
+  if (is_wide(from) && is_rgb(to) && to.has_packed_rows()) {
+    for (std::int64_t y = 0; y < from.extent.height; ++y)
+      simd::pack_rgb(from.row_u8(y), from.extent.width, to.row_u8(y));
+    return;
+  }
   visit_dtype(from.dtype, [&]<typename T>(T) {
     for (std::int64_t y = 0; y < from.extent.height; ++y) {
       for (std::int64_t channel = 0; channel < from.extent.channels; ++channel) {
@@ -89,11 +115,11 @@ void copy_pixels(const ImageView& from, const ImageView& to) {
 
 void normalize_pixels(const ImageView& from, const ImageView& to,
                       const Normalization& normalization) {
-  const bool wide = from.pixel_bytes == 4 && from.channel_bytes == 1;
   if (from.dtype != DType::uint8) {
     normalize_by_rows(from, to, normalization);
-  } else if (wide && to.dtype == DType::float32 && to.pixel_bytes == sizeof(float)) {
-    normalize_wide_to_planes(from, to, normalization);
+  } else if ((is_wide(from) || is_rgb(from)) && to.dtype == DType::float32 &&
+             to.pixel_bytes == sizeof(float)) {
+    normalize_to_planes(from, to, normalization);
   } else {
     visit_dtype(to.dtype,
                 [&]<typename To>(To) { normalize_by_table<To>(from, to, normalization); });

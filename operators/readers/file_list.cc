@@ -57,8 +57,8 @@ void add_line(std::string_view line, FileTable& table) {
 
 }  // namespace
 
-FileTable read_file_list(const std::string& list_path) {
-  FileTable table{.text = read_file(list_path, limits::kFileListBytes)};
+FileTable read_file_list(const std::string& list_path, const FileAccess& access) {
+  FileTable table{.text = read_file(list_path, limits::kFileListBytes, access)};
   std::string_view rest = text_of_file(table.text, list_path);
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   table.entries.reserve(std::ranges::count(rest, line_end) + 1);

@@ -12,12 +12,13 @@
 namespace headrace {
 namespace {
 
-FileTable find_files(const BoundNode& node) {
-  if (node.has("file_list")) return read_file_list(node.text("file_list"));
+FileTable find_files(const BoundNode& node, const FileAccess& access) {
+  if (node.has("file_list")) return read_file_list(access.locate(node.text("file_list")), access);
   if (!node.has("files")) {
-    return scan_folder(node.text("file_root"),
+    return scan_folder(access.locate(node.text("file_root")),
                        {node.list<std::string>("file_filters"),
-                        node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")});
+                        node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")},
+                       access);
   }
   FileTable table;
   const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
@@ -29,36 +30,37 @@ FileTable find_files(const BoundNode& node) {
 }
 
 // What goes before each relative path.
-std::string root_prefix(const BoundNode& node) {
+std::string root_prefix(const BoundNode& node, const FileAccess& access) {
   std::filesystem::path root;
   if (node.has("file_list")) root = std::filesystem::path(node.text("file_list")).parent_path();
   if (node.has("file_root")) root = node.text("file_root");
+  root = access.locate(root);
   return root.empty() ? "" : (root / "").string();
 }
 
 class FileReader final : public Operator {
  public:
-  explicit FileReader(const BoundNode& node)
-      : table_(find_files(node)),
-        root_(root_prefix(node)),
+  FileReader(const BoundNode& node, const Resources& resources)
+      : access_(resources.files),
+        table_(find_files(node, access_)),
+        root_(root_prefix(node, access_)),
         max_file_bytes_(node.integer("max_file_bytes")) {
     Hasher hasher;
     for (const FileTable::Entry& entry : table_.entries)
       hasher.add_text(table_.path(entry)).add_number(entry.label);
     dataset_ = {.size = std::ssize(table_.entries),
                 .shuffle = node.flag("random_shuffle"),
-                .fingerprint = hasher.hex(),
+                .fingerprints = {hasher.hex()},
                 .class_names = std::move(table_.class_names),
                 .ignored_entries = table_.ignored_entries};
   }
 
   void run(SampleContext& sample) const override {
     const FileTable::Entry& entry = table_.entries[sample.sample_id()];
-    std::string path(table_.path(entry));
-    if (!path.starts_with('/')) path.insert(0, root_);
+    std::string path = sample_name(sample.sample_id());
     sample.set_origin(path);
     try {
-      const InputFile file(std::move(path), max_file_bytes_);
+      const InputFile file(std::move(path), max_file_bytes_, access_);
       if (file.size_bytes() == 0) throw SampleError("the file is empty");
       file.read(0, sample.allocate_output(0, {file.size_bytes()}).mutable_bytes());
     } catch (const FileError& error) {
@@ -69,7 +71,13 @@ class FileReader final : public Operator {
 
   const Dataset* dataset() const override { return &dataset_; }
 
+  std::string sample_name(std::int64_t sample_id) const override {
+    const std::string path(table_.path(table_.entries[sample_id]));
+    return path.starts_with('/') ? path : root_ + path;
+  }
+
  private:
+  FileAccess access_;
   FileTable table_;
   std::string root_;
   std::int64_t max_file_bytes_;

@@ -21,8 +21,8 @@ bool is_hidden(const std::string& name) {
 
 class Scanner {
  public:
-  Scanner(fs::path root, FolderFilters filters)
-      : root_(std::move(root)), filters_(std::move(filters)) {}
+  Scanner(fs::path root, FolderFilters filters, FileAccess access)
+      : root_(std::move(root)), filters_(std::move(filters)), access_(std::move(access)) {}
 
   FileTable scan() {
     const Listing top = list("");
@@ -67,6 +67,7 @@ class Scanner {
   }
 
   Listing list(const std::string& prefix) {
+    access_.check_read(root_ / prefix);
     Listing listing;
     for (const fs::directory_entry& entry :
          fs::directory_iterator(prefix.empty() ? root_ : root_ / prefix)) {
@@ -99,14 +100,16 @@ class Scanner {
 
   fs::path root_;
   FolderFilters filters_;
+  FileAccess access_;
   FileTable table_;
 };
 
 }  // namespace
 
-FileTable scan_folder(const fs::path& root, const FolderFilters& filters) {
+FileTable scan_folder(const fs::path& root, const FolderFilters& filters,
+                      const FileAccess& access) {
   try {
-    return Scanner(root, filters).scan();
+    return Scanner(root, filters, access).scan();
   } catch (const fs::filesystem_error& error) {
     throw FileError(error.path1().empty() ? root : error.path1(),
                     "cannot list the folder: " + error.code().message());

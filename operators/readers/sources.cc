@@ -72,15 +72,7 @@ class External final : public Operator {
 std::vector<TensorSpec> infer_external(const BoundNode& node) {
   if (node.flag("random_shuffle") && !node.has("count"))
     throw GraphError("'random_shuffle' needs 'count'");
-  node.exclude_each_other({"shape", "ndim"});
-  const std::string& layout = node.text("layout");
-  if (!node.has("shape") && !node.has("ndim") && layout.empty()) {
-    throw GraphError("needs argument 'shape', 'ndim' or 'layout'");
-  }
-  const std::int64_t rank = node.has("ndim") ? node.integer("ndim") : std::ssize(layout);
-  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape")
-                                      : std::vector(rank, kVaries));
-  return {{dtype_named(node.text("dtype")), shape, layout}};
+  return declared_spec(node);
 }
 
 ArgumentSpec count_argument(const char* doc, bool required) {
@@ -101,7 +93,42 @@ ArgumentSpec shuffle_argument() {
           .fallback = false};
 }
 
+std::vector<ArgumentSpec> declared_spec_arguments() {
+  return {
+      {.name = "dtype",
+       .type = ArgumentType::text,
+       .doc = "The element type.",
+       .required = true,
+       .choices = dtype_names()},
+      {.name = "shape",
+       .type = ArgumentType::integers,
+       .doc = "The extents; -1 for one that varies.",
+       .minimum = kVaries},
+      {.name = "ndim",
+       .type = ArgumentType::integer,
+       .doc = "The number of axes, if all vary.",
+       .minimum = 0,
+       .maximum = limits::kRank},
+      {.name = "layout", .type = ArgumentType::text, .doc = "One letter per axis.", .fallback = ""},
+  };
+}
+
+std::vector<TensorSpec> declared_spec(const BoundNode& node) {
+  node.exclude_each_other({"shape", "ndim"});
+  const std::string& layout = node.text("layout");
+  if (!node.has("shape") && !node.has("ndim") && layout.empty()) {
+    throw GraphError("needs argument 'shape', 'ndim' or 'layout'");
+  }
+  const std::int64_t rank = node.has("ndim") ? node.integer("ndim") : std::ssize(layout);
+  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape")
+                                      : std::vector(rank, kVaries));
+  return {{dtype_named(node.text("dtype")), shape, layout}};
+}
+
 void add_source_operators(Registry& registry) {
+  std::vector<ArgumentSpec> external_arguments = declared_spec_arguments();
+  external_arguments.push_back(count_argument("The number of samples in an epoch.", false));
+  external_arguments.push_back(shuffle_argument());
   registry.add<Range>({
       .name = "readers.range",
       .doc = "A dataset of the int64 scalars from 0 to count - 1.",
@@ -115,29 +142,8 @@ void add_source_operators(Registry& registry) {
       .doc = "Samples from a function of the embedding program. With a count, the function is "
              "called for any sample from any thread. Without, it is a stream: called in order, on "
              "a thread of its own, until it returns nothing.",
-      .arguments =
-          {
-              {.name = "dtype",
-               .type = ArgumentType::text,
-               .doc = "The element type.",
-               .required = true,
-               .choices = dtype_names()},
-              {.name = "shape",
-               .type = ArgumentType::integers,
-               .doc = "The extents; -1 for one that varies.",
-               .minimum = kVaries},
-              {.name = "ndim",
-               .type = ArgumentType::integer,
-               .doc = "The number of axes, if all vary.",
-               .minimum = 0,
-               .maximum = limits::kRank},
-              {.name = "layout",
-               .type = ArgumentType::text,
-               .doc = "One letter per axis.",
-               .fallback = ""},
-              count_argument("The number of samples in an epoch.", false),
-              shuffle_argument(),
-          },
+      .arguments = external_arguments,
+      .reach = Reach::consumer,
       .no_merge = true,
       .infer = infer_external,
   });

@@ -1,10 +1,12 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from local_nodes import LocalNodes
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
@@ -28,6 +30,13 @@ def run(pipeline, data, *args):
     )
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
 def load(folder):
     return [np.load(path) for path in sorted(folder.iterdir())]
 
@@ -46,6 +55,12 @@ def photos(tmp_path):
         folder.mkdir(parents=True, exist_ok=True)
         picture(index, 300 - 7 * index, 170 + 9 * index).save(folder / f"{index:02}.jpg")
     return tmp_path / "my photos"
+
+
+@pytest.fixture
+def pool(tmp_path):
+    with LocalNodes(BIN / "headrace", tmp_path) as nodes:
+        yield nodes
 
 
 @pytest.fixture

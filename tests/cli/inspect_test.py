@@ -82,6 +82,8 @@ def test_each_folder_includes_only_those_before_it():
         "yaml-cpp/": "graph",
         "hwy/": "operators",
         "CLI/": "tools",
+        "boost/": "net",
+        "openssl/": "net",
         "jpeglib": "operators",
         "png.h": "operators",
     }

@@ -77,6 +77,29 @@ TEST(ComputePool, RunsTheOldestStepFirst) {
   EXPECT_THAT(seen, ElementsAre(3, 3, 9));
 }
 
+TEST(ComputePool, ALongQueueDoesNotStarveAnotherOwner) {
+  ComputePool pool(1);
+  std::promise<void> gate;
+  std::promise<int> served;
+  int greedy_calls = 0;
+  pool.submit({.run = [&](std::size_t) { gate.get_future().wait(); }, .done = [] {}});
+  pool.submit({.owner = &gate,
+               .count = 1000,
+               .run =
+                   [&](std::size_t) {
+                     ++greedy_calls;
+                     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+                   },
+               .done = [] {}});
+  pool.submit({.owner = &served,
+               .order = 99,
+               .run = [&](std::size_t) { served.set_value(greedy_calls); },
+               .done = [] {}});
+  gate.set_value();
+  EXPECT_LT(served.get_future().get(), 1000);
+  pool.stop();
+}
+
 TEST(RandomStream, IsPhilox) {
   // The published answer of Philox4x64-10 for a zero key and counter.
   EXPECT_EQ(RandomStream({}, 0, 0).bits(), 0x16554d9eca36314cU);

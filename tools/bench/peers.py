@@ -97,10 +97,46 @@ def torch_gpu_recipe(files: list[str], _threads: int) -> Iterator[object]:
         yield batch
 
 
+def tf_service_recipe(files: list[str], workers: int) -> Iterator[object]:
+    import tensorflow as tf
+
+    def prepare(path: Any) -> Any:
+        data = tf.io.read_file(path)
+        corner, extent, _ = tf.image.sample_distorted_bounding_box(
+            tf.io.extract_jpeg_shape(data),
+            tf.zeros([0, 0, 4]),
+            min_object_covered=0,
+            aspect_ratio_range=ASPECT,
+            area_range=AREA,
+            use_image_if_no_bounding_boxes=True,
+        )
+        window = [corner[0], corner[1], extent[0], extent[1]]
+        image = tf.io.decode_and_crop_jpeg(data, window, channels=3)
+        image = tf.image.resize(image, (SIDE, SIDE), antialias=True)
+        return tf.transpose((tf.image.random_flip_left_right(image) - MEAN) / STD, (2, 0, 1))
+
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer()
+    config = service.WorkerConfig(dispatcher.target.removeprefix("grpc://"))
+    servers = [service.WorkerServer(config) for _ in range(workers)]
+    paths = tf.data.Dataset.from_tensor_slices(files).shuffle(len(files)).repeat()
+    # Over sockets, as between machines, and without compression, which is slower here.
+    remote = service.distribute(
+        service.ShardingPolicy.OFF,
+        dispatcher.target,
+        data_transfer_protocol="grpc",
+        compression=None,
+        target_workers="ANY",
+    )
+    yield from paths.map(prepare, num_parallel_calls=1).batch(BATCH_SIZE).apply(remote).prefetch(2)
+    servers.clear()
+
+
 LOADERS: dict[str, Callable[[list[str], int], Iterator[object]]] = {
     "dali": dali_recipe,
     "dali-chain": dali_chain,
     "dali-gpu": partial(dali_recipe, gpu=True),
+    "tf-service": tf_service_recipe,
     "torch": torch_recipe,
     "torch-gpu": torch_gpu_recipe,
 }

@@ -9,8 +9,9 @@
 namespace headrace::cli {
 namespace {
 
-void list_data(const Graph& graph, const Registry& registry) {
-  const Pipeline pipeline(graph, {.steps = 0, .threads = 1}, registry);
+void list_data(const Graph& graph, const Registry& registry, const ClusterOptions& cluster) {
+  const Pipeline pipeline(
+      graph, {.steps = 0, .writes_shards = false, .threads = 1, .cluster = cluster}, registry);
   const Dataset* dataset = pipeline.dataset();
   if (dataset == nullptr) return fmt::print("no dataset\n");
   fmt::print("{} samples, {} classes, {} entries ignored\n", dataset->size.value_or(0),
@@ -29,7 +30,7 @@ void check(const PipelineRequest& pipeline, const CheckRequest& request) {
   fmt::print("{}: the graph is valid\n", printable(pipeline.path));
   for (const auto& [name, port] : plan.outputs)
     fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));
-  if (request.list_data) list_data(graph, registry);
+  if (request.list_data) list_data(graph, registry, pipeline.options.cluster);
   if (request.save_path) write_file_atomically(*request.save_path, serialize(graph));
 }
 

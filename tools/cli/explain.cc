@@ -1,17 +1,13 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "graph/partition.h"
 #include "graph/plan.h"
+#include "graph/sites.h"
 #include "tools/cli/commands.h"
 
 namespace headrace::cli {
 namespace {
-
-std::string port_name(const Plan& plan, Port port) {
-  const BoundNode& source = plan.nodes[port.node];
-  const std::vector<std::string>& outputs = source.schema->outputs;
-  return outputs.size() == 1 ? source.node.name : source.node.name + "." + outputs[port.output];
-}
 
 std::string node_names(const Plan& plan, const std::vector<int>& nodes, const char* separator) {
   std::vector<std::string> names;
@@ -24,9 +20,9 @@ std::string describe_call(const Plan& plan, const BoundNode& bound) {
   const Node& node = bound.node;
   std::vector<std::string> operands;
   operands.reserve(node.inputs.size());
-  for (const Port port : node.inputs) operands.push_back(port_name(plan, port));
+  for (const Port port : node.inputs) operands.push_back(port_name(plan.nodes, port));
   for (const auto& [name, port] : node.argument_inputs)
-    operands.push_back(name + " from " + port_name(plan, port));
+    operands.push_back(name + " from " + port_name(plan.nodes, port));
   if (node.decision)
     operands.push_back("decision from " + plan.nodes[node.decision->node].node.name);
   std::vector<std::string> specs;
@@ -36,29 +32,68 @@ std::string describe_call(const Plan& plan, const BoundNode& bound) {
                      fmt::join(specs, ", "));
 }
 
-void print_text(const Plan& plan) {
-  const auto line = [](const std::string& text) { fmt::print("{}\n", printable(text)); };
-  line(fmt::format("batch size {}, seed {}", plan.batch_size, plan.seed));
-  int number = 0;
-  for (const Stage& stage : plan.stages) {
-    const std::string fused =
-        stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
-    const std::string place =
-        stage.stream ? fmt::format("gpu, {} stream", name_of(*stage.stream)) : "cpu";
-    line(fmt::format("stage {} on {}{}", number++, place, fused));
-    for (const int index : stage.nodes) line("  " + describe_call(plan, plan.nodes[index]));
-  }
-  for (const std::vector<int>& group : plan.relation_groups)
-    line("relation group: " + node_names(plan, group, ", "));
-  for (const Merge& merge : plan.merged)
-    line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
-  if (!plan.pruned.empty()) line(fmt::format("pruned: {}", fmt::join(plan.pruned, ", ")));
-  for (const auto& [name, port] : plan.outputs) {
-    const TensorSpec spec = plan.spec_of(port);
-    line(fmt::format("output {} = {}: {} on {}", name, port_name(plan, port), to_string(spec),
-                     name_of(spec.device)));
-  }
+std::string describe_bytes(const std::vector<TensorSpec>& specs) {
+  std::int64_t bytes = 0;
+  for (const TensorSpec& spec : specs) bytes += estimated_bytes(spec);
+  const bool is_exact =
+      std::ranges::all_of(specs, [](const TensorSpec& spec) { return spec.shape.is_fixed(); });
+  return fmt::format("{}{} bytes per sample", is_exact ? "" : "a guessed ", bytes);
 }
+
+class TextPrinter {
+ public:
+  TextPrinter(const SchemaSet& schemas, bool optimize, std::string indent = "")
+      : schemas_(schemas), optimize_(optimize), indent_(std::move(indent)) {}
+
+  void print_stages(const Plan& plan) const {
+    int number = 0;
+    for (const Stage& stage : plan.stages) {
+      const BoundNode& first = plan.nodes[stage.nodes.front()];
+      const std::string fused =
+          stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
+      line(fmt::format("stage {} on {}{}", number++, describe_place(stage, first), fused));
+      for (const int index : stage.nodes) line("  " + describe_call(plan, plan.nodes[index]));
+      if (first.node.op == kRunGraphOp) print_part(first);
+    }
+    for (const std::vector<int>& group : plan.relation_groups)
+      line("relation group: " + node_names(plan, group, ", "));
+    for (const Merge& merge : plan.merged)
+      line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
+    if (!plan.pruned.empty()) line(fmt::format("pruned: {}", fmt::join(plan.pruned, ", ")));
+  }
+
+  void print_all(const Plan& plan) const {
+    line(fmt::format("batch size {}, seed {}", plan.batch_size, plan.seed));
+    print_stages(plan);
+    for (const auto& [name, port] : plan.outputs) {
+      const TensorSpec spec = plan.spec_of(port);
+      line(fmt::format("output {} = {}: {} on {}", name, port_name(plan.nodes, port),
+                       to_string(spec), name_of(spec.device)));
+    }
+  }
+
+ private:
+  static std::string describe_place(const Stage& stage, const BoundNode& first) {
+    if (stage.stream) return fmt::format("gpu, {} stream", name_of(*stage.stream));
+    if (first.node.op != kRunGraphOp) return "cpu";
+    const std::vector<std::string> labels = first.list<std::string>("labels");
+    return labels.empty() ? "any node"
+                          : fmt::format("nodes labelled {}", fmt::join(labels, " and "));
+  }
+
+  void print_part(const BoundNode& call) const {
+    if (!call.inputs.empty()) line("  cut, to the node: " + describe_bytes(call.inputs));
+    TextPrinter(schemas_, optimize_, indent_ + "  | ")
+        .print_stages(make_plan(subgraph_of(call, schemas_), schemas_, {optimize_}));
+    line("  cut, from the node: " + describe_bytes(call.outputs));
+  }
+
+  void line(const std::string& text) const { fmt::print("{}{}\n", indent_, printable(text)); }
+
+  const SchemaSet& schemas_;
+  bool optimize_;
+  std::string indent_;
+};
 
 // For the inside of a quoted DOT string, where Graphviz also expands HTML entities.
 std::string escape(const std::string& text) {
@@ -82,6 +117,8 @@ void print_dot_nodes(const Plan& plan) {
       fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.nodes[0]);
     for (const int index : stage.nodes) {
       const Node& node = plan.nodes[index].node;
+      if (node.op == kRunGraphOp)
+        group_note[index] += "\\n" + describe_bytes(plan.nodes[index].outputs);
       fmt::print("  n{} [label=\"{}\\n{}{}\"{}];\n", index, escape(node.name), escape(node.op),
                  group_note[index], stage.stream ? ", style=filled, fillcolor=palegreen" : "");
     }
@@ -116,7 +153,8 @@ void print_dot(const Plan& plan) {
 void explain(const PipelineRequest& pipeline, bool as_dot) {
   const Registry registry = Registry::builtin();
   const Plan plan = pipeline.plan(pipeline.load(registry), registry);
-  as_dot ? print_dot(plan) : print_text(plan);
+  as_dot ? print_dot(plan)
+         : TextPrinter(registry.schemas(), pipeline.options.optimize).print_all(plan);
 }
 
 }  // namespace headrace::cli

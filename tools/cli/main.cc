@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "operators/image/simd_kernels.h"
+#include "tools/cli/cluster_commands.h"
 #include "tools/cli/commands.h"
 
 namespace headrace::cli {
@@ -64,36 +65,102 @@ Shard parse_shard(const std::string& text) {
   return {*rank, *world};
 }
 
+CLI::Option* add_list(CLI::App& command, const std::string& flag, auto& target,
+                      const std::string& help) {
+  return command.add_option(flag, target, help)->allow_extra_args(false)->take_all();
+}
+
+void add_key_file(CLI::App& command, std::filesystem::path& target) {
+  command
+      .add_option("--key-file", target, "The cluster key (default: ~/.config/headrace/cluster.key)")
+      ->type_name("FILE");
+}
+
+void add_cluster_flags(CLI::App& command, ClusterOptions& cluster) {
+  add_list(command, "--nodes", cluster.nodes, "Addresses of nodes, separated by commas, or @FILE")
+      ->type_name("HOST:PORT,...");
+  add_key_file(command, cluster.key_file);
+}
+
+CLI::App& add_cluster_command(CLI::App& app, const char* name, const char* help,
+                              ClusterOptions& cluster) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  add_cluster_flags(command, cluster);
+  command.get_option("--nodes")->required();
+  return command;
+}
+
 CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help,
                                PipelineRequest& pipeline) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("PIPELINE", pipeline.path, "A pipeline file or a serialized graph")
       ->required();
-  command.add_option("--set", pipeline.settings, "Gives a parameter of the file a value")
-      ->type_name("NAME=VALUE")
-      ->allow_extra_args(false)
-      ->take_all();
+  add_list(command, "--set", pipeline.settings, "Gives a parameter of the file a value")
+      ->type_name("NAME=VALUE");
   add_number(command, "--batch-size", pipeline.batch_size, 1, limits::kBatchSize,
              "Samples per step and rank");
   add_number(command, "--seed", pipeline.seed, 0, UINT64_MAX, "Replaces the file's seed");
   command.add_flag_callback(
       "--no-optimize", [&] { pipeline.options.optimize = false; }, "Neither merges nor fuses");
+  add_cluster_flags(command, pipeline.options.cluster);
   return command;
 }
 
-void add_execution_flags(CLI::App& command, RunOptions& options) {
+void add_machine_flags(CLI::App& command, int& gpu_index, std::optional<int>& threads) {
   add_number<int>(
-      command, "--gpu", 0, INT32_MAX, [&](int index) { options.gpu_index = index; },
+      command, "--gpu", 0, INT32_MAX, [&](int index) { gpu_index = index; },
       "The GPU to use, as CUDA counts (default: 0)");
-  add_number(command, "--threads", options.threads, 1, limits::kThreads,
+  add_number(command, "--threads", threads, 1, limits::kThreads,
              "Compute threads (default: one per core)");
+}
+
+void add_budget(CLI::App& command, std::optional<std::int64_t>& bytes, const std::string& help) {
+  add_number<std::int64_t>(
+      command, "--memory-budget-mib", 1, INT32_MAX, [&](std::int64_t mib) { bytes = mib << 20; },
+      help);
+}
+
+void add_error_policy(CLI::App& command, RunOptions& options) {
   add_choice(command, "--on-error", options.on_error, {"fail", "skip", "replace"},
              "What to do with a bad sample (default: fail)");
 }
 
-void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) {
+void add_job_flags(CLI::App& command, RunOptions& options) {
   add_number(command, "--epochs", options.epochs, 0, INT64_MAX,
              "Epochs from the start of the job (default: 1)");
+  add_error_policy(command, options);
+  add_number(command, "--max-errors", options.max_errors, 0, INT64_MAX,
+             "Bad samples allowed per epoch (default: 1%, at least 100)");
+}
+
+void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::Address>& metrics) {
+  const auto add_address = [&](const char* flag, auto& target, const char* help) {
+    command
+        .add_option_function<std::string>(
+            flag, [&target](const std::string& text) { target = net::Address::parse(text); }, help)
+        ->type_name("HOST:PORT");
+  };
+  add_address("--listen", options.listen, "Port 0 picks a free one (default: 127.0.0.1:7410)");
+  add_address("--metrics", metrics, "Serves /metrics and /healthz there, over plain HTTP");
+  add_list(command, "--data-root", options.data_roots,
+           "Jobs may read under it; repeatable (default: the working folder)")
+      ->type_name("DIR");
+  command
+      .add_option_function<std::string>(
+          "--output-root", [&](const std::string& text) { options.output_root = text; },
+          "Jobs may write under it (default: nowhere)")
+      ->type_name("DIR");
+  add_list(command, "--label", options.labels, "Matches the `place` of operators; repeatable")
+      ->type_name("NAME")
+      ->delimiter(',');
+  add_key_file(command, options.key_file);
+  add_machine_flags(command, options.gpu_index, options.threads);
+  add_budget(command, options.memory_budget_bytes,
+             "For the steps of all clients (default: 64 per thread, at least 512)");
+}
+
+void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) {
+  add_job_flags(command, options);
   add_number(command, "--steps", options.steps, 0, INT64_MAX,
              "Stops sooner, after this many steps of this run");
   command
@@ -103,13 +170,14 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
       ->type_name("RANK/WORLD");
   add_choice(command, "--last-batch", options.last_batch, {"partial", "pad", "drop"},
              "How an epoch ends (default: partial)");
-  add_execution_flags(command, options);
-  add_number(command, "--max-errors", options.max_errors, 0, INT64_MAX,
-             "Bad samples allowed per epoch (default: 1%, at least 100)");
-  add_number<std::int64_t>(
-      command, "--memory-budget-mib", 1, INT32_MAX,
-      [&](std::int64_t mib) { options.memory_budget_bytes = mib << 20; },
-      "For steps ahead of the consumer (default: 32 per thread, at least 96; 1024 with a GPU)");
+  add_machine_flags(command, options.gpu_index, options.threads);
+  add_budget(command, options.memory_budget_bytes,
+             "For steps ahead of the consumer (default: 32 per thread, at least 96; 1024 with a "
+             "GPU; up to 2048 with nodes)");
+  add_number<int>(
+      command, "--node-wait", 0, INT32_MAX,
+      [&](int seconds) { options.cluster.wait = std::chrono::seconds(seconds); },
+      "Seconds to wait when no node is left (default: 30)");
   command
       .add_option_function<std::string>("--simd", simd::use_target,
                                         "An instruction set; --version lists them")
@@ -154,7 +222,30 @@ int dispatch(int argc, char** argv) {
       add_pipeline_command(app, "preview", "Draws the first batch as a contact sheet", pipeline);
   preview_command.add_option("-o,--out", png_path, "The PNG to write (default: preview.png)")
       ->type_name("FILE");
-  add_execution_flags(preview_command, pipeline.options);
+  add_machine_flags(preview_command, pipeline.options.gpu_index, pipeline.options.threads);
+  add_error_policy(preview_command, pipeline.options);
+
+  NodeOptions node_options;
+  std::optional<net::Address> metrics_address;
+  CLI::App& node_command = *app.add_subcommand("node", "Serves as a node of a cluster");
+  add_node_flags(node_command, node_options, metrics_address);
+
+  bool waits = false;
+  CLI::App& submit_command = add_pipeline_command(
+      app, "submit", "Starts a job that lives on a node, and prints its id", pipeline);
+  submit_command.get_option("--nodes")->required();
+  add_job_flags(submit_command, pipeline.options);
+  submit_command.add_flag("--wait", waits, "Waits for the job to end");
+
+  ClusterOptions& cluster = pipeline.options.cluster;
+  bool as_json = false;
+  CLI::App& status_command =
+      add_cluster_command(app, "status", "Shows nodes and their jobs", cluster);
+  status_command.add_flag("--json", as_json, "Prints them as JSON");
+
+  std::string job_id;
+  CLI::App& cancel_command = add_cluster_command(app, "cancel", "Stops a submitted job", cluster);
+  cancel_command.add_option("JOB", job_id, "Its id")->required();
 
   std::string operator_name;
   bool as_markdown = false;
@@ -168,6 +259,11 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadDefinition;
   }
+  raise_descriptor_limit();
+  if (submit_command) return submit(pipeline, waits);
+  if (status_command) return show_status(cluster, as_json);
+  if (cancel_command) cancel(cluster, job_id);
+  if (node_command) serve(node_options, metrics_address);
   if (run_command) return run(pipeline, run_request);
   if (check_command) check(pipeline, check_request);
   if (explain_command) explain(pipeline, as_dot);

@@ -10,8 +10,10 @@ namespace {
 std::string describe_ports(const Schema& schema) {
   std::string inputs = std::to_string(schema.min_inputs);
   if (schema.max_inputs != schema.min_inputs) inputs += fmt::format(" to {}", schema.max_inputs);
-  const std::string outputs =
+  std::string outputs =
       schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
+  if (!schema.outputs_argument.empty())
+    outputs = fmt::format("those in `{}`", schema.outputs_argument);
   return fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
                      schema.supports_gpu ? " or a GPU" : "");
 }

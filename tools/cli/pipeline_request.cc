@@ -23,7 +23,8 @@ Graph PipelineRequest::load(const Registry& registry) const {
 Plan PipelineRequest::plan(const Graph& graph, const Registry& registry) const {
   const bool asks = std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0;
   return make_plan(graph, registry.schemas(),
-                   {options.optimize, asks && GpuChoice(graph, options).accelerator});
+                   {options.optimize, asks && GpuChoice(graph, options).accelerator,
+                    !options.cluster.nodes.empty()});
 }
 
 }  // namespace headrace::cli

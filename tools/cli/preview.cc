@@ -112,6 +112,7 @@ void preview(const PipelineRequest& request, const std::string& png_path) {
   Graph graph = request.load(registry);
   graph.batch_size = std::min(graph.batch_size, kMostSamples);
   RunOptions options = request.options;
+  options.writes_shards = false;
   options.memory_budget_bytes = 1;  // Nothing ahead.
   Pipeline pipeline(std::move(graph), options, registry);
   const StepResult step = pipeline.to_host(pipeline.next().value_or(StepResult()));

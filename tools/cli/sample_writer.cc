@@ -5,28 +5,12 @@
 #include <algorithm>
 
 #include "core/file.h"
+#include "core/npy.h"
 
 namespace headrace::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// NumPy's format, version 1.0.
-std::string to_npy(const Tensor& tensor) {
-  constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
-  constexpr std::size_t kAlignment = 64;
-  const char kind = name_of(tensor.dtype()).front();  // NumPy's letters are b, u, i and f too.
-  const std::int64_t size = size_of(tensor.dtype());
-  std::string header = fmt::format(
-      "{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size == 1 ? '|' : '<',
-      kind, size, fmt::join(tensor.shape(), ", "), tensor.shape().rank() == 1 ? "," : "");
-  const std::size_t unpadded = kMagic.size() + 2 + header.size() + 1;
-  header.append((kAlignment - unpadded % kAlignment) % kAlignment, ' ').push_back('\n');
-  std::string file(kMagic);
-  file += {static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
-  return file.append(header).append(reinterpret_cast<const char*>(tensor.bytes().data()),
-                                    tensor.bytes().size());
-}
 
 std::int64_t prepare_folder(const fs::path& folder) {
   std::error_code error;

@@ -1,0 +1,36 @@
+#include "actors/runtime.h"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+
+namespace headrace {
+namespace {
+
+// Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
+constexpr int kComputeThreadsPerScheduler = 16;
+
+struct ActorConfig : caf::actor_system_config {
+  explicit ActorConfig(int compute_threads) {
+    // Work stealing polls, which takes cores from the pool and from the training program.
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 1 + (compute_threads - 1) / kComputeThreadsPerScheduler);
+  }
+};
+
+}  // namespace
+
+struct Runtime::Actors {
+  explicit Actors(int threads) : config(threads), system(config) {}
+
+  ActorConfig config;
+  caf::actor_system system;
+};
+
+Runtime::Runtime(int threads) : compute(threads), actors_(std::make_unique<Actors>(threads)) {}
+
+// The pool's work holds actor handles, so it goes first.
+Runtime::~Runtime() { compute.stop(); }
+
+caf::actor_system& Runtime::system() { return actors_->system; }
+
+}  // namespace headrace

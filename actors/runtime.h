@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "core/buffer_pool.h"
+#include "core/compute_pool.h"
+
+namespace caf {
+class actor_system;
+}
+
+namespace headrace {
+
+// The threads, buffers and actor system that jobs run on. A pipeline has its own; all jobs on a
+// node share one.
+class Runtime {
+ public:
+  explicit Runtime(int threads);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  // Waits for every actor, so all jobs must have been told to end.
+  ~Runtime();
+
+  caf::actor_system& system();
+
+  BufferPool buffers;
+  ComputePool compute;
+
+ private:
+  struct Actors;
+  std::unique_ptr<Actors> actors_;
+};
+
+}  // namespace headrace

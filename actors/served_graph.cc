@@ -1,0 +1,80 @@
+#include "actors/served_graph.h"
+
+#include "actors/supervisor.h"
+
+namespace headrace {
+namespace {
+
+using OnOpened = std::function<void(std::shared_ptr<const Job>)>;
+
+class PartCoordinator final : public Supervisor {
+ public:
+  PartCoordinator(caf::actor_config& config, std::shared_ptr<Workplace> workplace,
+                  JobRequest request, OnOpened on_opened)
+      : Supervisor(config, std::move(workplace), std::move(request)),
+        on_opened_(std::move(on_opened)) {}
+
+ private:
+  struct Open {
+    std::function<void(std::vector<SharedBatch>)> done;
+    std::vector<SharedBatch> results;
+    std::size_t arrived = 0;
+  };
+
+  void opened() override { on_opened_(job()); }
+
+  void serve(const message::Serve& request) override {
+    open_[request.step->id] = {request.done,
+                               std::vector<SharedBatch>(job()->plan().results.size())};
+    start(request.step, request.feeds);
+  }
+
+  void arrived(const message::Data& data) override {
+    Open& open = open_.at(data.step->id);
+    open.results[data.slot] = data.batch;
+    if (++open.arrived < open.results.size()) return;
+    open.done(std::move(open.results));
+    open_.erase(data.step->id);
+  }
+
+  OnOpened on_opened_;
+  std::map<std::int64_t, Open> open_;
+};
+
+}  // namespace
+
+struct ServedGraph::State {
+  std::shared_ptr<Workplace> workplace;
+  CoordinatorActor coordinator;
+};
+
+ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOptions options,
+                         Handlers handlers)
+    : state_(std::make_unique<State>()) {
+  state_->workplace = std::make_shared<Workplace>(runtime);
+  state_->workplace->abort = [failed =
+                                  std::move(handlers.failed)](const std::exception_ptr& error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::exception& thrown) {
+      failed(thrown.what());
+    }
+  };
+  state_->coordinator = runtime.system().spawn<PartCoordinator>(
+      state_->workplace,
+      JobRequest{std::move(graph), std::move(registry), std::move(options), true},
+      std::move(handlers.opened));
+}
+
+ServedGraph::~ServedGraph() {
+  state_->workplace->stop();
+  caf::anon_send_exit(state_->coordinator, caf::exit_reason::user_shutdown);
+}
+
+void ServedGraph::run(SharedStep step, std::map<std::size_t, SharedBatch> feeds,
+                      std::function<void(std::vector<SharedBatch>)> done) {
+  caf::anon_send(state_->coordinator,
+                 message::Serve{std::move(step), std::move(feeds), std::move(done)});
+}
+
+}  // namespace headrace

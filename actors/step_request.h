@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+
+#include "actors/job.h"
+#include "net/messages.h"
+
+namespace headrace {
+
+// A client's step, checked against the graph that is to run it.
+struct StepRequest {
+  // Throws net::RefusalError.
+  StepRequest(const Job& job, net::Run run);
+
+  // A sample that is marked in any result, fetched or not, is marked in every fetch.
+  net::Result answer(const Job& job, const std::vector<SharedBatch>& results) const;
+
+  std::int64_t client_step_id;
+  SharedStep step;
+  std::map<std::size_t, SharedBatch> feeds;  // By stage.
+  std::vector<std::size_t> fetches;          // Among the plan's outputs.
+  std::int64_t feed_bytes = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,105 @@
+#include "actors/supervisor.h"
+
+#include "actors/gpu_actor.h"
+#include "actors/operator_actor.h"
+
+namespace headrace {
+
+void Supervisor::on_exit() {
+  for (const auto& [stage, actor] : stages_) send_exit(actor, caf::exit_reason::user_shutdown);
+  for (const auto& [stream, actor] : streams_) send_exit(actor, caf::exit_reason::user_shutdown);
+  stages_.clear();
+  sources_.clear();
+  streams_.clear();
+  job_.reset();
+  workplace_.reset();
+}
+
+Supervisor::behavior_type Supervisor::make_behavior() {
+  set_down_handler([this](const caf::down_msg& down) { report_loss(down); });
+  set_exception_handler([this](std::exception_ptr& error) -> caf::error {
+    workplace_->abort(error);
+    return caf::sec::runtime_error;
+  });
+  open_job();
+  return {
+      [this](const message::Data& data) { arrived(data); },
+      [this](const message::Opened& message) {
+        job_ = message.job;
+        spawn_stages();
+        opened();
+      },
+      [this](message::Taken) { taken(); },
+      [this](const message::Serve& request) { serve(request); },
+  };
+}
+
+// Listing a dataset and reaching nodes can take long. The workplace outlives its own thread.
+void Supervisor::open_job() {
+  const auto open = [request = std::make_shared<JobRequest>(std::move(request_)),
+                     workplace = workplace_.get(),
+                     self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
+    try {
+      const JobSite site{workplace->runtime.buffers, &workplace->cancelled, request->is_served};
+      workplace->job = std::make_shared<const Job>(std::move(request->graph), request->registry,
+                                                   std::move(request->options), site);
+      caf::anon_send(self, message::Opened{workplace->job});
+    } catch (...) {
+      workplace->abort(std::current_exception());
+    }
+  };
+  workplace_->own_thread.submit({.run = open, .done = [] {}});
+}
+
+// Last to first, so that each actor is born knowing its receivers.
+void Supervisor::spawn_stages() {
+  const Plan& plan = job_->plan();
+  std::multimap<Port, std::pair<Receiver, std::size_t>> readers;
+  const auto subscribe = [&](const std::vector<Port>& ports, const Receiver& receiver) {
+    for (std::size_t slot = 0; slot < ports.size(); ++slot)
+      readers.emplace(ports[slot], std::pair(receiver, slot));
+  };
+  subscribe(plan.results, caf::actor_cast<Receiver>(this));
+  for (std::size_t index = plan.stages.size(); index-- > 0;) {
+    const Stage& stage = plan.stages[index];
+    std::vector<Route> routes;
+    for (std::size_t output = 0; output < stage.outputs.size(); ++output) {
+      for (auto [reader, end] = readers.equal_range(stage.outputs[output]); reader != end;
+           ++reader) {
+        routes.push_back({output, reader->second.first, reader->second.second});
+      }
+    }
+    const OperatorActor actor =
+        spawn_operator_actor(workplace_, job_, index, std::move(routes),
+                             stage.stream ? gpu_actor(*stage.stream) : GpuActor());
+    monitor(actor);
+    subscribe(stage.inputs, actor);
+    stages_.emplace(index, actor);
+    if (stage.inputs.empty()) sources_.emplace(index, actor);
+  }
+}
+
+GpuActor Supervisor::gpu_actor(GpuStream stream) {
+  GpuActor& actor = streams_[stream];
+  if (!actor) {
+    actor = spawn_gpu_actor(system(), job_);
+    monitor(actor);
+  }
+  return actor;
+}
+
+void Supervisor::start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds) {
+  for (const auto& [stage, source] : sources_)
+    send(source, message::Start{step, feeds.contains(stage) ? feeds.at(stage) : nullptr});
+}
+
+void Supervisor::report_loss(const caf::down_msg& down) {
+  std::string subject = "a GPU stream";
+  for (const auto& [stage, actor] : stages_) {
+    if (actor.address() == down.source) subject = job_->runner(stage).first_node().node.describe();
+  }
+  workplace_->abort(std::make_exception_ptr(
+      Error(subject + ": its actor stopped: " + system().render(down.reason))));
+}
+
+}  // namespace headrace

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <caf/actor_system.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <map>
+
+#include "actors/coordinator.h"
+
+namespace headrace {
+
+// What both kinds of coordinator do: have the job opened, and spawn, watch and end its actors.
+class Supervisor : public CoordinatorActor::base {
+ public:
+  Supervisor(caf::actor_config& config, std::shared_ptr<Workplace> workplace, JobRequest request)
+      : CoordinatorActor::base(config),
+        workplace_(std::move(workplace)),
+        request_(std::move(request)) {}
+
+  const char* name() const override { return "coordinator"; }
+  void on_exit() override;
+
+ protected:
+  behavior_type make_behavior() final;
+
+  virtual void opened() = 0;
+  // One of the plan's results.
+  virtual void arrived(const message::Data& data) = 0;
+  virtual void taken() {}
+  virtual void serve(const message::Serve& /*request*/) {}
+
+  // `feeds` is by stage.
+  void start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds = {});
+
+  Workplace& workplace() const { return *workplace_; }
+  const std::shared_ptr<const Job>& job() const { return job_; }
+
+ private:
+  void open_job();
+  void spawn_stages();
+  GpuActor gpu_actor(GpuStream stream);
+  void report_loss(const caf::down_msg& down);
+
+  std::shared_ptr<Workplace> workplace_;
+  JobRequest request_;
+  std::shared_ptr<const Job> job_;
+  std::map<std::size_t, OperatorActor> stages_;
+  std::map<std::size_t, OperatorActor> sources_;
+  std::map<GpuStream, GpuActor> streams_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,83 @@
+#include "core/file_access.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "core/file.h"
+
+namespace headrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path real_root(const fs::path& root) {
+  std::error_code error;
+  if (!fs::is_directory(root, error)) throw FileError(root, "is not a folder");
+  return fs::canonical(root);
+}
+
+bool is_under(const fs::path& real, const fs::path& root) {
+  return std::mismatch(root.begin(), root.end(), real.begin(), real.end()).first == root.end();
+}
+
+}  // namespace
+
+FileAccess::FileAccess(const std::vector<fs::path>& read_roots,
+                       const std::optional<fs::path>& write_root) {
+  for (const fs::path& root : read_roots) read_roots_.push_back(real_root(root));
+  if (read_roots_.empty()) read_roots_.push_back(real_root("."));
+  if (write_root) write_root_ = real_root(*write_root);
+}
+
+fs::path FileAccess::locate(const fs::path& path) const {
+  return is_restricted() ? read_roots_.front() / path : path;
+}
+
+void FileAccess::check_real(const fs::path& path, const fs::path& real) const {
+  if (std::ranges::none_of(read_roots_,
+                           [&](const fs::path& root) { return is_under(real, root); })) {
+    throw Error(path.string() + ": lies outside the node's --data-root");
+  }
+}
+
+void FileAccess::check_read(const fs::path& path) const {
+  if (!is_restricted()) return;
+  if (path.native().size() >= PATH_MAX) throw FileError(path, "cannot open: File name too long");
+  // A path that is missing or cannot be followed is judged by its part that can.
+  std::error_code error;
+  fs::path reachable = fs::absolute(path);
+  fs::path real = fs::canonical(reachable, error);
+  while (error && reachable.has_relative_path()) {
+    reachable = reachable.parent_path();
+    real = fs::canonical(reachable, error);
+  }
+  check_real(path, real);
+}
+
+void FileAccess::check_opened(const fs::path& path, int descriptor) const {
+  if (!is_restricted()) return;
+  std::error_code leaves_it_empty;
+  check_real(path,
+             fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), leaves_it_empty));
+}
+
+fs::path FileAccess::output_folder(const fs::path& path) const {
+  if (is_restricted() && !write_root_)
+    throw FileError(path, "cannot be written: the node has no --output-root");
+  const auto check = [&](const fs::path& real) {
+    if (write_root_ && !is_under(real, *write_root_))
+      throw FileError(path, "lies outside the node's --output-root");
+    return real;
+  };
+  try {
+    // Twice, since `..` after a folder that does not exist can uncover a link.
+    const fs::path folder = check(
+        fs::weakly_canonical(fs::weakly_canonical(fs::absolute(write_root_.value_or("") / path))));
+    fs::create_directories(folder);
+    return check(fs::canonical(folder));
+  } catch (const fs::filesystem_error& error) {
+    throw FileError(path, "cannot create the folder: " + error.code().message());
+  }
+}
+
+}  // namespace headrace

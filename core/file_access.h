@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+namespace headrace {
+
+// Which files a job may touch. Paths are judged after `..` and symbolic links are resolved.
+// A refusal is an Error but no FileError: it must stop the job, since skipping the sample would
+// make the stream depend on the node.
+class FileAccess {
+ public:
+  // Allows everything.
+  FileAccess() = default;
+  FileAccess(const std::vector<std::filesystem::path>& read_roots,
+             const std::optional<std::filesystem::path>& write_root);
+
+  bool is_restricted() const { return !read_roots_.empty(); }
+
+  // If restricted, a relative path starts at the first read root.
+  std::filesystem::path locate(const std::filesystem::path& path) const;
+  void check_read(const std::filesystem::path& path) const;
+  // The same for a file that is open, since a link can change between a check and the opening.
+  void check_opened(const std::filesystem::path& path, int descriptor) const;
+
+  // Creates the folder. If restricted, a relative path starts at the write root.
+  std::filesystem::path output_folder(const std::filesystem::path& path) const;
+
+ private:
+  void check_real(const std::filesystem::path& path, const std::filesystem::path& real) const;
+
+  std::vector<std::filesystem::path> read_roots_;
+  std::optional<std::filesystem::path> write_root_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,227 @@
+#include "graph/partition.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "graph/constant.h"
+#include "graph/passes.h"
+#include "graph/placement.h"
+#include "graph/serialize.h"
+#include "graph/sites.h"
+#include "graph/validate.h"
+
+namespace headrace {
+namespace {
+
+// The most changes of site between each node and the consumer. Nodes of one site and height have no
+// path between them that leaves the site, so they can be one part without making a cycle.
+std::vector<int> heights_of(const std::vector<Node>& nodes) {
+  std::vector<int> heights(nodes.size());
+  for (std::size_t index = 0; index < nodes.size(); ++index)
+    heights[index] = nodes[index].place == kLocalSite ? 0 : 1;
+  for (bool changed = true; changed;) {
+    changed = false;
+    std::map<int, int> of_relation;
+    const auto raise = [&](int& height, int least) {
+      changed = std::exchange(height, std::max(height, least)) < least || changed;
+    };
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      if (const int relation = nodes[index].relation; relation != kUnrelated)
+        of_relation[relation] = std::max(of_relation[relation], heights[index]);
+    }
+    for (std::size_t index = nodes.size(); index-- > 0;) {
+      const Node& node = nodes[index];
+      raise(heights[index], of_relation[node.relation]);
+      for (const Port port : node.sources())
+        raise(heights[port.node], heights[index] + (nodes[port.node].place == node.place ? 0 : 1));
+      if (heights[index] > limits::kParts)
+        throw GraphError(
+            fmt::format("{}: data changes place more than the limit of {} times after it",
+                        node.describe(), limits::kParts));
+    }
+  }
+  return heights;
+}
+
+// A part that was to go inside its reader stays at the consumer if another reader needs it sooner.
+std::vector<int> settle_heights(std::vector<Node>& nodes) {
+  for (;;) {
+    std::vector<int> heights = heights_of(nodes);
+    std::set<int> stranded;
+    for (int index = 0; index < std::ssize(nodes); ++index) {
+      const Node& node = nodes[index];
+      if (node.op == kRunGraphOp && node.place != kLocalSite) stranded.insert(index);
+      for (const Port port : node.sources()) {
+        if (heights[port.node] == heights[index]) stranded.erase(port.node);
+      }
+    }
+    if (stranded.empty()) return heights;
+    nodes[*stranded.rbegin()].place = kLocalSite;
+  }
+}
+
+// Cuts one part out of a graph.
+class Cut {
+ public:
+  Cut(const Graph& whole, const SchemaSet& schemas, std::set<int> members, int number)
+      : whole_(whole),
+        schemas_(schemas),
+        bound_(bind_nodes(whole, schemas)),
+        members_(std::move(members)) {
+    const Node& first = whole.nodes[*members_.begin()];
+    call_ = {.name = fmt::format("(part {})", number),
+             .op = kRunGraphOp,
+             .where = first.where,
+             .relation = kUnrelated,
+             .place = kLocalSite};
+    if (!first.place.empty()) labels_.insert(first.place);
+    for (const int index : members_) move_in(index);
+  }
+
+  // `order` lists all nodes so that the members are adjacent and each node follows its sources.
+  Graph rest(const std::vector<int>& order) {
+    Graph rest{.batch_size = whole_.batch_size, .seed = whole_.seed};
+    std::map<int, int> new_index;
+    int call_index = -1;
+    const auto redirect = [&](Port& port) {
+      port = members_.contains(port.node) ? Port{call_index, fetch(port)}
+                                          : Port{new_index.at(port.node), port.output};
+    };
+    for (const int index : order) {
+      if (members_.contains(index) && call_index >= 0) continue;
+      Node node = members_.contains(index) ? call_ : whole_.nodes[index];
+      Node::visit_sources(node, redirect);
+      (members_.contains(index) ? call_index : new_index[index]) =
+          static_cast<int>(rest.nodes.size());
+      // A remote reader of this part takes it in, and pulls from it directly.
+      const auto reads_part = [&](Port port) { return port.node == call_index; };
+      if (node.place != kLocalSite && std::ranges::any_of(node.sources(), reads_part) &&
+          rest.nodes[call_index].place == kLocalSite) {
+        rest.nodes[call_index].place = node.place;
+      }
+      rest.nodes.push_back(std::move(node));
+    }
+    for (GraphOutput output : whole_.outputs) {
+      const Device device = whole_.nodes[output.port.node].device;
+      redirect(output.port);
+      if (rest.nodes[output.port.node].device != device) {
+        output.port = transfer(rest.nodes, output.port, device, schemas_);
+        rest.nodes[output.port.node].place = kLocalSite;
+      }
+      rest.outputs.push_back(output);
+    }
+    complete(rest.nodes[call_index]);
+    return rest;
+  }
+
+ private:
+  void move_in(int index) {
+    Node node = whole_.nodes[index];
+    Node::visit_sources(node, [&](Port& port) {
+      port =
+          members_.contains(port.node) ? Port{inner_index_.at(port.node), port.output} : feed(port);
+    });
+    if (node.device == Device::gpu) labels_.insert(kGpuLabel);
+    call_.preserve = call_.preserve || is_kept(node, *bound_[index].schema);
+    node.place.clear();
+    inner_index_[index] = static_cast<int>(part_.nodes.size());
+    part_.nodes.push_back(std::move(node));
+  }
+
+  Port feed(Port source) {
+    const auto [entry, fresh] = feed_index_.emplace(source, static_cast<int>(part_.nodes.size()));
+    if (fresh) {
+      const TensorSpec& spec = bound_[source.node].outputs[source.output];
+      feeds_.push_back(fmt::format("({})", port_name(bound_, source)));
+      call_.inputs.push_back(source);
+      part_.nodes.push_back(
+          {.name = feeds_.back(),
+           .op = kFeedOp,
+           .where = whole_.nodes[source.node].where,
+           .arguments = {{"dtype", name_of(spec.dtype)},
+                         {"shape", std::vector(spec.shape.begin(), spec.shape.end())},
+                         {"layout", spec.layout}},
+           .relation = kUnrelated});
+    }
+    return {entry->second, 0};
+  }
+
+  int fetch(Port source) {
+    const auto [entry, fresh] = fetch_index_.emplace(source, static_cast<int>(fetches_.size()));
+    if (fresh) {
+      fetches_.push_back(port_name(bound_, source));
+      part_.outputs.push_back({fetches_.back(), {inner_index_.at(source.node), source.output}});
+    }
+    return entry->second;
+  }
+
+  void complete(Node& call) {
+    if (fetches_.empty()) {  // Something must carry the marks.
+      fetches_.emplace_back("(done)");
+      part_.outputs.push_back({fetches_.back(), {static_cast<int>(part_.nodes.size()), 0}});
+      part_.nodes.push_back({.name = fetches_.back(),
+                             .op = kConstantOp,
+                             .where = call.where,
+                             .arguments = constant_arguments(literal_tensor(true)),
+                             .relation = kUnrelated});
+    }
+    call.arguments = {{"graph", serialize(part_)},
+                      {"feeds", feeds_},
+                      {"fetches", fetches_},
+                      {"labels", std::vector(labels_.begin(), labels_.end())}};
+  }
+
+  const Graph& whole_;
+  const SchemaSet& schemas_;
+  std::vector<BoundNode> bound_;
+  std::set<int> members_;
+  Graph part_;
+  Node call_;
+  std::set<std::string> labels_;
+  std::map<int, int> inner_index_;
+  std::map<Port, int> feed_index_;
+  std::map<Port, int> fetch_index_;
+  std::vector<std::string> feeds_;
+  std::vector<std::string> fetches_;
+};
+
+}  // namespace
+
+std::string port_name(const std::vector<BoundNode>& nodes, Port port) {
+  const Node& source = nodes[port.node].node;
+  const std::vector<std::string> outputs = nodes[port.node].schema->outputs_of(source);
+  if (source.op == kRunGraphOp && source.relation == kUnrelated)
+    return outputs[port.output];  // Made by a cut.
+  return outputs.size() == 1 ? source.name : source.name + "." + outputs[port.output];
+}
+
+void distribute(Graph& graph, const SchemaSet& schemas) {
+  const std::vector<std::string> sites = choose_sites(bind_nodes(graph, schemas), graph.outputs);
+  for (std::size_t index = 0; index < sites.size(); ++index)
+    graph.nodes[index].place = sites[index];
+  for (int number = 0;; ++number) {
+    const std::vector<int> heights = settle_heights(graph.nodes);
+    const auto key = [&](int index) {
+      return std::pair(-heights[index], graph.nodes[index].place);
+    };
+    std::vector<int> order(graph.nodes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, key);
+    const auto first = std::ranges::find_if(
+        order, [&](int index) { return graph.nodes[index].place != kLocalSite; });
+    if (first == order.end()) return;
+    if (number == limits::kParts)
+      throw GraphError(fmt::format("the graph falls into more than the limit of {} remote parts",
+                                   limits::kParts));
+    const auto end =
+        std::find_if(first, order.end(), [&](int index) { return key(index) != key(*first); });
+    graph = Cut(graph, schemas, {first, end}, number).rest(order);
+    place_on_devices(graph, schemas, false);
+  }
+}
+
+}  // namespace headrace

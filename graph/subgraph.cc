@@ -1,0 +1,77 @@
+#include "graph/subgraph.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "graph/placement.h"
+#include "graph/serialize.h"
+#include "graph/validate.h"
+
+namespace headrace {
+namespace {
+
+// Also changes the nodes of the graphs within, used or not.
+template <typename Change>
+void change_all_nodes(Graph& graph, const Change& change, int depth = 0) {
+  if (depth > limits::kParts)
+    throw GraphError(fmt::format("graphs are nested deeper than the limit of {}", limits::kParts));
+  for (Node& node : graph.nodes) {
+    change(node);
+    const auto held = node.arguments.find("graph");
+    if (node.op != kRunGraphOp || held == node.arguments.end() ||
+        !held->second.holds<std::string>())
+      continue;
+    Graph inner = deserialize(held->second.get<std::string>());
+    change_all_nodes(inner, change, depth + 1);
+    held->second = serialize(inner);
+  }
+}
+
+bool is_location(const Schema& schema, const std::string& argument) {
+  const ArgumentSpec* spec = schema.find_argument(argument);
+  return spec != nullptr && spec->location;
+}
+
+}  // namespace
+
+void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas) {
+  check_structure(graph, schemas);
+  for (GraphOutput& output : graph.outputs) {
+    if (graph.nodes[output.port.node].device != Device::cpu)
+      output.port = transfer(graph.nodes, output.port, Device::cpu, schemas);
+  }
+}
+
+Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
+  Graph graph = deserialize(run_graph.text("graph"));
+  move_outputs_to_cpu(graph, schemas);
+  return graph;
+}
+
+void anchor_paths(Graph& graph, const SchemaSet& schemas) {
+  change_all_nodes(graph, [&](Node& node) {
+    const Schema& schema = *schemas.at(node.op);
+    for (auto& [name, value] : node.arguments) {
+      if (schema.reach != Reach::nodes || !is_location(schema, name) || !value.holds<std::string>())
+        continue;
+      std::error_code absent;
+      if (std::filesystem::exists(value.get<std::string>(), absent))
+        value = std::filesystem::absolute(value.get<std::string>());
+    }
+  });
+}
+
+std::string without_locations(const std::string& subgraph, const SchemaSet& schemas) {
+  Graph graph = deserialize(subgraph);
+  change_all_nodes(graph, [&](Node& node) {
+    node.where = {};
+    node.place.clear();
+    std::erase_if(node.arguments, [&](const auto& argument) {
+      return is_location(*schemas.at(node.op), argument.first);
+    });
+  });
+  return serialize(graph);
+}
+
+}  // namespace headrace

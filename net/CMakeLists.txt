@@ -1,0 +1,9 @@
+capnp_generate_cpp(protocol_sources protocol_headers protocol.capnp)
+
+headrace_library(net
+  SOURCES address.cc batch_codec.cc channel.cc cluster_key.cc dispatcher.cc event_loop.cc frame.cc
+          ledger.cc node_client.cc node_finder.cc node_link.cc remote_step.cc roster.cc tls.cc
+          ${protocol_sources}
+  PUBLIC headrace::operators
+  PRIVATE Boost::headers CapnProto::capnp OpenSSL::SSL)
+target_include_directories(headrace_net SYSTEM PRIVATE ${PROJECT_BINARY_DIR})

@@ -1,0 +1,187 @@
+#include "net/roster.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/log.h"
+
+namespace headrace::net {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryInterval(250);
+constexpr std::chrono::seconds kUnfitRetryInterval(10);
+constexpr std::size_t kMostNamed = 20;
+
+std::string describe(const std::optional<Dataset>& dataset) {
+  if (!dataset) return "no dataset";
+  return fmt::format("{} samples with fingerprint {}", dataset->size.value_or(0),
+                     fmt::join(dataset->fingerprints, " "));
+}
+
+}  // namespace
+
+Roster::Roster(EventLoop& loop, const ClusterKey& key, BufferPool pool, RegisterGraph graph,
+               std::vector<std::string> labels, Handlers handlers)
+    : loop_(loop),
+      key_(key),
+      pool_(std::move(pool)),
+      graph_(std::move(graph)),
+      labels_(std::move(labels)),
+      handlers_(std::move(handlers)) {}
+
+void Roster::set_addresses(const std::vector<Address>& addresses, std::string unresolved) {
+  unresolved_ = std::move(unresolved);
+  // A name that fails to resolve says nothing about its nodes.
+  for (const auto& member : members_) member->is_listed = member->is_listed && !unresolved_.empty();
+  for (const Address& address : addresses) {
+    Member*& member = by_address_[address];
+    if (member == nullptr)
+      member =
+          members_.emplace_back(new Member{.id = std::ssize(members_), .address = address}).get();
+    member->is_listed = true;
+  }
+  for (const auto& member : members_) {
+    if (member->is_listed || !member->registration) continue;
+    member->problem = "it is no longer listed";
+    handlers_.leaving(*member);
+  }
+  tick();
+}
+
+void Roster::tick() {
+  for (const auto& member : members_) {
+    if (const auto link = member->link) link->tick();
+    if (!member->link && member->is_listed && member->next_try <= EventLoop::Clock::now())
+      dial(*member);
+  }
+}
+
+void Roster::close_leavers(const std::function<bool(const Member&)>& is_idle) {
+  for (const auto& member : members_) {
+    if (!member->registration || member->problem.empty() || !is_idle(*member)) continue;
+    log_info(fmt::format("node {} left: {}", member->address.text(), member->problem));
+    std::shared_ptr(member->link)->close({Closure::Kind::left, member->problem});
+  }
+}
+
+void Roster::close_all() {
+  for (const auto& member : members_) {
+    if (const auto link = member->link) link->close({Closure::Kind::left, "the job ended"});
+  }
+}
+
+void Roster::dial(Member& member) {
+  member.link = NodeLink::dial(
+      loop_, member.address, key_, pool_,
+      {.greeted = [this, &member](const Hello& hello) { greet(member, hello); },
+       .draining =
+           [this, &member] {
+             member.problem = "it is shutting down";
+             handlers_.leaving(member);
+           },
+       .closed = [this, &member](const Closure& closure) { note_closure(member, closure); }});
+}
+
+void Roster::greet(Member& member, const Hello& hello) {
+  for (const std::string& label : labels_) {
+    if (std::ranges::count(hello.labels, label) == 0)
+      return turn_away(member, fmt::format("it lacks the label '{}'", label), false);
+  }
+  for (const auto& other : members_) {
+    if (other->link && other->hello.instance == hello.instance)
+      return turn_away(member, "it is the same node as " + other->address.text(), false);
+  }
+  member.hello = hello;
+  member.problem = "it is still listing the dataset";
+  member.link->request(graph_, kRegisterDeadline,
+                       [this, &member](Body answer) { admit(member, std::move(answer)); });
+}
+
+void Roster::admit(Member& member, Body answer) {
+  if (const auto* refusal = std::get_if<Refusal>(&answer)) {
+    if (refusal->cause == Refusal::Cause::bad_graph) return turn_away(member, refusal->text, true);
+    if (const auto link = member.link) link->close({Closure::Kind::ended, refusal->text});
+    return;
+  }
+  auto& registered = std::get<Registered>(answer);
+  if (!first_name_) {
+    first_name_ = member.address.text();
+    dataset_ = registered.dataset;
+  }
+  if (describe(registered.dataset) != describe(dataset_)) {
+    return turn_away(member,
+                     fmt::format("it sees a different dataset ({}) than node {} ({})",
+                                 describe(registered.dataset), *first_name_, describe(dataset_)),
+                     true);
+  }
+  if (is_running_) log_info(fmt::format("node {} joined", member.address.text()));
+  member.registration = std::move(registered);
+  member.problem.clear();
+  member.has_answered = true;
+  member.is_unfit = false;
+  handlers_.joined(member);
+}
+
+void Roster::turn_away(Member& member, const std::string& problem, bool is_conflict) {
+  const std::string message = fmt::format("node {}: {}", member.address.text(), problem);
+  if (is_conflict && !conflict_) conflict_ = message;
+  if (is_conflict && is_running_ && !member.is_unfit)
+    log_warning(message + "; going on without it");
+  member.problem = problem;
+  member.is_unfit = true;
+  std::shared_ptr(member.link)->close({Closure::Kind::left, problem});
+}
+
+void Roster::note_closure(Member& member, const Closure& closure) {
+  const bool by_us = closure.kind == Closure::Kind::left;
+  if (member.registration && !by_us)
+    log_warning(fmt::format("lost node {}: {}", member.address.text(), closure.reason));
+  if (!by_us) {
+    member.problem = closure.reason;
+    member.is_unfit = closure.kind == Closure::Kind::wrong_key;
+  }
+  member.has_answered = true;
+  member.link.reset();
+  member.hello = {};
+  member.registration.reset();
+  member.next_try =
+      EventLoop::Clock::now() + (member.is_unfit ? kUnfitRetryInterval : kRetryInterval);
+  handlers_.lost(member, closure);
+}
+
+bool Roster::has_ready() const {
+  return std::ranges::any_of(members_,
+                             [](const auto& member) { return member->registration.has_value(); });
+}
+
+bool Roster::has_registering() const {
+  return std::ranges::any_of(members_, [](const auto& member) {
+    return member->hello.instance != 0 && !member->registration;
+  });
+}
+
+bool Roster::all_answered() const {
+  return std::ranges::all_of(members_, [](const auto& member) { return member->has_answered; });
+}
+
+bool Roster::all_unfit() const {
+  return !members_.empty() && unresolved_.empty() &&
+         std::ranges::all_of(members_, [](const auto& member) { return member->is_unfit; });
+}
+
+std::string Roster::describe_problems() const {
+  std::vector<std::string> problems;
+  if (!unresolved_.empty()) problems.push_back(unresolved_);
+  for (const auto& member : members_) {
+    if (!member->registration)
+      problems.push_back(fmt::format("node {}: {}", member->address.text(), member->problem));
+  }
+  if (const std::size_t count = problems.size(); count > kMostNamed) {
+    problems.resize(kMostNamed);
+    problems.push_back(fmt::format("and {} more", count - kMostNamed));
+  }
+  return fmt::format("{}", fmt::join(problems, "; "));
+}
+
+}  // namespace headrace::net

@@ -1,0 +1,110 @@
+import io
+import json
+import tarfile
+
+import numpy as np
+import pytest
+from conftest import ROOT, headrace, load, wait_until
+from PIL import Image
+
+SHRINK = ROOT / "examples" / "shrink.yaml"
+
+
+@pytest.fixture
+def counting(tmp_path):
+    path = tmp_path / "counting.yaml"
+    path.write_text("""batch_size: 3
+params: {out: null, count: 200}
+ops:
+  ids: {op: readers.range, count: ${count}}
+  slow: {op: delay, inputs: [ids], ms: 10}
+  store: {op: writers.numpy, inputs: [slow], path: "${out}", samples_per_shard: 7}""")
+    return path
+
+
+def shards(folder):
+    return sorted(path for path in folder.glob("shard-*") if path.suffix in (".npy", ".tar"))
+
+
+def job_status(pool, job):
+    jobs = json.loads(headrace("status", "--json", *pool.flags).stdout)["jobs"]
+    return next(entry for entry in jobs if entry["id"] == job)
+
+
+def test_tar_shards_hold_the_stream_and_are_the_same_from_nodes(pool, photos, tmp_path):
+    settings = [f"--set=data={photos}", "--set=shard=8", "--set=side=32"]
+    headrace("run", SHRINK, *settings, f"--set=out={tmp_path / 'local'}")
+    pool.add(f"--output-root={tmp_path}")
+    pool.add()
+    headrace("submit", SHRINK, *settings, "--set=out=far", "--wait", *pool.flags)
+    local, far = shards(tmp_path / "local"), shards(tmp_path / "far")
+    assert [path.read_bytes() for path in far] == [path.read_bytes() for path in local]
+
+    members = {}
+    for path in far:
+        with tarfile.open(path) as tar:
+            members |= {member.name: tar.extractfile(member).read() for member in tar}
+    assert (len(far), len(members)) == (3, 40)
+    for index in range(20):
+        assert members[f"{index:09}.cls"] == str(index // 5).encode()
+        assert min(Image.open(io.BytesIO(members[f"{index:09}.jpg"])).size) == 32
+
+
+@pytest.mark.parametrize("ending", ["cancel", "kill"])
+def test_a_resubmitted_job_keeps_finished_shards(pool, counting, tmp_path, ending):
+    node = pool.add(f"--output-root={tmp_path}")
+    out = tmp_path / "out"
+    job = headrace("submit", counting, "--set=out=out", *pool.flags).stdout.strip()
+    wait_until(lambda: len(shards(out)) >= 2)
+    running = job_status(pool, job)
+    assert running["state"] == "running"
+    assert 0 < running["progress"] < 1
+    assert job in headrace("status", *pool.flags).stdout
+    if ending == "cancel":
+        headrace("cancel", job, *pool.flags)
+        wait_until(lambda: job_status(pool, job)["state"] == "cancelled")
+    else:
+        node.kill()
+        pool.add(f"--output-root={tmp_path}", listen=node.address)
+    finished = {path: path.stat().st_ino for path in shards(out)}
+    assert len(finished) < 29
+
+    again = headrace("submit", counting, "--set=out=out", "--wait", *pool.flags).stdout.strip()
+    assert job_status(pool, again)["samples"] == 200 - 7 * len(finished)
+    assert {path: path.stat().st_ino for path in finished} == finished
+    assert sorted(out.glob("shard-*")) == shards(out)
+    assert np.concatenate([np.load(path) for path in shards(out)]).tolist() == list(range(200))
+
+
+def test_shards_of_another_job_are_not_mixed_in(counting, tmp_path):
+    out = f"--set=out={tmp_path / 'out'}"
+    headrace("run", counting, out, "--set=count=8")
+    assert "another job" in headrace("run", counting, out, "--set=count=9", status=2).stderr
+
+
+def test_a_skipped_sample_is_left_out_of_shards(photos, tmp_path):
+    (photos / "class 0" / "00.jpg").write_bytes(b"")
+    pipeline = tmp_path / "labels.yaml"
+    pipeline.write_text(f"""ops:
+  files: {{op: readers.file, file_root: {photos}}}
+  photo: {{op: decoders.image, inputs: [files.data]}}
+  store: {{op: writers.numpy, inputs: [files.label], path: {tmp_path / "shards"}}}
+outputs: {{photo: photo}}""")
+    headrace("run", pipeline, "--on-error=skip", "--out", tmp_path / "out")
+    assert len(np.load(*shards(tmp_path / "shards"))) == len(load(tmp_path / "out" / "photo")) == 19
+
+
+def test_a_node_writes_only_under_its_output_root(pool, counting, tmp_path):
+    def refusal(out):
+        return headrace("submit", counting, f"--set=out={out}", *pool.flags, status=1).stderr
+
+    node = pool.add()
+    assert "no --output-root" in refusal("out")
+    node.kill()
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root" / "door").symlink_to(tmp_path)
+    pool.add(f"--output-root={tmp_path / 'root'}", listen=node.address)
+    for out in (tmp_path / "out", "../out", "door/out", "absent/../door/out"):
+        assert "outside the node's --output-root" in refusal(out)
+    assert not (tmp_path / "out").exists()
+    assert "no node has a job 'x'" in headrace("cancel", "x", *pool.flags, status=1).stderr

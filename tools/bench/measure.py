@@ -1,0 +1,75 @@
+"""Times contenders in alternation, and prints the ratios."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+RECIPE = HERE.parents[1] / "examples" / "train.yaml"
+
+
+@dataclass
+class Measurement:
+    rate: float
+    peak_mb: float
+
+
+Contender = Callable[[], Measurement]
+
+
+def execute(*command: object) -> tuple[str, float]:
+    """Returns a command's last line of output and its peak resident memory in MB."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"failed: {' '.join(words)}")
+    return output.splitlines()[-1], usage.ru_maxrss * 1024 / 1e6
+
+
+def compare(title: str, unit: str, contenders: dict[str, Contender], rounds: int) -> None:
+    """The first contender is Headrace. Ratios are taken within each round."""
+    results = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    own = next(iter(contenders))
+    print(f"\n{title:<28}{unit:>12}{'peak MB':>10}   Headrace's rate over it (range)")
+    for name in contenders:
+        rate = statistics.median(result[name].rate for result in results)
+        peak = max(result[name].peak_mb for result in results)
+        ratios = [result[own].rate / result[name].rate for result in results]
+        ratio = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{name:<28}{rate:>12.0f}{peak:>10.0f}   {'' if name == own else ratio}", flush=True)
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self.args = args
+        self.scratch = scratch
+
+    def run(self, pipeline: Path, steps: int, *flags: str) -> tuple[dict[str, float], float]:
+        limits = ["--steps", steps, "--epochs", steps + 1, "--threads", self.args.threads]
+        line, peak = execute(self.args.bin / "headrace", "run", pipeline, "--json", *limits, *flags)
+        return json.loads(line), peak
+
+    def headrace(self, pipeline: Path, steps: int, *flags: str) -> Contender:
+        def measure() -> Measurement:
+            summary, peak = self.run(pipeline, steps, *flags)
+            return Measurement(summary["samples"] / summary["seconds"], peak)
+
+        return measure
+
+    def peer(self, python: Path, loader: str, steps: int, batch_size: int) -> Contender:
+        def measure() -> Measurement:
+            line, peak = execute(
+                python, HERE / "peers.py", loader, self.args.photos, self.args.threads, steps
+            )
+            return Measurement(float(line) * batch_size, peak)
+
+        return measure

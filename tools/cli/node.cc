@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+#include <httplib.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+#include "core/log.h"
+#include "tools/cli/cluster_commands.h"
+
+namespace headrace::cli {
+namespace {
+
+std::string metrics_text(const ClusterNode& node) {
+  const net::Status status = node.status();
+  std::string text;
+  const auto add = [&](const char* name, const char* type, const char* help, std::int64_t value) {
+    text += fmt::format("# HELP headrace_{0} {1}\n# TYPE headrace_{0} {2}\nheadrace_{0} {3}\n",
+                        name, help, type, value);
+  };
+  add("threads", "gauge", "Compute threads.", node.hello().threads);
+  add("gpus", "gauge", "GPUs in use.", node.hello().gpus);
+  add("graphs", "gauge", "Graphs that clients have registered.", status.graphs);
+  add("steps", "gauge", "Steps that are waiting, running or being sent.", status.steps_running);
+  add("jobs", "gauge", "Submitted jobs that are running.",
+      std::ranges::count(status.jobs, "running", &net::JobStatus::state));
+  add("buffer_bytes", "gauge", "Host buffers in use.", status.bytes_in_use);
+  add("draining", "gauge", "1 while shutting down.", status.is_draining ? 1 : 0);
+  add("samples_total", "counter", "Samples computed for clients.", status.samples_total);
+  add("refused_connections_total", "counter", "Connections that never authenticated.",
+      status.refused_connections);
+  return text;
+}
+
+// Plain HTTP, so it says nothing of any user's data.
+class MetricsServer {
+ public:
+  MetricsServer(const ClusterNode& node, net::Address address) {
+    server_.set_payload_max_length(0);
+    server_.set_keep_alive_timeout(1);
+    server_.set_read_timeout(2);
+    server_.Get("/metrics", [&node](const httplib::Request&, httplib::Response& response) {
+      response.set_content(metrics_text(node), "text/plain; version=0.0.4");
+    });
+    server_.Get("/healthz", [&node](const httplib::Request&, httplib::Response& response) {
+      response.status = node.status().is_draining ? 503 : 200;
+      response.set_content(response.status == 200 ? "ok\n" : "draining\n", "text/plain");
+    });
+    const int port = address.port == 0
+                         ? server_.bind_to_any_port(address.host)
+                         : (server_.bind_to_port(address.host, address.port) ? address.port : -1);
+    if (port < 0) throw Error("cannot serve metrics on " + address.text());
+    address.port = port;
+    thread_ = std::thread([this] { server_.listen_after_bind(); });
+    while (!server_.is_running()) std::this_thread::yield();  // Or `stop` could come too early.
+    fmt::print("metrics on {}\n", address.text());
+  }
+  MetricsServer(const MetricsServer&) = delete;
+  MetricsServer& operator=(const MetricsServer&) = delete;
+  ~MetricsServer() {
+    server_.stop();
+    thread_.join();
+  }
+
+ private:
+  httplib::Server server_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void serve(const NodeOptions& options, const std::optional<net::Address>& metrics_address) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // Before any thread starts.
+  std::signal(SIGPIPE, SIG_IGN);                  // The reader of the log may go.
+
+  ClusterNode node(options);
+  fmt::print("listening on {}\n", node.address().text());
+  std::optional<MetricsServer> metrics;
+  if (metrics_address) metrics.emplace(node, *metrics_address);
+  std::fflush(stdout);
+
+  int signal = 0;
+  sigwait(&signals, &signal);
+  log_info("draining; a second signal stops at once");
+  std::signal(SIGINT, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  node.drain();
+}
+
+}  // namespace headrace::cli
