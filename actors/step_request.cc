@@ -67,6 +67,7 @@ StepRequest::StepRequest(const Job& job, net::Run run)
     known.push_back(node.name);
   }
   std::vector<std::string> given;
+  given.reserve(run.feeds.size());
   for (const NamedBatch& feed : run.feeds) given.push_back(feed.name);
   const std::vector<std::size_t> places = match("feed", Cause::feed_count, given, known);
   for (std::size_t index = 0; index < places.size(); ++index) {

@@ -76,7 +76,7 @@ class Ledger {
 
   static bool needs_probing(const Task& task);
   std::optional<NodeId> free_node_for(TaskId task) const;
-  Attempt send(TaskId task, NodeId node, Time now);
+  Attempt send(TaskId id, NodeId node, Time now);
   // Forgets an attempt, and queues its task again if that leaves it with none.
   std::optional<Running> retire(AttemptId attempt);
   // Applies a change to a node while keeping `with_room_` in order.

@@ -166,6 +166,7 @@ class Simulation {
 };
 
 TEST(LedgerSimulation, NoScheduleLosesRepeatsReordersOrStalls) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets the environment.
   const char* wanted = std::getenv("HEADRACE_SCHEDULES");
   const int schedules = wanted == nullptr ? 200 : std::stoi(wanted);
   Tally tally;
