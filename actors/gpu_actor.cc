@@ -50,17 +50,19 @@ class StreamActor final : public GpuActor::base {
       if (output.spec.device == Device::gpu) output.ready = watch.events;
     }
 
-    const bool is_download = runner.first_node().node.device == Device::cpu;
-    watch.done = [answer, downloaded = is_download ? request.work : nullptr](
+    // Other stages follow at once, unless the host must first see what the device did.
+    const bool is_awaited = runner.first_node().node.device == Device::cpu ||
+                            dynamic_cast<gpu::LaunchBatch&>(*work.offload).has_findings();
+    watch.done = [answer, awaited = is_awaited ? request.work : nullptr](
                      const std::optional<std::string>& fault) {
       if (fault) {
         caf::anon_send(answer, message::Fault{*fault});
-      } else if (downloaded) {
-        caf::anon_send(answer, message::Launched{downloaded});
+      } else if (awaited) {
+        caf::anon_send(answer, message::Launched{awaited});
       }
     };
     job_->gpu()->poller.watch(std::move(watch));
-    if (!is_download) send(answer, message::Launched{request.work});
+    if (!is_awaited) send(answer, message::Launched{request.work});
   }
 
   // Returns the first failure. Even then it records an event if it can, since part of the work may

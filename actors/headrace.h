@@ -5,6 +5,7 @@
 #include "actors/cluster_node.h"
 #include "actors/digest.h"
 #include "actors/pipeline.h"
+#include "graph/arithmetic.h"
 #include "graph/builder.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"

@@ -44,7 +44,11 @@ class StageActor final : public OperatorActor::base {
           start.fed ? pass_on(start) : compute({.step = start.step});
         },
         [this](const message::Computed& computed) { finish_on_host(computed.work); },
-        [this](const message::Launched& launched) { forward(*launched.work); },
+        [this](const message::Launched& launched) {
+          StageWork& work = *launched.work;
+          dynamic_cast<gpu::LaunchBatch&>(*work.offload).report([&](std::size_t index, const auto& action) { runner_->attempt(work, index, action); });
+          forward(work);
+        },
         [this](const message::Fault& fault) {
           // Ahead of the steps that are waiting, since they may hold garbage.
           const std::string subject = runner_->first_node().node.describe();

@@ -73,13 +73,24 @@ void PendingStep::finish_round() {
     const std::size_t place = places[index];
     if (ended_stream_) {
       dropped_[place] = true;
-    } else if (const auto mark = gravest_mark(received_, index)) {
+    } else if (const auto mark = gravest_failure(received_, index)) {
       if (handle_mark(*mark, place)) open_places_.push_back(place);
-    } else if (round_ > 0) {
-      for (std::size_t result = 0; result < results_.size(); ++result) {
-        results_[result].samples[place] = received_[result]->samples[index];
-      }
+    } else {
+      accept(index, place);
     }
+  }
+}
+
+void PendingStep::accept(std::size_t index, std::size_t place) {
+  const Plan& plan = job_->plan();
+  for (std::size_t result = 0; result < results_.size(); ++result) {
+    const Sample& sample = received_[result]->samples[index];
+    if (round_ > 0) results_[result].samples[place] = sample;
+    if (!sample.is_absent()) continue;
+    const BoundNode& source = plan.nodes[plan.results[result].node];
+    if (result >= plan.outputs.size() && !source.schema->writes_shards) continue;
+    throw Error(fmt::format("{}: has no value for sample {}, which took the other side of a split; merge the two sides first",
+                            source.node.describe(), delivery_.result.sample_ids[place]));
   }
 }
 

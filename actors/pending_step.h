@@ -39,6 +39,8 @@ class PendingStep {
 
  private:
   void finish_round();
+  // Takes a sample of this round that did not fail.
+  void accept(std::size_t index, std::size_t place);
   // Returns whether the place needs another round.
   bool handle_mark(const SampleMark& mark, std::size_t place);
 

@@ -99,7 +99,8 @@ net::Result StepRequest::answer(const Job& job, const std::vector<SharedBatch>& 
   for (const std::size_t output : fetches)
     result.fetches.push_back({job.plan().outputs[output].name, *results[output]});
   for (std::size_t index = 0; index < step->sample_ids.size(); ++index) {
-    const auto mark = gravest_mark(results, index);
+    const auto mark = gravest_failure(results, index);
+    if (!mark) continue;
     for (NamedBatch& fetch : result.fetches) fetch.batch.samples[index].mark = mark;
   }
   return result;

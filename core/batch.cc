@@ -8,6 +8,11 @@
 
 namespace headrace {
 
+const std::shared_ptr<const SampleMark>& SampleMark::absent() {
+  static const auto mark = std::make_shared<const SampleMark>(SampleMark{Kind::absent});
+  return mark;
+}
+
 std::int64_t Batch::size_bytes() const {
   std::int64_t total = 0;
   for (const Sample& sample : samples) total += sample.tensor.size_bytes();
@@ -59,6 +64,11 @@ std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& b
     if (mark && (!gravest || mark->kind > gravest->kind)) gravest = mark;
   }
   return gravest;
+}
+
+std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches, std::size_t index) {
+  auto mark = gravest_mark(batches, index);
+  return mark && mark->kind != SampleMark::Kind::absent ? mark : nullptr;
 }
 
 }  // namespace headrace

@@ -13,6 +13,7 @@ namespace headrace {
 // once, at the outputs, to all branches alike.
 struct SampleMark {
   enum class Kind : std::uint8_t {
+    absent,  // It took another branch of a conditional.
     end_of_stream,  // A streamed source had no more samples.
     bad_sample,     // Subject to the error policy.
     fatal,          // Stops the job under every policy.
@@ -20,12 +21,17 @@ struct SampleMark {
 
   Kind kind = Kind::fatal;
   std::string message{};  // Names the operator, its place, the file and the sample.
+
+  // The one mark of that kind.
+  static const std::shared_ptr<const SampleMark>& absent();
 };
 
 struct Sample {
   Tensor tensor{};
   std::shared_ptr<const std::string> origin{};  // The file that it came from, if any.
   std::shared_ptr<const SampleMark> mark{};
+
+  bool is_absent() const { return mark && mark->kind == SampleMark::Kind::absent; }
 };
 
 // A point in the work queued on a GPU.
@@ -73,5 +79,7 @@ bool fits(const Batch& batch, const TensorSpec& spec);
 // Of one sample in all of `batches`: the first of the gravest kind, or null.
 std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
                                                std::size_t index);
+// The same, but null for a sample that is only absent.
+std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches, std::size_t index);
 
 }  // namespace headrace

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/dtype.h"
+#include "operators/expression/instruction.h"
 
 // What the host tells the kernels. One launch serves a whole batch of differently sized samples:
 // each sample is a task, and owns a run of the launch's blocks.
@@ -12,17 +13,18 @@ namespace headrace::gpu {
 inline constexpr int kBlockThreads = 128;
 // A thread of the resampling kernel makes one column of a strip of this many rows.
 inline constexpr int kStripRows = 8;
-// A thread of the converting kernel handles this many elements.
+// A thread of the converting or the evaluating kernel handles this many elements.
 inline constexpr int kConvertElements = 16;
 
 enum class Kernel : std::uint8_t {
-  convert,  // ConvertTask. The others take RenderTask.
+  convert,  // ConvertTask. The next five take RenderTask.
   render,   // Any types, with or without resampling.
   // The fused kernel: resamples uint8 in fixed point, and writes the named type.
   resample_to_uint8,
   resample_to_int8,
   resample_to_float16,
   resample_to_float32,
+  evaluate,  // ExpressionTask. It has a file of its own.
 };
 
 // All pointers here and in tasks are the device's.
@@ -40,6 +42,16 @@ struct ConvertTask {
   std::int64_t first_block = 0;
   DType from_dtype = DType::uint8;
   DType to_dtype = DType::uint8;
+};
+
+struct ExpressionTask {
+  const Instruction* instructions = nullptr;
+  const StridedView* inputs = nullptr;
+  std::byte* output = nullptr;
+  std::int64_t* failed = nullptr;  // Set if a divisor is zero.
+  std::int64_t elements = 0;
+  std::int64_t first_block = 0;
+  std::int64_t instruction_count = 0;
 };
 
 struct Pixels {

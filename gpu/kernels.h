@@ -277,7 +277,7 @@ HEADRACE_KERNEL void run_thread(const Launch& launch, std::int64_t block, int th
   if constexpr (Which == Kernel::resample_to_float32) kernels::resample<float>(task, block, thread);
 }
 
-// Calls `visitor` with `kernel` as a std::integral_constant.
+// Calls `visitor` with one of the kernels above, as a std::integral_constant.
 template <int Index = 0, typename Visitor>
 void visit_kernel(Kernel kernel, const Visitor& visitor) {
   constexpr auto kCandidate = static_cast<Kernel>(Index);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/error.h"
+
 namespace headrace::gpu {
 namespace {
 
@@ -30,7 +32,7 @@ class Upload {
         device_(held.emplace_back(context.device.take(bytes)).get()) {}
 
   // Returns where they will be on the device. They start aligned if all before them end so.
-  const std::byte* add(std::span<const std::byte> bytes) {
+  std::byte* add(std::span<const std::byte> bytes) {
     std::ranges::copy(bytes, host_ + used_);
     return device_ + std::exchange(used_, used_ + std::ssize(bytes));
   }
@@ -71,6 +73,11 @@ class Grid {
   std::vector<std::int32_t> task_of_block_;
 };
 
+std::int64_t blocks_for(std::int64_t elements) {
+  constexpr std::int64_t kBlockElements = std::int64_t{kBlockThreads} * kConvertElements;
+  return (elements + kBlockElements - 1) / kBlockElements;
+}
+
 ConvertTask make_convert_task(const std::byte* from, DType from_dtype, const Tensor& to) {
   ConvertTask task{.from = from,
                    .to = to.buffer().get(),
@@ -91,6 +98,10 @@ ConvertTask make_convert_task(const std::byte* from, DType from_dtype, const Ten
 
 void LaunchBatch::convert(std::size_t index, const Tensor& from, const Tensor& to) {
   if (to.size_bytes() > 0) samples_[index].conversion = {from, to};
+}
+
+void LaunchBatch::evaluate(std::size_t index, Evaluation evaluation) {
+  if (evaluation.output.size_bytes() > 0) samples_[index].evaluation = std::move(evaluation);
 }
 
 std::unique_ptr<ImageDecoder> LaunchBatch::take_over(std::size_t index,
@@ -147,6 +158,48 @@ void LaunchBatch::enqueue(Stream& stream, std::vector<Buffer>& held) {
   for (const Launch& launch : {stage_renders(stream, held), stage_conversions(stream, held)}) {
     if (launch.block_count > 0) stream.launch(launch);
   }
+  enqueue_evaluations(stream, held);
+}
+
+// All samples of a stage have one program.
+void LaunchBatch::enqueue_evaluations(Stream& stream, std::vector<Buffer>& held) {
+  Grid<ExpressionTask> grid;
+  std::vector<std::size_t> indices;
+  std::vector<StridedView> views;
+  for (std::size_t index = 0; index < samples_.size(); ++index) {
+    if (!samples_[index].evaluation) continue;
+    const auto& [program, inputs, output] = *samples_[index].evaluation;
+    const std::int64_t elements = output.shape().elements();
+    grid.add({.output = output.buffer().get(), .elements = elements, .instruction_count = std::ssize(program->body)}, blocks_for(elements));
+    indices.push_back(index);
+    views.insert(views.end(), inputs.begin(), inputs.end());
+  }
+  if (indices.empty()) return;
+  const std::span body(samples_[indices.front()].evaluation->program->body);
+  const std::vector<std::int64_t> zeros(samples_.size());
+  const std::array parts = {std::as_bytes(body), std::as_bytes(std::span(views)), std::as_bytes(std::span(zeros))};
+  Upload upload(context_, std::ssize(parts[0]) + std::ssize(parts[1]) + std::ssize(parts[2]) + grid.size_bytes(), held);
+  const auto* instructions = reinterpret_cast<const Instruction*>(upload.add(parts[0]));
+  const auto* inputs = reinterpret_cast<const StridedView*>(upload.add(parts[1]));
+  std::byte* flags = upload.add(parts[2]);
+  for (std::size_t place = 0; place < indices.size(); ++place) {
+    ExpressionTask& task = grid.tasks()[place];
+    task.instructions = instructions;
+    task.inputs = inputs + place * (views.size() / indices.size());
+    task.failed = reinterpret_cast<std::int64_t*>(flags) + indices[place];
+  }
+  stream.launch(grid.finish(Kernel::evaluate, upload, stream));
+  if (std::ranges::none_of(body, &Instruction::can_fail)) return;
+  const Buffer findings = held.emplace_back(context_.pinned.take(std::ssize(parts[2])));
+  stream.copy(findings.get(), flags, std::ssize(parts[2]));
+  findings_ = findings;
+}
+
+void LaunchBatch::report(const Attempt& attempt) const {
+  for (std::size_t index = 0; has_findings() && index < samples_.size(); ++index) {
+    if (reinterpret_cast<const std::int64_t*>(findings_.get())[index] != 0)
+      attempt(index, [] { throw SampleError(kZeroDivisor); });
+  }
 }
 
 // Samples that lie side by side at both ends go in one copy.
@@ -189,7 +242,6 @@ Launch LaunchBatch::stage_renders(Stream& stream, std::vector<Buffer>& held) {
 }
 
 Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held) {
-  constexpr std::int64_t kBlockElements = std::int64_t{kBlockThreads} * kConvertElements;
   Grid<ConvertTask> grid;
   // A constant is on the host and the same for every sample, so it is uploaded once.
   const std::byte* constant_on_host = nullptr;
@@ -206,7 +258,7 @@ Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held)
     }
     const ConvertTask task =
         make_convert_task(on_host ? constant_on_device : from.buffer().get(), from.dtype(), to);
-    grid.add(task, (task.elements + kBlockElements - 1) / kBlockElements);
+    grid.add(task, blocks_for(task.elements));
   }
   if (grid.tasks().empty()) return {};
   Upload upload(context_, grid.size_bytes(), held);

@@ -6,6 +6,7 @@
 
 #include "gpu/context.h"
 #include "gpu/render_job.h"
+#include "operators/expression/program.h"
 #include "operators/offload.h"
 
 namespace headrace::gpu {
@@ -20,6 +21,7 @@ class LaunchBatch final : public Offload {
       : context_(context), scratch_(scratch), is_transfer_(is_transfer), samples_(sample_count) {}
 
   void convert(std::size_t index, const Tensor& from, const Tensor& to) override;
+  void evaluate(std::size_t index, Evaluation evaluation) override;
   void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
               const ImageView& target) override;
   std::unique_ptr<ImageDecoder> take_over(std::size_t index, std::unique_ptr<ImageDecoder> decoder,
@@ -36,6 +38,10 @@ class LaunchBatch final : public Offload {
   // stage's inputs and outputs.
   void enqueue(Stream& stream, std::vector<Buffer>& held);
 
+  // True if the queued work may find a sample bad. Once the stream has done it, `report` says which.
+  bool has_findings() const { return findings_ != nullptr; }
+  void report(const Attempt& attempt) const;
+
   // Uploads the descriptors. The launch can then be repeated.
   Launch stage_renders(Stream& stream, std::vector<Buffer>& held);
 
@@ -51,15 +57,18 @@ class LaunchBatch final : public Offload {
     std::optional<DecodeJob> decode;
     std::optional<RenderJob> render;
     std::optional<Conversion> conversion;
+    std::optional<Evaluation> evaluation;
   };
 
   void enqueue_transfers(Stream& stream) const;
+  void enqueue_evaluations(Stream& stream, std::vector<Buffer>& held);
   Launch stage_conversions(Stream& stream, std::vector<Buffer>& held);
 
   Context& context_;
   BufferPool& scratch_;
   bool is_transfer_;
   std::vector<SampleWork> samples_;
+  Buffer findings_;  // Pinned: an int64 per sample, which is not zero if it divided by zero.
 };
 
 }  // namespace headrace::gpu

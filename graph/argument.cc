@@ -91,7 +91,7 @@ Value ArgumentSpec::coerce(const Value& value) const {
 }
 
 void ArgumentSpec::check_source(const TensorSpec& spec) const {
-  const bool fractional = spec.dtype >= DType::float16;
+  const bool fractional = is_float(spec.dtype);
   const bool loses_fraction = fractional && (is_integral(type) || type == ArgumentType::flag);
   const bool wrong_count = spec.shape.is_fixed() && !takes_count(*this, spec.shape.elements());
   if (loses_fraction || wrong_count || spec.shape.rank() > 1) {

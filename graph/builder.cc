@@ -3,83 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <set>
 
 #include "core/limits.h"
 #include "core/log.h"
-#include "core/text.h"
 #include "graph/constant.h"
+#include "graph/expression.h"
 #include "graph/placement.h"
 #include "graph/validate.h"
 
 namespace headrace {
-namespace {
 
-std::uint64_t next_builder_id() {
-  static std::atomic<std::uint64_t> last = 0;
-  return ++last;
-}
-
-}  // namespace
-
-Edge Edge::sets(const std::vector<Edge>& members) {
-  if (members.empty()) throw GraphError("a list of input sets is empty");
-  Edge result;
-  result.builder_id_ = members.front().builder_id_;
-  result.is_sets_ = true;
-  for (const Edge& member : members) {
-    if (member.is_sets_) throw GraphError("input sets cannot be nested");
-    if (member.builder_id_ != result.builder_id_ || member.ports_.empty()) {
-      throw GraphError("input sets must come from one pipeline");
-    }
-    result.ports_.push_back(member.ports_.front());
-  }
-  return result;
-}
-
-Edge Edge::set(std::size_t index) const {
-  if (index >= ports_.size()) {
-    throw GraphError(fmt::format("there is no input set {}; there are {}, counted from 0", index,
-                                 ports_.size()));
-  }
-  Edge member;
-  member.builder_id_ = builder_id_;
-  member.ports_ = {ports_[index]};
-  return member;
-}
-
-Edge Edge::on(Device device) const {
-  Edge moved = *this;
-  for (Source& source : moved.ports_) source.moved_to = device;
-  return moved;
-}
-
-const Edge& Call::operator[](std::size_t index) const {
-  if (index >= edges_.size()) throw GraphError(fmt::format("{} has no output {}", subject_, index));
-  return edges_[index];
-}
-
-const Edge& Call::operator[](const std::string& output) const {
-  const auto found = std::ranges::find(output_names_, output);
-  if (found == output_names_.end()) {
-    throw GraphError(fmt::format("{} has no output '{}'{}", subject_, output,
-                                 suggestion(output, output_names_)));
-  }
-  return edges_[found - output_names_.begin()];
-}
-
-const Edge& Call::only() const {
-  if (edges_.empty()) throw GraphError(fmt::format("{} has no outputs", subject_));
-  if (edges_.size() > 1) {
-    throw GraphError(fmt::format("{} has several outputs; choose from {}", subject_,
-                                 fmt::join(output_names_, ", ")));
-  }
-  return edges_.front();
-}
-
-GraphBuilder::GraphBuilder(SchemaSet schemas)
-    : schemas_(std::move(schemas)), id_(next_builder_id()) {}
+GraphBuilder::GraphBuilder(SchemaSet schemas, BuildObserver* observer)
+    : schemas_(std::move(schemas)), observer_(observer), report_(log_warning) {}
 
 Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
                        const std::vector<Keyword>& keywords, const CallOptions& options,
@@ -94,15 +30,41 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   std::vector<Keyword> all_keywords = op.shared;
   all_keywords.insert(all_keywords.end(), keywords.begin(), keywords.end());
 
+  const std::vector<Keyword> resolved =
+      blaming(prototype.describe(), [&] { return resolve_keywords(prototype, all_keywords); });
+  if (observer_ != nullptr) observer_->calling(prototype, inputs, resolved);
   const std::size_t size_before = graph_.nodes.size();
+  Call call;
   try {
-    return blaming(prototype.describe(), [&] {
-      return expand(prototype, inputs, resolve_keywords(prototype, all_keywords), options.device);
-    });
+    call = blaming(prototype.describe(), [&] { return expand(prototype, inputs, resolved, options.device); });
   } catch (const GraphError&) {
     graph_.nodes.resize(size_before);
     throw;
   }
+  notify();
+  return call;
+}
+
+void GraphBuilder::notify() {
+  if (observer_ != nullptr) observer_->grew(graph_);
+}
+
+// Numbers go into the formula, since each constant node would cost an actor.
+Edge GraphBuilder::compute(const std::string& formula, const std::vector<Operand>& operands,
+                           const CallOptions& options, const SourceLocation& where) {
+  std::vector<Term> terms;
+  std::vector<Operand> inputs;
+  for (const Operand& operand : operands) {
+    const auto* value = std::get_if<Value>(&operand.content);
+    if (value != nullptr && (value->holds<bool>() || value->holds<std::int64_t>() || value->holds<double>())) {
+      terms.push_back({.literal = *value});
+    } else {
+      terms.push_back(Term::of_input(static_cast<int>(inputs.size())));
+      inputs.push_back(operand);
+    }
+  }
+  const std::string text = blaming(to_string(where), [&] { return to_string(parse_formula(formula).with_inputs(terms)); });
+  return add(kExpressionOp, inputs, {{"formula", text}}, options, where);
 }
 
 std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node,
@@ -125,7 +87,7 @@ std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node,
     resolved.push_back({spec->name, operand});
   }
   for (const std::string& warning : warnings) {
-    log_warning(warnings_.emplace_back(node.describe() + ": " + warning));
+    report_(warnings_.emplace_back(node.describe() + ": " + warning));
   }
   return resolved;
 }
@@ -151,6 +113,7 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   }
   std::vector<Node> instances(set_count.value_or(1), prototype);
   for (const Keyword& keyword : keywords) apply_keyword(keyword, instances);
+  if (edges.empty() && instances.front().argument_inputs.empty()) instances.front().scope = scope();
 
   Call call;
   call.subject_ = fmt::format("'{}' ({})", prototype.name, to_string(prototype.where));
@@ -160,17 +123,18 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   const int output_count = static_cast<int>(call.output_names_.size());
   for (std::size_t set = 0; set < instances.size(); ++set) {
     Node& node = instances[set];
-    for (const Edge& edge : edges) node.inputs.push_back(edge.ports_[edge.is_sets_ ? set : 0].port);
+    for (const Edge& edge : edges) node.inputs.push_back(edge.sources_[edge.is_sets_ ? set : 0].port);
     node.relation = first;
     if (set > 0) node.name += fmt::format(".{}", set);
     if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
     check_call(schema, node);
+    if (branch_ != 0) check_branch_allowed(schema, node);
     const int index = append(std::move(node)).node;
     for (int output = 0; output < output_count; ++output) {
       Edge& edge = call.edges_[output];
-      edge.builder_id_ = id_;
+      edge.builder_ = self_;
       edge.is_sets_ = set_count.has_value();
-      edge.ports_.push_back({Port{index, output}});
+      edge.sources_.push_back({Port{index, output}, branch_});
     }
   }
   return call;
@@ -182,7 +146,7 @@ Device GraphBuilder::device_of_inputs(const Schema& schema,
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const auto* edge = std::get_if<Edge>(&inputs[index].content);
     if (edge == nullptr || schema.pins_to_cpu(static_cast<int>(index))) continue;
-    for (const auto& [port, moved_to] : own(*edge).ports_) {
+    for (const auto& [port, branch, moved_to] : own(*edge).sources_) {
       devices.insert(moved_to.value_or(graph_.nodes[port.node].device));
     }
   }
@@ -211,8 +175,10 @@ void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& inst
 Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLocation& where) {
   if (const auto* given = std::get_if<Edge>(&operand.content)) {
     Edge edge = own(*given);
-    for (auto& [port, moved_to] : edge.ports_) {
-      if (moved_to) port = transfer(graph_.nodes, port, *moved_to, schemas_);
+    // Splitting comes first, so that only the branch's samples are moved.
+    for (Edge::Source& source : edge.sources_) {
+      const Port port = into_current_branch(source);
+      source = {source.moved_to ? transfer(graph_.nodes, port, *source.moved_to, schemas_) : port, branch_};
     }
     return edge;
   }
@@ -226,25 +192,30 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
             .device = device,
             .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal)
                                                                : std::get<Tensor>(operand.content)),
-            .relation = static_cast<int>(graph_.nodes.size())};
+            .scope = scope()};
+  return append_source(std::move(node));
+}
+
+Edge GraphBuilder::append_source(Node node) {
+  node.relation = static_cast<int>(graph_.nodes.size());
   Edge edge;
-  edge.builder_id_ = id_;
-  edge.ports_.push_back({append(std::move(node))});
+  edge.builder_ = self_;
+  edge.sources_.push_back({append(std::move(node)), branch_});
   return edge;
 }
 
 const Edge& GraphBuilder::own(const Edge& edge) const {
-  if (edge.builder_id_ != id_) throw GraphError("it was given data from another pipeline");
+  if (edge.builder_ != self_) throw GraphError("it was given data from another pipeline");
   return edge;
 }
 
 Port GraphBuilder::single_port(const Edge& edge) const {
   if (edge.set_count() != 1) {
-    const std::string& name = graph_.nodes[edge.ports_.front().port.node].name;
+    const std::string& name = graph_.nodes[edge.sources_.front().port.node].name;
     throw GraphError(
         fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
   }
-  return edge.ports_.front().port;
+  return edge.sources_.front().port;
 }
 
 Port GraphBuilder::append(Node node) {
@@ -265,11 +236,13 @@ std::string GraphBuilder::automatic_name(const std::string& op) const {
 void GraphBuilder::output(const std::string& name, const Operand& operand,
                           const SourceLocation& where) {
   blaming(fmt::format("{}: output '{}'", to_string(where), name), [&] {
+    if (branch_ != 0) throw GraphError("an output cannot be in a branch");
     if (std::ranges::count(graph_.outputs, name, &GraphOutput::name) > 0) {
       throw GraphError("the name is used twice");
     }
     graph_.outputs.push_back({name, single_port(promote(operand, Device::cpu, where))});
   });
+  notify();
 }
 
 Graph GraphBuilder::build(std::int64_t batch_size, std::uint64_t seed) const {

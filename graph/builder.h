@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
@@ -11,59 +13,11 @@
 #include <vector>
 
 #include "core/tensor.h"
+#include "graph/edge.h"
 #include "graph/graph.h"
 #include "graph/schema.h"
 
 namespace headrace {
-
-// The data that one output of a call gives: of one instance, or of one instance per input set.
-class Edge {
- public:
-  // Passing the result as an input runs the operator once for each of `members`.
-  static Edge sets(const std::vector<Edge>& members);
-
-  std::size_t set_count() const { return ports_.size(); }
-  Edge set(std::size_t index) const;
-
-  // The same data, moved to that device if it is not there.
-  Edge gpu() const { return on(Device::gpu); }
-  Edge cpu() const { return on(Device::cpu); }
-
- private:
-  friend class GraphBuilder;
-
-  struct Source {
-    Port port;
-    std::optional<Device> moved_to{};  // The transfer is added when the edge is used.
-  };
-
-  Edge on(Device device) const;
-
-  std::uint64_t builder_id_ = 0;
-  std::vector<Source> ports_;
-  bool is_sets_ = false;
-};
-
-// The results of a call, grouped by output and then by input set.
-class Call {
- public:
-  std::size_t size() const { return edges_.size(); }
-  const Edge& operator[](std::size_t index) const;
-  const Edge& operator[](const std::string& output) const;
-  // Throws GraphError unless the operator has exactly one output.
-  const Edge& only() const;
-  operator const Edge&() const { return only(); }
-  Edge set(std::size_t index) const { return only().set(index); }
-  Edge gpu() const { return only().gpu(); }
-  Edge cpu() const { return only().cpu(); }
-
- private:
-  friend class GraphBuilder;
-
-  std::string subject_;
-  std::vector<std::string> output_names_;
-  std::vector<Edge> edges_;
-};
 
 // One value of an argument for each input set, such as a filter for images and one for masks.
 struct PerSet {
@@ -109,39 +63,107 @@ struct CallOptions {
   bool merge_if_named = false;     // An explicit name otherwise keeps it apart from its duplicates.
 };
 
+// Defines the operators of one branch of a conditional, and returns its results by name.
+using BranchBody = std::function<std::vector<Keyword>()>;
+
+// Follows a graph as it grows. Debug mode is one.
+class BuildObserver {
+ public:
+  virtual ~BuildObserver() = default;
+
+  // Before each call. `subject` has its name, operator and place.
+  virtual void calling(const Node& subject, const std::vector<Operand>& inputs,
+                       const std::vector<Keyword>& keywords) = 0;
+  // After nodes were added, which then stay.
+  virtual void grew(const Graph& graph) = 0;
+};
+
 // Defines a graph call by call. A refused call throws GraphError and leaves no trace.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(SchemaSet schemas);
+  explicit GraphBuilder(SchemaSet schemas, BuildObserver* observer = nullptr);
+  GraphBuilder(const GraphBuilder&) = delete;
+  GraphBuilder& operator=(const GraphBuilder&) = delete;
+  ~GraphBuilder() { *self_ = nullptr; }
 
   Call add(const Op& op, const std::vector<Operand>& inputs = {},
            const std::vector<Keyword>& keywords = {}, const CallOptions& options = {},
            const SourceLocation& where = SourceLocation::here());
+
+  // Evaluates a formula such as "sqrt($0) * $1" on `operands`.
+  Edge compute(const std::string& formula, const std::vector<Operand>& operands,
+               const CallOptions& options = {}, const SourceLocation& where = SourceLocation::here());
+
+  // Each sample takes the result of `then` if its predicate is not zero, and else of `otherwise`.
+  // Both are called once, now. The operators that they add compute only their own samples.
+  Edge cond(const Operand& predicate, const std::function<Operand()>& then,
+            const std::function<Operand()>& otherwise, const SourceLocation& where = SourceLocation::here());
+  // With any number of results, which both branches must name alike.
+  Call cond_many(const Operand& predicate, const BranchBody& then, const BranchBody& otherwise,
+                 const std::string& name = "", const SourceLocation& where = SourceLocation::here());
+  // These give bool, and compute `right` only for the samples that `left` leaves undecided.
+  Edge logical_and(const Operand& left, const std::function<Operand()>& right,
+                   const SourceLocation& where = SourceLocation::here());
+  Edge logical_or(const Operand& left, const std::function<Operand()>& right,
+                  const SourceLocation& where = SourceLocation::here());
 
   void output(const std::string& name, const Operand& operand,
               const SourceLocation& where = SourceLocation::here());
 
   Graph build(std::int64_t batch_size, std::uint64_t seed = 0) const;
 
-  // Deprecations met so far. Each is also logged.
+  // What the next call of `op` is named, unless it is given a name.
+  std::string automatic_name(const std::string& op) const;
+
+  // Deprecations met so far. Each is also reported, by default to the log.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  void on_warning(std::function<void(std::string_view)> report) { report_ = std::move(report); }
+
+ protected:
+  const Graph& graph() const { return graph_; }
+  // `operand` as an edge of the current branch with no transfer pending. A constant goes on `device`.
+  Edge promote(const Operand& operand, Device device, const SourceLocation& where);
+  Port single_port(const Edge& edge) const;
+  // Adds a node with one output, whose samples count as the current branch's.
+  Edge append_source(Node node);
+  // A port that has just the samples of the current branch, if there is one.
+  std::optional<Port> scope();
+  void notify();
 
  private:
+  class Visit;
+  struct Branch {
+    int parent = 0;
+    int depth = 0;
+    Port predicate{};  // Has the parent's samples.
+    int side = 0;      // The output of a split that leads here.
+    SourceLocation where{};
+  };
+
   Call expand(Node prototype, const std::vector<Operand>& inputs,
               const std::vector<Keyword>& keywords, std::optional<Device> device);
   std::vector<Keyword> resolve_keywords(const Node& node, const std::vector<Keyword>& keywords);
   Device device_of_inputs(const Schema& schema, const std::vector<Operand>& inputs) const;
   void apply_keyword(const Keyword& keyword, std::vector<Node>& instances);
-  Edge promote(const Operand& operand, Device device, const SourceLocation& where);
   const Edge& own(const Edge& edge) const;
-  Port single_port(const Edge& edge) const;
   Port append(Node node);
-  std::string automatic_name(const std::string& op) const;
+
+  // Adds two branches within the current one, and returns their predicate.
+  Edge fork(const Operand& predicate, const SourceLocation& where);
+  // The results of branches `first` and `first + 1` as the inputs of a merge.
+  std::vector<Operand> leave_branches(int first, const std::array<Operand, 2>& sides,
+                                      const SourceLocation& where);
+  Port into_current_branch(const Edge::Source& source);
+  Port split(Port source, const Branch& branch);
 
   SchemaSet schemas_;
-  std::uint64_t id_;
+  BuildObserver* observer_;
+  std::shared_ptr<GraphBuilder*> self_ = std::make_shared<GraphBuilder*>(this);
   Graph graph_;
+  std::vector<Branch> branches_{1};  // The first is the whole pipeline.
+  int branch_ = 0;
   std::vector<std::string> warnings_;
+  std::function<void(std::string_view)> report_;
 };
 
 }  // namespace headrace

@@ -105,7 +105,7 @@ Tensor literal_tensor(const Value& literal) {
 }
 
 std::map<std::string, Value> constant_arguments(const Tensor& tensor) {
-  const bool real = tensor.dtype() >= DType::float16;
+  const bool real = is_float(tensor.dtype());
   Value::List items;
   visit_dtype(tensor.dtype(), [&]<typename T>(T) {
     for (const T element : tensor.values<T>()) {

@@ -52,6 +52,7 @@ struct Node {
   preserve @11 :Bool;
   mergeable @12 :Bool;
   place @13 :Data;
+  scope @14 :Port;
 }
 
 struct Graph {

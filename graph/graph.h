@@ -45,6 +45,8 @@ struct Node {
   std::vector<Port> inputs{};
   std::map<std::string, Value> arguments{};
   std::map<std::string, Port> argument_inputs{};
+  // Of a node in a branch that has no other source: it computes just the samples that this has.
+  std::optional<Port> scope{};
 
   // Instances made by one call on several input sets share these two.
   int relation = 0;
@@ -58,12 +60,13 @@ struct Node {
   bool preserve = false;
   bool mergeable = true;
 
-  // Visits the inputs, then the argument inputs by name, then the decision. Operators find their
+  // Visits the inputs, then the argument inputs by name, the scope and the decision. Operators find their
   // data by this order.
   template <typename Self, typename Visitor>
   static void visit_sources(Self& node, const Visitor& visitor) {
     for (auto& port : node.inputs) visitor(port);
     for (auto& [name, port] : node.argument_inputs) visitor(port);
+    if (node.scope) visitor(*node.scope);
     if (node.decision) visitor(*node.decision);
   }
   std::vector<Port> sources() const;

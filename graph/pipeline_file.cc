@@ -8,7 +8,8 @@
 #include "core/file.h"
 #include "core/limits.h"
 #include "core/text.h"
-#include "graph/builder.h"
+#include "graph/definitions.h"
+#include "graph/expression.h"
 #include "graph/serialize.h"
 #include "graph/subgraph.h"
 #include "graph/yaml_source.h"
@@ -19,27 +20,7 @@ namespace {
 using Entry = YamlSource::Entry;
 
 constexpr std::int64_t kVersion = 1;
-
-// Operators may be written in any order, so names are resolved after all of them are read.
-struct Reference {
-  std::string op;
-  std::vector<std::string> selectors;  // An output's name, a set's number, `gpu()` or `cpu()`.
-};
-
-struct Term {
-  std::vector<Reference> references{};
-  bool is_sets = false;
-  Operand literal{};  // Used if there are no references.
-};
-
-struct Definition {
-  Node subject;  // Only its name, operator and place.
-  CallOptions options;
-  std::vector<Term> inputs;
-  std::vector<std::pair<std::string, Term>> keywords;
-  std::vector<std::string> needs;
-  bool on_path = false;
-};
+constexpr std::array kBranchKeys = {"then", "else"};
 
 // `depth` counts the files that led to this one through run_graph.
 Graph load_nested(const std::filesystem::path& path, const SchemaSet& schemas,
@@ -56,16 +37,13 @@ class PipelineReader {
     source_.define_parameters(
         sections_.contains("params") ? sections_.at("params").value : YAML::Node(), settings);
     const std::vector<Entry> ops = required_section("ops");
-    for (const Entry& entry : ops) {
-      definitions_[entry.key].subject = {.name = entry.key, .where = entry.where};
-      names_.push_back(entry.key);
-    }
-    for (const Entry& entry : ops) read_definition(entry, definitions_.at(entry.key));
-    for (const std::string& name : names_) add_with_sources(name);
+    declare(ops, whole_);
+    for (const Entry& entry : declared_) read_definition(entry, definitions_.at(entry.key));
+    definitions_.add_all(whole_, builder_);
     const bool needs_outputs = sections_.contains("outputs") || !has_effects_;
     for (const Entry& entry : needs_outputs ? required_section("outputs") : std::vector<Entry>()) {
       const std::string subject = fmt::format("{}: output '{}'", to_string(entry.where), entry.key);
-      builder_.output(entry.key, blaming(subject, [&] { return operand(read_input(entry.value)); }),
+      builder_.output(entry.key, blaming(subject, [&] { return definitions_.operand(read_input(entry.value, whole_, nullptr), builder_); }),
                       entry.where);
     }
     return builder_.build(integer_section("batch_size", 1, 1, limits::kBatchSize),
@@ -121,7 +99,76 @@ class PipelineReader {
     });
   }
 
+  static bool is_conditional(const YAML::Node& node) { return node.IsMap() && node["if"]; }
+
+  // Makes all names known, those within branches too.
+  void declare(const std::vector<Entry>& ops, Block& block) {
+    for (const Entry& entry : ops) {
+      Definition& definition = definitions_.declare(entry.key, entry.where, block);
+      declared_.push_back(entry);
+      if (!is_conditional(entry.value)) continue;
+      definition.branches.emplace();
+      for (const int side : {0, 1}) {
+        Block& branch = definition.branches->at(side);
+        branch.owner = entry.key;
+        const YAML::Node body = entry.value[kBranchKeys.at(side)];
+        if (body && body.IsMap() && body["ops"]) declare(source_.entries(body["ops"], "ops"), branch);
+      }
+    }
+  }
+
+  void check_keys(const YAML::Node& map, const std::vector<std::string>& known, const std::vector<std::string>& needed) {
+    for (const Entry& field : source_.entries(map, "a conditional")) {
+      if (std::ranges::count(known, field.key) == 0)
+        throw GraphError(fmt::format("unknown key '{}'{}", field.key, suggestion(field.key, known)));
+    }
+    for (const std::string& key : needed) {
+      if (!map[key] || map[key].IsNull()) throw GraphError(fmt::format("needs `{}`", key));
+    }
+  }
+
+  void read_conditional(const YAML::Node& fields, Definition& definition) {
+    check_keys(fields, {"if", "then", "else"}, {"if", "then", "else"});
+    definition.inputs.push_back(read_value(fields["if"], *definition.block, &definition));
+    for (const int side : {0, 1}) {
+      Block& branch = definition.branches->at(side);
+      const YAML::Node body = fields[kBranchKeys.at(side)];
+      blaming(fmt::format("in '{}'", kBranchKeys.at(side)), [&] {
+        if (body.IsMap()) check_keys(body, {"ops", "result"}, {"result"});
+        const YAML::Node result = body.IsMap() ? body["result"] : body;
+        for (const Entry& entry : result.IsMap() ? source_.entries(result, "result") : std::vector<Entry>{{"output", result, {}}})
+          branch.results.emplace_back(entry.key, read_value(entry.value, branch, nullptr));
+      });
+    }
+  }
+
+  // An input, or a formula over the names of operators.
+  Written read_value(const YAML::Node& written, const Block& block, Definition* user) {
+    const YAML::Node node = source_.resolve(written);
+    if (!node.IsScalar() || !is_reference(node)) return read_input(written, block, user);
+    const std::string text = source_.text(node);
+    if (definitions_.contains(text) || text.ends_with("pu()")) return read_input(written, block, user);
+    Written value{.where = source_.where(written)};
+    const Term formula = read_formula(text, 0, value.references, block, user);
+    if (formula.operation != Operation::input || value.references.empty()) value.formula = to_string(formula);
+    return value;
+  }
+
+  // Each name becomes an input, from number `first` on.
+  Term read_formula(const std::string& text, std::size_t first, std::vector<Reference>& references, const Block& block, Definition* user) {
+    std::map<std::string, int> inputs;
+    return parse_formula(text, [&](const std::string& name) {
+      const auto [entry, fresh] = inputs.emplace(name, first + inputs.size());
+      if (fresh) references.push_back(definitions_.refer(name, block, user));
+      return entry->second;
+    });
+  }
+
   void read_definition(const Entry& entry, Definition& definition) {
+    if (definition.branches) {
+      definition.subject.op = "conditional";
+      return blaming(definition.subject.describe(), [&] { read_conditional(entry.value, definition); });
+    }
     const std::vector<Entry> fields =
         source_.entries(entry.value, fmt::format("operator '{}'", entry.key));
     const auto op = std::ranges::find(fields, "op", &Entry::key);
@@ -140,12 +187,18 @@ class PipelineReader {
         if (field.key == "op") continue;
         blaming(fmt::format("in '{}'", field.key), [&] { read_field(field, schema, definition); });
       }
+      if (schema.name == kExpressionOp) name_inputs(definition);
     });
-    const auto need = [&](const Term& term) {
-      for (const Reference& reference : term.references) definition.needs.push_back(reference.op);
-    };
-    std::ranges::for_each(definition.inputs, need);
-    for (const auto& [keyword, term] : definition.keywords) need(term);
+  }
+
+  void name_inputs(Definition& expression) {
+    for (auto& [keyword, written] : expression.keywords) {
+      auto* text = std::get_if<Value>(&written.literal.content);
+      if (keyword != "formula" || text == nullptr || !text->holds<std::string>()) continue;
+      std::vector<Reference> named;
+      *text = to_string(read_formula(text->get<std::string>(), expression.inputs.size(), named, *expression.block, &expression));
+      for (const Reference& reference : named) expression.inputs.push_back({.references = {reference}});
+    }
   }
 
   void read_field(const Entry& field, const Schema& schema, Definition& definition) {
@@ -155,9 +208,9 @@ class PipelineReader {
     if (field.key == "inputs") {
       const YAML::Node inputs = source_.resolve(field.value);
       if (inputs.IsSequence()) {
-        for (const YAML::Node& input : inputs) definition.inputs.push_back(read_input(input));
+        for (const YAML::Node& input : inputs) definition.inputs.push_back(read_input(input, *definition.block, &definition));
       } else {
-        definition.inputs.push_back(read_input(inputs));
+        definition.inputs.push_back(read_input(inputs, *definition.block, &definition));
       }
     } else if (field.key == "device") {
       definition.options.device = read_device(field.value);
@@ -165,7 +218,7 @@ class PipelineReader {
       const ArgumentSpec spec{.name = "place", .type = ArgumentType::text};
       definition.options.place = spec.coerce(source_.value(field.value, true)).get<std::string>();
     } else if (field.key == "graph" && schema.name == kRunGraphOp) {
-      definition.keywords.emplace_back(field.key, Term{.literal = read_subgraph(field)});
+      definition.keywords.emplace_back(field.key, Written{.literal = read_subgraph(field)});
     } else if (field.key == "preserve") {
       const ArgumentSpec spec{.name = "preserve", .type = ArgumentType::flag};
       definition.options.preserve = spec.coerce(source_.value(field.value, false)).get<bool>();
@@ -176,7 +229,7 @@ class PipelineReader {
       const ArgumentSpec* spec = schema.find_argument(
           renamed == schema.renamed_arguments.end() ? field.key : renamed->second);
       definition.keywords.emplace_back(
-          field.key, read_argument(field.value, spec == nullptr || spec->is_text()));
+          field.key, read_argument(field.value, spec == nullptr || spec->is_text(), definition));
     }
   }
 
@@ -217,11 +270,11 @@ class PipelineReader {
     return device == Value("cpu") ? Device::cpu : Device::gpu;
   }
 
-  Term read_argument(const YAML::Node& written, bool as_text) {
+  Written read_argument(const YAML::Node& written, bool as_text, Definition& user) {
     const YAML::Node node = as_text ? written : source_.resolve(written);
     if (!node.IsMap()) return {.literal = source_.value(node, as_text)};
     if (node.size() == 1 && node["from"])
-      return {.references = {read_reference(source_.text(node["from"]))}};
+      return {.references = {definitions_.refer(source_.text(node["from"]), *user.block, &user)}};
     if (node.size() == 1 && node["per_set"] && node["per_set"].IsSequence()) {
       PerSet per_set;
       for (const YAML::Node& item : node["per_set"])
@@ -231,16 +284,16 @@ class PipelineReader {
     throw GraphError("a map must be {from: NAME} or {per_set: [VALUE, ...]}");
   }
 
-  Term read_input(const YAML::Node& written) {
+  Written read_input(const YAML::Node& written, const Block& block, Definition* user) {
     const YAML::Node node = source_.resolve(written);
     if (!node.IsSequence()) {
-      if (is_reference(node)) return {.references = {read_reference(source_.text(node))}};
+      if (is_reference(node)) return {.references = {definitions_.refer(source_.text(node), block, user)}};
       return {.literal = source_.value(node, false)};
     }
-    Term term{.is_sets = true};
+    Written term{.is_sets = true};
     for (const YAML::Node& item : node) {
       if (item.IsSequence()) throw GraphError("lists cannot be nested");
-      if (is_reference(item)) term.references.push_back(read_reference(source_.text(item)));
+      if (is_reference(item)) term.references.push_back(definitions_.refer(source_.text(item), block, user));
     }
     if (term.references.empty()) return {.literal = source_.value(node, false)};
     if (term.references.size() != node.size())
@@ -254,88 +307,6 @@ class PipelineReader {
            source_.value(node, false).holds<std::string>();
   }
 
-  Reference read_reference(const std::string& text) const {
-    Reference reference{text, {}};
-    while (!definitions_.contains(reference.op)) {
-      const std::size_t dot = reference.op.rfind('.');
-      if (dot == std::string::npos || reference.selectors.size() == 3) {
-        throw GraphError(fmt::format("no operator is named '{}'{}", reference.op,
-                                     suggestion(reference.op, names_)));
-      }
-      reference.selectors.push_back(reference.op.substr(dot + 1));
-      reference.op.resize(dot);
-    }
-    return reference;
-  }
-
-  Edge edge(const Reference& reference) const {
-    std::optional<std::size_t> set;
-    std::optional<std::string> output;
-    std::optional<std::string> move;
-    const auto select = [&](auto& choice, const auto& value) {
-      if (choice)
-        throw GraphError(fmt::format("after '{}', give at most one output, one set and one device",
-                                     reference.op));
-      choice = value;
-    };
-    for (const std::string& selector : reference.selectors) {
-      if (const auto number = parse_number<std::size_t>(selector)) {
-        select(set, *number);
-      } else {
-        select(selector == "gpu()" || selector == "cpu()" ? move : output, selector);
-      }
-    }
-    const Call& call = calls_.at(reference.op);
-    Edge edge = output ? call[*output] : call.only();
-    if (set) edge = edge.set(*set);
-    if (move) edge = *move == "gpu()" ? edge.gpu() : edge.cpu();
-    return edge;
-  }
-
-  Operand operand(const Term& term) const {
-    if (term.references.empty()) return term.literal;
-    std::vector<Edge> edges;
-    edges.reserve(term.references.size());
-    for (const Reference& reference : term.references) edges.push_back(edge(reference));
-    return term.is_sets ? Edge::sets(edges) : edges.front();
-  }
-
-  // Depth first, with its own stack, since chains can be long.
-  void add_with_sources(const std::string& name) {
-    std::vector<std::string> path = {name};
-    while (!path.empty() && !calls_.contains(name)) {
-      Definition& definition = definitions_.at(path.back());
-      definition.on_path = true;
-      while (!definition.needs.empty() && calls_.contains(definition.needs.back()))
-        definition.needs.pop_back();
-      if (definition.needs.empty()) {
-        add(definition);
-        path.pop_back();
-        continue;
-      }
-      const std::string& needed = definition.needs.back();
-      if (definitions_.at(needed).on_path) {
-        throw GraphError(
-            fmt::format("{}: is part of a cycle: {} needs {}", definition.subject.describe(),
-                        fmt::join(std::ranges::find(path, needed), path.end(), " needs "), needed));
-      }
-      path.push_back(needed);
-    }
-  }
-
-  void add(const Definition& definition) {
-    std::vector<Operand> inputs;
-    std::vector<Keyword> keywords;
-    const Node& subject = definition.subject;
-    blaming(subject.describe(), [&] {
-      for (const Term& term : definition.inputs) inputs.push_back(operand(term));
-      for (const auto& [keyword, term] : definition.keywords)
-        keywords.push_back({keyword, operand(term)});
-    });
-    calls_.emplace(subject.name,
-                   builder_.add(subject.op, inputs, keywords, definition.options, subject.where));
-  }
-
   YamlSource source_;
   const SchemaSet& schemas_;
   GraphBuilder builder_;
@@ -343,9 +314,9 @@ class PipelineReader {
   std::int64_t subgraph_bytes_ = 0;
   bool has_effects_ = false;
   std::map<std::string, Entry> sections_;
-  std::vector<std::string> names_;
-  std::map<std::string, Definition> definitions_;
-  std::map<std::string, Call> calls_;
+  Block whole_;
+  Definitions definitions_;
+  std::vector<Entry> declared_;
 };
 
 Graph parse_nested(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,

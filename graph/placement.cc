@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/bound_node.h"
+#include "graph/conditional.h"
 
 namespace headrace {
 
@@ -36,65 +37,48 @@ Port transfer(std::vector<Node>& nodes, Port source, Device device, const Schema
   return {index, 0};
 }
 
-namespace {
-
-class DevicePlacer {
- public:
-  DevicePlacer(const Graph& graph, const SchemaSet& schemas) : graph_(graph), schemas_(schemas) {}
-
-  void add(Node node, bool has_gpu) {
-    const Schema& schema = *schemas_.at(node.op);
-    const bool automatic = node.device == Device::automatic;
-    if (automatic) node.device = has_gpu && schema.supports_gpu ? Device::gpu : Device::cpu;
-    if (node.op == kTransferOp && node.inputs.size() == 1) {
-      moved_to_.push_back(bring(new_port(node.inputs[0]), node.device, node.place));
-      if (node.preserve) placed_[moved_to_.back().node].preserve = true;
-      return;
-    }
-    const auto connect = [&](Port& port, Device needed) {
-      const bool may_move = needed == Device::gpu || automatic || schema.downloads_inputs ||
-                            graph_.nodes[port.node].device == Device::automatic;
-      port = new_port(port);
-      // A transfer runs on the machine that has the GPU.
-      if (may_move)
-        port = bring(port, needed, needed == Device::gpu ? node.place : placed_[port.node].place);
-    };
-    int input = 0;
-    for (Port& port : node.inputs)
-      connect(port, schema.pins_to_cpu(input++) ? Device::cpu : node.device);
-    for (auto& [name, port] : node.argument_inputs) connect(port, Device::cpu);
-    if (node.decision) node.decision = new_port(*node.decision);
-    moved_to_.push_back({static_cast<int>(placed_.size()), 0});
-    placed_.push_back(std::move(node));
+void DevicePlacer::add(Node node, bool has_gpu) {
+  const Schema& schema = *schemas_.at(node.op);
+  const bool automatic = was_automatic_.emplace_back(node.device == Device::automatic);
+  if (automatic) node.device = has_gpu && schema.supports_gpu ? Device::gpu : Device::cpu;
+  if (automatic && node.op == kSplitOp && !node.inputs.empty())
+    node.device = placed_[new_port(node.inputs[0]).node].device;
+  if (node.op == kTransferOp && node.inputs.size() == 1) {
+    moved_to_.push_back(bring(new_port(node.inputs[0]), node.device, node.place));
+    if (node.preserve) placed_[moved_to_.back().node].preserve = true;
+    return;
   }
+  const auto connect = [&](Port& port, Device needed) {
+    const bool may_move = needed == Device::gpu || automatic || schema.downloads_inputs ||
+                          was_automatic_[port.node];
+    port = new_port(port);
+    // A transfer runs on the machine that has the GPU.
+    if (may_move)
+      port = bring(port, needed, needed == Device::gpu ? node.place : placed_[port.node].place);
+  };
+  int input = 0;
+  for (Port& port : node.inputs)
+    connect(port, schema.pins_to_cpu(input++) ? Device::cpu : node.device);
+  for (auto& [name, port] : node.argument_inputs) connect(port, Device::cpu);
+  if (node.scope) node.scope = new_port(*node.scope);
+  if (node.decision) node.decision = new_port(*node.decision);
+  moved_to_.push_back({static_cast<int>(placed_.size()), 0});
+  placed_.push_back(std::move(node));
+}
 
-  Port new_port(Port port) const {
-    return {moved_to_[port.node].node, moved_to_[port.node].output + port.output};
-  }
-  std::vector<Node> take_nodes() { return std::move(placed_); }
-
- private:
-  Port bring(Port source, Device device, std::string place) {
-    if (placed_[source.node].device == device) return source;
-    const std::size_t count = placed_.size();
-    const Port moved = transfer(placed_, source, device, schemas_);
-    if (placed_.size() > count) placed_.back().place = std::move(place);
-    return moved;
-  }
-
-  const Graph& graph_;
-  const SchemaSet& schemas_;
-  std::vector<Node> placed_;
-  std::vector<Port> moved_to_;  // Per old node: where its first output now is.
-};
-
-}  // namespace
+Port DevicePlacer::bring(Port source, Device device, std::string place) {
+  if (placed_[source.node].device == device) return source;
+  const std::size_t count = placed_.size();
+  const Port moved = transfer(placed_, source, device, schemas_);
+  if (placed_.size() > count) placed_.back().place = std::move(place);
+  return moved;
+}
 
 void place_on_devices(Graph& graph, const SchemaSet& schemas, bool has_gpu) {
-  DevicePlacer placer(graph, schemas);
+  DevicePlacer placer(schemas);
   for (const Node& node : graph.nodes) placer.add(node, has_gpu);
   for (GraphOutput& output : graph.outputs) output.port = placer.new_port(output.port);
-  graph.nodes = placer.take_nodes();
+  graph.nodes = placer.nodes();
 }
 
 }  // namespace headrace

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "graph/conditional.h"
+#include "graph/expression_fusion.h"
 #include "graph/fusion.h"
 #include "graph/partition.h"
 #include "graph/placement.h"
@@ -60,7 +62,7 @@ std::optional<GpuStream> choose_stream(const Stage& stage, const Plan& plan,
   const BoundNode& first = plan.nodes[stage.nodes.front()];
   const bool on_gpu = first.node.device == Device::gpu;
   if (first.node.op == kTransferOp) return on_gpu ? GpuStream::upload : GpuStream::download;
-  if (!on_gpu) return std::nullopt;
+  if (!on_gpu || first.node.op == kSplitOp) return std::nullopt;
   // A relation group shares one stream, whichever of its members are fused with a decoder.
   const bool alone =
       std::ranges::none_of(stage.nodes, [&](int index) { return related.contains(index); });
@@ -73,14 +75,15 @@ void assign_streams(Plan& plan) {
   for (const std::vector<int>& group : plan.relation_groups)
     related.insert(group.begin(), group.end());
   std::set<int> read_by_gpu;
-  for (Stage& stage : plan.stages) {
+  for (std::size_t index = plan.stages.size(); index-- > 0;) {
+    Stage& stage = plan.stages[index];
+    const Node& first = plan.nodes[stage.nodes.front()].node;
     stage.stream = choose_stream(stage, plan, related);
-    if (!stage.stream) continue;
-    for (const Port port : plan.nodes[stage.nodes.front()].node.inputs)
-      read_by_gpu.insert(port.node);
-  }
-  for (Stage& stage : plan.stages)
     stage.pins_outputs = stage.stream || read_by_gpu.contains(stage.nodes.back());
+    // A split hands on the memory of its input.
+    if (!stage.stream && !(stage.pins_outputs && first.op == kSplitOp)) continue;
+    for (const Port port : first.inputs) read_by_gpu.insert(port.node);
+  }
 }
 
 }  // namespace
@@ -104,6 +107,10 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   plan.fingerprint = fingerprint(plan.nodes, graph.outputs, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
+  if (options.optimize && fuse_expressions(graph, plan.nodes)) {
+    plan.inlined = prune(graph, schemas);
+    plan.nodes = bind_nodes(graph, schemas);
+  }
   if (options.distribute) {
     distribute(graph, schemas);
     plan.nodes = bind_nodes(graph, schemas);

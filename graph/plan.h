@@ -44,6 +44,7 @@ struct Plan {
 
   std::vector<std::string> pruned{};
   std::vector<Merge> merged{};
+  std::vector<std::string> inlined{};  // Into the formulas of their readers.
 
   // Ports past a node's declared outputs are bytes that only the runtime reads.
   TensorSpec spec_of(Port port) const;

@@ -22,7 +22,7 @@ void complete(Schema& schema) {
          .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
   }
   // Pipeline files give these a meaning of their own.
-  std::set<std::string> taken = {"op", "inputs", "device", "place", "preserve"};
+  std::set<std::string> taken = {"op", "inputs", "device", "place", "preserve", "if"};
   for (ArgumentSpec& argument : schema.arguments) {
     if (!taken.insert(argument.name).second) {
       throw GraphError(fmt::format("the argument name '{}' is taken", argument.name));
@@ -31,8 +31,8 @@ void complete(Schema& schema) {
   }
   if (!schema.outputs_argument.empty()) {
     const ArgumentSpec* names = schema.find_argument(schema.outputs_argument);
-    if (names == nullptr || names->type != ArgumentType::texts)
-      throw GraphError("outputs_argument must name a list of texts");
+    if (names == nullptr || (names->type != ArgumentType::texts && names->type != ArgumentType::integer))
+      throw GraphError("outputs_argument must name a list of texts or an integer");
   }
   for (const auto& [old_name, new_name] : schema.renamed_arguments) {
     if (schema.find_argument(new_name) == nullptr) {
@@ -46,10 +46,15 @@ void complete(Schema& schema) {
 
 std::vector<std::string> Schema::outputs_of(const Node& node) const {
   if (outputs_argument.empty()) return outputs;
+  const ArgumentSpec& spec = *find_argument(outputs_argument);
+  const auto given = node.arguments.find(outputs_argument);
+  const Value value = given == node.arguments.end() ? spec.fallback : spec.coerce(given->second);
+  if (value == Value(1)) return outputs;
   std::vector<std::string> names;
-  if (const auto given = node.arguments.find(outputs_argument); given != node.arguments.end()) {
-    const Value list = find_argument(outputs_argument)->coerce(given->second);
-    for (const Value& name : list.get<Value::List>()) names.push_back(name.get<std::string>());
+  if (value.holds<std::int64_t>()) {
+    while (std::ssize(names) < value.get<std::int64_t>()) names.push_back(fmt::format("output{}", names.size()));
+  } else if (!value.is_null()) {
+    for (const Value& name : value.get<Value::List>()) names.push_back(name.get<std::string>());
   }
   return names;
 }

@@ -34,7 +34,7 @@ struct Schema {
   int min_inputs = 0;
   int max_inputs = 0;
   std::vector<std::string> outputs{"output"};
-  std::string outputs_argument{};  // If set, that argument names the outputs instead.
+  std::string outputs_argument{};  // If set, that argument names or counts the outputs instead.
   std::vector<ArgumentSpec> arguments{};
   std::map<std::string, std::string> renamed_arguments{};  // Old name to new name.
   std::map<std::string, std::string> removed_arguments{};  // Name to advice.
@@ -48,6 +48,7 @@ struct Schema {
   bool random = false;         // Draws random numbers, and so takes `seed`.
   bool no_prune = false;       // Has effects, so it runs even if no output needs it.
   bool writes_shards = false;  // Its operator has `open_shards`.
+  bool needs_whole_steps = false;  // A reader or a writer: it cannot be in a branch.
   bool no_merge = false;       // Two alike may still differ.
   bool light = false;          // Never waits, and costs about as much as copying its data.
   // In a relation group, the first instance takes a decision and the others follow it.

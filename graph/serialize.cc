@@ -54,6 +54,7 @@ void write(const Node& node, stored::Node::Builder out) {
   write_all(node.argument_inputs, out.initArgumentInputs(node.argument_inputs.size()));
   out.setRelation(node.relation);
   out.setRandomName(node.random_name);
+  if (node.scope) write(*node.scope, out.initScope());
   if (node.decision) write(*node.decision, out.initDecision());
   if (!node.place.empty()) out.setPlace(as_data(node.place));
   out.setPreserve(node.preserve);
@@ -100,6 +101,7 @@ Node read(stored::Node::Reader in) {
   for (const auto item : in.getArgumentInputs()) {
     node.argument_inputs[to_string(item.getName())] = read(item.getPort());
   }
+  if (in.hasScope()) node.scope = read(in.getScope());
   if (in.hasDecision()) node.decision = read(in.getDecision());
   return node;
 }

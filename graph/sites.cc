@@ -12,8 +12,7 @@ constexpr std::int64_t kTypicalSide = 400;
 
 bool is_cheap(const BoundNode& bound) {
   const Schema& schema = *bound.schema;
-  const bool is_reader = schema.name.starts_with("readers.");
-  return !is_reader && (schema.light || schema.fusion == FusionRole::normalize ||
+  return !schema.needs_whole_steps && (schema.light || schema.fusion == FusionRole::normalize ||
                         schema.fusion == FusionRole::flip);
 }
 
@@ -58,7 +57,7 @@ class SiteChooser {
 
   bool is_made_from_nothing(int index) const {
     return is_cheap(nodes_[index]) && nodes_[index].schema->reach == Reach::nodes &&
-           nodes_[index].node.sources().empty();
+           nodes_[index].node.inputs.empty() && nodes_[index].node.argument_inputs.empty();
   }
 
   // Its readers are done already.

@@ -40,6 +40,7 @@ void check_sources(int index, const Graph& graph, const SchemaSet& schemas) {
   const Schema& schema = *schemas.at(node.op);
   for (const Port port : node.inputs) check_port(port, index, graph, schemas);
   for (const auto& [name, port] : node.argument_inputs) check_port(port, index, graph, schemas);
+  if (node.scope) check_port(*node.scope, index, graph, schemas);
   if (!node.decision) return;
   const auto [leader, output] = *node.decision;
   if (!schema.shares_decision || leader < 0 || leader >= index ||
@@ -92,6 +93,8 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& s
   }
 }
 
+}  // namespace
+
 BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schemas,
                     const std::vector<BoundNode>& earlier) {
   BoundNode bound{.node = node, .schema = schemas.at(node.op)};
@@ -113,8 +116,6 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
   infer_outputs(bound, graph.batch_size, schemas);
   return bound;
 }
-
-}  // namespace
 
 const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& keyword,
                                     std::vector<std::string>& warnings) {
@@ -140,8 +141,14 @@ const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& key
   throw GraphError(fmt::format("unknown argument '{}'{}", keyword, suggestion(keyword, known)));
 }
 
+void check_branch_allowed(const Schema& schema, const Node& node) {
+  if (!schema.needs_whole_steps && (node.op != kRunGraphOp || !node.inputs.empty())) return;
+  throw GraphError("handles every sample of a step, so it cannot be in a branch; move it out of the conditional");
+}
+
 void check_call(const Schema& schema, Node& node) {
   check_input_count(schema, std::ssize(node.inputs));
+  if (node.scope) check_branch_allowed(schema, node);
   std::vector<std::string> ignored_warnings;
   std::set<std::string> seen;
   const auto resolve = [&](const std::string& keyword) {

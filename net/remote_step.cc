@@ -52,7 +52,7 @@ void RemoteStep::take(const Result& result, std::int64_t first, std::int64_t cou
     work_->step->bytes_allocated += fetched->batch.size_bytes();
     for (std::int64_t index = 0; index < count; ++index) {
       Sample& sample = batch.samples[first + index] = fetched->batch.samples[index];
-      if (!sample.mark) continue;
+      if (!sample.mark || sample.is_absent()) continue;
       const auto own = gravest_mark(work_->inputs, first + index);
       sample.mark =
           own && own->kind >= sample.mark->kind

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "graph/conditional.h"
 #include "graph/constant.h"
 #include "graph/placement.h"
 #include "operators/families.h"
@@ -58,9 +59,29 @@ class Constant final : public Operator {
   Tensor tensor_;
 };
 
+// The output of a split, or the input of a merge, that a predicate chooses.
+int side_of(const Tensor& predicate) { return predicate.number(0) != 0 ? 0 : 1; }
+
+class SplitSamples final : public Operator {
+ public:
+  void run(SampleContext& sample) const override { sample.route_to(side_of(sample.input(1))); }
+};
+
+class MergeSamples final : public Operator {
+ public:
+  void run(SampleContext& sample) const override {
+    const int side = side_of(sample.input(2));
+    if (!sample.has_input(side))
+      throw Error("the branch that it chooses lacks this sample; a merge needs the predicate of its split");
+    convert(sample.input(side), sample);
+  }
+};
+
 }  // namespace
 
 void add_basic_operators(Registry& registry) {
+  registry.add<SplitSamples>(split_schema());
+  registry.add<MergeSamples>(merge_schema());
   registry.add<Constant>(constant_schema());
   registry.add<Convert>(transfer_schema());
   registry.add<Convert>({

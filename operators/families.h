@@ -7,6 +7,7 @@ namespace headrace {
 
 void add_basic_operators(Registry& registry);
 void add_crop_operators(Registry& registry);
+void add_expression_operators(Registry& registry);
 void add_file_reader(Registry& registry);
 void add_image_decoder(Registry& registry);
 void add_random_operators(Registry& registry);

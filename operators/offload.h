@@ -9,6 +9,7 @@
 
 namespace headrace {
 
+struct Evaluation;
 class ImageDecoder;
 class ImageSource;
 struct ImageRecipe;
@@ -22,6 +23,7 @@ class Offload {
 
   // The two have one shape, but may differ in dtype or in device.
   virtual void convert(std::size_t index, const Tensor& from, const Tensor& to) = 0;
+  virtual void evaluate(std::size_t index, Evaluation evaluation) = 0;
   virtual void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
                       const ImageView& target) = 0;
   // A decoder of the same image whose pixels will be on the device.

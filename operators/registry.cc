@@ -9,6 +9,7 @@ Registry Registry::builtin() {
   registry.is_on_every_node_ = true;
   add_basic_operators(registry);
   add_crop_operators(registry);
+  add_expression_operators(registry);
   add_file_reader(registry);
   add_image_decoder(registry);
   add_random_operators(registry);

@@ -167,6 +167,7 @@ void add_remote_operators(Registry& registry) {
       .arguments = declared_spec_arguments(),
       .reach = Reach::consumer,
       .no_prune = true,
+      .needs_whole_steps = true,
       .light = true,
       .infer = declared_spec,
   });

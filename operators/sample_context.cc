@@ -23,6 +23,15 @@ const Tensor& SampleContext::input(int index) const {
   return source(index);
 }
 
+bool SampleContext::has_input(int index) const {
+  return !work_->inputs[wiring_->first_source + index]->samples[index_].mark;
+}
+
+void SampleContext::route_to(int output) {
+  slot(output).tensor = input(0);
+  slot(1 - output).mark = SampleMark::absent();
+}
+
 std::vector<double> SampleContext::numbers(const SampleArgument& argument) const {
   if (!argument.has_value())
     throw Error(fmt::format("argument '{}' has no value", argument.spec_->name));

@@ -50,6 +50,11 @@ class SampleContext {
   int input_count() const { return static_cast<int>(wiring_->node->inputs.size()); }
   const Tensor& input(int index) const;
 
+  // For a merge: false if the sample took the other branch.
+  bool has_input(int index) const;
+  // For a split: gives that output the first input as it is, and marks the other absent.
+  void route_to(int output);
+
   // For `feed`: what the client sent.
   const Tensor& fed() const { return source(0); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/conditional.h"
 #include "operators/image/image_operator.h"
 
 namespace headrace {
@@ -13,12 +14,14 @@ constexpr std::int64_t kTrivialBytes = 16 << 10;
 constexpr std::size_t kTrivialSamples = 256;
 
 // Takes over the first origin and the gravest mark of the inputs. Returns whether it is marked.
-bool inherit(StageWork& work, std::size_t index) {
+// A merge always has an input that is absent, so there only the predicate's absence counts.
+bool inherit(StageWork& work, std::size_t index, bool is_merge) {
   Sample& first = work.outputs.front().samples[index];
   for (const SharedBatch& input : work.inputs) {
     if (!first.origin) first.origin = input->samples[index].origin;
   }
   if (!first.mark) first.mark = gravest_mark(work.inputs, index);
+  if (is_merge && first.is_absent()) first.mark = work.inputs.back()->samples[index].mark;
   for (std::size_t output = 1; output < work.outputs.size(); ++output) {
     work.outputs[output].samples[index].origin = first.origin;
     work.outputs[output].samples[index].mark = first.mark;
@@ -52,6 +55,8 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
     }
   }
   for (const Port port : stage.outputs) output_specs_.push_back(plan.spec_of(port));
+  is_split_ = first_node().node.op == kSplitOp;
+  is_merge_ = first_node().node.op == kMergeOp;
 }
 
 void StageRunner::prepare(StageWork& work) const {
@@ -59,6 +64,10 @@ void StageRunner::prepare(StageWork& work) const {
   work.outputs.reserve(output_specs_.size());
   for (const TensorSpec& spec : output_specs_)
     work.outputs.push_back({spec, std::vector<Sample>(count)});
+  if (is_split_) {
+    for (Batch& batch : work.outputs) batch.ready = work.inputs.front()->ready;
+    return;
+  }
   try {
     for (Batch& batch : work.outputs) {
       const TensorSpec& spec = batch.spec;
@@ -82,6 +91,7 @@ void StageRunner::prepare(StageWork& work) const {
 
 bool StageRunner::is_trivial(const StageWork& work) const {
   if (!first_node().schema->light || work.step->sample_ids.size() > kTrivialSamples) return false;
+  if (is_split_) return true;
   std::int64_t bytes = 0;
   for (const SharedBatch& input : work.inputs) bytes += input->size_bytes();
   for (const Batch& output : work.outputs) bytes += output.size_bytes();
@@ -104,7 +114,7 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
 }
 
 void StageRunner::run(StageWork& work, std::size_t index) const {
-  if (inherit(work, index)) return;
+  if (inherit(work, index, is_merge_)) return;
   guard(work, index, [&](std::size_t& active) { run_members(work, index, active); });
 }
 
@@ -118,7 +128,7 @@ void StageRunner::run_members(StageWork& work, std::size_t index, std::size_t& a
   SampleContext first(work, wirings_.front(), index);
   if (fused_.empty()) {
     operators_.front()->run(first);
-    first.check_complete();
+    if (!is_split_) first.check_complete();
     return;
   }
   const std::unique_ptr<ImageSource> source = fused_.front()->open(first);

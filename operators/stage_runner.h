@@ -53,6 +53,8 @@ class StageRunner {
   std::vector<NodeWiring> wirings_;
   std::vector<TensorSpec> output_specs_;
   std::string label_;
+  bool is_split_ = false;  // It makes no tensors of its own.
+  bool is_merge_ = false;
 };
 
 }  // namespace headrace

@@ -10,11 +10,15 @@ __global__ void __launch_bounds__(kBlockThreads) run_grid(Launch launch) {
 
 }  // namespace
 
+const void* expression_kernel();
+
 cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream) {
-  const void* function = nullptr;
+  const void* function = expression_kernel();
+  if (launch.kernel != Kernel::evaluate) {
   visit_kernel(launch.kernel, [&](auto which) {
     function = reinterpret_cast<const void*>(run_grid<decltype(which)::value>);
   });
+  }
   Launch argument = launch;
   void* arguments = &argument;
   return cudaLaunchKernel(function, dim3(static_cast<unsigned>(launch.block_count)),

@@ -148,6 +148,7 @@ void add_file_reader(Registry& registry) {
       .renamed_arguments = {{"shuffle_after_epoch", "random_shuffle"}},
       .removed_arguments = {{"initial_fill", "the shuffle covers the whole dataset"}},
       .random = true,
+      .needs_whole_steps = true,
       .infer = infer,
   });
 }

@@ -134,6 +134,7 @@ void add_source_operators(Registry& registry) {
       .doc = "A dataset of the int64 scalars from 0 to count - 1.",
       .arguments = {count_argument("The number of samples.", true), shuffle_argument()},
       .random = true,
+      .needs_whole_steps = true,
       .light = true,
       .infer = [](const BoundNode&) { return std::vector<TensorSpec>{{.dtype = DType::int64}}; },
   });

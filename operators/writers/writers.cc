@@ -182,6 +182,7 @@ void add_writers(Registry& registry) {
       .reach = Reach::consumer,
       .no_prune = true,
       .writes_shards = true,
+.needs_whole_steps = true,
       .infer = infer_webdataset,
   });
   registry.add<NumpyWriter>({
@@ -194,6 +195,7 @@ void add_writers(Registry& registry) {
       .reach = Reach::consumer,
       .no_prune = true,
       .writes_shards = true,
+.needs_whole_steps = true,
       .infer = infer_numpy,
   });
 }

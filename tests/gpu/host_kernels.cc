@@ -1,6 +1,6 @@
 #include "tests/gpu/host_kernels.h"
 
-#include "gpu/kernels.h"
+#include "gpu/expression_kernel.h"
 
 namespace headrace::test {
 
@@ -8,8 +8,9 @@ void run_on_host(const gpu::Launch& launch) {
   gpu::visit_kernel(launch.kernel, [&](auto kernel) {
     // Backwards, since nothing may depend on the order.
     for (std::int64_t block = launch.block_count; block-- > 0;) {
-      for (int thread = gpu::kBlockThreads; thread-- > 0;)
-        gpu::run_thread<kernel.value>(launch, block, thread);
+      for (int thread = gpu::kBlockThreads; thread-- > 0;) {
+        launch.kernel == gpu::Kernel::evaluate ? gpu::kernels::evaluate(launch, block, thread) : gpu::run_thread<kernel.value>(launch, block, thread);
+      }
     }
   });
 }

@@ -59,6 +59,7 @@ class TextPrinter {
       line("relation group: " + node_names(plan, group, ", "));
     for (const Merge& merge : plan.merged)
       line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
+    if (!plan.inlined.empty()) line(fmt::format("inlined: {}", fmt::join(plan.inlined, ", ")));
     if (!plan.pruned.empty()) line(fmt::format("pruned: {}", fmt::join(plan.pruned, ", ")));
   }
 

@@ -1,0 +1,101 @@
+#include "graph/expression_fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/limits.h"
+#include "graph/expression.h"
+
+namespace headrace {
+namespace {
+
+// Well below the limit of a formula, which also counts parentheses.
+constexpr int kMostFusedTerms = 200;
+
+std::optional<Term> formula_of(const Node& node, const BoundNode& bound) {
+  if (node.op == kExpressionOp) return parse_formula(node.arguments.at("formula").get<std::string>());
+  if (node.op != "cast") return std::nullopt;
+  return Term{.operation = Operation::cast,
+              .operands = Term::inputs(1),
+              .cast_to = bound.outputs[0].dtype};
+}
+
+bool can_fail(const Term& term) {
+  return needs_divisor(term.operation) || std::ranges::any_of(term.operands, can_fail);
+}
+
+class Fuser {
+ public:
+  Fuser(Graph& graph, const std::vector<BoundNode>& bound) : nodes_(graph.nodes), bound_(bound) {
+    for (const GraphOutput& output : graph.outputs) readers_[output.port.node].insert(-1);
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      for (const Port port : nodes_[index].sources()) readers_[port.node].insert(index);
+    }
+  }
+
+  void absorb_sources(int reader) {
+    Node& node = nodes_[reader];
+    std::optional<Term> formula = formula_of(node, bound_[reader]);
+    if (!formula) return;
+    // From the back, since absorbing an input moves those after it.
+    for (std::size_t input = node.inputs.size(); input-- > 0;) {
+      const int source = node.inputs[input].node;
+      const std::optional<Term> inner = formula_of(nodes_[source], bound_[source]);
+      if (!inner || !suits(source, *inner, reader)) continue;
+      std::vector<Port> inputs = node.inputs;
+      Term fused = substitute(*formula, input, *inner, nodes_[source].inputs, inputs);
+      if (fused.size() > kMostFusedTerms || std::ssize(inputs) > limits::kFormulaInputs) continue;
+      formula = std::move(fused);
+      node.op = kExpressionOp;
+      node.arguments = {{"formula", to_string(*formula)}};
+      node.inputs = std::move(inputs);
+    }
+  }
+
+ private:
+  bool suits(int source_index, const Term& inner, int reader_index) const {
+    const Node& source = nodes_[source_index];
+    const Node& reader = nodes_[reader_index];
+    const Shape& shape = bound_[source_index].outputs[0].shape;
+    // A smaller result would be computed again for every element that it is broadcast to.
+    const bool costs_no_more = shape.rank() == 0 || shape == bound_[reader_index].outputs[0].shape;
+    // An error must still name the line that has the division.
+    const bool keeps_blame = !can_fail(inner) || source.where == reader.where;
+    return readers_.at(source_index).size() == 1 && !source.preserve && !source.inputs.empty() &&
+           inner.operation != Operation::literal &&
+           (source.op == kExpressionOp || reader.op == kExpressionOp) &&
+           source.device == reader.device && source.place == reader.place && costs_no_more &&
+           keeps_blame;
+  }
+
+  // Takes `inputs[input]` out, and adds those of `inner_inputs` that are new.
+  static Term substitute(const Term& outer, std::size_t input, const Term& inner,
+                         const std::vector<Port>& inner_inputs, std::vector<Port>& inputs) {
+    inputs.erase(inputs.begin() + static_cast<std::ptrdiff_t>(input));
+    std::vector<Term> for_outer = Term::inputs(inputs.size());
+    std::vector<Term> for_inner;
+    for (const Port port : inner_inputs) {
+      const auto index = std::ranges::find(inputs, port) - inputs.begin();
+      if (index == std::ssize(inputs)) inputs.push_back(port);
+      for_inner.push_back(Term::of_input(static_cast<int>(index)));
+    }
+    for_outer.insert(for_outer.begin() + static_cast<std::ptrdiff_t>(input),
+                     inner.with_inputs(for_inner));
+    return outer.with_inputs(for_outer);
+  }
+
+  std::vector<Node>& nodes_;
+  const std::vector<BoundNode>& bound_;
+  std::map<int, std::set<int>> readers_;
+};
+
+}  // namespace
+
+bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound) {
+  Fuser fuser(graph, bound);
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) fuser.absorb_sources(index);
+  return !std::ranges::equal(graph.nodes, bound, {}, &Node::inputs, [](const BoundNode& before) { return before.node.inputs; });
+}
+
+}  // namespace headrace

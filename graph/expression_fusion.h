@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/bound_node.h"
+#include "graph/graph.h"
+
+namespace headrace {
+
+// Writes each expression or cast that a single expression reads into that reader's formula, and
+// each expression that a single cast reads likewise. Pruning then drops them. Every term keeps its
+// type, so no result changes. `bound` describes the nodes of `graph`.
+// Returns whether anything changed.
+bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound);
+
+}  // namespace headrace

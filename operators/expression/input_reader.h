@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "operators/expression/instruction.h"
+
+namespace headrace {
+
+// How many elements go through each instruction together.
+inline constexpr std::int64_t kRunLength = 512;
+
+// Gives runs of a view's elements side by side, and copies only those that do not lie so.
+class InputReader {
+ public:
+  static constexpr std::int64_t kStagingBytes = 2 * kRunLength * sizeof(std::uint64_t);
+
+  InputReader(const StridedView& view, std::byte* staging) : view_(&view), staging_(staging) {}
+
+  // `count` is at most kRunLength. Valid until the next call.
+  const std::byte* read(std::int64_t first, std::int64_t count, DType dtype);
+
+ private:
+  void gather(std::int64_t first, std::int64_t count, DType dtype);
+
+  const StridedView* view_;
+  std::byte* staging_;
+  bool holds_pattern_ = false;
+};
+
+}  // namespace headrace

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <type_traits>
+
+#include "core/dtype.h"
+#include "core/limits.h"
+#include "graph/operation.h"
+
+// What the CPU's evaluator and the GPU's kernel share. It is constexpr so that device code can call it.
+namespace headrace {
+
+// The type in which registers hold elements of type T. Few of them keep the machine small.
+template <typename T>
+using Lane = std::conditional_t<
+    std::is_same_v<T, Half>, float,
+    std::conditional_t<(sizeof(T) < sizeof(std::int32_t)), std::int32_t,
+                       std::conditional_t<std::is_same_v<T, std::uint32_t>, std::int64_t, T>>>;
+
+constexpr DType lane_of(DType dtype) {
+  return visit_dtype(dtype, []<typename T>(T) { return dtype_of<Lane<T>>(); });
+}
+
+// Without a prologue, no formula within the limits needs more.
+inline constexpr int kMostRegisters = 24;
+
+// Writes one register from up to three others.
+struct Instruction {
+  Operation operation = Operation::literal;
+  DType lane = DType::int32;   // Of its operands.
+  DType dtype = DType::int32;  // Of its result.
+  std::uint16_t to = 0;
+  std::array<std::uint16_t, 3> from{};
+  std::uint64_t bits = 0;  // The number of an input, or a literal in its lane's type.
+
+  constexpr bool can_fail() const { return needs_divisor(operation) && !is_float(lane); }
+};
+
+// Where the elements of an input lie, in the order of the output's. Axes go from the innermost out.
+struct StridedView {
+  struct Axis {
+    std::int64_t extent = 1;
+    std::int64_t stride_bytes = 0;  // Zero if it is broadcast.
+  };
+
+  const std::byte* origin = nullptr;
+  std::array<Axis, limits::kRank> axes{};
+  int rank = 0;
+
+  // Adds an axis outside the others, or joins it to the outermost.
+  constexpr void add_outer(Axis axis) {
+    if (axis.extent == 1) return;
+    if (rank > 0 && axis.stride_bytes == axes[rank - 1].stride_bytes * axes[rank - 1].extent) {
+      axes[rank - 1].extent *= axis.extent;
+    } else {
+      axes[rank++] = axis;
+    }
+  }
+
+  constexpr const std::byte* at(std::int64_t element) const {
+    const std::byte* place = origin;
+    for (int axis = 0; axis + 1 < rank; ++axis) {
+      place += element % axes[axis].extent * axes[axis].stride_bytes;
+      element /= axes[axis].extent;
+    }
+    return rank == 0 ? place : place + element * axes[rank - 1].stride_bytes;
+  }
+};
+
+}  // namespace headrace
