@@ -15,27 +15,6 @@
 namespace headrace {
 namespace {
 
-std::unique_ptr<RemotePart> connect(PartRequest part, const Plan& plan, const SchemaSet& schemas,
-                                    const RunOptions& options, BufferPool pool,
-                                    const JobSite& site) {
-  const ClusterOptions& cluster = options.cluster;
-  const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
-  if (nodes.empty())
-    throw GraphError("needs nodes to run on; give --nodes, or its argument 'nodes'");
-  if (!options.resources.files.is_restricted()) {
-    anchor_paths(part.graph, schemas);
-  } else if (std::ranges::any_of(nodes,
-                                 [](const std::string& entry) { return entry.starts_with('@'); })) {
-    throw GraphError("a node does not read lists of nodes from files; name the addresses");
-  }
-  part.graph.batch_size = plan.batch_size;
-  part.graph.seed = plan.seed;
-  const net::ClusterKey key =
-      cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
-  return net::dispatch_to_nodes(
-      part, {nodes, key, cluster.wait, options.optimize, std::move(pool), site.cancelled});
-}
-
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
                                       const RunOptions& options, const BufferPool& results,
                                       const JobSite& site) {
@@ -44,18 +23,16 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
     throw GraphError(
         fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
   Resources resources = options.resources;
-  resources.is_fed = site.is_served;
+  resources.is_fed = site.is_served || site.is_eager;
   resources.connect = [&](PartRequest part) {
-    return connect(std::move(part), plan, registry.schemas(), options, results, site);
+    part.graph.batch_size = plan.batch_size;
+    part.graph.seed = plan.seed;
+    return connect_part(std::move(part), registry.schemas(), options, results, site.cancelled);
   };
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
   return runners;
-}
-
-std::uint64_t shuffle_seed(const StageRunner& reader) {
-  return reader.remote() != nullptr ? reader.dataset()->seed : reader.first_node().random_key.seed;
 }
 
 // All readers see the same sample ids, so they must agree on what those are.
@@ -151,6 +128,27 @@ std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice
 
 }  // namespace
 
+std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas, const RunOptions& options, BufferPool pool, const std::atomic<bool>* cancelled) {
+  const ClusterOptions& cluster = options.cluster;
+  const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
+  if (nodes.empty())
+    throw GraphError("needs nodes to run on; give --nodes, or its argument 'nodes'");
+  if (!options.resources.files.is_restricted()) {
+    anchor_paths(part.graph, schemas);
+  } else if (std::ranges::any_of(nodes,
+                                 [](const std::string& entry) { return entry.starts_with('@'); })) {
+    throw GraphError("a node does not read lists of nodes from files; name the addresses");
+  }
+  const net::ClusterKey key =
+      cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
+  return net::dispatch_to_nodes(
+      part, {nodes, key, cluster.wait, options.optimize, std::move(pool), cancelled});
+}
+
+std::uint64_t shuffle_seed(const StageRunner& reader) {
+  return reader.remote() != nullptr ? reader.dataset()->seed : reader.first_node().random_key.seed;
+}
+
 GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
     : accelerator(options.accelerator),
       was_optional(std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0) {
@@ -168,14 +166,14 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
     : options_(std::move(options)),
       gpu_choice_(graph, options_),
       plan_(make_plan(std::move(graph), registry.schemas(),
-                      {options_.optimize, gpu_choice_.accelerator != nullptr,
-                       !site.is_served && !options_.cluster.nodes.empty()})),
+                      {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
+                       !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()})),
       gpu_(open_gpu(plan_, gpu_choice_)),
       runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site)),
       reader_(find_reader(runners_)),
       dataset_(combine_datasets(runners_, reader_)),
       sampler_(make_sampler(plan_, dataset_, options_)),
-      start_{.job = identify(plan_, dataset_)} {
+      start_{.job = identify(plan_, dataset_), .position = {options_.first_epoch, 0}} {
   if (gpu_choice_.was_optional && !gpu_choice_.why_none.empty())
     log_info(gpu_choice_.why_none + "; running on the CPU");
   for (const StageRunner& runner : runners_) {
@@ -217,6 +215,7 @@ void check_options(const RunOptions& options) {
     }
   };
   check("epochs", options.epochs, 0, INT64_MAX);
+  check("first_epoch", options.first_epoch, 0, INT64_MAX / 2);
   check("steps", options.steps, 0, INT64_MAX);
   check("max_errors", options.max_errors, 0, INT64_MAX);
   check("gpu_index", options.gpu_index, 0, INT32_MAX);

@@ -27,7 +27,14 @@ struct JobSite {
   BufferPool buffers;
   const std::atomic<bool>* cancelled = nullptr;  // Read only while the job opens.
   bool is_served = false;                        // Its steps come from a client.
+  bool is_eager = false;  // Debug mode computes its steps, so the plan stays as it was written.
 };
+
+// Registers `part` on nodes. Its results go into `pool`.
+std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas, const RunOptions& options, BufferPool pool, const std::atomic<bool>* cancelled);
+
+// What `reader`, or the graph that it runs on nodes, shuffles by.
+std::uint64_t shuffle_seed(const StageRunner& reader);
 
 // A planned graph with its operators made and its dataset listed. It never changes, so all actors
 // and threads share it.

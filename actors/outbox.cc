@@ -36,17 +36,26 @@ void Outbox::cancel(std::exception_ptr error) {
   changed_.notify_all();
 }
 
-std::shared_ptr<const Job> Outbox::wait_until_open() {
+std::unique_lock<std::mutex> Outbox::lock_when(const std::function<bool()>& is_ready, const std::function<void()>& while_waiting) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return job_ || closed_; });
+  if (!while_waiting) changed_.wait(lock, is_ready);
+  while (!changed_.wait_for(lock, std::chrono::milliseconds(50), is_ready)) {
+    lock.unlock();
+    while_waiting();
+    lock.lock();
+  }
+  return lock;
+}
+
+std::shared_ptr<const Job> Outbox::wait_until_open(const std::function<void()>& while_waiting) {
+  const std::unique_lock lock = lock_when([this] { return job_ || closed_; }, while_waiting);
   if (job_) return job_;
   if (queue_.empty()) throw Error("the job was cancelled before it started");
   std::rethrow_exception(queue_.front().error);
 }
 
-std::optional<Delivery> Outbox::pop() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return closed_ || !queue_.empty(); });
+std::optional<Delivery> Outbox::pop(const std::function<void()>& while_waiting) {
+  const std::unique_lock lock = lock_when([this] { return closed_ || !queue_.empty(); }, while_waiting);
   if (queue_.empty()) return std::nullopt;
   Delivery delivery = std::move(queue_.front());
   queue_.pop_front();

@@ -24,11 +24,13 @@ class Outbox {
   void cancel(std::exception_ptr error = nullptr);
 
   // Throws what the job failed with, if it never opened.
-  std::shared_ptr<const Job> wait_until_open();
+  std::shared_ptr<const Job> wait_until_open(const std::function<void()>& while_waiting = {});
   // Nothing once closed and empty.
-  std::optional<Delivery> pop();
+  std::optional<Delivery> pop(const std::function<void()>& while_waiting = {});
 
  private:
+  std::unique_lock<std::mutex> lock_when(const std::function<bool()>& is_ready, const std::function<void()>& while_waiting);
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<const Job> job_;

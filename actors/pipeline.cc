@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "actors/coordinator.h"
+#include "actors/debug_run.h"
 #include "core/log.h"
 
 namespace headrace {
@@ -25,11 +26,17 @@ struct Pipeline::State {
 
   // A consumer that never waits must not let the host run ahead of the GPU without end.
   void release_room(const Delivery& delivery) const {
+    if (debug) return;
     const auto release = [to = coordinator](const std::optional<std::string>& fault) {
       if (!fault) caf::anon_send(to, message::Taken{});  // The stage reports a fault.
     };
     if (delivery.device_work.empty()) return release(std::nullopt);
     job->gpu()->poller.watch({.events = delivery.device_work, .done = release});
+  }
+
+  std::optional<Delivery> take() const {
+    if (!debug) return workplace->outbox.pop(job->options().while_waiting);
+    return workplace->cancelled ? std::nullopt : debug->next();
   }
 
   void record(const Delivery& delivery) {
@@ -47,6 +54,7 @@ struct Pipeline::State {
   std::unique_ptr<Runtime> own_runtime;
   std::shared_ptr<Workplace> workplace;
   CoordinatorActor coordinator;
+  std::unique_ptr<DebugRun> debug;  // In place of the coordinator.
 
   std::shared_ptr<const Job> job;
   std::optional<gpu::ConsumerStream> downloads;
@@ -60,19 +68,31 @@ struct Pipeline::State {
 Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   check_options(options);
   state_ = std::make_unique<State>(options);
+  const std::function<void()> while_waiting = options.while_waiting;
   state_->coordinator = spawn_coordinator(
       state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
-  state_->job = state_->workplace->outbox.wait_until_open();
+  state_->job = state_->workplace->outbox.wait_until_open(while_waiting);
   state_->checkpoint = state_->job->start();
 }
 
+Pipeline Pipeline::debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed, RunOptions options, Registry registry) {
+  check_options(options);
+  auto state = std::make_unique<State>(options);
+  state->debug = std::make_unique<DebugRun>(std::move(define), EagerSetup{std::move(registry), std::move(options), state->workplace->runtime.buffers, batch_size, seed});
+  state->job = state->debug->job();
+  state->checkpoint = state->job->start();
+  return Pipeline(std::move(state));
+}
+
+Pipeline::Pipeline(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
-std::optional<StepResult> Pipeline::next() {
+std::optional<StepResult> Pipeline::next_until(std::int64_t last_epoch) {
   while (!state_->error) {
-    std::optional<Delivery> delivery = state_->workplace->outbox.pop();
+    if (state_->checkpoint.position.epoch > last_epoch) return std::nullopt;
+    std::optional<Delivery> delivery = state_->take();
     if (!delivery) return std::nullopt;
     state_->error = delivery->error;
     if (state_->error) break;
@@ -120,6 +140,7 @@ void Pipeline::cancel() {
 const Checkpoint& Pipeline::checkpoint() const { return state_->checkpoint; }
 const Plan& Pipeline::plan() const { return state_->job->plan(); }
 const std::vector<PassedOver>& Pipeline::passed_over() const { return state_->passed_over; }
+std::optional<std::int64_t> Pipeline::steps_per_epoch() const { return state_->job->sampler().steps_per_epoch(); }
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
 BufferPool::Stats Pipeline::buffer_stats() const {
   return state_->workplace->runtime.buffers.stats();

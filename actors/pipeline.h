@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/debug_graph.h"
 #include "actors/run_options.h"
 #include "actors/step_result.h"
 #include "core/buffer_pool.h"
@@ -22,6 +23,9 @@ class Pipeline {
  public:
   // Returns once the graph is checked and the dataset listed. Throws GraphError or CheckpointError.
   explicit Pipeline(Graph graph, RunOptions options = {}, Registry registry = Registry::builtin());
+  // The same stream, computed on the calling thread as `define` adds each operator. It is called
+  // anew for every step, the first time before this returns.
+  static Pipeline debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed = 0, RunOptions options = {}, Registry registry = Registry::builtin());
   Pipeline(Pipeline&&) noexcept;
   Pipeline& operator=(Pipeline&&) noexcept;
   // Cancels, and waits for the samples that are being computed.
@@ -29,7 +33,9 @@ class Pipeline {
 
   // Waits for the next step, which is never empty. Nothing at the end, or after `cancel`. Throws
   // SampleError or Error at the step that failed, and again on every later call.
-  std::optional<StepResult> next();
+  std::optional<StepResult> next() { return next_until(INT64_MAX); }
+  // Likewise, but nothing once `last_epoch` is over. The next epoch is still computed ahead.
+  std::optional<StepResult> next_until(std::int64_t last_epoch);
 
   // For taking GPU batches on a cudaStream_t of the pipeline's device. Throws Error if the
   // pipeline uses no GPU.
@@ -46,6 +52,8 @@ class Pipeline {
   const Plan& plan() const;
   // Null if the graph has no reader.
   const Dataset* dataset() const;
+  // Nothing if the dataset has no size. A step whose samples are all skipped is not delivered.
+  std::optional<std::int64_t> steps_per_epoch() const;
   // Each bad sample met so far, once. Each is also logged when first met.
   const std::vector<PassedOver>& passed_over() const;
   // Counts a sample once in every epoch.
@@ -78,6 +86,8 @@ class Pipeline {
 
  private:
   struct State;
+  explicit Pipeline(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -43,6 +43,7 @@ struct RunOptions {
   // Bad samples allowed per epoch. By default 1% of the dataset, and at least 100.
   std::optional<std::int64_t> max_errors{};
   std::optional<Checkpoint> resume_from{};
+  std::int64_t first_epoch = 0;  // Where to start if there is no checkpoint.
   Resources resources{};
   int gpu_index = 0;                                // As CUDA counts.
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
@@ -56,6 +57,9 @@ struct RunOptions {
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
   ClusterOptions cluster{};
+  // Called on the consumer's thread every 50 ms while it waits. If it throws, the wait ends with
+  // that exception, and `next` can be called again.
+  std::function<void()> while_waiting{};
   Runtime* runtime = nullptr;  // For a node's jobs: used in place of threads of its own.
 };
 

@@ -17,12 +17,16 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 find_package(CUDAToolkit 12 REQUIRED)
-set(HEADRACE_HAS_CUDA ON)
 
-find_path(NVJPEG_INCLUDE_DIR nvjpeg.h REQUIRED
+find_path(NVJPEG_INCLUDE_DIR nvjpeg.h
   HINTS ${CUDAToolkit_INCLUDE_DIRS} ${HEADRACE_NVJPEG_ROOT}/include)
-find_library(NVJPEG_LIBRARY NAMES nvjpeg libnvjpeg.so.${CUDAToolkit_VERSION_MAJOR} REQUIRED
+find_library(NVJPEG_LIBRARY NAMES nvjpeg libnvjpeg.so.${CUDAToolkit_VERSION_MAJOR}
   HINTS ${CUDAToolkit_LIBRARY_DIR} ${HEADRACE_NVJPEG_ROOT}/lib)
+if(NOT NVJPEG_INCLUDE_DIR OR NOT NVJPEG_LIBRARY)
+  message(WARNING "Building without CUDA: the toolkit has no nvJPEG. Set HEADRACE_NVJPEG_ROOT.")
+  return()
+endif()
+set(HEADRACE_HAS_CUDA ON)
 add_library(headrace::nvjpeg SHARED IMPORTED)
 set_target_properties(headrace::nvjpeg PROPERTIES
   IMPORTED_LOCATION ${NVJPEG_LIBRARY}

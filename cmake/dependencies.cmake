@@ -1,4 +1,8 @@
 # tools/dev installs all of these from Debian.
+find_path(CAF_INCLUDE_DIR caf/actor_system.hpp)
+if(NOT CAF_INCLUDE_DIR)
+  message(FATAL_ERROR "Libraries are missing. On Debian 12, `tools/dev packages` installs them.")
+endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED)
@@ -19,7 +23,6 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 include_directories(SYSTEM ${RANDOM123_INCLUDE_DIR})
 
 # CAF 0.17 ships no CMake package.
-find_path(CAF_INCLUDE_DIR caf/actor_system.hpp REQUIRED)
 find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
 add_library(caf::core UNKNOWN IMPORTED)
 set_target_properties(caf::core PROPERTIES

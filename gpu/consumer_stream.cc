@@ -96,6 +96,10 @@ Batch ConsumerStream::acquire(const Batch& batch) const {
   return result;
 }
 
+ConsumerStream ConsumerStream::on(void* cuda_stream) const {
+  return {shared_->context, shared_->context->accelerator->adopt_stream(cuda_stream)};
+}
+
 Batch ConsumerStream::download(const Batch& batch) const {
   if (batch.spec.device != Device::gpu || batch.size() == 0) return batch;
   Stream& stream = *shared_->stream;

@@ -21,6 +21,9 @@ class ConsumerStream {
   // A CPU batch is returned as it is.
   Batch acquire(const Batch& batch) const;
 
+  // For another cudaStream_t of the same device.
+  ConsumerStream on(void* cuda_stream) const;
+
   // A copy on the CPU. Waits for it.
   Batch download(const Batch& batch) const;
 

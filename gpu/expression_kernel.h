@@ -38,7 +38,7 @@ class ElementMachine {
   }
 
   template <typename T, typename Function>
-  HEADRACE_KERNEL void apply(Function function) {
+  constexpr void apply(Function function) {
     const auto& from = instruction_.from;
     if constexpr (std::is_invocable_v<Function, T>) {
       set(function(get<T>(from[0])));
@@ -49,18 +49,18 @@ class ElementMachine {
     }
   }
 
-  static HEADRACE_KERNEL float to_half(double value) { return from_float16(to_float16(value)); }
+  static HEADRACE_ANYWHERE float to_half(double value) { return from_float16(to_float16(value)); }
 
  private:
   template <typename T>
   using Bits = std::conditional_t<sizeof(T) == sizeof(std::uint32_t), std::uint32_t, std::uint64_t>;
 
   template <typename T>
-  HEADRACE_KERNEL T get(int index) const {
+  constexpr T get(int index) const {
     return std::bit_cast<T>(static_cast<Bits<T>>(registers_[index]));
   }
   template <typename T>
-  HEADRACE_KERNEL void set(T value) {
+  constexpr void set(T value) {
     registers_[instruction_.to] = std::bit_cast<Bits<T>>(value);
   }
 

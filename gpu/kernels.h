@@ -11,10 +11,12 @@
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 #define HEADRACE_KERNEL __device__ __forceinline__
+#define HEADRACE_ANYWHERE __host__ __device__ __forceinline__
 #define HEADRACE_UNROLL _Pragma("unroll")
 #define HEADRACE_NO_UNROLL _Pragma("unroll 1")
 #else
 #define HEADRACE_KERNEL inline
+#define HEADRACE_ANYWHERE inline
 #define HEADRACE_UNROLL
 #define HEADRACE_NO_UNROLL
 #endif
@@ -26,8 +28,8 @@ namespace kernels {
 #ifdef __CUDACC__
 using Float16 = __half;
 HEADRACE_KERNEL Float16 to_float16(float value) { return __float2half_rn(value); }
-HEADRACE_KERNEL Float16 to_float16(double value) { return __double2half(value); }
-HEADRACE_KERNEL float from_float16(Float16 value) { return __half2float(value); }
+HEADRACE_ANYWHERE Float16 to_float16(double value) { return __double2half(value); }
+HEADRACE_ANYWHERE float from_float16(Float16 value) { return __half2float(value); }
 #else
 using Float16 = Half;
 inline Float16 to_float16(double value) { return Half(value); }

@@ -121,6 +121,8 @@ class GraphBuilder {
 
  protected:
   const Graph& graph() const { return graph_; }
+  // Throws GraphError if another builder made it.
+  const Edge& own(const Edge& edge) const;
   // `operand` as an edge of the current branch with no transfer pending. A constant goes on `device`.
   Edge promote(const Operand& operand, Device device, const SourceLocation& where);
   Port single_port(const Edge& edge) const;
@@ -145,7 +147,6 @@ class GraphBuilder {
   std::vector<Keyword> resolve_keywords(const Node& node, const std::vector<Keyword>& keywords);
   Device device_of_inputs(const Schema& schema, const std::vector<Operand>& inputs) const;
   void apply_keyword(const Keyword& keyword, std::vector<Node>& instances);
-  const Edge& own(const Edge& edge) const;
   Port append(Node node);
 
   // Adds two branches within the current one, and returns their predicate.

@@ -151,7 +151,7 @@ class Parser {
   // The sign belongs to a number, so that the least integer of each type can be written.
   Term negated() {
     const std::string_view start = rest_;
-    const std::optional<Value> value = literal_of("-" + word());
+    const std::optional<Value> value = literal_of(fmt::format("-{}", word()));
     if (value && !next().starts_with("**")) return {.literal = *value};
     rest_ = start;
     return apply(negate, expression(kPrefix));
@@ -207,7 +207,7 @@ const Symbol* symbol_of(Operation operation) {
 // With parentheses if it binds less tightly than `least_precedence`.
 std::string print(const Term& term, int least_precedence) {
   const auto enclose = [&](int precedence, const std::string& text) {
-    return precedence < least_precedence ? "(" + text + ")" : text;
+    return precedence < least_precedence ? fmt::format("({})", text) : text;
   };
   if (term.operation == input) return fmt::format("${}", term.input);
   if (term.operation == literal) {
@@ -218,7 +218,7 @@ std::string print(const Term& term, int least_precedence) {
     // Parentheses keep the sign from joining a number.
     const std::string operand = print(term.operands[0], kPrefix);
     const bool is_literal = term.operands[0].operation == literal;
-    return enclose(kPrefix, name_of(term.operation) + (is_literal ? "(" + operand + ")" : operand));
+    return enclose(kPrefix, name_of(term.operation) + (is_literal ? fmt::format("({})", operand) : operand));
   }
   if (const Symbol* symbol = symbol_of(term.operation)) {
     const bool groups_left = term.operation != power && symbol->precedence != kComparing;

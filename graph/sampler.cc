@@ -73,6 +73,11 @@ Draw Sampler::draw(Position position) const {
   return draw;
 }
 
+std::optional<std::int64_t> Sampler::steps_per_epoch() const {
+  if (!options_.dataset_size) return std::nullopt;
+  return (size() + (options_.last_batch == LastBatch::drop ? 0 : step_size() - 1)) / step_size();
+}
+
 std::int64_t Sampler::replacement(std::int64_t epoch, std::int64_t sample_id, int attempt) const {
   if (size() == 1) return sample_id;
   RandomStream stream({options_.seed, hash64("headrace.replacement")}, epoch, sample_id);

@@ -61,6 +61,9 @@ class Sampler {
   // The step that starts at a settled `position`.
   Draw draw(Position position) const;
 
+  // Of each rank, in a whole epoch. Nothing if the dataset has no size.
+  std::optional<std::int64_t> steps_per_epoch() const;
+
   // Another sample to take the place of a bad one. It depends on neither batch size nor ranks.
   std::int64_t replacement(std::int64_t epoch, std::int64_t sample_id, int attempt) const;
 

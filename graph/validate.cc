@@ -9,6 +9,7 @@
 #include "core/limits.h"
 #include "core/text.h"
 #include "graph/placement.h"
+#include "graph/subgraph.h"
 
 namespace headrace {
 namespace {

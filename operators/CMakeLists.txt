@@ -1,5 +1,6 @@
 headrace_library(operators
-  SOURCES basic.cc random.cc registry.cc remote.cc sample_context.cc stage_runner.cc
+  SOURCES basic.cc callbacks.cc declared_spec.cc random.cc registry.cc remote.cc sample_context.cc
+          stage_runner.cc
           codecs/image_decoder.cc codecs/jpeg_decoder.cc codecs/jpeg_encoder.cc
           codecs/png_decoder.cc codecs/png_encoder.cc
           expression/compile.cc expression/evaluate.cc expression/expression.cc

@@ -6,6 +6,7 @@
 namespace headrace {
 
 void add_basic_operators(Registry& registry);
+void add_callback_operators(Registry& registry);
 void add_crop_operators(Registry& registry);
 void add_expression_operators(Registry& registry);
 void add_file_reader(Registry& registry);
@@ -16,11 +17,9 @@ void add_resize_operators(Registry& registry);
 void add_source_operators(Registry& registry);
 void add_writers(Registry& registry);
 
-// For a source whose dtype, shape and layout the user declares.
-std::vector<ArgumentSpec> declared_spec_arguments();
-std::vector<TensorSpec> declared_spec(const BoundNode& node);
-
-// The `random_shuffle` argument of every reader.
+// For readers.
 ArgumentSpec shuffle_argument();
+ArgumentSpec count_argument(const char* doc, bool required);
+Dataset counted_dataset(const BoundNode& node);
 
 }  // namespace headrace

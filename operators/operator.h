@@ -35,14 +35,19 @@ struct SampleKey {
 // Supplies an `external_source`. Returning nothing ends a stream's epoch.
 using ExternalSource = std::function<std::optional<Tensor>(SampleKey)>;
 
+// Supplies a `python_function`, or an `external_source` with any number of outputs.
+using SampleFunction = std::function<std::optional<std::vector<Tensor>>(
+    SampleKey, const std::vector<Tensor>& inputs, RandomStream random)>;
+
 // What the embedding program lends to operators, beyond the graph.
 struct Resources {
   std::map<std::string, ExternalSource> external_sources{};  // By operator name.
+  std::map<std::string, SampleFunction> functions{};  // Likewise. Input sets share one.
 
   // The runtime sets these.
   FileAccess files{};  // Operators that open files must go through it.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
-  bool is_fed = false;  // A client sends this graph its steps.
+  bool is_fed = false;  // Its `feed` operators get data.
 };
 
 // The code of one node. Its constructor takes a BoundNode, which outlives it.

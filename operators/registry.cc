@@ -8,6 +8,7 @@ Registry Registry::builtin() {
   Registry registry;
   registry.is_on_every_node_ = true;
   add_basic_operators(registry);
+  add_callback_operators(registry);
   add_crop_operators(registry);
   add_expression_operators(registry);
   add_file_reader(registry);

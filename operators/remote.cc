@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "graph/serialize.h"
 #include "graph/subgraph.h"
+#include "operators/declared_spec.h"
 #include "operators/families.h"
 
 namespace headrace {
@@ -169,7 +170,7 @@ void add_remote_operators(Registry& registry) {
       .no_prune = true,
       .needs_whole_steps = true,
       .light = true,
-      .infer = declared_spec,
+      .infer = [](const BoundNode& node) { return declared_specs(node, 1); },
   });
 }
 

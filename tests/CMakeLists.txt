@@ -12,12 +12,12 @@ target_link_libraries(headrace_test_support PUBLIC
 
 add_executable(headrace-tests
   core/core_test.cc
-  graph/builder_test.cc graph/pipeline_file_test.cc graph/placement_test.cc graph/sampler_test.cc
-  graph/stored_formats_test.cc
+  graph/builder_test.cc graph/conditional_test.cc graph/formula_test.cc graph/pipeline_file_test.cc
+  graph/placement_test.cc graph/sampler_test.cc graph/stored_formats_test.cc
   operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
   operators/operators_test.cc
   net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc
-  actors/error_policy_test.cc actors/partition_test.cc actors/pipeline_test.cc
+  actors/debug_test.cc actors/error_policy_test.cc actors/partition_test.cc actors/pipeline_test.cc
   actors/run_graph_test.cc)
 
 add_executable(headrace-poison-node poison_node.cc)
@@ -34,6 +34,10 @@ endforeach()
 
 # One CTest entry per test function, so that a skip shows as a skip.
 file(GLOB cli_tests CONFIGURE_DEPENDS cli/*_test.py)
+if(HEADRACE_PYTHON)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/*_test.py)
+  list(APPEND cli_tests ${python_tests})
+endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cli_tests})
 foreach(file IN LISTS cli_tests)
   get_filename_component(suite ${file} NAME_WE)
@@ -43,7 +47,7 @@ foreach(file IN LISTS cli_tests)
     add_test(NAME ${suite}.${name}
       COMMAND Python3::Interpreter -B -m pytest -q -ra -p no:cacheprovider ${file}::${name})
     set_tests_properties(${suite}.${name} PROPERTIES
-      ENVIRONMENT HEADRACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+      ENVIRONMENT "HEADRACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in"
       TIMEOUT 300)
   endforeach()

@@ -96,8 +96,11 @@ Numbers firsts(const std::vector<StepResult>& steps, const std::string& output) 
 }
 
 std::string digest_of(const Graph& graph, const RunOptions& options) {
+  return digest_of(Pipeline(graph, options));
+}
+
+std::string digest_of(Pipeline pipeline) {
   Digest digest;
-  Pipeline pipeline(graph, options);
   for (const StepResult& step : pipeline) digest.add(pipeline.to_host(step));
   return digest.hex();
 }

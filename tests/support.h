@@ -65,6 +65,7 @@ std::vector<StepResult> run_all(const Graph& graph, const RunOptions& options = 
                                 const Registry& registry = Registry::builtin());
 // The first element of `output` in each valid sample.
 Numbers firsts(const std::vector<StepResult>& steps, const std::string& output);
+std::string digest_of(Pipeline pipeline);
 std::string digest_of(const Graph& graph, const RunOptions& options = {});
 
 // The result of one operator on one tensor.

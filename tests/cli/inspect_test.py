@@ -76,12 +76,13 @@ def test_docs_match_the_program():
 
 
 def test_each_folder_includes_only_those_before_it():
-    layers = ["core", "graph", "operators", "gpu", "net", "actors", "tools"]
+    layers = ["core", "graph", "operators", "gpu", "net", "actors", "tools", "python"]
     owners = {
         "caf/": "actors",
         "yaml-cpp/": "graph",
         "hwy/": "operators",
         "CLI/": "tools",
+        "nanobind/": "python",
         "boost/": "net",
         "openssl/": "net",
         "jpeglib": "operators",

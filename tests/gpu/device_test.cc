@@ -95,6 +95,47 @@ TEST_P(OnDevice, RandomChainsEqualTheCpuOnRaggedOddAndTinyImages) {
   }
 }
 
+TEST_P(OnDevice, RandomProgramsEqualTheCpuInGraphAndDebugMode) {
+  for (int seed = 0; seed < 25; ++seed) {
+    const auto built = [&](bool on_gpu) {
+      GraphBuilder graph(schemas);
+      add_random_program(graph, seed, on_gpu);
+      return graph.build(5, seed);
+    };
+    const RunOptions options = on(device, random_program_options(seed));
+    const std::string expected = digest_of(built(false), options);
+    ASSERT_EQ(digest_of(built(true), options), expected) << seed;
+    const auto define = [&](DebugGraph& graph) { add_random_program(graph, seed, true); };
+    ASSERT_EQ(digest_of(Pipeline::debug(define, 5, seed, options)), expected) << seed;
+  }
+}
+
+TEST_P(OnDevice, ExpressionsEqualTheCpuForEveryDtype) {
+  const std::vector<double> values = {0, 1, -1, 2, -7.5, 0.3, 100, 255, 70000, -3e9, 1e19, NAN};
+  const std::vector<Tensor> samples = {Tensor::of<double>({12}, values), Tensor::of<double>({0}, {})};
+  for (const std::string& first : dtype_names()) {
+    for (const char* second : {"uint8", "int64", "uint64", "float16", "float32"}) {
+      SCOPED_TRACE(first + " " + second);
+      expect_same_as_cpu(samples, [&](GraphBuilder& graph, const Edge& input) {
+        const Edge column = graph.add("subscript", {graph.compute(first + "($0)", {input})}, {{"index", "::-1, None"}});
+        const Edge row = graph.compute(std::string(second) + "($0)", {input});
+        return graph.compute("where($0 < $1, $0 * $1 - $1, max($0, $1) // max($1, 1))", {column, row});
+      });
+    }
+  }
+}
+
+TEST_P(OnDevice, DebugModeDecodesAsGraphModeDoes) {
+  const auto define = [](GraphBuilder& graph) {
+    const Call file = graph.add("external_source", {}, {{"dtype", "uint8"}, {"ndim", 1}}, {.name = "in"});
+    graph.output("out", graph.add("decoders.image", {file}, {}, {.device = Device::automatic}));
+  };
+  GraphBuilder graph(schemas);
+  define(graph);
+  const RunOptions options = on(device, feeding(twelve_jpegs()));
+  EXPECT_EQ(digest_of(Pipeline::debug(define, 4, 0, options)), digest_of(graph.build(4), options));
+}
+
 TEST_P(OnDevice, VeryLargeImagesEqualTheCpu) {
   const auto noise = [](std::int64_t width, std::int64_t height) {
     Tensor image = Tensor::zeros(DType::uint8, {height, width, 3});

@@ -52,14 +52,16 @@ class Builder : public ::testing::Test {
     return error_of([&] { graph.add(op, inputs, keywords); });
   }
 
-  std::string plan_error(const Operand& output) const {
-    GraphBuilder copy = graph;
-    copy.output("out", output);
-    return error_of([&] { make_plan(copy.build(4), schemas); });
+  std::string plan_error(const Operand& output) {
+    graph.output("out" + std::to_string(graph_outputs++), output);
+    Graph built = graph.build(4);
+    built.outputs = {built.outputs.back()};
+    return error_of([&] { make_plan(built, schemas); });
   }
 
   SchemaSet schemas = test_schemas();
   GraphBuilder graph{schemas};
+  int graph_outputs = 0;
   Call image = graph.add("constant", {}, {{"idata", 1}, {"shape", {8, 8, 3}}, {"dtype", "uint8"}},
                          {.name = "image"});
 };

@@ -29,6 +29,18 @@ def recipe(bench: Bench) -> None:
     compare(f"Recipe, {bench.args.threads} threads", "samples/s", contenders, bench.args.rounds)
 
 
+def loader(bench: Bench) -> None:
+    if not bench.args.torch:
+        return
+    steps = bench.args.steps
+    contenders = {
+        "headrace.torch.Loader": bench.peer(bench.args.torch, "headrace", steps, BATCH_SIZE),
+        "headrace run": bench.headrace(RECIPE, steps, f"--set=data={bench.args.photos}"),
+        "PyTorch DataLoader": bench.peer(bench.args.torch, "torch", steps, BATCH_SIZE),
+    }
+    compare("Recipe from Python", "samples/s", contenders, bench.args.rounds)
+
+
 def chain(bench: Bench) -> None:
     lines = ["ops:", "  c0: {op: random.uniform}"]
     lines += [f"  c{n + 1}: {{op: copy, inputs: [c{n}]}}" for n in range(CHAIN_LENGTH)]

@@ -1,6 +1,7 @@
 """Times one peer loader and prints its rate. Run it with that peer's Python."""
 
 import argparse
+import os
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -132,10 +133,21 @@ def tf_service_recipe(files: list[str], workers: int) -> Iterator[object]:
     servers.clear()
 
 
+def headrace_loader(files: list[str], threads: int) -> Iterator[object]:
+    import headrace
+    from headrace.torch import Loader
+
+    recipe = Path(__file__).parents[2] / "examples" / "train.yaml"
+    loader = Loader(headrace.load(recipe, {"data": os.path.commonpath(files)}, threads=threads))
+    while True:
+        yield from loader
+
+
 LOADERS: dict[str, Callable[[list[str], int], Iterator[object]]] = {
     "dali": dali_recipe,
     "dali-chain": dali_chain,
     "dali-gpu": partial(dali_recipe, gpu=True),
+    "headrace": headrace_loader,
     "tf-service": tf_service_recipe,
     "torch": torch_recipe,
     "torch-gpu": torch_gpu_recipe,

@@ -13,7 +13,7 @@ std::string describe_ports(const Schema& schema) {
   std::string outputs =
       schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
   if (!schema.outputs_argument.empty())
-    outputs = fmt::format("those in `{}`", schema.outputs_argument);
+    outputs = fmt::format("as `{}` says", schema.outputs_argument);
   return fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
                      schema.supports_gpu ? " or a GPU" : "");
 }

@@ -9,7 +9,7 @@ import pytest
 from local_nodes import LocalNodes
 from PIL import Image
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("HEADRACE_BIN", ROOT / "build" / "bin"))
 TRAIN = ROOT / "examples" / "train.yaml"
 

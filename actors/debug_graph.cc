@@ -1,0 +1,190 @@
+#include "actors/debug_graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "actors/debug_run.h"
+#include "gpu/consumer_stream.h"
+#include "graph/constant.h"
+#include "graph/subgraph.h"
+#include "graph/validate.h"
+
+namespace headrace {
+namespace {
+
+bool is_end(const Sample& sample) { return sample.mark && sample.mark->kind == SampleMark::Kind::end_of_stream; }
+
+}  // namespace
+
+DebugGraph::DebugGraph(DebugRun& run, SharedStep step)
+    : GraphBuilder(run.setup().registry.schemas(), this),
+      run_(run),
+      step_(step ? step : run.first_step(nullptr)),
+      awaits_reader_(!step),
+      placer_(run.setup().registry.schemas()) {
+  if (step) on_warning([](std::string_view) {});  // The first step gave them.
+}
+
+Resources& DebugGraph::resources() { return run_.setup().options.resources; }
+
+Batch DebugGraph::data(const Edge& edge) {
+  notify();
+  Batch batch = *batch_at(placer_.new_port(single_port(own(edge))));
+  std::erase_if(batch.samples, [](const Sample& sample) { return sample.is_absent() || is_end(sample); });
+  if (batch.spec.device == Device::cpu) return batch;
+  const std::shared_ptr<gpu::Context>& gpu = run_.setup().gpu;
+  const gpu::ConsumerStream stream(gpu, gpu->accelerator->create_stream());
+  for (Sample& sample : batch.samples) {
+    if (!sample.mark) sample = stream.download({batch.spec, {sample}}).samples.front();
+  }
+  batch.spec.device = Device::cpu;
+  return batch;
+}
+
+Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& layout, const SourceLocation& where) {
+  if (samples.empty()) throw GraphError(to_string(where) + ": a batch needs at least one sample, to tell its dtype");
+  const int rank = samples.front().shape().rank();
+  Node node{.name = automatic_name(kFeedOp),
+            .op = kFeedOp,
+            .where = where,
+            .arguments = {{"dtype", name_of(samples.front().dtype())}, {"ndim", rank}, {"layout", layout}}};
+  const auto given = std::make_shared<Batch>();
+  given->spec = {samples.front().dtype(), Shape(std::vector(rank, kVaries)), layout};
+  given->samples.resize(step_->sample_ids.size());
+  const std::optional<Port> branch = scope();
+  notify();
+  std::size_t wanted = 0;
+  for (std::size_t index = 0; index < given->size(); ++index) {
+    const auto ends_here = [&](const std::vector<SharedBatch>& value) { return is_end(value.front()->samples[index]); };
+    Sample& sample = given->samples[index];
+    if (std::ranges::any_of(values_, ends_here) || (branch && batch_at(placer_.new_port(*branch))->samples[index].is_absent())) {
+      sample.mark = SampleMark::absent();
+    } else {
+      sample.tensor = samples[wanted++ % samples.size()];
+    }
+  }
+  if (!fits(*given, given->spec)) throw GraphError(to_string(where) + ": the samples of a batch must agree in dtype and rank");
+  if (wanted != samples.size()) {
+    const std::string& reason = misfits_[node.name] = fmt::format("has {} samples, but this {} has {}", samples.size(), branch ? "branch" : "step", wanted);
+    const auto mark = std::make_shared<const SampleMark>(SampleMark{.message = fmt::format("{}: the batch {}", to_string(where), reason)});
+    for (Sample& sample : given->samples) sample.mark = mark;
+  }
+  given_[node.name] = given;
+  const Edge edge = append_source(std::move(node));
+  notify();
+  return edge;
+}
+
+OperandRecord DebugGraph::describe(const Operand& operand, const std::string& role, bool is_argument) const {
+  if (const auto* edge = std::get_if<Edge>(&operand.content)) {
+    OperandRecord record{edge->is_sets() ? fmt::format("a set of {} inputs", edge->set_count()) : "a batch"};
+    for (const Edge::Source& source : own(*edge).sources()) {
+      if (const auto misfit = misfits_.find(graph().nodes[source.port.node].name); misfit != misfits_.end())
+        throw GraphError(fmt::format("{} {}", role, misfit->second));
+      TensorSpec& spec = record.specs.emplace_back(batch_at(placer_.new_port(source.port))->spec);
+      spec.device = source.moved_to.value_or(spec.device);
+    }
+    return record;
+  }
+  if (const auto* per_set = std::get_if<PerSet>(&operand.content))
+    return {.kind = "a value per set", .value = to_string(Value(per_set->values))};
+  const auto* value = std::get_if<Value>(&operand.content);
+  if (value != nullptr && is_argument) return {.kind = "a fixed value", .value = to_string(*value)};
+  const Tensor tensor = value != nullptr ? literal_tensor(*value) : std::get<Tensor>(operand.content);
+  return {"a constant", {{tensor.dtype(), tensor.shape()}}};
+}
+
+void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs, const std::vector<Keyword>& keywords) {
+  notify();
+  blaming(subject.describe(), [&] {
+    CallRecord call{subject.op, subject.where};
+    for (const Operand& input : inputs) call.inputs.push_back(describe(input, fmt::format("input {}", call.inputs.size()), false));
+    for (const auto& [name, operand] : keywords) call.keywords[name] = describe(operand, fmt::format("argument '{}'", name), true);
+    run_.check_call(call_count_, std::move(call));
+  });
+  ++call_count_;
+}
+
+void DebugGraph::grew(const Graph& graph) {
+  if (ended_) throw Error(ended_->message);
+  while (placer_.added_count() < graph.nodes.size()) {
+    const Node& node = graph.nodes[placer_.added_count()];
+    placer_.add(node, run_.has_gpu_for(node));
+  }
+  const Graph sizes{.batch_size = run_.setup().batch_size, .seed = run_.setup().seed};
+  while (values_.size() < placer_.nodes().size()) {
+    const std::size_t index = values_.size();
+    const Node& node = placer_.nodes()[index];
+    bound_.resize(index);
+    bound_.push_back(blaming(node.describe(), [&] { return bind_node(node, sizes, run_.setup().registry.schemas(), bound_); }));
+    if (awaits_reader_) follow_reader(index);
+    run_node(index);
+  }
+}
+
+// What came before the first reader was computed for a guess at the samples.
+void DebugGraph::follow_reader(std::size_t index) {
+  const StageRunner& reader = run_.stage(index, bound_[index]).runner();
+  if (reader.dataset() == nullptr || reader.is_stream()) return;
+  awaits_reader_ = false;
+  step_ = run_.first_step(&reader);
+  for (std::size_t earlier = 0; earlier < index; ++earlier) run_node(earlier);
+}
+
+void DebugGraph::run_node(std::size_t index) {
+  const Node& node = bound_[index].node;
+  const EagerStage& stage = run_.stage(index, bound_[index]);
+  std::vector<SharedBatch> value;
+  if (const auto given = given_.find(node.name); given != given_.end()) {
+    value = {given->second};
+  } else if (index < values_.size() && stage.runner().is_stream()) {
+    value = values_[index];  // A stream cannot be asked twice.
+  } else {
+    for (const Port port : node.sources()) value.push_back(batch_at(port));
+    value = stage.run(step_, value);
+  }
+  // A reader that came later may have made the step smaller.
+  for (SharedBatch& batch : value) {
+    if (batch->size() <= step_->sample_ids.size()) continue;
+    const auto shorter = std::make_shared<Batch>(*batch);
+    shorter->samples.resize(step_->sample_ids.size());
+    batch = shorter;
+  }
+  values_.resize(std::max(values_.size(), index + 1));
+  values_[index] = value;
+  if (!stage.runner().is_stream() || !is_end(value.front()->samples.front())) return;
+  ended_ = value.front()->samples.front().mark;
+  throw Error(ended_->message);  // Leaves the user's function, which expects samples.
+}
+
+std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
+  const auto blank = [&](const std::shared_ptr<const SampleMark>& mark) {
+    auto batch = std::make_shared<Batch>();
+    batch->samples.assign(step_->sample_ids.size(), {.mark = mark});
+    return SharedBatch(batch);
+  };
+  if (ended_) return std::vector(plan.results.size(), blank(ended_));
+  const std::vector<GraphOutput>& outputs = graph().outputs;
+  if (!std::ranges::equal(outputs, plan.outputs, {}, &GraphOutput::name, &GraphOutput::name))
+    throw GraphError("the outputs are not those of the first step");
+  std::vector<SharedBatch> results;
+  for (const Port port : plan.results) {
+    const BoundNode& source = plan.nodes[port.node];
+    if (results.size() < outputs.size()) {
+      results.push_back(batch_at(placer_.new_port(outputs[results.size()].port)));
+      continue;
+    }
+    const auto found = std::ranges::find(placer_.nodes(), source.node.name, &Node::name);
+    if (found != placer_.nodes().end()) {
+      results.push_back(values_[found - placer_.nodes().begin()].front());
+    } else if (source.schema->writes_shards) {
+      throw GraphError(source.node.describe() + ": a writer must be called in every step");
+    } else {
+      results.push_back(blank(nullptr));
+    }
+  }
+  return results;
+}
+
+}  // namespace headrace

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "actors/debug_graph.h"
+#include "actors/eager_stage.h"
+#include "actors/step_window.h"
+
+namespace headrace {
+
+// Takes the coordinator's place in debug mode. The graph of the first step makes an ordinary job,
+// whose window chooses the samples and applies the error policy; only the computing differs.
+class DebugRun {
+ public:
+  // Runs the first step.
+  DebugRun(DefineStep define, EagerSetup setup);
+  DebugRun(const DebugRun&) = delete;
+  DebugRun& operator=(const DebugRun&) = delete;
+  ~DebugRun() { job_->stop(); }
+
+  const std::shared_ptr<const Job>& job() const { return job_; }
+  std::optional<Delivery> next();
+
+  // The rest is for DebugGraph.
+  EagerSetup& setup() { return setup_; }
+  // As far as can be told without a job. `reader` may be null.
+  SharedStep first_step(const StageRunner* reader) const;
+  // Opens the GPU if `node` wants one. Throws GraphError if it needs one and there is none.
+  bool has_gpu_for(const Node& node);
+  // The operator at that place in the graph. It is made anew only if the node has changed.
+  const EagerStage& stage(std::size_t index, const BoundNode& node);
+  // Records the call in the first step, and holds it to that record in later ones.
+  void check_call(std::size_t index, CallRecord call);
+
+ private:
+  std::unique_ptr<DebugGraph> run_pass(SharedStep step);
+  std::vector<SharedBatch> results_of(const SharedStep& step);
+
+  DefineStep define_;
+  EagerSetup setup_;
+  Position start_;
+  std::optional<std::string> why_no_gpu_;
+  std::vector<std::unique_ptr<EagerStage>> stages_;
+  std::vector<CallRecord> calls_;
+  std::unique_ptr<DebugGraph> first_pass_;  // Until its step is delivered.
+  std::shared_ptr<const Job> job_;
+  std::optional<StepWindow> window_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,95 @@
+#include "actors/eager_stage.h"
+
+#include <future>
+
+#include "gpu/launch_batch.h"
+#include "graph/conditional.h"
+#include "graph/placement.h"
+
+namespace headrace {
+namespace {
+
+Plan plan_for(BoundNode node) {
+  const bool has_extra = node.outputs.empty() || (node.schema->shares_decision && !node.node.decision);
+  Stage stage{.nodes = {0}};
+  for (int output = 0; output < std::ssize(node.outputs) + (has_extra ? 1 : 0); ++output)
+    stage.outputs.push_back({0, output});
+  return {.nodes = {std::move(node)}, .stages = {stage}};
+}
+
+Resources resources_of(const EagerSetup& setup) {
+  Resources resources = setup.options.resources;
+  resources.is_fed = true;
+  resources.connect = [&setup](PartRequest part) {
+    part.graph.batch_size = setup.batch_size;
+    part.graph.seed = setup.seed;
+    return connect_part(std::move(part), setup.registry.schemas(), setup.options, setup.buffers, nullptr);
+  };
+  return resources;
+}
+
+// A GPU reads only pinned memory, and an earlier operator could not know that one would follow.
+SharedBatch pinned_copy(const Batch& batch, BufferPool& pinned) {
+  auto copy = std::make_shared<Batch>(batch);
+  for (Sample& sample : copy->samples) {
+    if (sample.mark) continue;
+    const Tensor from = std::exchange(sample.tensor, pinned.take(batch.spec.dtype, sample.tensor.shape()));
+    std::ranges::copy(from.bytes(), sample.tensor.mutable_bytes().begin());
+  }
+  return copy;
+}
+
+}  // namespace
+
+EagerStage::EagerStage(BoundNode node, EagerSetup& setup)
+    : setup_(&setup),
+      plan_(plan_for(std::move(node))),
+      runner_(plan_, plan_.stages.front(), setup.registry, resources_of(setup)) {}
+
+EagerStage::~EagerStage() {
+  if (runner_.remote() != nullptr) runner_.remote()->stop();
+}
+
+std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatch> inputs) const {
+  const auto work = std::make_shared<StageWork>(StageWork{std::move(step), std::move(inputs)});
+  work->scratch = work->cpu_outputs = &setup_->buffers;
+  const Node& node = runner_.first_node().node;
+  if (RemotePart* remote = runner_.remote()) {
+    const auto done = std::make_shared<std::promise<void>>();
+    remote->run(work, [done] { done->set_value(); });
+    done->get_future().wait();
+  } else if (node.op == kTransferOp || (node.device == Device::gpu && node.op != kSplitOp)) {
+    blaming(node.describe(), [&] { run_on_gpu(*work); });
+  } else {
+    runner_.prepare(*work);
+    for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index) runner_.run(*work, index);
+  }
+  std::vector<SharedBatch> outputs;
+  outputs.reserve(work->outputs.size());
+  for (Batch& batch : work->outputs) outputs.push_back(std::make_shared<Batch>(std::move(batch)));
+  return outputs;
+}
+
+void EagerStage::run_on_gpu(StageWork& work) const {
+  gpu::Context& gpu = *setup_->gpu;
+  for (SharedBatch& input : work.inputs) {
+    if (input->spec.device == Device::cpu) input = pinned_copy(*input, gpu.pinned);
+  }
+  const std::size_t count = work.step->sample_ids.size();
+  const auto launch = std::make_shared<gpu::LaunchBatch>(gpu, *work.scratch, count, runner_.first_node().node.op == kTransferOp);
+  work.cpu_outputs = &gpu.pinned;
+  work.gpu_outputs = &gpu.device;
+  work.offload = launch;
+  runner_.prepare(work);
+  for (std::size_t index = 0; index < count; ++index) runner_.run(work, index);
+
+  const auto attempt = [&](std::size_t index, const auto& action) { runner_.attempt(work, index, action); };
+  if (launch->needs_engine()) launch->decode_on_engine(attempt);
+  std::vector<Buffer> held;
+  const std::unique_ptr<gpu::Stream> stream = gpu.accelerator->create_stream();
+  launch->enqueue(*stream, held);
+  stream->synchronize();
+  launch->report(attempt);
+}
+
+}  // namespace headrace

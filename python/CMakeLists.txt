@@ -1,0 +1,37 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+# The package is put together in the build folder, where the tests import it.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/headrace)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/headrace
+  headrace/*.py headrace/py.typed)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/headrace/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  bind_batches.cc bind_graphs.cc bind_runs.cc module.cc)
+target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE headrace::headrace)
+# Other extensions in the process may hold the same libraries in other versions.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(_core headrace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(HEADRACE_HAS_CUDA)
+  get_filename_component(nvjpeg_folder ${NVJPEG_LIBRARY} DIRECTORY)
+  set_target_properties(_core headrace PROPERTIES INSTALL_RPATH ${nvjpeg_folder})
+endif()
+
+nanobind_add_stub(headrace-core-stub
+  MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package} DEPENDS _core)
+add_custom_command(OUTPUT ${package}/fn.pyi ${package}/ops.pyi
+  COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/make_stubs.py ${package}
+  DEPENDS _core make_stubs.py)
+add_custom_target(headrace-python ALL DEPENDS ${package}/fn.pyi headrace-core-stub)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION headrace)
+  install(FILES ${package}/_core.pyi ${package}/fn.pyi ${package}/ops.pyi DESTINATION headrace)
+  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

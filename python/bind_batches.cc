@@ -1,0 +1,82 @@
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+
+#include "python/bindings.h"
+
+namespace headrace::python {
+namespace {
+
+using Array = nb::ndarray<nb::array_api>;
+
+std::vector<std::int64_t> extents_of(const Tensor& tensor) { return {tensor.shape().begin(), tensor.shape().end()}; }
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using enum nb::dlpack::dtype_code;
+  auto code = is_signed(dtype) ? Int : UInt;
+  if (is_float(dtype)) code = Float;
+  if (dtype == DType::boolean) code = Bool;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+// Shares the tensor's memory, and keeps it.
+nb::object exported(const Tensor& tensor, int gpu_index = 0) {
+  const nb::capsule owner(new Buffer(tensor.buffer()), [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); });
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const bool on_gpu = tensor.device() == Device::gpu;
+  return Array(tensor.buffer().get(), shape.size(), shape.data(), owner, nullptr, dlpack_dtype(tensor.dtype()),
+               on_gpu ? nb::device::cuda::value : nb::device::cpu::value, on_gpu ? gpu_index : 0)
+      .cast();
+}
+
+Tensor tensor_from(const std::string& dtype, const std::vector<std::int64_t>& shape, const nb::bytes& elements) {
+  if (std::ssize(shape) > limits::kRank) throw GraphError("an array has more than the limit of " + std::to_string(limits::kRank) + " axes");
+  Tensor tensor = Tensor::zeros(dtype_named(dtype), Shape(shape));
+  if (std::cmp_not_equal(tensor.size_bytes(), elements.size())) throw Error("the elements do not fill the shape");
+  std::copy_n(static_cast<const std::byte*>(elements.data()), elements.size(), tensor.mutable_bytes().begin());
+  return tensor;
+}
+
+// On a GPU, it is ready for work on `stream`.
+nb::object export_stacked(const HeldBatch& held, std::uintptr_t stream) {
+  Tensor stacked;
+  {
+    const nb::gil_scoped_release release;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): DLPack gives a stream as a number.
+    stacked = (held.stream ? held.stream->on(reinterpret_cast<void*>(stream)).acquire(held.batch) : held.batch).stacked();
+  }
+  return exported(stacked, held.gpu_index);
+}
+
+HeldBatch sample_of(const HeldBatch& held, std::size_t index) {
+  return {{held.batch.spec, {held.batch.samples.at(index)}, held.batch.ready}, held.stream, held.gpu_index};
+}
+
+}  // namespace
+
+void bind_batches(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor")
+      .def(nb::new_(&tensor_from))
+      .def("export", [](const Tensor& tensor) { return exported(tensor); });
+  nb::class_<HeldBatch>(module, "Batch")
+      .def_prop_ro("size", [](const HeldBatch& held) { return held.batch.size(); })
+      .def_prop_ro("dtype", [](const HeldBatch& held) { return name_of(held.batch.spec.dtype); })
+      .def_prop_ro("layout", [](const HeldBatch& held) { return held.batch.spec.layout; })
+      .def_prop_ro("gpu_index", [](const HeldBatch& held) { return held.stream ? std::optional(held.gpu_index) : std::nullopt; })
+      .def_prop_ro("is_ragged", [](const HeldBatch& held) {
+        return std::ranges::any_of(held.batch.samples, [&](const Sample& sample) {
+          return sample.mark || sample.tensor.shape() != held.batch[0].shape();
+        });
+      })
+      .def("shape", [](const HeldBatch& held, std::size_t index) { return extents_of(held.batch.samples.at(index).tensor); })
+      .def("failure", [](const HeldBatch& held, std::size_t index) {
+        const auto& mark = held.batch.samples.at(index).mark;
+        return mark ? std::optional(mark->message) : std::nullopt;
+      })
+      .def("sample", &sample_of)
+      .def("export", &export_stacked)
+      .def("to_host", [](const HeldBatch& held) { return HeldBatch{held.stream ? held.stream->download(held.batch) : held.batch}; },
+           nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace headrace::python

@@ -1,0 +1,190 @@
+#include <nanobind/stl/chrono.h>
+#include <nanobind/stl/pair.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "python/bindings.h"
+
+namespace headrace::python {
+namespace {
+
+thread_local int callback_depth = 0;
+
+// Any thread may drop it.
+std::shared_ptr<nb::callable> share(nb::callable function) {
+  return {new nb::callable(std::move(function)), [](nb::callable* held) {
+            const nb::gil_scoped_acquire acquire;
+            delete held;
+          }};
+}
+
+void raise_pending_signal() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Destroying a pipeline waits for its callbacks, which need the GIL. The garbage collector may
+// even ask for it from within one of them.
+void destroy(Pipeline* pipeline, pid_t owner) {
+  if (getpid() != owner) return;  // Its threads do not exist here.
+  if (callback_depth > 0) return std::thread([pipeline] { delete pipeline; }).detach();
+  const nb::gil_scoped_release release;
+  delete pipeline;
+}
+
+struct StepView {
+  StepResult step;
+  std::vector<std::pair<std::string, HeldBatch>> outputs{};
+};
+
+// The GIL guards its members.
+class Run {
+ public:
+  Run(RunOptions options, const std::function<Pipeline(RunOptions)>& open) : gpu_index_(options.gpu_index) {
+    options.epochs.reset();
+    options.while_waiting = raise_pending_signal;
+    const nb::gil_scoped_release release;
+    pipeline_ = {new Pipeline(open(std::move(options))), [owner = owner_](Pipeline* pipeline) { destroy(pipeline, owner); }};
+    checkpoint_ = pipeline_->checkpoint();
+  }
+
+  std::optional<StepView> next(std::int64_t epoch) {
+    const std::shared_ptr<Pipeline> pipeline = checked();  // Another thread may close it.
+    if (is_waiting_) throw Error("only one thread at a time may take steps from a pipeline");
+    std::optional<StepResult> step;
+    {
+      is_waiting_ = true;
+      const std::unique_ptr<bool, void (*)(bool*)> reset(&is_waiting_, [](bool* flag) { *flag = false; });
+      const nb::gil_scoped_release release;
+      step = pipeline->next_until(epoch);
+    }
+    checked();
+    checkpoint_ = pipeline->checkpoint();
+    const std::vector<PassedOver>& all = pipeline->passed_over();
+    for (std::size_t index = passed_over_.size(); index < all.size(); ++index) passed_over_.emplace_back(all[index].sample_id, all[index].message);
+    if (!step) return std::nullopt;
+    StepView view{*std::move(step)};
+    for (auto& [name, batch] : std::exchange(view.step.outputs, {})) {
+      HeldBatch& held = view.outputs.emplace_back(name, HeldBatch{std::move(batch), {}, gpu_index_}).second;
+      if (held.batch.spec.device == Device::gpu) held.stream = pipeline->consumer_stream(nullptr);
+    }
+    return view;
+  }
+
+  void close() {
+    if (pipeline_ && getpid() == owner_) pipeline_->cancel();
+    std::exchange(pipeline_, nullptr).reset();
+  }
+
+  const std::shared_ptr<Pipeline>& checked() const {
+    if (getpid() != owner_) {
+      throw Error("this pipeline was started before a fork, and its threads do not exist in this process; make one here");
+    }
+    if (!pipeline_) throw Error("the pipeline was closed");
+    return pipeline_;
+  }
+
+  bool is_waiting() const { return is_waiting_ && getpid() == owner_; }
+  // These are copies, so that a signal handler can read them during a wait.
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const std::vector<std::pair<std::int64_t, std::string>>& passed_over() const { return passed_over_; }
+
+ private:
+  pid_t owner_ = getpid();
+  int gpu_index_;
+  std::shared_ptr<Pipeline> pipeline_;
+  bool is_waiting_ = false;
+  Checkpoint checkpoint_;
+  std::vector<std::pair<std::int64_t, std::string>> passed_over_;
+};
+
+// `define` must not raise: it returns whether it succeeded.
+DefineStep define_step(nb::callable define) {
+  return [shared = share(std::move(define))](DebugGraph& graph) {
+    const nb::gil_scoped_acquire acquire;
+    const nb::object handle = nb::cast(BuilderHandle{.debug = &graph});
+    const bool succeeded = nb::cast<bool>((*shared)(handle));
+    nb::cast<BuilderHandle&>(handle).debug = nullptr;
+    if (!succeeded) throw Error("the pipeline function failed");
+  };
+}
+
+void bind_options(nb::module_& module) {
+  nb::enum_<LastBatch>(module, "LastBatch").value("partial", LastBatch::partial).value("pad", LastBatch::pad).value("drop", LastBatch::drop);
+  nb::enum_<OnError>(module, "OnError").value("fail", OnError::fail).value("skip", OnError::skip).value("replace", OnError::replace);
+  nb::class_<Checkpoint>(module, "Checkpoint")
+      .def_static("deserialize", [](const nb::bytes& bytes) { return Checkpoint::deserialize({bytes.c_str(), bytes.size()}); })
+      .def("serialize", [](const Checkpoint& checkpoint) {
+        const std::string bytes = checkpoint.serialize();
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_rw("last_batch", &RunOptions::last_batch)
+      .def_rw("on_error", &RunOptions::on_error)
+      .def_rw("max_errors", &RunOptions::max_errors)
+      .def_rw("resume_from", &RunOptions::resume_from)
+      .def_rw("first_epoch", &RunOptions::first_epoch)
+      .def_rw("gpu_index", &RunOptions::gpu_index)
+      .def_rw("threads", &RunOptions::threads)
+      .def_rw("memory_budget_bytes", &RunOptions::memory_budget_bytes)
+      .def_rw("optimize", &RunOptions::optimize)
+      .def("shard", [](RunOptions& options, std::int64_t rank, std::int64_t world) { options.shard = {rank, world}; })
+      .def("use_nodes", [](RunOptions& options, const std::vector<std::string>& nodes, const std::string& key_file, std::chrono::milliseconds wait) {
+        options.cluster = {.nodes = nodes, .key_file = key_file, .wait = wait};
+      })
+      .def("lend", [](RunOptions& options, const std::string& name, nb::callable function) {
+        options.resources.functions[name] = sample_function(std::move(function));
+      });
+}
+
+}  // namespace
+
+SampleFunction sample_function(nb::callable function) {
+  return [shared = share(std::move(function))](SampleKey key, const std::vector<Tensor>& inputs, RandomStream random) {
+    const nb::gil_scoped_acquire acquire;
+    std::optional<std::vector<Tensor>> tensors;
+    std::optional<std::pair<bool, std::string>> error;
+    ++callback_depth;
+    try {
+      const nb::object result = (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
+      if (!nb::try_cast(result, tensors)) error = nb::cast<std::pair<bool, std::string>>(result);
+    } catch (const std::exception& failure) {
+      error = {true, failure.what()};
+    }
+    --callback_depth;
+    if (error && error->first) throw Error(error->second);
+    if (error) throw SampleError(error->second);
+    return tensors;
+  };
+}
+
+void bind_runs(nb::module_& module) {
+  bind_options(module);
+  nb::class_<StepView>(module, "Step")
+      .def_prop_ro("epoch", [](const StepView& view) { return view.step.epoch; })
+      .def_prop_ro("sample_ids", [](const StepView& view) { return view.step.sample_ids; })
+      .def_prop_ro("valid_count", [](const StepView& view) { return view.step.valid_count; })
+      .def_prop_ro("outputs", [](const StepView& view) { return view.outputs; }, nb::rv_policy::move);
+  nb::class_<Run>(module, "Run")
+      .def_static("of_graph", [](const Graph& graph, const RunOptions& options) {
+        return Run(options, [&](RunOptions chosen) { return Pipeline(graph, std::move(chosen), registry()); });
+      })
+      .def_static("of_function", [](nb::callable define, std::int64_t batch_size, std::uint64_t seed, const RunOptions& options) {
+        const DefineStep step = define_step(std::move(define));
+        return Run(options, [&](RunOptions chosen) { return Pipeline::debug(step, batch_size, seed, std::move(chosen), registry()); });
+      })
+      .def("next", &Run::next)
+      .def("close", &Run::close)
+      .def_prop_ro("is_waiting", &Run::is_waiting)
+      .def_prop_ro("checkpoint", &Run::checkpoint, nb::rv_policy::copy)
+      .def_prop_ro("passed_over", &Run::passed_over)
+      .def_prop_ro("steps_per_epoch", [](const Run& run) { return run.checked()->steps_per_epoch(); })
+      .def_prop_ro("class_names", [](const Run& run) {
+        const Dataset* dataset = run.checked()->dataset();
+        return dataset != nullptr ? dataset->class_names : std::vector<std::string>();
+      });
+}
+
+}  // namespace headrace::python

@@ -1,0 +1,31 @@
+"""Fast, exact loading and preprocessing of machine-learning data."""
+
+from headrace import _core, fn, math, ops
+from headrace._batch import Batch
+from headrace._conditionals import cond, logical_and, logical_not, logical_or
+from headrace._core import CheckpointError, Error, GraphError, SampleError
+from headrace._definition import Node, PerSet, batch
+from headrace._pipeline import Pipeline, load, pipeline
+
+__version__: str = _core.version
+
+__all__ = [
+    "Batch",
+    "CheckpointError",
+    "Error",
+    "GraphError",
+    "Node",
+    "PerSet",
+    "Pipeline",
+    "SampleError",
+    "batch",
+    "cond",
+    "fn",
+    "load",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "math",
+    "ops",
+    "pipeline",
+]

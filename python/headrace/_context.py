@@ -1,0 +1,78 @@
+"""The pipeline that is being defined, and where in the user's code each call stands."""
+
+import contextvars
+import inspect
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from headrace import _core
+
+Place = tuple[str, int]
+
+_current: contextvars.ContextVar["Context"] = contextvars.ContextVar("headrace")
+
+
+class Notes:
+    """What Python keeps beside a graph. In debug mode, all steps share one."""
+
+    def __init__(self) -> None:
+        self.callbacks: dict[str, Any] = {}  # By operator name.
+        self.stacks: dict[Place, list[traceback.FrameSummary]] = {}
+        self.warned: set[str] = set()
+        self.structure: type | None = dict  # Of the outputs: dict, tuple, or None for a lone one.
+
+    def annotate(self, error: BaseException) -> None:
+        """Adds the user's frames that led to the operator which `error` names."""
+        for (file, line), frames in self.stacks.items():
+            if str(error).startswith(f"{file}:{line}:"):
+                lines = traceback.StackSummary.from_list(frames).format()
+                error.add_note("The operator was defined at:\n" + "".join(lines).rstrip())
+
+
+class Context:
+    def __init__(self, builder: _core.Builder, notes: Notes, lend: Callable[[str], None] = lambda name: None) -> None:
+        self.lend = lend  # In debug mode, a callback must be known before its operator runs.
+        self.builder = builder
+        self.notes = notes
+        builder.silence()
+
+    def run(self, function: Any) -> Any:
+        token = _current.set(self)
+        try:
+            return function()
+        finally:
+            _current.reset(token)
+
+    @contextmanager
+    def call(self) -> Iterator[Place]:
+        """Gives the user's line, and turns what the call is warned of into Python warnings."""
+        frames = _user_frames()
+        place = (frames[-1].filename, frames[-1].lineno or 0) if frames else ("<unknown>", 0)
+        self.notes.stacks.setdefault(place, frames)
+        yield place
+        for text in self.builder.warnings:
+            if text not in self.notes.warned:
+                self.notes.warned.add(text)
+                warnings.warn_explicit(text, FutureWarning, *place)
+
+
+def _user_frames() -> list[traceback.FrameSummary]:
+    """From the pipeline function down to the call."""
+    frames = []
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        code = frame.f_code
+        if code is Context.run.__code__:
+            break
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("headrace", "contextlib"):
+            frames.append(traceback.FrameSummary(code.co_filename, line, code.co_name, lookup_line=False))
+    return frames[::-1]
+
+
+def current() -> Context:
+    context = _current.get(None)
+    if context is None:
+        raise _core.GraphError("operators can be called only within a function that has @headrace.pipeline")
+    return context

@@ -1,0 +1,66 @@
+"""The settings of a run."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from headrace import _core
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    batch_size: int = 1
+    seed: int = 0
+    debug: bool = False
+    shard: tuple[int, int] | None = None  # Rank and world size.
+    last_batch: str = "partial"
+    on_error: str = "fail"
+    max_errors: int | None = None
+    nodes: str | Sequence[str] | None = None
+    key_file: str | os.PathLike[str] | None = None
+    node_wait: float = 30
+    gpu_index: int | None = None
+    threads: int | None = None
+    memory_budget_bytes: int | None = None
+    optimize: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "seed", "max_errors", "gpu_index", "threads", "memory_budget_bytes"):
+            value = getattr(self, name)
+            most = 2**31 if name in ("gpu_index", "threads") else 2**63
+            is_optional = name not in ("batch_size", "seed")
+            if not (value is None and is_optional) and not (hasattr(value, "__index__") and 0 <= value < most):
+                raise _core.GraphError(f"{name} must be an integer from 0 to {most - 1}, not {value!r}")
+        self.for_core()
+
+    def changed(self, changes: dict[str, Any]) -> "Options":
+        for name in changes.keys() - NAMES:
+            close = difflib.get_close_matches(name, NAMES, 1, 0.5)
+            hint = f"did you mean '{close[0]}'?" if close else f"there are {', '.join(sorted(NAMES))}"
+            raise TypeError(f"unknown option '{name}'; {hint}")
+        return dataclasses.replace(self, **changes)
+
+    def _choice(self, name: str, kind: Any) -> Any:
+        value = kind.__members__.get(str(getattr(self, name)).lower())
+        if value is None:
+            raise _core.GraphError(f"{name} must be one of {', '.join(kind.__members__)}, not {getattr(self, name)!r}")
+        return value
+
+    def for_core(self) -> _core.RunOptions:
+        options = _core.RunOptions()
+        options.shard(*(self.shard or (0, 1)))
+        options.last_batch = self._choice("last_batch", _core.LastBatch)
+        options.on_error = self._choice("on_error", _core.OnError)
+        options.max_errors = self.max_errors
+        options.gpu_index = self.gpu_index or 0
+        options.threads = self.threads
+        options.memory_budget_bytes = self.memory_budget_bytes
+        options.optimize = bool(self.optimize)
+        nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
+        options.use_nodes([node for node in nodes if node], os.fspath(self.key_file or ""), float(self.node_wait))
+        return options
+
+
+NAMES = frozenset(field.name for field in dataclasses.fields(Options))

@@ -1,0 +1,76 @@
+#include "python/bindings.h"
+
+namespace headrace::python {
+namespace {
+
+void bind_schemas(nb::module_& module) {
+  nb::class_<ArgumentSpec>(module, "Argument")
+      .def_ro("name", &ArgumentSpec::name)
+      .def_ro("doc", &ArgumentSpec::doc)
+      .def_ro("per_sample", &ArgumentSpec::per_sample)
+      .def_prop_ro("is_list", &ArgumentSpec::is_list)
+      .def_prop_ro("element", [](const ArgumentSpec& spec) {
+        if (spec.is_text()) return "str";
+        if (spec.type == ArgumentType::flag) return "bool";
+        return spec.type == ArgumentType::integer || spec.type == ArgumentType::integers ? "int" : "float";
+      })
+      .def_prop_ro("summary", [](const ArgumentSpec& spec) {
+        std::string text = spec.describe_type();
+        if (spec.required) text += ", required";
+        if (spec.per_sample) text += ", may be per sample";
+        if (!spec.fallback.is_null()) text.append(", by default ").append(to_string(spec.fallback));
+        return text;
+      });
+  nb::class_<Schema>(module, "Schema")
+      .def_ro("name", &Schema::name)
+      .def_ro("min_inputs", &Schema::min_inputs)
+      .def_ro("max_inputs", &Schema::max_inputs)
+      .def_ro("outputs", &Schema::outputs)
+      .def_ro("outputs_argument", &Schema::outputs_argument)
+      .def_prop_ro("arguments", [](const Schema& schema) { return schema.arguments; })
+      .def_prop_ro("doc", [](const Schema& schema) {
+        std::string text = schema.doc + "\n";
+        for (const ArgumentSpec& spec : schema.arguments) {
+          const auto summary = nb::cast<std::string>(nb::cast(spec).attr("summary"));
+          text.append("\n").append(spec.name).append(" (").append(summary).append("): ").append(spec.doc);
+        }
+        return text;
+      });
+  module.def("schemas", [] {
+    std::vector<Schema> schemas;
+    for (const std::string& name : registry().schemas().names()) schemas.push_back(*registry().schemas().at(name));
+    return schemas;
+  });
+}
+
+template <typename Failure>
+nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
+  const nb::exception<Failure> type(module, name, base);
+  return type;  // The module keeps it.
+}
+
+}  // namespace
+
+const Registry& registry() {
+  static const Registry builtin = Registry::builtin();
+  return builtin;
+}
+
+}  // namespace headrace::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
+NB_MODULE(_core, module) {
+  using namespace headrace;
+  using namespace headrace::python;
+  // Users may keep batches in threads and globals until the very end.
+  nb::set_leak_warnings(false);
+  module.attr("version") = HEADRACE_VERSION;
+  const nb::handle error = bind_error<Error>(module, "Error", PyExc_RuntimeError);
+  bind_error<GraphError>(module, "GraphError", error);
+  bind_error<SampleError>(module, "SampleError", error);
+  bind_error<CheckpointError>(module, "CheckpointError", error);
+  bind_schemas(module);
+  bind_batches(module);
+  bind_graphs(module);
+  bind_runs(module);
+}
