@@ -13,7 +13,9 @@
 namespace headrace {
 namespace {
 
-bool is_end(const Sample& sample) { return sample.mark && sample.mark->kind == SampleMark::Kind::end_of_stream; }
+bool is_end(const Sample& sample) {
+  return sample.mark && sample.mark->kind == SampleMark::Kind::end_of_stream;
+}
 
 }  // namespace
 
@@ -31,7 +33,8 @@ Resources& DebugGraph::resources() { return run_.setup().options.resources; }
 Batch DebugGraph::data(const Edge& edge) {
   notify();
   Batch batch = *batch_at(placer_.new_port(single_port(own(edge))));
-  std::erase_if(batch.samples, [](const Sample& sample) { return sample.is_absent() || is_end(sample); });
+  std::erase_if(batch.samples,
+                [](const Sample& sample) { return sample.is_absent() || is_end(sample); });
   if (batch.spec.device == Device::cpu) return batch;
   const std::shared_ptr<gpu::Context>& gpu = run_.setup().gpu;
   const gpu::ConsumerStream stream(gpu, gpu->accelerator->create_stream());
@@ -42,13 +45,16 @@ Batch DebugGraph::data(const Edge& edge) {
   return batch;
 }
 
-Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& layout, const SourceLocation& where) {
-  if (samples.empty()) throw GraphError(to_string(where) + ": a batch needs at least one sample, to tell its dtype");
+Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& layout,
+                       const SourceLocation& where) {
+  if (samples.empty())
+    throw GraphError(to_string(where) + ": a batch needs at least one sample, to tell its dtype");
   const int rank = samples.front().shape().rank();
   Node node{.name = automatic_name(kFeedOp),
             .op = kFeedOp,
             .where = where,
-            .arguments = {{"dtype", name_of(samples.front().dtype())}, {"ndim", rank}, {"layout", layout}}};
+            .arguments = {
+                {"dtype", name_of(samples.front().dtype())}, {"ndim", rank}, {"layout", layout}}};
   const auto given = std::make_shared<Batch>();
   given->spec = {samples.front().dtype(), Shape(std::vector(rank, kVaries)), layout};
   given->samples.resize(step_->sample_ids.size());
@@ -56,18 +62,24 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
   notify();
   std::size_t wanted = 0;
   for (std::size_t index = 0; index < given->size(); ++index) {
-    const auto ends_here = [&](const std::vector<SharedBatch>& value) { return is_end(value.front()->samples[index]); };
+    const auto ends_here = [&](const std::vector<SharedBatch>& value) {
+      return is_end(value.front()->samples[index]);
+    };
     Sample& sample = given->samples[index];
-    if (std::ranges::any_of(values_, ends_here) || (branch && batch_at(placer_.new_port(*branch))->samples[index].is_absent())) {
+    if (std::ranges::any_of(values_, ends_here) ||
+        (branch && batch_at(placer_.new_port(*branch))->samples[index].is_absent())) {
       sample.mark = SampleMark::absent();
     } else {
       sample.tensor = samples[wanted++ % samples.size()];
     }
   }
-  if (!fits(*given, given->spec)) throw GraphError(to_string(where) + ": the samples of a batch must agree in dtype and rank");
+  if (!fits(*given, given->spec))
+    throw GraphError(to_string(where) + ": the samples of a batch must agree in dtype and rank");
   if (wanted != samples.size()) {
-    const std::string& reason = misfits_[node.name] = fmt::format("has {} samples, but this {} has {}", samples.size(), branch ? "branch" : "step", wanted);
-    const auto mark = std::make_shared<const SampleMark>(SampleMark{.message = fmt::format("{}: the batch {}", to_string(where), reason)});
+    const std::string& reason = misfits_[node.name] = fmt::format(
+        "has {} samples, but this {} has {}", samples.size(), branch ? "branch" : "step", wanted);
+    const auto mark = std::make_shared<const SampleMark>(
+        SampleMark{.message = fmt::format("{}: the batch {}", to_string(where), reason)});
     for (Sample& sample : given->samples) sample.mark = mark;
   }
   given_[node.name] = given;
@@ -76,11 +88,14 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
   return edge;
 }
 
-OperandRecord DebugGraph::describe(const Operand& operand, const std::string& role, bool is_argument) const {
+OperandRecord DebugGraph::describe(const Operand& operand, const std::string& role,
+                                   bool is_argument) const {
   if (const auto* edge = std::get_if<Edge>(&operand.content)) {
-    OperandRecord record{edge->is_sets() ? fmt::format("a set of {} inputs", edge->set_count()) : "a batch"};
+    OperandRecord record{edge->is_sets() ? fmt::format("a set of {} inputs", edge->set_count())
+                                         : "a batch"};
     for (const Edge::Source& source : own(*edge).sources()) {
-      if (const auto misfit = misfits_.find(graph().nodes[source.port.node].name); misfit != misfits_.end())
+      if (const auto misfit = misfits_.find(graph().nodes[source.port.node].name);
+          misfit != misfits_.end())
         throw GraphError(fmt::format("{} {}", role, misfit->second));
       TensorSpec& spec = record.specs.emplace_back(batch_at(placer_.new_port(source.port))->spec);
       spec.device = source.moved_to.value_or(spec.device);
@@ -91,16 +106,20 @@ OperandRecord DebugGraph::describe(const Operand& operand, const std::string& ro
     return {.kind = "a value per set", .value = to_string(Value(per_set->values))};
   const auto* value = std::get_if<Value>(&operand.content);
   if (value != nullptr && is_argument) return {.kind = "a fixed value", .value = to_string(*value)};
-  const Tensor tensor = value != nullptr ? literal_tensor(*value) : std::get<Tensor>(operand.content);
+  const Tensor tensor =
+      value != nullptr ? literal_tensor(*value) : std::get<Tensor>(operand.content);
   return {"a constant", {{tensor.dtype(), tensor.shape()}}};
 }
 
-void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs, const std::vector<Keyword>& keywords) {
+void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs,
+                         const std::vector<Keyword>& keywords) {
   notify();
   blaming(subject.describe(), [&] {
     CallRecord call{subject.op, subject.where};
-    for (const Operand& input : inputs) call.inputs.push_back(describe(input, fmt::format("input {}", call.inputs.size()), false));
-    for (const auto& [name, operand] : keywords) call.keywords[name] = describe(operand, fmt::format("argument '{}'", name), true);
+    for (const Operand& input : inputs)
+      call.inputs.push_back(describe(input, fmt::format("input {}", call.inputs.size()), false));
+    for (const auto& [name, operand] : keywords)
+      call.keywords[name] = describe(operand, fmt::format("argument '{}'", name), true);
     run_.check_call(call_count_, std::move(call));
   });
   ++call_count_;
@@ -117,7 +136,9 @@ void DebugGraph::grew(const Graph& graph) {
     const std::size_t index = values_.size();
     const Node& node = placer_.nodes()[index];
     bound_.resize(index);
-    bound_.push_back(blaming(node.describe(), [&] { return bind_node(node, sizes, run_.setup().registry.schemas(), bound_); }));
+    bound_.push_back(blaming(node.describe(), [&] {
+      return bind_node(node, sizes, run_.setup().registry.schemas(), bound_);
+    }));
     if (awaits_reader_) follow_reader(index);
     run_node(index);
   }

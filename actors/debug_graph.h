@@ -24,7 +24,8 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   Batch data(const Edge& edge);
 
   // A batch of the caller's own: one CPU tensor for each sample of the step, or of the branch.
-  Edge batch(const std::vector<Tensor>& samples, const std::string& layout = "", const SourceLocation& where = SourceLocation::here());
+  Edge batch(const std::vector<Tensor>& samples, const std::string& layout = "",
+             const SourceLocation& where = SourceLocation::here());
 
   // Functions may be added here, before the call that needs them.
   Resources& resources();
@@ -35,7 +36,8 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   // Without a `step`, it is the first, whose samples are known only once a reader is.
   DebugGraph(DebugRun& run, SharedStep step);
 
-  void calling(const Node& subject, const std::vector<Operand>& inputs, const std::vector<Keyword>& keywords) override;
+  void calling(const Node& subject, const std::vector<Operand>& inputs,
+               const std::vector<Keyword>& keywords) override;
   void grew(const Graph& graph) override;
 
   OperandRecord describe(const Operand& operand, const std::string& role, bool is_argument) const;
@@ -50,11 +52,11 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   bool awaits_reader_;
   std::size_t call_count_ = 0;
   DevicePlacer placer_;
-  std::vector<BoundNode> bound_;                   // By placed node, as are the values.
+  std::vector<BoundNode> bound_;  // By placed node, as are the values.
   std::vector<std::vector<SharedBatch>> values_;
-  std::map<std::string, SharedBatch> given_;       // By node name.
-  std::map<std::string, std::string> misfits_;     // Why a given batch has the wrong size.
-  std::shared_ptr<const SampleMark> ended_;        // Set if a stream had nothing for this step.
+  std::map<std::string, SharedBatch> given_;    // By node name.
+  std::map<std::string, std::string> misfits_;  // Why a given batch has the wrong size.
+  std::shared_ptr<const SampleMark> ended_;     // Set if a stream had nothing for this step.
 };
 
 // Adds the operators and the outputs of one step.

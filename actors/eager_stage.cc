@@ -10,7 +10,8 @@ namespace headrace {
 namespace {
 
 Plan plan_for(BoundNode node) {
-  const bool has_extra = node.outputs.empty() || (node.schema->shares_decision && !node.node.decision);
+  const bool has_extra =
+      node.outputs.empty() || (node.schema->shares_decision && !node.node.decision);
   Stage stage{.nodes = {0}};
   for (int output = 0; output < std::ssize(node.outputs) + (has_extra ? 1 : 0); ++output)
     stage.outputs.push_back({0, output});
@@ -23,7 +24,8 @@ Resources resources_of(const EagerSetup& setup) {
   resources.connect = [&setup](PartRequest part) {
     part.graph.batch_size = setup.batch_size;
     part.graph.seed = setup.seed;
-    return connect_part(std::move(part), setup.registry.schemas(), setup.options, setup.buffers, nullptr);
+    return connect_part(std::move(part), setup.registry.schemas(), setup.options, setup.buffers,
+                        nullptr);
   };
   return resources;
 }
@@ -33,7 +35,8 @@ SharedBatch pinned_copy(const Batch& batch, BufferPool& pinned) {
   auto copy = std::make_shared<Batch>(batch);
   for (Sample& sample : copy->samples) {
     if (sample.mark) continue;
-    const Tensor from = std::exchange(sample.tensor, pinned.take(batch.spec.dtype, sample.tensor.shape()));
+    const Tensor from =
+        std::exchange(sample.tensor, pinned.take(batch.spec.dtype, sample.tensor.shape()));
     std::ranges::copy(from.bytes(), sample.tensor.mutable_bytes().begin());
   }
   return copy;
@@ -62,7 +65,8 @@ std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatc
     blaming(node.describe(), [&] { run_on_gpu(*work); });
   } else {
     runner_.prepare(*work);
-    for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index) runner_.run(*work, index);
+    for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index)
+      runner_.run(*work, index);
   }
   std::vector<SharedBatch> outputs;
   outputs.reserve(work->outputs.size());
@@ -76,14 +80,17 @@ void EagerStage::run_on_gpu(StageWork& work) const {
     if (input->spec.device == Device::cpu) input = pinned_copy(*input, gpu.pinned);
   }
   const std::size_t count = work.step->sample_ids.size();
-  const auto launch = std::make_shared<gpu::LaunchBatch>(gpu, *work.scratch, count, runner_.first_node().node.op == kTransferOp);
+  const auto launch = std::make_shared<gpu::LaunchBatch>(
+      gpu, *work.scratch, count, runner_.first_node().node.op == kTransferOp);
   work.cpu_outputs = &gpu.pinned;
   work.gpu_outputs = &gpu.device;
   work.offload = launch;
   runner_.prepare(work);
   for (std::size_t index = 0; index < count; ++index) runner_.run(work, index);
 
-  const auto attempt = [&](std::size_t index, const auto& action) { runner_.attempt(work, index, action); };
+  const auto attempt = [&](std::size_t index, const auto& action) {
+    runner_.attempt(work, index, action);
+  };
   if (launch->needs_engine()) launch->decode_on_engine(attempt);
   std::vector<Buffer> held;
   const std::unique_ptr<gpu::Stream> stream = gpu.accelerator->create_stream();

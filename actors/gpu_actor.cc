@@ -53,8 +53,8 @@ class StreamActor final : public GpuActor::base {
     // Other stages follow at once, unless the host must first see what the device did.
     const bool is_awaited = runner.first_node().node.device == Device::cpu ||
                             dynamic_cast<gpu::LaunchBatch&>(*work.offload).has_findings();
-    watch.done = [answer, awaited = is_awaited ? request.work : nullptr](
-                     const std::optional<std::string>& fault) {
+    watch.done = [answer, awaited = is_awaited ? request.work
+                                               : nullptr](const std::optional<std::string>& fault) {
       if (fault) {
         caf::anon_send(answer, message::Fault{*fault});
       } else if (awaited) {

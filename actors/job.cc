@@ -128,7 +128,9 @@ std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice
 
 }  // namespace
 
-std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas, const RunOptions& options, BufferPool pool, const std::atomic<bool>* cancelled) {
+std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas,
+                                         const RunOptions& options, BufferPool pool,
+                                         const std::atomic<bool>* cancelled) {
   const ClusterOptions& cluster = options.cluster;
   const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
   if (nodes.empty())

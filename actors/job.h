@@ -31,7 +31,9 @@ struct JobSite {
 };
 
 // Registers `part` on nodes. Its results go into `pool`.
-std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas, const RunOptions& options, BufferPool pool, const std::atomic<bool>* cancelled);
+std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas,
+                                         const RunOptions& options, BufferPool pool,
+                                         const std::atomic<bool>* cancelled);
 
 // What `reader`, or the graph that it runs on nodes, shuffles by.
 std::uint64_t shuffle_seed(const StageRunner& reader);

@@ -46,7 +46,10 @@ class StageActor final : public OperatorActor::base {
         [this](const message::Computed& computed) { finish_on_host(computed.work); },
         [this](const message::Launched& launched) {
           StageWork& work = *launched.work;
-          dynamic_cast<gpu::LaunchBatch&>(*work.offload).report([&](std::size_t index, const auto& action) { runner_->attempt(work, index, action); });
+          dynamic_cast<gpu::LaunchBatch&>(*work.offload)
+              .report([&](std::size_t index, const auto& action) {
+                runner_->attempt(work, index, action);
+              });
           forward(work);
         },
         [this](const message::Fault& fault) {

@@ -36,7 +36,8 @@ void Outbox::cancel(std::exception_ptr error) {
   changed_.notify_all();
 }
 
-std::unique_lock<std::mutex> Outbox::lock_when(const std::function<bool()>& is_ready, const std::function<void()>& while_waiting) {
+std::unique_lock<std::mutex> Outbox::lock_when(const std::function<bool()>& is_ready,
+                                               const std::function<void()>& while_waiting) {
   std::unique_lock lock(mutex_);
   if (!while_waiting) changed_.wait(lock, is_ready);
   while (!changed_.wait_for(lock, std::chrono::milliseconds(50), is_ready)) {
@@ -55,7 +56,8 @@ std::shared_ptr<const Job> Outbox::wait_until_open(const std::function<void()>& 
 }
 
 std::optional<Delivery> Outbox::pop(const std::function<void()>& while_waiting) {
-  const std::unique_lock lock = lock_when([this] { return closed_ || !queue_.empty(); }, while_waiting);
+  const std::unique_lock lock =
+      lock_when([this] { return closed_ || !queue_.empty(); }, while_waiting);
   if (queue_.empty()) return std::nullopt;
   Delivery delivery = std::move(queue_.front());
   queue_.pop_front();

@@ -29,7 +29,8 @@ class Outbox {
   std::optional<Delivery> pop(const std::function<void()>& while_waiting = {});
 
  private:
-  std::unique_lock<std::mutex> lock_when(const std::function<bool()>& is_ready, const std::function<void()>& while_waiting);
+  std::unique_lock<std::mutex> lock_when(const std::function<bool()>& is_ready,
+                                         const std::function<void()>& while_waiting);
 
   std::mutex mutex_;
   std::condition_variable changed_;

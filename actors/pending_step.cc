@@ -89,8 +89,10 @@ void PendingStep::accept(std::size_t index, std::size_t place) {
     if (!sample.is_absent()) continue;
     const BoundNode& source = plan.nodes[plan.results[result].node];
     if (result >= plan.outputs.size() && !source.schema->writes_shards) continue;
-    throw Error(fmt::format("{}: has no value for sample {}, which took the other side of a split; merge the two sides first",
-                            source.node.describe(), delivery_.result.sample_ids[place]));
+    throw Error(
+        fmt::format("{}: has no value for sample {}, which took the other side of a split; merge "
+                    "the two sides first",
+                    source.node.describe(), delivery_.result.sample_ids[place]));
   }
 }
 

@@ -75,10 +75,13 @@ Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   state_->checkpoint = state_->job->start();
 }
 
-Pipeline Pipeline::debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed, RunOptions options, Registry registry) {
+Pipeline Pipeline::debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed,
+                         RunOptions options, Registry registry) {
   check_options(options);
   auto state = std::make_unique<State>(options);
-  state->debug = std::make_unique<DebugRun>(std::move(define), EagerSetup{std::move(registry), std::move(options), state->workplace->runtime.buffers, batch_size, seed});
+  state->debug = std::make_unique<DebugRun>(
+      std::move(define), EagerSetup{std::move(registry), std::move(options),
+                                    state->workplace->runtime.buffers, batch_size, seed});
   state->job = state->debug->job();
   state->checkpoint = state->job->start();
   return Pipeline(std::move(state));
@@ -140,7 +143,9 @@ void Pipeline::cancel() {
 const Checkpoint& Pipeline::checkpoint() const { return state_->checkpoint; }
 const Plan& Pipeline::plan() const { return state_->job->plan(); }
 const std::vector<PassedOver>& Pipeline::passed_over() const { return state_->passed_over; }
-std::optional<std::int64_t> Pipeline::steps_per_epoch() const { return state_->job->sampler().steps_per_epoch(); }
+std::optional<std::int64_t> Pipeline::steps_per_epoch() const {
+  return state_->job->sampler().steps_per_epoch();
+}
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
 BufferPool::Stats Pipeline::buffer_stats() const {
   return state_->workplace->runtime.buffers.stats();

@@ -25,7 +25,8 @@ class Pipeline {
   explicit Pipeline(Graph graph, RunOptions options = {}, Registry registry = Registry::builtin());
   // The same stream, computed on the calling thread as `define` adds each operator. It is called
   // anew for every step, the first time before this returns.
-  static Pipeline debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed = 0, RunOptions options = {}, Registry registry = Registry::builtin());
+  static Pipeline debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed = 0,
+                        RunOptions options = {}, Registry registry = Registry::builtin());
   Pipeline(Pipeline&&) noexcept;
   Pipeline& operator=(Pipeline&&) noexcept;
   // Cancels, and waits for the samples that are being computed.

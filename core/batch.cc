@@ -66,7 +66,8 @@ std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& b
   return gravest;
 }
 
-std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches, std::size_t index) {
+std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches,
+                                                  std::size_t index) {
   auto mark = gravest_mark(batches, index);
   return mark && mark->kind != SampleMark::Kind::absent ? mark : nullptr;
 }

@@ -13,7 +13,7 @@ namespace headrace {
 // once, at the outputs, to all branches alike.
 struct SampleMark {
   enum class Kind : std::uint8_t {
-    absent,  // It took another branch of a conditional.
+    absent,         // It took another branch of a conditional.
     end_of_stream,  // A streamed source had no more samples.
     bad_sample,     // Subject to the error policy.
     fatal,          // Stops the job under every policy.
@@ -80,6 +80,7 @@ bool fits(const Batch& batch, const TensorSpec& spec);
 std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
                                                std::size_t index);
 // The same, but null for a sample that is only absent.
-std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches, std::size_t index);
+std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches,
+                                                  std::size_t index);
 
 }  // namespace headrace

@@ -52,8 +52,8 @@ DType dtype_named(std::string_view name);
 std::int64_t size_of(DType dtype);
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16; }
 constexpr bool is_signed(DType dtype) {
-  return is_float(dtype) || dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32 ||
-         dtype == DType::int64;
+  return is_float(dtype) || dtype == DType::int8 || dtype == DType::int16 ||
+         dtype == DType::int32 || dtype == DType::int64;
 }
 
 template <typename T, std::size_t Index = 0>

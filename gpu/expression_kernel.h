@@ -19,7 +19,8 @@ class ElementMachine {
         registers_[instruction_.to] = instruction_.bits;
       } else if (instruction_.operation == Operation::input) {
         const std::byte* place = task.inputs[instruction_.bits].at(element);
-        visit_dtype(instruction_.dtype, [&]<typename T>(T) { set(static_cast<Lane<T>>(load<T>(place))); });
+        visit_dtype(instruction_.dtype,
+                    [&]<typename T>(T) { set(static_cast<Lane<T>>(load<T>(place))); });
       } else {
         if (instruction_.can_fail() && registers_[instruction_.from[1]] == 0) *task.failed = 1;
         arithmetic::execute(instruction_, *this);
@@ -30,7 +31,8 @@ class ElementMachine {
       const auto value = get<Lane<T>>(instruction_.to);
       if constexpr (std::is_same_v<T, Half>) {
         constexpr std::uint16_t kNan = 0x7e00;  // The device would choose other bits.
-        value == value ? store<T>(place, value) : store<std::uint16_t>(place, kNan);  // NOLINT(misc-redundant-expression)
+        value == value ? store<T>(place, value)
+                       : store<std::uint16_t>(place, kNan);  // NOLINT(misc-redundant-expression)
       } else {
         store<T>(place, arithmetic::canonical(value));
       }
@@ -69,7 +71,8 @@ class ElementMachine {
 };
 
 HEADRACE_KERNEL void evaluate(const Launch& launch, std::int64_t block, int thread) {
-  const ExpressionTask& task = static_cast<const ExpressionTask*>(launch.tasks)[launch.task_of_block[block]];
+  const ExpressionTask& task =
+      static_cast<const ExpressionTask*>(launch.tasks)[launch.task_of_block[block]];
   const std::int64_t first = (block - task.first_block) * kBlockThreads * kConvertElements + thread;
   ElementMachine machine;
   HEADRACE_NO_UNROLL

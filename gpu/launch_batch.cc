@@ -170,15 +170,21 @@ void LaunchBatch::enqueue_evaluations(Stream& stream, std::vector<Buffer>& held)
     if (!samples_[index].evaluation) continue;
     const auto& [program, inputs, output] = *samples_[index].evaluation;
     const std::int64_t elements = output.shape().elements();
-    grid.add({.output = output.buffer().get(), .elements = elements, .instruction_count = std::ssize(program->body)}, blocks_for(elements));
+    grid.add({.output = output.buffer().get(),
+              .elements = elements,
+              .instruction_count = std::ssize(program->body)},
+             blocks_for(elements));
     indices.push_back(index);
     views.insert(views.end(), inputs.begin(), inputs.end());
   }
   if (indices.empty()) return;
   const std::span body(samples_[indices.front()].evaluation->program->body);
   const std::vector<std::int64_t> zeros(samples_.size());
-  const std::array parts = {std::as_bytes(body), std::as_bytes(std::span(views)), std::as_bytes(std::span(zeros))};
-  Upload upload(context_, std::ssize(parts[0]) + std::ssize(parts[1]) + std::ssize(parts[2]) + grid.size_bytes(), held);
+  const std::array parts = {std::as_bytes(body), std::as_bytes(std::span(views)),
+                            std::as_bytes(std::span(zeros))};
+  Upload upload(
+      context_,
+      std::ssize(parts[0]) + std::ssize(parts[1]) + std::ssize(parts[2]) + grid.size_bytes(), held);
   const auto* instructions = reinterpret_cast<const Instruction*>(upload.add(parts[0]));
   const auto* inputs = reinterpret_cast<const StridedView*>(upload.add(parts[1]));
   std::byte* flags = upload.add(parts[2]);

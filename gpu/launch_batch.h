@@ -38,7 +38,8 @@ class LaunchBatch final : public Offload {
   // stage's inputs and outputs.
   void enqueue(Stream& stream, std::vector<Buffer>& held);
 
-  // True if the queued work may find a sample bad. Once the stream has done it, `report` says which.
+  // True if the queued work may find a sample bad. Once the stream has done it, `report` says
+  // which.
   bool has_findings() const { return findings_ != nullptr; }
   void report(const Attempt& attempt) const;
 

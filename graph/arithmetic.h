@@ -28,8 +28,8 @@ inline Edge apply_formula(const char* formula, const std::vector<Operand>& opera
   throw GraphError(to_string(where) + ": one operand must come from an operator");
 }
 
-#define HEADRACE_INFIX(symbol)                                                         \
-  inline Edge operator symbol(const Located& left, const Located& right) {             \
+#define HEADRACE_INFIX(symbol)                                                            \
+  inline Edge operator symbol(const Located& left, const Located& right) {                \
     return apply_formula("$0 " #symbol " $1", {left.operand, right.operand}, left.where); \
   }
 HEADRACE_INFIX(+)

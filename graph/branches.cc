@@ -71,12 +71,13 @@ Call GraphBuilder::cond_many(const Operand& predicate, const BranchBody& then,
   call.subject_ = fmt::format("the conditional at {}", to_string(where));
   call.output_names_ = names_of(if_true);
   if (!std::ranges::is_permutation(call.output_names_, names_of(if_false))) {
-    throw GraphError(fmt::format("{}: its branches differ in their results: [{}] if true, and [{}] if false",
-                                 subject, fmt::join(call.output_names_, ", "),
-                                 fmt::join(names_of(if_false), ", ")));
+    throw GraphError(fmt::format(
+        "{}: its branches differ in their results: [{}] if true, and [{}] if false", subject,
+        fmt::join(call.output_names_, ", "), fmt::join(names_of(if_false), ", ")));
   }
   for (const auto& [result, operand] : if_true) {
-    const std::array sides = {operand, std::ranges::find(if_false, result, &Keyword::name)->operand};
+    const std::array sides = {operand,
+                              std::ranges::find(if_false, result, &Keyword::name)->operand};
     const bool is_one_of_several = if_true.size() > 1;
     std::vector<Operand> inputs =
         blaming(is_one_of_several ? fmt::format("{}: result '{}'", subject, result) : subject,
@@ -93,8 +94,8 @@ Call GraphBuilder::cond_many(const Operand& predicate, const BranchBody& then,
 Edge GraphBuilder::fork(const Operand& predicate, const SourceLocation& where) {
   const int depth = branches_[branch_].depth + 1;
   if (depth > limits::kBranchDepth)
-    throw GraphError(fmt::format("conditionals are nested deeper than the limit of {}",
-                                 limits::kBranchDepth));
+    throw GraphError(
+        fmt::format("conditionals are nested deeper than the limit of {}", limits::kBranchDepth));
   Edge choice = promote(predicate, Device::cpu, where);
   const Port port = single_port(choice);
   if (graph_.nodes[port.node].device == Device::gpu)
@@ -113,9 +114,10 @@ std::vector<Operand> GraphBuilder::leave_branches(int first, const std::array<Op
     Edge edge = promote(sides[side], device, where);
     for (Edge::Source& source : edge.sources_) {
       if (device == Device::gpu && graph_.nodes[source.port.node].device == Device::cpu) {
-        throw GraphError(fmt::format(
-            "its branches differ in device: only the one for {} is on the GPU; add .gpu() or .cpu()",
-            side == 1));
+        throw GraphError(
+            fmt::format("its branches differ in device: only the one for {} is on the GPU; add "
+                        ".gpu() or .cpu()",
+                        side == 1));
       }
       source.branch = outer;  // The merge takes it as it is.
     }
@@ -147,13 +149,12 @@ Port GraphBuilder::split(Port source, const Branch& branch) {
   });
   if (existing != graph_.nodes.end())
     return {static_cast<int>(existing - graph_.nodes.begin()), branch.side};
-  const Port made =
-      append({.name = fmt::format("(split {})", graph_.nodes.size()),
-              .op = kSplitOp,
-              .where = branch.where,
-              .device = graph_.nodes[source.node].device,
-              .inputs = inputs,
-              .relation = kUnrelated});
+  const Port made = append({.name = fmt::format("(split {})", graph_.nodes.size()),
+                            .op = kSplitOp,
+                            .where = branch.where,
+                            .device = graph_.nodes[source.node].device,
+                            .inputs = inputs,
+                            .relation = kUnrelated});
   return {made.node, branch.side};
 }
 

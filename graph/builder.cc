@@ -36,7 +36,8 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   const std::size_t size_before = graph_.nodes.size();
   Call call;
   try {
-    call = blaming(prototype.describe(), [&] { return expand(prototype, inputs, resolved, options.device); });
+    call = blaming(prototype.describe(),
+                   [&] { return expand(prototype, inputs, resolved, options.device); });
   } catch (const GraphError&) {
     graph_.nodes.resize(size_before);
     throw;
@@ -56,14 +57,16 @@ Edge GraphBuilder::compute(const std::string& formula, const std::vector<Operand
   std::vector<Operand> inputs;
   for (const Operand& operand : operands) {
     const auto* value = std::get_if<Value>(&operand.content);
-    if (value != nullptr && (value->holds<bool>() || value->holds<std::int64_t>() || value->holds<double>())) {
+    if (value != nullptr &&
+        (value->holds<bool>() || value->holds<std::int64_t>() || value->holds<double>())) {
       terms.push_back({.literal = *value});
     } else {
       terms.push_back(Term::of_input(static_cast<int>(inputs.size())));
       inputs.push_back(operand);
     }
   }
-  const std::string text = blaming(to_string(where), [&] { return to_string(parse_formula(formula).with_inputs(terms)); });
+  const std::string text = blaming(
+      to_string(where), [&] { return to_string(parse_formula(formula).with_inputs(terms)); });
   return add(kExpressionOp, inputs, {{"formula", text}}, options, where);
 }
 
@@ -123,7 +126,8 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   const int output_count = static_cast<int>(call.output_names_.size());
   for (std::size_t set = 0; set < instances.size(); ++set) {
     Node& node = instances[set];
-    for (const Edge& edge : edges) node.inputs.push_back(edge.sources_[edge.is_sets_ ? set : 0].port);
+    for (const Edge& edge : edges)
+      node.inputs.push_back(edge.sources_[edge.is_sets_ ? set : 0].port);
     node.relation = first;
     if (set > 0) node.name += fmt::format(".{}", set);
     if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
@@ -178,7 +182,8 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
     // Splitting comes first, so that only the branch's samples are moved.
     for (Edge::Source& source : edge.sources_) {
       const Port port = into_current_branch(source);
-      source = {source.moved_to ? transfer(graph_.nodes, port, *source.moved_to, schemas_) : port, branch_};
+      source = {source.moved_to ? transfer(graph_.nodes, port, *source.moved_to, schemas_) : port,
+                branch_};
     }
     return edge;
   }

@@ -92,15 +92,18 @@ class GraphBuilder {
 
   // Evaluates a formula such as "sqrt($0) * $1" on `operands`.
   Edge compute(const std::string& formula, const std::vector<Operand>& operands,
-               const CallOptions& options = {}, const SourceLocation& where = SourceLocation::here());
+               const CallOptions& options = {},
+               const SourceLocation& where = SourceLocation::here());
 
   // Each sample takes the result of `then` if its predicate is not zero, and else of `otherwise`.
   // Both are called once, now. The operators that they add compute only their own samples.
   Edge cond(const Operand& predicate, const std::function<Operand()>& then,
-            const std::function<Operand()>& otherwise, const SourceLocation& where = SourceLocation::here());
+            const std::function<Operand()>& otherwise,
+            const SourceLocation& where = SourceLocation::here());
   // With any number of results, which both branches must name alike.
   Call cond_many(const Operand& predicate, const BranchBody& then, const BranchBody& otherwise,
-                 const std::string& name = "", const SourceLocation& where = SourceLocation::here());
+                 const std::string& name = "",
+                 const SourceLocation& where = SourceLocation::here());
   // These give bool, and compute `right` only for the samples that `left` leaves undecided.
   Edge logical_and(const Operand& left, const std::function<Operand()>& right,
                    const SourceLocation& where = SourceLocation::here());
@@ -123,7 +126,8 @@ class GraphBuilder {
   const Graph& graph() const { return graph_; }
   // Throws GraphError if another builder made it.
   const Edge& own(const Edge& edge) const;
-  // `operand` as an edge of the current branch with no transfer pending. A constant goes on `device`.
+  // `operand` as an edge of the current branch with no transfer pending. A constant goes on
+  // `device`.
   Edge promote(const Operand& operand, Device device, const SourceLocation& where);
   Port single_port(const Edge& edge) const;
   // Adds a node with one output, whose samples count as the current branch's.

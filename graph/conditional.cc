@@ -9,8 +9,8 @@ namespace {
 
 void check_predicate(const TensorSpec& spec) {
   if (spec.shape.rank() == 0) return;
-  throw GraphError(fmt::format("a predicate must be a scalar, not {}; index it, as in x[0]",
-                               to_string(spec)));
+  throw GraphError(
+      fmt::format("a predicate must be a scalar, not {}; index it, as in x[0]", to_string(spec)));
 }
 
 std::vector<TensorSpec> infer_merge(const BoundNode& node) {
@@ -35,8 +35,9 @@ std::vector<TensorSpec> infer_merge(const BoundNode& node) {
 
 Schema split_schema() {
   return {.name = kSplitOp,
-          .doc = "Sends each sample of its first input to one output, as its second input is true "
-                 "or false. A conditional adds it where it is needed.",
+          .doc =
+              "Sends each sample of its first input to one output, as its second input is true "
+              "or false. A conditional adds it where it is needed.",
           .min_inputs = 2,
           .max_inputs = 2,
           .outputs = {"true", "false"},
@@ -51,8 +52,9 @@ Schema split_schema() {
 
 Schema merge_schema() {
   return {.name = kMergeOp,
-          .doc = "Takes each sample from its first or its second input, as its third is true or "
-                 "false. A conditional ends in one.",
+          .doc =
+              "Takes each sample from its first or its second input, as its third is true or "
+              "false. A conditional ends in one.",
           .min_inputs = 3,
           .max_inputs = 3,
           .supports_gpu = true,

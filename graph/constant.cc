@@ -109,8 +109,9 @@ std::map<std::string, Value> constant_arguments(const Tensor& tensor) {
   Value::List items;
   visit_dtype(tensor.dtype(), [&]<typename T>(T) {
     for (const T element : tensor.values<T>()) {
-      if (std::is_same_v<T, std::uint64_t> && static_cast<double>(element) >= 0x1p63) {
-        throw GraphError("a constant cannot hold integers of 2^63 or more");
+      if constexpr (std::is_same_v<T, std::uint64_t>) {
+        if (!std::in_range<std::int64_t>(element))
+          throw GraphError("a constant cannot hold integers of 2^63 or more");
       }
       items.push_back(real ? Value(static_cast<double>(element))
                            : Value(saturate_cast<std::int64_t>(element)));

@@ -53,7 +53,8 @@ class Definitions {
   Definition& at(const std::string& name) { return definitions_.at(name); }
   bool contains(const std::string& name) const { return definitions_.contains(name); }
 
-  // Reads "name.selector". `user` is the definition that has it; it is null for a result of `block`.
+  // Reads "name.selector". `user` is the definition that has it; it is null for a result of
+  // `block`.
   Reference refer(const std::string& text, const Block& block, Definition* user);
 
   // Adds the operators of `block`, each after its sources.

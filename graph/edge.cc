@@ -41,7 +41,8 @@ Edge Edge::on(Device device) const {
 }
 
 GraphBuilder& Edge::builder() const {
-  if (!builder_ || *builder_ == nullptr) throw GraphError("the pipeline that this data belongs to is no longer being defined");
+  if (!builder_ || *builder_ == nullptr)
+    throw GraphError("the pipeline that this data belongs to is no longer being defined");
   return **builder_;
 }
 

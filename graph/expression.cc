@@ -25,7 +25,8 @@ DType working_dtype(const TypedTerm& typed) {
     dtype = promote_types(dtype, typed.operands[index].spec.dtype);
   if (is_real_valued(operation)) return is_float(dtype) ? dtype : DType::float32;
   if (is_bitwise(operation) && is_float(dtype))
-    throw GraphError(fmt::format("'{}' takes integers, not {}", name_of(operation), name_of(dtype)));
+    throw GraphError(
+        fmt::format("'{}' takes integers, not {}", name_of(operation), name_of(dtype)));
   constexpr std::array kNeedNumbers = {negate, add,   subtract,   floor_divide,
                                        modulo, power, shift_left, shift_right};
   if (dtype == DType::boolean && std::ranges::count(kNeedNumbers, operation) > 0) {
@@ -115,7 +116,8 @@ Schema expression_schema() {
             const Term formula =
                 parse_formula(node.text("formula")).with_inputs(Term::inputs(node.inputs.size()));
             for (int index = 0; index < std::ssize(node.inputs); ++index) {
-              if (!formula.uses_input(index)) throw GraphError(fmt::format("its formula does not use ${}", index));
+              if (!formula.uses_input(index))
+                throw GraphError(fmt::format("its formula does not use ${}", index));
             }
             return std::vector{infer_types(formula, node.inputs).spec};
           },

@@ -14,11 +14,11 @@ namespace {
 constexpr int kMostFusedTerms = 200;
 
 std::optional<Term> formula_of(const Node& node, const BoundNode& bound) {
-  if (node.op == kExpressionOp) return parse_formula(node.arguments.at("formula").get<std::string>());
+  if (node.op == kExpressionOp)
+    return parse_formula(node.arguments.at("formula").get<std::string>());
   if (node.op != "cast") return std::nullopt;
-  return Term{.operation = Operation::cast,
-              .operands = Term::inputs(1),
-              .cast_to = bound.outputs[0].dtype};
+  return Term{
+      .operation = Operation::cast, .operands = Term::inputs(1), .cast_to = bound.outputs[0].dtype};
 }
 
 bool can_fail(const Term& term) {
@@ -95,7 +95,8 @@ class Fuser {
 bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound) {
   Fuser fuser(graph, bound);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) fuser.absorb_sources(index);
-  return !std::ranges::equal(graph.nodes, bound, {}, &Node::inputs, [](const BoundNode& before) { return before.node.inputs; });
+  return !std::ranges::equal(graph.nodes, bound, {}, &Node::inputs,
+                             [](const BoundNode& before) { return before.node.inputs; });
 }
 
 }  // namespace headrace

@@ -218,14 +218,15 @@ std::string print(const Term& term, int least_precedence) {
     // Parentheses keep the sign from joining a number.
     const std::string operand = print(term.operands[0], kPrefix);
     const bool is_literal = term.operands[0].operation == literal;
-    return enclose(kPrefix, name_of(term.operation) + (is_literal ? fmt::format("({})", operand) : operand));
+    return enclose(kPrefix,
+                   name_of(term.operation) + (is_literal ? fmt::format("({})", operand) : operand));
   }
   if (const Symbol* symbol = symbol_of(term.operation)) {
     const bool groups_left = term.operation != power && symbol->precedence != kComparing;
-    return enclose(symbol->precedence,
-                   fmt::format("{} {} {}",
-                               print(term.operands[0], symbol->precedence + (groups_left ? 0 : 1)),
-                               symbol->text, print(term.operands[1], symbol->precedence + 1)));
+    return enclose(
+        symbol->precedence,
+        fmt::format("{} {} {}", print(term.operands[0], symbol->precedence + (groups_left ? 0 : 1)),
+                    symbol->text, print(term.operands[1], symbol->precedence + 1)));
   }
   std::vector<std::string> operands;
   operands.reserve(term.operands.size());
@@ -251,7 +252,8 @@ int Term::size() const {
 
 bool Term::uses_input(int index) const {
   return (operation == Operation::input && input == index) ||
-         std::ranges::any_of(operands, [&](const Term& operand) { return operand.uses_input(index); });
+         std::ranges::any_of(operands,
+                             [&](const Term& operand) { return operand.uses_input(index); });
 }
 
 Term Term::with_inputs(const std::vector<Term>& replacements) const {
@@ -284,17 +286,17 @@ std::string name_of(Operation operation) {
 const std::vector<FormulaFunction>& formula_functions() {
   using Op = Operation;
   static const std::vector<FormulaFunction> functions = {
-      {"abs", Op::abs},       {"acos", Op::acos},      {"acosh", Op::acosh},
-      {"asin", Op::asin},     {"asinh", Op::asinh},    {"atan", Op::atan},
-      {"atan2", Op::atan2, 2}, {"atanh", Op::atanh},   {"cbrt", Op::cbrt},
-      {"ceil", Op::ceil},     {"clamp", Op::clamp, 3}, {"cos", Op::cos},
-      {"cosh", Op::cosh},     {"exp", Op::exp},        {"fabs", Op::fabs},
-      {"floor", Op::floor},   {"fpow", Op::fpow, 2},   {"log", Op::log},
-      {"log10", Op::log10},   {"log2", Op::log2},      {"logical_not", Op::logical_not},
-      {"max", Op::max, 2},    {"min", Op::min, 2},     {"pow", Op::power, 2},
-      {"round", Op::round},   {"rsqrt", Op::rsqrt},    {"sin", Op::sin},
-      {"sinh", Op::sinh},     {"sqrt", Op::sqrt},      {"tan", Op::tan},
-      {"tanh", Op::tanh},     {"where", Op::where, 3},
+      {"abs", Op::abs},        {"acos", Op::acos},      {"acosh", Op::acosh},
+      {"asin", Op::asin},      {"asinh", Op::asinh},    {"atan", Op::atan},
+      {"atan2", Op::atan2, 2}, {"atanh", Op::atanh},    {"cbrt", Op::cbrt},
+      {"ceil", Op::ceil},      {"clamp", Op::clamp, 3}, {"cos", Op::cos},
+      {"cosh", Op::cosh},      {"exp", Op::exp},        {"fabs", Op::fabs},
+      {"floor", Op::floor},    {"fpow", Op::fpow, 2},   {"log", Op::log},
+      {"log10", Op::log10},    {"log2", Op::log2},      {"logical_not", Op::logical_not},
+      {"max", Op::max, 2},     {"min", Op::min, 2},     {"pow", Op::power, 2},
+      {"round", Op::round},    {"rsqrt", Op::rsqrt},    {"sin", Op::sin},
+      {"sinh", Op::sinh},      {"sqrt", Op::sqrt},      {"tan", Op::tan},
+      {"tanh", Op::tanh},      {"where", Op::where, 3},
   };
   return functions;
 }

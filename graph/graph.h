@@ -60,8 +60,8 @@ struct Node {
   bool preserve = false;
   bool mergeable = true;
 
-  // Visits the inputs, then the argument inputs by name, the scope and the decision. Operators find their
-  // data by this order.
+  // Visits the inputs, then the argument inputs by name, the scope and the decision. Operators find
+  // their data by this order.
   template <typename Self, typename Visitor>
   static void visit_sources(Self& node, const Visitor& visitor) {
     for (auto& port : node.inputs) visitor(port);

@@ -43,7 +43,12 @@ class PipelineReader {
     const bool needs_outputs = sections_.contains("outputs") || !has_effects_;
     for (const Entry& entry : needs_outputs ? required_section("outputs") : std::vector<Entry>()) {
       const std::string subject = fmt::format("{}: output '{}'", to_string(entry.where), entry.key);
-      builder_.output(entry.key, blaming(subject, [&] { return definitions_.operand(read_input(entry.value, whole_, nullptr), builder_); }),
+      builder_.output(entry.key,
+                      blaming(subject,
+                              [&] {
+                                return definitions_.operand(
+                                    read_input(entry.value, whole_, nullptr), builder_);
+                              }),
                       entry.where);
     }
     return builder_.build(integer_section("batch_size", 1, 1, limits::kBatchSize),
@@ -112,15 +117,18 @@ class PipelineReader {
         Block& branch = definition.branches->at(side);
         branch.owner = entry.key;
         const YAML::Node body = entry.value[kBranchKeys.at(side)];
-        if (body && body.IsMap() && body["ops"]) declare(source_.entries(body["ops"], "ops"), branch);
+        if (body && body.IsMap() && body["ops"])
+          declare(source_.entries(body["ops"], "ops"), branch);
       }
     }
   }
 
-  void check_keys(const YAML::Node& map, const std::vector<std::string>& known, const std::vector<std::string>& needed) {
+  void check_keys(const YAML::Node& map, const std::vector<std::string>& known,
+                  const std::vector<std::string>& needed) {
     for (const Entry& field : source_.entries(map, "a conditional")) {
       if (std::ranges::count(known, field.key) == 0)
-        throw GraphError(fmt::format("unknown key '{}'{}", field.key, suggestion(field.key, known)));
+        throw GraphError(
+            fmt::format("unknown key '{}'{}", field.key, suggestion(field.key, known)));
     }
     for (const std::string& key : needed) {
       if (!map[key] || map[key].IsNull()) throw GraphError(fmt::format("needs `{}`", key));
@@ -136,7 +144,8 @@ class PipelineReader {
       blaming(fmt::format("in '{}'", kBranchKeys.at(side)), [&] {
         if (body.IsMap()) check_keys(body, {"ops", "result"}, {"result"});
         const YAML::Node result = body.IsMap() ? body["result"] : body;
-        for (const Entry& entry : result.IsMap() ? source_.entries(result, "result") : std::vector<Entry>{{"output", result, {}}})
+        for (const Entry& entry : result.IsMap() ? source_.entries(result, "result")
+                                                 : std::vector<Entry>{{"output", result, {}}})
           branch.results.emplace_back(entry.key, read_value(entry.value, branch, nullptr));
       });
     }
@@ -147,15 +156,18 @@ class PipelineReader {
     const YAML::Node node = source_.resolve(written);
     if (!node.IsScalar() || !is_reference(node)) return read_input(written, block, user);
     const std::string text = source_.text(node);
-    if (definitions_.contains(text) || text.ends_with("pu()")) return read_input(written, block, user);
+    if (definitions_.contains(text) || text.ends_with("pu()"))
+      return read_input(written, block, user);
     Written value{.where = source_.where(written)};
     const Term formula = read_formula(text, 0, value.references, block, user);
-    if (formula.operation != Operation::input || value.references.empty()) value.formula = to_string(formula);
+    if (formula.operation != Operation::input || value.references.empty())
+      value.formula = to_string(formula);
     return value;
   }
 
   // Each name becomes an input, from number `first` on.
-  Term read_formula(const std::string& text, std::size_t first, std::vector<Reference>& references, const Block& block, Definition* user) {
+  Term read_formula(const std::string& text, std::size_t first, std::vector<Reference>& references,
+                    const Block& block, Definition* user) {
     std::map<std::string, int> inputs;
     return parse_formula(text, [&](const std::string& name) {
       const auto [entry, fresh] = inputs.emplace(name, first + inputs.size());
@@ -167,7 +179,8 @@ class PipelineReader {
   void read_definition(const Entry& entry, Definition& definition) {
     if (definition.branches) {
       definition.subject.op = "conditional";
-      return blaming(definition.subject.describe(), [&] { read_conditional(entry.value, definition); });
+      return blaming(definition.subject.describe(),
+                     [&] { read_conditional(entry.value, definition); });
     }
     const std::vector<Entry> fields =
         source_.entries(entry.value, fmt::format("operator '{}'", entry.key));
@@ -196,8 +209,10 @@ class PipelineReader {
       auto* text = std::get_if<Value>(&written.literal.content);
       if (keyword != "formula" || text == nullptr || !text->holds<std::string>()) continue;
       std::vector<Reference> named;
-      *text = to_string(read_formula(text->get<std::string>(), expression.inputs.size(), named, *expression.block, &expression));
-      for (const Reference& reference : named) expression.inputs.push_back({.references = {reference}});
+      *text = to_string(read_formula(text->get<std::string>(), expression.inputs.size(), named,
+                                     *expression.block, &expression));
+      for (const Reference& reference : named)
+        expression.inputs.push_back({.references = {reference}});
     }
   }
 
@@ -208,7 +223,8 @@ class PipelineReader {
     if (field.key == "inputs") {
       const YAML::Node inputs = source_.resolve(field.value);
       if (inputs.IsSequence()) {
-        for (const YAML::Node& input : inputs) definition.inputs.push_back(read_input(input, *definition.block, &definition));
+        for (const YAML::Node& input : inputs)
+          definition.inputs.push_back(read_input(input, *definition.block, &definition));
       } else {
         definition.inputs.push_back(read_input(inputs, *definition.block, &definition));
       }
@@ -287,13 +303,15 @@ class PipelineReader {
   Written read_input(const YAML::Node& written, const Block& block, Definition* user) {
     const YAML::Node node = source_.resolve(written);
     if (!node.IsSequence()) {
-      if (is_reference(node)) return {.references = {definitions_.refer(source_.text(node), block, user)}};
+      if (is_reference(node))
+        return {.references = {definitions_.refer(source_.text(node), block, user)}};
       return {.literal = source_.value(node, false)};
     }
     Written term{.is_sets = true};
     for (const YAML::Node& item : node) {
       if (item.IsSequence()) throw GraphError("lists cannot be nested");
-      if (is_reference(item)) term.references.push_back(definitions_.refer(source_.text(item), block, user));
+      if (is_reference(item))
+        term.references.push_back(definitions_.refer(source_.text(item), block, user));
     }
     if (term.references.empty()) return {.literal = source_.value(node, false)};
     if (term.references.size() != node.size())

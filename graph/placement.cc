@@ -49,8 +49,8 @@ void DevicePlacer::add(Node node, bool has_gpu) {
     return;
   }
   const auto connect = [&](Port& port, Device needed) {
-    const bool may_move = needed == Device::gpu || automatic || schema.downloads_inputs ||
-                          was_automatic_[port.node];
+    const bool may_move =
+        needed == Device::gpu || automatic || schema.downloads_inputs || was_automatic_[port.node];
     port = new_port(port);
     // A transfer runs on the machine that has the GPU.
     if (may_move)

@@ -31,7 +31,8 @@ void complete(Schema& schema) {
   }
   if (!schema.outputs_argument.empty()) {
     const ArgumentSpec* names = schema.find_argument(schema.outputs_argument);
-    if (names == nullptr || (names->type != ArgumentType::texts && names->type != ArgumentType::integer))
+    if (names == nullptr ||
+        (names->type != ArgumentType::texts && names->type != ArgumentType::integer))
       throw GraphError("outputs_argument must name a list of texts or an integer");
   }
   for (const auto& [old_name, new_name] : schema.renamed_arguments) {
@@ -52,7 +53,8 @@ std::vector<std::string> Schema::outputs_of(const Node& node) const {
   if (value == Value(1)) return outputs;
   std::vector<std::string> names;
   if (value.holds<std::int64_t>()) {
-    while (std::ssize(names) < value.get<std::int64_t>()) names.push_back(fmt::format("output{}", names.size()));
+    while (std::ssize(names) < value.get<std::int64_t>())
+      names.push_back(fmt::format("output{}", names.size()));
   } else if (!value.is_null()) {
     for (const Value& name : value.get<Value::List>()) names.push_back(name.get<std::string>());
   }

@@ -45,12 +45,12 @@ struct Schema {
   bool downloads_inputs = false;  // Takes inputs from a GPU without being asked to by `.cpu()`.
   Reach reach = Reach::embedder;
 
-  bool random = false;         // Draws random numbers, and so takes `seed`.
-  bool no_prune = false;       // Has effects, so it runs even if no output needs it.
-  bool writes_shards = false;  // Its operator has `open_shards`.
+  bool random = false;             // Draws random numbers, and so takes `seed`.
+  bool no_prune = false;           // Has effects, so it runs even if no output needs it.
+  bool writes_shards = false;      // Its operator has `open_shards`.
   bool needs_whole_steps = false;  // A reader or a writer: it cannot be in a branch.
-  bool no_merge = false;       // Two alike may still differ.
-  bool light = false;          // Never waits, and costs about as much as copying its data.
+  bool no_merge = false;           // Two alike may still differ.
+  bool light = false;              // Never waits, and costs about as much as copying its data.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;
   FusionRole fusion = FusionRole::none;

@@ -144,7 +144,9 @@ const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& key
 
 void check_branch_allowed(const Schema& schema, const Node& node) {
   if (!schema.needs_whole_steps && (node.op != kRunGraphOp || !node.inputs.empty())) return;
-  throw GraphError("handles every sample of a step, so it cannot be in a branch; move it out of the conditional");
+  throw GraphError(
+      "handles every sample of a step, so it cannot be in a branch; move it out of the "
+      "conditional");
 }
 
 void check_call(const Schema& schema, Node& node) {

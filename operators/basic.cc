@@ -72,7 +72,8 @@ class MergeSamples final : public Operator {
   void run(SampleContext& sample) const override {
     const int side = side_of(sample.input(2));
     if (!sample.has_input(side))
-      throw Error("the branch that it chooses lacks this sample; a merge needs the predicate of its split");
+      throw Error(
+          "the branch that it chooses lacks this sample; a merge needs the predicate of its split");
     convert(sample.input(side), sample);
   }
 };

@@ -14,11 +14,14 @@ constexpr int kMostTensors = 64;
 
 SampleFunction function_for(const BoundNode& node, const Resources& resources) {
   const std::string& name = node.node.random_name;
-  if (const auto found = resources.functions.find(name); found != resources.functions.end() && found->second)
+  if (const auto found = resources.functions.find(name);
+      found != resources.functions.end() && found->second)
     return found->second;
   const auto found = resources.external_sources.find(name);
   if (found == resources.external_sources.end() || !found->second) {
-    throw GraphError("nothing feeds it; the program that embeds the pipeline must supply a function under this name");
+    throw GraphError(
+        "nothing feeds it; the program that embeds the pipeline must supply a function under this "
+        "name");
   }
   return [source = found->second](SampleKey key, const auto&, RandomStream) {
     const std::optional<Tensor> tensor = source(key);
@@ -43,8 +46,10 @@ class Function : public Operator {
     const auto results = function_({sample.epoch(), sample.sample_id()}, inputs, sample.random());
     if (!results) return false;
     if (results->size() != specs_.size())
-      throw SampleError(fmt::format("gave {} values where num_outputs is {}", results->size(), specs_.size()));
-    for (int index = 0; index < std::ssize(specs_); ++index) store((*results)[index], index, sample);
+      throw SampleError(
+          fmt::format("gave {} values where num_outputs is {}", results->size(), specs_.size()));
+    for (int index = 0; index < std::ssize(specs_); ++index)
+      store((*results)[index], index, sample);
     return true;
   }
 
@@ -52,10 +57,12 @@ class Function : public Operator {
   void store(const Tensor& tensor, int output, SampleContext& sample) const {
     const TensorSpec& spec = specs_[output];
     if (tensor.dtype() != spec.dtype || !spec.shape.admits(tensor.shape())) {
-      throw SampleError(fmt::format("gave {} where {} was declared; see its arguments dtype and ndim",
-                                    to_string(TensorSpec{tensor.dtype(), tensor.shape()}), to_string(spec)));
+      throw SampleError(
+          fmt::format("gave {} where {} was declared; see its arguments dtype and ndim",
+                      to_string(TensorSpec{tensor.dtype(), tensor.shape()}), to_string(spec)));
     }
-    std::ranges::copy(tensor.bytes(), sample.allocate_output(output, tensor.shape()).mutable_bytes().begin());
+    std::ranges::copy(tensor.bytes(),
+                      sample.allocate_output(output, tensor.shape()).mutable_bytes().begin());
   }
 
   std::vector<TensorSpec> specs_;
@@ -85,7 +92,8 @@ std::vector<TensorSpec> infer_function(const BoundNode& node) {
 }
 
 std::vector<TensorSpec> infer_external(const BoundNode& node) {
-  if (node.flag("random_shuffle") && !node.has("count")) throw GraphError("'random_shuffle' needs 'count'");
+  if (node.flag("random_shuffle") && !node.has("count"))
+    throw GraphError("'random_shuffle' needs 'count'");
   return infer_function(node);
 }
 

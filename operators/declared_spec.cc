@@ -10,12 +10,14 @@ namespace headrace {
 namespace {
 
 template <typename T>
-std::optional<T> entry_of(const BoundNode& node, const char* argument, std::size_t output, std::size_t count) {
+std::optional<T> entry_of(const BoundNode& node, const char* argument, std::size_t output,
+                          std::size_t count) {
   if (!node.has(argument)) return std::nullopt;
   const std::vector<T> entries = node.list<T>(argument);
   if (entries.size() == 1) return entries.front();
   if (entries.size() != count)
-    throw GraphError(fmt::format("argument '{}' has {} values for {} outputs", argument, entries.size(), count));
+    throw GraphError(
+        fmt::format("argument '{}' has {} values for {} outputs", argument, entries.size(), count));
   return entries[output];
 }
 
@@ -24,14 +26,18 @@ TensorSpec declared_spec(const BoundNode& node, std::size_t output, std::size_t 
   const auto dtype = entry_of<std::string>(node, "dtype", output, count);
   const auto layout = entry_of<std::string>(node, "layout", output, count);
   auto rank = entry_of<std::int64_t>(node, "ndim", output, count);
-  if (!dtype && input == nullptr) throw GraphError(fmt::format("needs argument 'dtype' ({})", node.spec("dtype").describe_type()));
+  if (!dtype && input == nullptr)
+    throw GraphError(
+        fmt::format("needs argument 'dtype' ({})", node.spec("dtype").describe_type()));
   if (!rank && layout && !layout->empty()) rank = std::ssize(*layout);
   if (!rank && input != nullptr) rank = input->shape.rank();
   if (!rank && !node.has("shape")) throw GraphError("needs argument 'shape', 'ndim' or 'layout'");
 
-  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape") : std::vector(*rank, kVaries));
+  const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape")
+                                      : std::vector(*rank, kVaries));
   const bool is_like_input = input != nullptr && input->shape.rank() == shape.rank();
-  return {dtype ? dtype_named(*dtype) : input->dtype, shape, layout.value_or(is_like_input ? input->layout : "")};
+  return {dtype ? dtype_named(*dtype) : input->dtype, shape,
+          layout.value_or(is_like_input ? input->layout : "")};
 }
 
 }  // namespace
@@ -51,7 +57,9 @@ std::vector<ArgumentSpec> declared_spec_arguments() {
        .doc = "The number of axes, if all vary, for all outputs or for each.",
        .minimum = 0,
        .maximum = limits::kRank},
-      {.name = "layout", .type = ArgumentType::texts, .doc = "One letter per axis, for all outputs or for each."},
+      {.name = "layout",
+       .type = ArgumentType::texts,
+       .doc = "One letter per axis, for all outputs or for each."},
   };
 }
 

@@ -42,7 +42,7 @@ using SampleFunction = std::function<std::optional<std::vector<Tensor>>(
 // What the embedding program lends to operators, beyond the graph.
 struct Resources {
   std::map<std::string, ExternalSource> external_sources{};  // By operator name.
-  std::map<std::string, SampleFunction> functions{};  // Likewise. Input sets share one.
+  std::map<std::string, SampleFunction> functions{};         // Likewise. Input sets share one.
 
   // The runtime sets these.
   FileAccess files{};  // Operators that open files must go through it.

@@ -9,7 +9,9 @@ namespace {
 
 using Array = nb::ndarray<nb::array_api>;
 
-std::vector<std::int64_t> extents_of(const Tensor& tensor) { return {tensor.shape().begin(), tensor.shape().end()}; }
+std::vector<std::int64_t> extents_of(const Tensor& tensor) {
+  return {tensor.shape().begin(), tensor.shape().end()};
+}
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using enum nb::dlpack::dtype_code;
@@ -21,19 +23,26 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 
 // Shares the tensor's memory, and keeps it.
 nb::object exported(const Tensor& tensor, int gpu_index = 0) {
-  const nb::capsule owner(new Buffer(tensor.buffer()), [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); });
+  const nb::capsule owner(new Buffer(tensor.buffer()),
+                          [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); });
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const bool on_gpu = tensor.device() == Device::gpu;
-  return Array(tensor.buffer().get(), shape.size(), shape.data(), owner, nullptr, dlpack_dtype(tensor.dtype()),
+  return Array(tensor.buffer().get(), shape.size(), shape.data(), owner, nullptr,
+               dlpack_dtype(tensor.dtype()),
                on_gpu ? nb::device::cuda::value : nb::device::cpu::value, on_gpu ? gpu_index : 0)
       .cast();
 }
 
-Tensor tensor_from(const std::string& dtype, const std::vector<std::int64_t>& shape, const nb::bytes& elements) {
-  if (std::ssize(shape) > limits::kRank) throw GraphError("an array has more than the limit of " + std::to_string(limits::kRank) + " axes");
+Tensor tensor_from(const std::string& dtype, const std::vector<std::int64_t>& shape,
+                   const nb::bytes& elements) {
+  if (std::ssize(shape) > limits::kRank)
+    throw GraphError("an array has more than the limit of " + std::to_string(limits::kRank) +
+                     " axes");
   Tensor tensor = Tensor::zeros(dtype_named(dtype), Shape(shape));
-  if (std::cmp_not_equal(tensor.size_bytes(), elements.size())) throw Error("the elements do not fill the shape");
-  std::copy_n(static_cast<const std::byte*>(elements.data()), elements.size(), tensor.mutable_bytes().begin());
+  if (std::cmp_not_equal(tensor.size_bytes(), elements.size()))
+    throw Error("the elements do not fill the shape");
+  std::copy_n(static_cast<const std::byte*>(elements.data()), elements.size(),
+              tensor.mutable_bytes().begin());
   return tensor;
 }
 
@@ -41,15 +50,19 @@ Tensor tensor_from(const std::string& dtype, const std::vector<std::int64_t>& sh
 nb::object export_stacked(const HeldBatch& held, std::uintptr_t stream) {
   Tensor stacked;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): DLPack gives a stream as a number.
-    stacked = (held.stream ? held.stream->on(reinterpret_cast<void*>(stream)).acquire(held.batch) : held.batch).stacked();
+    stacked = (held.stream ? held.stream->on(reinterpret_cast<void*>(stream)).acquire(held.batch)
+                           : held.batch)
+                  .stacked();
   }
   return exported(stacked, held.gpu_index);
 }
 
 HeldBatch sample_of(const HeldBatch& held, std::size_t index) {
-  return {{held.batch.spec, {held.batch.samples.at(index)}, held.batch.ready}, held.stream, held.gpu_index};
+  return {{held.batch.spec, {held.batch.samples.at(index)}, held.batch.ready},
+          held.stream,
+          held.gpu_index};
 }
 
 }  // namespace
@@ -62,21 +75,33 @@ void bind_batches(nb::module_& module) {
       .def_prop_ro("size", [](const HeldBatch& held) { return held.batch.size(); })
       .def_prop_ro("dtype", [](const HeldBatch& held) { return name_of(held.batch.spec.dtype); })
       .def_prop_ro("layout", [](const HeldBatch& held) { return held.batch.spec.layout; })
-      .def_prop_ro("gpu_index", [](const HeldBatch& held) { return held.stream ? std::optional(held.gpu_index) : std::nullopt; })
-      .def_prop_ro("is_ragged", [](const HeldBatch& held) {
-        return std::ranges::any_of(held.batch.samples, [&](const Sample& sample) {
-          return sample.mark || sample.tensor.shape() != held.batch[0].shape();
-        });
-      })
-      .def("shape", [](const HeldBatch& held, std::size_t index) { return extents_of(held.batch.samples.at(index).tensor); })
-      .def("failure", [](const HeldBatch& held, std::size_t index) {
-        const auto& mark = held.batch.samples.at(index).mark;
-        return mark ? std::optional(mark->message) : std::nullopt;
-      })
+      .def_prop_ro("gpu_index",
+                   [](const HeldBatch& held) {
+                     return held.stream ? std::optional(held.gpu_index) : std::nullopt;
+                   })
+      .def_prop_ro("is_ragged",
+                   [](const HeldBatch& held) {
+                     return std::ranges::any_of(held.batch.samples, [&](const Sample& sample) {
+                       return sample.mark || sample.tensor.shape() != held.batch[0].shape();
+                     });
+                   })
+      .def("shape",
+           [](const HeldBatch& held, std::size_t index) {
+             return extents_of(held.batch.samples.at(index).tensor);
+           })
+      .def("failure",
+           [](const HeldBatch& held, std::size_t index) {
+             const auto& mark = held.batch.samples.at(index).mark;
+             return mark ? std::optional(mark->message) : std::nullopt;
+           })
       .def("sample", &sample_of)
       .def("export", &export_stacked)
-      .def("to_host", [](const HeldBatch& held) { return HeldBatch{held.stream ? held.stream->download(held.batch) : held.batch}; },
-           nb::call_guard<nb::gil_scoped_release>());
+      .def(
+          "to_host",
+          [](const HeldBatch& held) {
+            return HeldBatch{held.stream ? held.stream->download(held.batch) : held.batch};
+          },
+          nb::call_guard<WithoutGil>());
 }
 
 }  // namespace headrace::python

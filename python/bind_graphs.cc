@@ -52,23 +52,33 @@ void bind_operands(nb::module_& module) {
   nb::class_<Operand>(module, "Operand")
       .def(nb::init<Edge>())
       .def(nb::init<Tensor>())
-      .def_static("literal", [](nb::handle value) { return Operand(value_of(value)); }, nb::arg().none())
-      .def_static("per_set", [](const nb::list& values) { return Operand(PerSet{value_of(values).get<Value::List>()}); });
+      .def_static(
+          "literal", [](nb::handle value) { return Operand(value_of(value)); }, nb::arg().none())
+      .def_static("per_set", [](const nb::list& values) {
+        return Operand(PerSet{value_of(values).get<Value::List>()});
+      });
 }
 
-std::vector<Edge> add(const BuilderHandle& handle, const std::string& op, const std::vector<Operand>& inputs, const Named& keywords,
+std::vector<Edge> add(const BuilderHandle& handle, const std::string& op,
+                      const std::vector<Operand>& inputs, const Named& keywords,
                       const CallOptions& options, const Place& place) {
-  return edges_of(handle.graph().add(op, inputs, keywords_of(keywords), options, location_of(place)));
+  return edges_of(
+      handle.graph().add(op, inputs, keywords_of(keywords), options, location_of(place)));
 }
 
-std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate, const std::function<Named()>& then,
-                       const std::function<Named()>& otherwise, const Place& place) {
+std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate,
+                       const std::function<Named()>& then, const std::function<Named()>& otherwise,
+                       const Place& place) {
   return edges_of(handle.graph().cond_many(
-      predicate, [&] { return keywords_of(then()); }, [&] { return keywords_of(otherwise()); }, "", location_of(place)));
+      predicate, [&] { return keywords_of(then()); }, [&] { return keywords_of(otherwise()); }, "",
+      location_of(place)));
 }
 
 void bind_builder(nb::module_& module) {
-  nb::enum_<Device>(module, "Device").value("cpu", Device::cpu).value("gpu", Device::gpu).value("auto", Device::automatic);
+  nb::enum_<Device>(module, "Device")
+      .value("cpu", Device::cpu)
+      .value("gpu", Device::gpu)
+      .value("auto", Device::automatic);
   nb::class_<CallOptions>(module, "CallOptions")
       .def(nb::init<>())
       .def_rw("name", &CallOptions::name)
@@ -76,24 +86,35 @@ void bind_builder(nb::module_& module) {
       .def_rw("place", &CallOptions::place)
       .def_rw("preserve", &CallOptions::preserve);
   nb::class_<BuilderHandle>(module, "Builder")
-      .def(nb::new_([] { return BuilderHandle{std::make_shared<GraphBuilder>(registry().schemas())}; }))
+      .def(nb::new_(
+          [] { return BuilderHandle{std::make_shared<GraphBuilder>(registry().schemas())}; }))
       .def_prop_ro("is_debug", [](const BuilderHandle& handle) { return !handle.owned; })
-      .def("silence", [](const BuilderHandle& handle) { handle.graph().on_warning([](std::string_view) {}); })
-      .def_prop_ro("warnings", [](const BuilderHandle& handle) { return handle.graph().warnings(); })
-      .def("automatic_name", [](const BuilderHandle& handle, const std::string& op) { return handle.graph().automatic_name(op); })
+      .def("silence",
+           [](const BuilderHandle& handle) { handle.graph().on_warning([](std::string_view) {}); })
+      .def_prop_ro("warnings",
+                   [](const BuilderHandle& handle) { return handle.graph().warnings(); })
+      .def("automatic_name",
+           [](const BuilderHandle& handle, const std::string& op) {
+             return handle.graph().automatic_name(op);
+           })
       .def("add", &add)
       .def("cond", &cond)
-      .def("compute", [](const BuilderHandle& handle, const std::string& formula, const std::vector<Operand>& operands, const Place& place) {
-        return handle.graph().compute(formula, operands, {}, location_of(place));
-      })
-      .def("output", [](const BuilderHandle& handle, const std::string& name, const Operand& operand, const Place& place) {
-        handle.graph().output(name, operand, location_of(place));
-      })
+      .def("compute",
+           [](const BuilderHandle& handle, const std::string& formula,
+              const std::vector<Operand>& operands, const Place& place) {
+             return handle.graph().compute(formula, operands, {}, location_of(place));
+           })
+      .def("output",
+           [](const BuilderHandle& handle, const std::string& name, const Operand& operand,
+              const Place& place) { handle.graph().output(name, operand, location_of(place)); })
       .def("build", [](const BuilderHandle& handle) { return handle.graph().build(1); })
-      .def("data", [](const BuilderHandle& handle, const Edge& edge) { return HeldBatch{handle.debug_graph().data(edge)}; })
-      .def("batch", [](const BuilderHandle& handle, const std::vector<Tensor>& samples, const std::string& layout, const Place& place) {
-        return handle.debug_graph().batch(samples, layout, location_of(place));
-      })
+      .def("data", [](const BuilderHandle& handle,
+                      const Edge& edge) { return HeldBatch{handle.debug_graph().data(edge)}; })
+      .def("batch",
+           [](const BuilderHandle& handle, const std::vector<Tensor>& samples,
+              const std::string& layout, const Place& place) {
+             return handle.debug_graph().batch(samples, layout, location_of(place));
+           })
       .def("lend", [](const BuilderHandle& handle, const std::string& name, nb::callable function) {
         handle.debug_graph().resources().functions[name] = sample_function(std::move(function));
       });
@@ -113,14 +134,17 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def_ro("batch_size", &Graph::batch_size)
       .def_ro("seed", &Graph::seed)
-      .def_static("load", [](const std::string& path, const std::map<std::string, std::string>& settings) {
-        return load_pipeline(path, registry().schemas(), {settings.begin(), settings.end()});
-      })
-      .def("sized", [](Graph graph, std::int64_t batch_size, std::uint64_t seed) {
-        graph.batch_size = batch_size;
-        graph.seed = seed;
-        return graph;
-      })
+      .def_static(
+          "load",
+          [](const std::string& path, const std::map<std::string, std::string>& settings) {
+            return load_pipeline(path, registry().schemas(), {settings.begin(), settings.end()});
+          })
+      .def("sized",
+           [](Graph graph, std::int64_t batch_size, std::uint64_t seed) {
+             graph.batch_size = batch_size;
+             graph.seed = seed;
+             return graph;
+           })
       .def("check", [](const Graph& graph) { make_plan(graph, registry().schemas()); })
       .def("serialize", [](const Graph& graph) {
         const std::string bytes = serialize(graph);

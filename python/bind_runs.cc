@@ -2,8 +2,6 @@
 #include <nanobind/stl/pair.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "python/bindings.h"
 
 namespace headrace::python {
@@ -19,17 +17,12 @@ std::shared_ptr<nb::callable> share(nb::callable function) {
           }};
 }
 
-void raise_pending_signal() {
-  const nb::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 // Destroying a pipeline waits for its callbacks, which need the GIL. The garbage collector may
 // even ask for it from within one of them.
 void destroy(Pipeline* pipeline, pid_t owner) {
   if (getpid() != owner) return;  // Its threads do not exist here.
-  if (callback_depth > 0) return std::thread([pipeline] { delete pipeline; }).detach();
-  const nb::gil_scoped_release release;
+  if (callback_depth > 0) return run_on_own_thread([pipeline] { delete pipeline; });
+  const WithoutGil unlocked;
   delete pipeline;
 }
 
@@ -41,11 +34,13 @@ struct StepView {
 // The GIL guards its members.
 class Run {
  public:
-  Run(RunOptions options, const std::function<Pipeline(RunOptions)>& open) : gpu_index_(options.gpu_index) {
+  Run(RunOptions options, const std::function<Pipeline(RunOptions)>& open)
+      : gpu_index_(options.gpu_index) {
     options.epochs.reset();
-    options.while_waiting = raise_pending_signal;
-    const nb::gil_scoped_release release;
-    pipeline_ = {new Pipeline(open(std::move(options))), [owner = owner_](Pipeline* pipeline) { destroy(pipeline, owner); }};
+    options.while_waiting = check_for_interruption;
+    const WithoutGil unlocked;
+    pipeline_ = {new Pipeline(open(std::move(options))),
+                 [owner = owner_](Pipeline* pipeline) { destroy(pipeline, owner); }};
     checkpoint_ = pipeline_->checkpoint();
   }
 
@@ -55,18 +50,21 @@ class Run {
     std::optional<StepResult> step;
     {
       is_waiting_ = true;
-      const std::unique_ptr<bool, void (*)(bool*)> reset(&is_waiting_, [](bool* flag) { *flag = false; });
-      const nb::gil_scoped_release release;
+      const std::unique_ptr<bool, void (*)(bool*)> reset(&is_waiting_,
+                                                         [](bool* flag) { *flag = false; });
+      const WithoutGil unlocked;
       step = pipeline->next_until(epoch);
     }
     checked();
     checkpoint_ = pipeline->checkpoint();
     const std::vector<PassedOver>& all = pipeline->passed_over();
-    for (std::size_t index = passed_over_.size(); index < all.size(); ++index) passed_over_.emplace_back(all[index].sample_id, all[index].message);
+    for (std::size_t index = passed_over_.size(); index < all.size(); ++index)
+      passed_over_.emplace_back(all[index].sample_id, all[index].message);
     if (!step) return std::nullopt;
     StepView view{*std::move(step)};
     for (auto& [name, batch] : std::exchange(view.step.outputs, {})) {
-      HeldBatch& held = view.outputs.emplace_back(name, HeldBatch{std::move(batch), {}, gpu_index_}).second;
+      HeldBatch& held =
+          view.outputs.emplace_back(name, HeldBatch{std::move(batch), {}, gpu_index_}).second;
       if (held.batch.spec.device == Device::gpu) held.stream = pipeline->consumer_stream(nullptr);
     }
     return view;
@@ -79,16 +77,19 @@ class Run {
 
   const std::shared_ptr<Pipeline>& checked() const {
     if (getpid() != owner_) {
-      throw Error("this pipeline was started before a fork, and its threads do not exist in this process; make one here");
+      throw Error(
+          "this pipeline was started before a fork, and its threads do not exist in this process; "
+          "make one here");
     }
     if (!pipeline_) throw Error("the pipeline was closed");
     return pipeline_;
   }
 
-  bool is_waiting() const { return is_waiting_ && getpid() == owner_; }
   // These are copies, so that a signal handler can read them during a wait.
   const Checkpoint& checkpoint() const { return checkpoint_; }
-  const std::vector<std::pair<std::int64_t, std::string>>& passed_over() const { return passed_over_; }
+  const std::vector<std::pair<std::int64_t, std::string>>& passed_over() const {
+    return passed_over_;
+  }
 
  private:
   pid_t owner_ = getpid();
@@ -111,10 +112,19 @@ DefineStep define_step(nb::callable define) {
 }
 
 void bind_options(nb::module_& module) {
-  nb::enum_<LastBatch>(module, "LastBatch").value("partial", LastBatch::partial).value("pad", LastBatch::pad).value("drop", LastBatch::drop);
-  nb::enum_<OnError>(module, "OnError").value("fail", OnError::fail).value("skip", OnError::skip).value("replace", OnError::replace);
+  nb::enum_<LastBatch>(module, "LastBatch")
+      .value("partial", LastBatch::partial)
+      .value("pad", LastBatch::pad)
+      .value("drop", LastBatch::drop);
+  nb::enum_<OnError>(module, "OnError")
+      .value("fail", OnError::fail)
+      .value("skip", OnError::skip)
+      .value("replace", OnError::replace);
   nb::class_<Checkpoint>(module, "Checkpoint")
-      .def_static("deserialize", [](const nb::bytes& bytes) { return Checkpoint::deserialize({bytes.c_str(), bytes.size()}); })
+      .def_static("deserialize",
+                  [](const nb::bytes& bytes) {
+                    return Checkpoint::deserialize({bytes.c_str(), bytes.size()});
+                  })
       .def("serialize", [](const Checkpoint& checkpoint) {
         const std::string bytes = checkpoint.serialize();
         return nb::bytes(bytes.data(), bytes.size());
@@ -130,10 +140,15 @@ void bind_options(nb::module_& module) {
       .def_rw("threads", &RunOptions::threads)
       .def_rw("memory_budget_bytes", &RunOptions::memory_budget_bytes)
       .def_rw("optimize", &RunOptions::optimize)
-      .def("shard", [](RunOptions& options, std::int64_t rank, std::int64_t world) { options.shard = {rank, world}; })
-      .def("use_nodes", [](RunOptions& options, const std::vector<std::string>& nodes, const std::string& key_file, std::chrono::milliseconds wait) {
-        options.cluster = {.nodes = nodes, .key_file = key_file, .wait = wait};
-      })
+      .def("shard",
+           [](RunOptions& options, std::int64_t rank, std::int64_t world) {
+             options.shard = {rank, world};
+           })
+      .def("use_nodes",
+           [](RunOptions& options, const std::vector<std::string>& nodes,
+              const std::string& key_file, std::chrono::milliseconds wait) {
+             options.cluster = {.nodes = nodes, .key_file = key_file, .wait = wait};
+           })
       .def("lend", [](RunOptions& options, const std::string& name, nb::callable function) {
         options.resources.functions[name] = sample_function(std::move(function));
       });
@@ -142,13 +157,15 @@ void bind_options(nb::module_& module) {
 }  // namespace
 
 SampleFunction sample_function(nb::callable function) {
-  return [shared = share(std::move(function))](SampleKey key, const std::vector<Tensor>& inputs, RandomStream random) {
+  return [shared = share(std::move(function))](SampleKey key, const std::vector<Tensor>& inputs,
+                                               RandomStream random) {
     const nb::gil_scoped_acquire acquire;
     std::optional<std::vector<Tensor>> tensors;
     std::optional<std::pair<bool, std::string>> error;
     ++callback_depth;
     try {
-      const nb::object result = (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
+      const nb::object result =
+          (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
       if (!nb::try_cast(result, tensors)) error = nb::cast<std::pair<bool, std::string>>(result);
     } catch (const std::exception& failure) {
       error = {true, failure.what()};
@@ -166,21 +183,29 @@ void bind_runs(nb::module_& module) {
       .def_prop_ro("epoch", [](const StepView& view) { return view.step.epoch; })
       .def_prop_ro("sample_ids", [](const StepView& view) { return view.step.sample_ids; })
       .def_prop_ro("valid_count", [](const StepView& view) { return view.step.valid_count; })
-      .def_prop_ro("outputs", [](const StepView& view) { return view.outputs; }, nb::rv_policy::move);
+      .def_prop_ro(
+          "outputs", [](const StepView& view) { return view.outputs; }, nb::rv_policy::move);
   nb::class_<Run>(module, "Run")
-      .def_static("of_graph", [](const Graph& graph, const RunOptions& options) {
-        return Run(options, [&](RunOptions chosen) { return Pipeline(graph, std::move(chosen), registry()); });
-      })
-      .def_static("of_function", [](nb::callable define, std::int64_t batch_size, std::uint64_t seed, const RunOptions& options) {
-        const DefineStep step = define_step(std::move(define));
-        return Run(options, [&](RunOptions chosen) { return Pipeline::debug(step, batch_size, seed, std::move(chosen), registry()); });
-      })
+      .def_static("of_graph",
+                  [](const Graph& graph, const RunOptions& options) {
+                    return Run(options, [&](RunOptions chosen) {
+                      return Pipeline(graph, std::move(chosen), registry());
+                    });
+                  })
+      .def_static("of_function",
+                  [](nb::callable define, std::int64_t batch_size, std::uint64_t seed,
+                     const RunOptions& options) {
+                    const DefineStep step = define_step(std::move(define));
+                    return Run(options, [&](RunOptions chosen) {
+                      return Pipeline::debug(step, batch_size, seed, std::move(chosen), registry());
+                    });
+                  })
       .def("next", &Run::next)
       .def("close", &Run::close)
-      .def_prop_ro("is_waiting", &Run::is_waiting)
       .def_prop_ro("checkpoint", &Run::checkpoint, nb::rv_policy::copy)
       .def_prop_ro("passed_over", &Run::passed_over)
-      .def_prop_ro("steps_per_epoch", [](const Run& run) { return run.checked()->steps_per_epoch(); })
+      .def_prop_ro("steps_per_epoch",
+                   [](const Run& run) { return run.checked()->steps_per_epoch(); })
       .def_prop_ro("class_names", [](const Run& run) {
         const Dataset* dataset = run.checked()->dataset();
         return dataset != nullptr ? dataset->class_names : std::vector<std::string>();

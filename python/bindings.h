@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "actors/pipeline.h"
+#include "python/gil.h"
 
 // The private module `headrace._core`. What users see is the Python around it.
 namespace headrace::python {

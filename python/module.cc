@@ -9,11 +9,15 @@ void bind_schemas(nb::module_& module) {
       .def_ro("doc", &ArgumentSpec::doc)
       .def_ro("per_sample", &ArgumentSpec::per_sample)
       .def_prop_ro("is_list", &ArgumentSpec::is_list)
-      .def_prop_ro("element", [](const ArgumentSpec& spec) {
-        if (spec.is_text()) return "str";
-        if (spec.type == ArgumentType::flag) return "bool";
-        return spec.type == ArgumentType::integer || spec.type == ArgumentType::integers ? "int" : "float";
-      })
+      .def_prop_ro("element",
+                   [](const ArgumentSpec& spec) {
+                     if (spec.is_text()) return "str";
+                     if (spec.type == ArgumentType::flag) return "bool";
+                     return spec.type == ArgumentType::integer ||
+                                    spec.type == ArgumentType::integers
+                                ? "int"
+                                : "float";
+                   })
       .def_prop_ro("summary", [](const ArgumentSpec& spec) {
         std::string text = spec.describe_type();
         if (spec.required) text += ", required";
@@ -32,13 +36,15 @@ void bind_schemas(nb::module_& module) {
         std::string text = schema.doc + "\n";
         for (const ArgumentSpec& spec : schema.arguments) {
           const auto summary = nb::cast<std::string>(nb::cast(spec).attr("summary"));
-          text.append("\n").append(spec.name).append(" (").append(summary).append("): ").append(spec.doc);
+          text.append("\n").append(spec.name).append(" (").append(summary).append("): ").append(
+              spec.doc);
         }
         return text;
       });
   module.def("schemas", [] {
     std::vector<Schema> schemas;
-    for (const std::string& name : registry().schemas().names()) schemas.push_back(*registry().schemas().at(name));
+    for (const std::string& name : registry().schemas().names())
+      schemas.push_back(*registry().schemas().at(name));
     return schemas;
   });
 }
@@ -73,4 +79,5 @@ NB_MODULE(_core, module) {
   bind_batches(module);
   bind_graphs(module);
   bind_runs(module);
+  bind_exit(module);
 }

@@ -12,7 +12,13 @@ class RandomProgram {
     // The draw comes before the reader, so debug mode must compute it again.
     scalars_.push_back(draw());
     scalars_.push_back(graph.add("readers.range", {}, {{"count", 13}, {"random_shuffle", true}}));
-    const Call source = graph.add("external_source", {}, {{"dtype", "uint8"}, {"layout", "HWC"}, {"count", 13}, {"random_shuffle", true}, {"shape", {-1, -1, 3}}}, {.name = "in"});
+    const Call source = graph.add("external_source", {},
+                                  {{"dtype", "uint8"},
+                                   {"layout", "HWC"},
+                                   {"count", 13},
+                                   {"random_shuffle", true},
+                                   {"shape", {-1, -1, 3}}},
+                                  {.name = "in"});
     images_.push_back(on_gpu ? source.gpu() : source.cpu());
   }
 
@@ -29,7 +35,8 @@ class RandomProgram {
  private:
   template <typename T>
   T pick(const std::vector<T>& choices) {
-    return choices[std::ssize(choices) - 1 - random_.below(std::min<std::int64_t>(std::ssize(choices), 9))];
+    return choices[std::ssize(choices) - 1 -
+                   random_.below(std::min<std::int64_t>(std::ssize(choices), 9))];
   }
 
   Edge draw() { return graph_.compute("int64($0 * 9)", {graph_.add("random.uniform")}); }
@@ -40,25 +47,40 @@ class RandomProgram {
     const Edge image = images_.back();
     switch (random_.below(depth < 3 ? 8 : 6)) {
       case 0:
-        return scalars_.push_back(graph_.compute(pick<std::string>({"$0 * 3 - $1", "max($0, $1) ^ 5", "$0 % ($1 + 2)", "int64(exp($0 / 7) + sin($1))"}), {scalar, other}));
+        return scalars_.push_back(
+            graph_.compute(pick<std::string>({"$0 * 3 - $1", "max($0, $1) ^ 5", "$0 % ($1 + 2)",
+                                              "int64(exp($0 / 7) + sin($1))"}),
+                           {scalar, other}));
       case 1:
         return scalars_.push_back(graph_.compute("$0 + $1", {scalar, draw()}));
       case 2: {
-        const Edge scaled = graph_.compute(pick<std::string>({"$0 * 0.5 + $1", "$0 // ($1 % 11)", "sqrt($0) * $1", "float16($0) - $1", "($0 / 255) ** 0.7 * 200 + $1"}), {image, scalar});
+        const Edge scaled =
+            graph_.compute(pick<std::string>({"$0 * 0.5 + $1", "$0 // ($1 % 11)", "sqrt($0) * $1",
+                                              "float16($0) - $1", "($0 / 255) ** 0.7 * 200 + $1"}),
+                           {image, scalar});
         const Edge shifted = graph_.compute("$0 + $1", {scaled, {1.5, 20, -3}});
         return images_.push_back(graph_.add("cast", {shifted}, {{"dtype", "uint8"}}));
       }
       case 3: {
-        const Call pair = graph_.add("random_resized_crop", {Edge::sets({image, pick(images_)})}, {{"size", {9, 14}}, {"interp_type", PerSet{{"linear", "nearest"}}}});
-        return images_.push_back(graph_.compute("uint8($0 / 2 + $1 / 2)", {pair.set(0), pair.set(1)}));
+        const Call pair =
+            graph_.add("random_resized_crop", {Edge::sets({image, pick(images_)})},
+                       {{"size", {9, 14}}, {"interp_type", PerSet{{"linear", "nearest"}}}});
+        return images_.push_back(
+            graph_.compute("uint8($0 / 2 + $1 / 2)", {pair.set(0), pair.set(1)}));
       }
       case 4:
-        return images_.push_back(graph_.add("flip", {image}, {{"horizontal", graph_.compute("$0 & 1", {scalar})}}));
+        return images_.push_back(
+            graph_.add("flip", {image}, {{"horizontal", graph_.compute("$0 & 1", {scalar})}}));
       case 5:
-        return images_.push_back(graph_.add("subscript", {image, graph_.compute("$0 % 3 + 1", {scalar})}, {{"index", "::$1, ::-1"}}));
+        return images_.push_back(graph_.add("subscript",
+                                            {image, graph_.compute("$0 % 3 + 1", {scalar})},
+                                            {{"index", "::$1, ::-1"}}));
       default: {
         const auto branch = [&] { return grow(depth + 1); };
-        const Call merged = graph_.cond_many(graph_.compute(pick<std::string>({"$0 % 2", "$0 > 2", "$0 % 5 == 0", "$0 > 1000"}), {scalar}), branch, branch);
+        const Call merged = graph_.cond_many(
+            graph_.compute(pick<std::string>({"$0 % 2", "$0 > 2", "$0 % 5 == 0", "$0 > 1000"}),
+                           {scalar}),
+            branch, branch);
         scalars_.push_back(merged["scalar"]);
         images_.push_back(merged["image"]);
       }
@@ -74,7 +96,8 @@ class RandomProgram {
 }  // namespace
 
 void add_random_program(GraphBuilder& graph, int seed, bool on_gpu) {
-  for (const auto& [name, operand] : RandomProgram(graph, seed, on_gpu).grow(0)) graph.output(name, operand);
+  for (const auto& [name, operand] : RandomProgram(graph, seed, on_gpu).grow(0))
+    graph.output(name, operand);
 }
 
 RunOptions random_program_options(int seed) {

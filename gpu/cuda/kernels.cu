@@ -15,9 +15,9 @@ const void* expression_kernel();
 cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream) {
   const void* function = expression_kernel();
   if (launch.kernel != Kernel::evaluate) {
-  visit_kernel(launch.kernel, [&](auto which) {
-    function = reinterpret_cast<const void*>(run_grid<decltype(which)::value>);
-  });
+    visit_kernel(launch.kernel, [&](auto which) {
+      function = reinterpret_cast<const void*>(run_grid<decltype(which)::value>);
+    });
   }
   Launch argument = launch;
   void* arguments = &argument;

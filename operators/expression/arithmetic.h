@@ -77,7 +77,8 @@ template <typename Machine, typename To, typename From>
 constexpr Lane<To> cast(From value) {
   if constexpr (std::is_same_v<To, Half>) {
     return Machine::to_half(static_cast<double>(value));
-  } else if constexpr (std::is_floating_point_v<From> && sizeof(To) <= 2 && !std::is_same_v<To, bool>) {
+  } else if constexpr (std::is_floating_point_v<From> && sizeof(To) <= 2 &&
+                       !std::is_same_v<To, bool>) {
     constexpr auto kLeast = static_cast<From>(std::numeric_limits<To>::min());
     constexpr auto kMost = static_cast<From>(std::numeric_limits<To>::max());
     value = std::isnan(value) ? 0 : value;
@@ -91,7 +92,8 @@ constexpr Lane<To> cast(From value) {
 // Processors disagree on the bits of a NaN, so each one that is stored becomes the same.
 template <typename T>
 constexpr T canonical(T value) {
-  if constexpr (std::is_floating_point_v<T>) return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
+  if constexpr (std::is_floating_point_v<T>)
+    return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
   return value;
 }
 
@@ -108,8 +110,8 @@ constexpr void change_type(const Instruction& instruction, Machine& machine) {
   });
 }
 
-#define HEADRACE_CASE(name, parameters, result)                            \
-  case Operation::name:                                                    \
+#define HEADRACE_CASE(name, parameters, result) \
+  case Operation::name:                         \
     return machine.template apply<T>([] parameters { return (result); })
 // The C library's, in double: its float forms differ between processors.
 #define HEADRACE_LIBRARY_CASE(name) HEADRACE_CASE(name, (T a), T(std::name(double{a})))
@@ -174,8 +176,11 @@ constexpr void execute_on_integers(Operation operation, Machine& machine) {
     HEADRACE_CASE(bit_or, (T a, T b), T(a | b));
     HEADRACE_CASE(bit_xor, (T a, T b), T(a ^ b));
     HEADRACE_CASE(shift_left, (T a, T b), wrapping(b) < kBits ? T(wrapping(a) << b) : T{0});
-    HEADRACE_CASE(shift_right, (T a, T b), wrapping(b) < kBits ? a >> b : T(is_negative(a) ? -1 : 0));
-    HEADRACE_CASE(order, (T a, T b), is_negative(a) ? -1 : int{wrapping(a) > wrapping(b)} - int{wrapping(a) < wrapping(b)});
+    HEADRACE_CASE(shift_right, (T a, T b),
+                  wrapping(b) < kBits ? a >> b : T(is_negative(a) ? -1 : 0));
+    HEADRACE_CASE(
+        order, (T a, T b),
+        is_negative(a) ? -1 : int{wrapping(a) > wrapping(b)} - int{wrapping(a) < wrapping(b)});
     default:
       break;
   }

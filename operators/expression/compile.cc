@@ -33,7 +33,8 @@ class Compiler {
 
  private:
   // A result never shares a register with its operands, which lets the loops vectorize.
-  Register emit(Operation operation, DType dtype, const std::vector<Register>& operands, std::uint64_t bits = 0) {
+  Register emit(Operation operation, DType dtype, const std::vector<Register>& operands,
+                std::uint64_t bits = 0) {
     Instruction instruction{.operation = operation, .dtype = dtype, .bits = bits};
     // The body overwrites its registers again and again, so the prologue takes none of them.
     if (free_.empty() || in_prologue_) free_.push_back(program_.register_count++);
@@ -42,8 +43,11 @@ class Compiler {
     for (std::size_t index = 0; index < operands.size(); ++index) {
       instruction.from.at(index) = operands[index].index;
       instruction.lane = lane_of(operands[0].dtype);
-      const auto writes_it = [&](const Instruction& earlier) { return earlier.to == operands[index].index; };
-      if (std::ranges::none_of(program_.prologue, writes_it)) free_.push_back(operands[index].index);
+      const auto writes_it = [&](const Instruction& earlier) {
+        return earlier.to == operands[index].index;
+      };
+      if (std::ranges::none_of(program_.prologue, writes_it))
+        free_.push_back(operands[index].index);
     }
     (in_prologue_ ? program_.prologue : program_.body).push_back(instruction);
     return {instruction.to, dtype};
@@ -53,7 +57,9 @@ class Compiler {
   Register constant(const Value& value, DType dtype) {
     std::uint64_t bits = 0;
     visit_dtype(dtype, [&]<typename T>(T) {
-      const auto lane = saturate_cast<Lane<T>>(value.holds<std::int64_t>() ? saturate_cast<T>(value.get<std::int64_t>()) : saturate_cast<T>(value.number()));
+      const auto lane = saturate_cast<Lane<T>>(value.holds<std::int64_t>()
+                                                   ? saturate_cast<T>(value.get<std::int64_t>())
+                                                   : saturate_cast<T>(value.number()));
       std::memcpy(&bits, &lane, sizeof(lane));
     });
     return emit(literal, dtype, {}, bits);
@@ -90,10 +96,12 @@ class Compiler {
   std::vector<Register> operands_of(const TypedTerm& typed) {
     std::vector<std::size_t> order(typed.operands.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return -typed.term->operands[index].size(); });
+    std::ranges::stable_sort(
+        order, {}, [&](std::size_t index) { return -typed.term->operands[index].size(); });
     std::vector<Register> values(order.size());
     for (const std::size_t index : order) {
-      values[index] = operand_as(typed.operands[index], typed.working_dtype, typed.term->operation == where && index == 0);
+      values[index] = operand_as(typed.operands[index], typed.working_dtype,
+                                 typed.term->operation == where && index == 0);
     }
     return values;
   }
@@ -102,7 +110,8 @@ class Compiler {
   Register compare(const TypedTerm& typed, std::vector<Register> values) {
     Operation comparison = typed.term->operation;
     const bool left_is_huge = typed.operands[0].spec.dtype == DType::uint64;
-    if (typed.working_dtype == DType::int64 && (left_is_huge || typed.operands[1].spec.dtype == DType::uint64)) {
+    if (typed.working_dtype == DType::int64 &&
+        (left_is_huge || typed.operands[1].spec.dtype == DType::uint64)) {
       if (left_is_huge) {
         std::swap(values[0], values[1]);
         comparison = mirrored(comparison);
@@ -148,7 +157,8 @@ class Compiler {
 
 Program compile(const TypedTerm& formula, bool hoists) {
   Program program = Compiler(hoists).compile(formula);
-  if (!hoists && program.register_count > kMostRegisters) throw Error("its formula needs too many registers");
+  if (!hoists && program.register_count > kMostRegisters)
+    throw Error("its formula needs too many registers");
   return program;
 }
 

@@ -50,7 +50,8 @@ template <int Degree = 0>
   const auto bits = std::bit_cast<std::uint64_t>(x);
   const std::uint64_t biased = (bits - kLeastMantissa + (kBias << 52)) >> 52;
   const auto mantissa = std::bit_cast<double>(bits - ((biased - kBias) << 52));
-  const double exponent = std::bit_cast<double>(biased | std::bit_cast<std::uint64_t>(0x1p52)) - (0x1p52 + kBias);
+  const double exponent =
+      std::bit_cast<double>(biased | std::bit_cast<std::uint64_t>(0x1p52)) - (0x1p52 + kBias);
   const double s = (mantissa - 1) / (mantissa + 1);
   double result = exponent * std::numbers::ln2 + 2 * s * atanh_series(s * s);
   result = x == kInfinity ? kInfinity : result;

@@ -20,7 +20,8 @@ namespace headrace::evaluator::HWY_NAMESPACE {
 constexpr std::int64_t kRegisterBytes = kRunLength * sizeof(std::uint64_t);
 
 template <typename Function, typename To, typename... From>
-[[gnu::noinline, gnu::flatten]] void map(std::int64_t count, To* HWY_RESTRICT to, const From* HWY_RESTRICT... from) {
+[[gnu::noinline, gnu::flatten]] void map(std::int64_t count, To* HWY_RESTRICT to,
+                                         const From* HWY_RESTRICT... from) {
   for (std::int64_t index = 0; index < count; ++index) to[index] = Function()(from[index]...);
 }
 
@@ -48,7 +49,8 @@ class Machine {
     count_ = count;
     for (const Instruction& instruction : instructions) {
       instruction_ = &instruction;
-      if (instruction.operation == Operation::input || instruction.operation == Operation::literal) {
+      if (instruction.operation == Operation::input ||
+          instruction.operation == Operation::literal) {
         visit_dtype(instruction.dtype, [&]<typename T>(T) { load<T>(first); });
       } else {
         if (instruction.can_fail()) check_divisors();
@@ -100,9 +102,12 @@ class Machine {
   }
 
   void check_divisors() const {
-    const auto has_zero = [&](const auto* divisors) { return std::count(divisors, divisors + count_, 0) > 0; };
+    const auto has_zero = [&](const auto* divisors) {
+      return std::count(divisors, divisors + count_, 0) > 0;
+    };
     const int index = instruction_->from[1];
-    if (instruction_->lane == DType::int32 ? has_zero(place<std::int32_t>(index)) : has_zero(place<std::int64_t>(index)))
+    if (instruction_->lane == DType::int32 ? has_zero(place<std::int32_t>(index))
+                                           : has_zero(place<std::int64_t>(index)))
       throw SampleError(kZeroDivisor);
   }
 
@@ -133,11 +138,15 @@ namespace evaluator {
 
 HWY_EXPORT(run);
 
-void dispatch(const Evaluation& evaluation, BufferPool& scratch) { HWY_DYNAMIC_DISPATCH(run)(evaluation, scratch); }
+void dispatch(const Evaluation& evaluation, BufferPool& scratch) {
+  HWY_DYNAMIC_DISPATCH(run)(evaluation, scratch);
+}
 
 }  // namespace evaluator
 
-void evaluate(const Evaluation& evaluation, BufferPool& scratch) { evaluator::dispatch(evaluation, scratch); }
+void evaluate(const Evaluation& evaluation, BufferPool& scratch) {
+  evaluator::dispatch(evaluation, scratch);
+}
 
 }  // namespace headrace
 #endif

@@ -9,12 +9,15 @@
 namespace headrace {
 namespace {
 
-std::shared_ptr<const Program> compile_for(Device device, const Term& formula, const std::vector<TensorSpec>& inputs) {
-  return std::make_shared<const Program>(compile(infer_types(formula, inputs), device == Device::cpu));
+std::shared_ptr<const Program> compile_for(Device device, const Term& formula,
+                                           const std::vector<TensorSpec>& inputs) {
+  return std::make_shared<const Program>(
+      compile(infer_types(formula, inputs), device == Device::cpu));
 }
 
 void submit(Evaluation evaluation, SampleContext& sample) {
-  if (Offload* offload = sample.offload()) return offload->evaluate(sample.index(), std::move(evaluation));
+  if (Offload* offload = sample.offload())
+    return offload->evaluate(sample.index(), std::move(evaluation));
   evaluate(evaluation, sample.pool());
 }
 
@@ -40,7 +43,9 @@ class Expression final : public Operator {
     for (int index = 0; index < sample.input_count(); ++index) {
       const Shape& other = sample.input(index).shape();
       const std::optional<Shape> both = broadcast(shape, other);
-      if (!both) throw SampleError(fmt::format("cannot broadcast shapes {} and {}", to_string(shape), to_string(other)));
+      if (!both)
+        throw SampleError(
+            fmt::format("cannot broadcast shapes {} and {}", to_string(shape), to_string(other)));
       shape = *both;
     }
     Evaluation evaluation{.program = program_, .output = sample.allocate_output(0, shape)};

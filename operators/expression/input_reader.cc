@@ -7,7 +7,8 @@ namespace headrace {
 namespace {
 
 template <std::size_t Bytes>
-void gather_elements(const StridedView& view, std::int64_t first, std::int64_t count, std::byte* to) {
+void gather_elements(const StridedView& view, std::int64_t first, std::int64_t count,
+                     std::byte* to) {
   std::array<std::int64_t, limits::kRank> position{};
   std::int64_t offset = view.at(first) - view.origin;
   for (int axis = 0; axis < view.rank; ++axis) {
@@ -21,7 +22,8 @@ void gather_elements(const StridedView& view, std::int64_t first, std::int64_t c
     if (stride == Bytes && run > 4) {
       std::memcpy(to, from, run * Bytes);
     } else {
-      for (std::int64_t index = 0; index < run; ++index) std::memcpy(to + index * Bytes, from + index * stride, Bytes);
+      for (std::int64_t index = 0; index < run; ++index)
+        std::memcpy(to + index * Bytes, from + index * stride, Bytes);
     }
     to += run * Bytes;
     count -= run;
@@ -38,7 +40,8 @@ void gather_elements(const StridedView& view, std::int64_t first, std::int64_t c
 
 const std::byte* InputReader::read(std::int64_t first, std::int64_t count, DType dtype) {
   const StridedView& view = *view_;
-  if (view.rank == 0 || (view.rank == 1 && view.axes[0].stride_bytes == size_of(dtype))) return view.at(first);
+  if (view.rank == 0 || (view.rank == 1 && view.axes[0].stride_bytes == size_of(dtype)))
+    return view.at(first);
   std::int64_t period = 1;
   for (int axis = 0; axis + 1 < view.rank; ++axis) period *= view.axes[axis].extent;
   const auto [repeats, stride] = view.axes[view.rank - 1];
@@ -47,12 +50,14 @@ const std::byte* InputReader::read(std::int64_t first, std::int64_t count, DType
     return staging_;
   }
   // A short pattern, such as a value per channel, is laid out once.
-  if (!std::exchange(holds_pattern_, true)) gather(0, std::min(period + kRunLength, period * repeats), dtype);
+  if (!std::exchange(holds_pattern_, true))
+    gather(0, std::min(period + kRunLength, period * repeats), dtype);
   return staging_ + first % period * size_of(dtype);
 }
 
 void InputReader::gather(std::int64_t first, std::int64_t count, DType dtype) {
-  visit_dtype(dtype, [&]<typename T>(T) { gather_elements<sizeof(T)>(*view_, first, count, staging_); });
+  visit_dtype(dtype,
+              [&]<typename T>(T) { gather_elements<sizeof(T)>(*view_, first, count, staging_); });
 }
 
 }  // namespace headrace

@@ -10,7 +10,8 @@
 #include "core/limits.h"
 #include "graph/operation.h"
 
-// What the CPU's evaluator and the GPU's kernel share. It is constexpr so that device code can call it.
+// What the CPU's evaluator and the GPU's kernel share. It is constexpr so that device code can call
+// it.
 namespace headrace {
 
 // The type in which registers hold elements of type T. Few of them keep the machine small.

@@ -28,7 +28,8 @@ struct Evaluation {
 
 inline constexpr const char* kZeroDivisor = "integer division by zero";
 
-// On the CPU, a short run of elements at a time, so that no term leaves the cache. Throws SampleError.
+// On the CPU, a short run of elements at a time, so that no term leaves the cache. Throws
+// SampleError.
 void evaluate(const Evaluation& evaluation, BufferPool& scratch);
 
 }  // namespace headrace

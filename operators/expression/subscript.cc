@@ -14,7 +14,8 @@ constexpr int kMostIndexInputs = 3 * limits::kRank;
 
 std::vector<std::string_view> split_at(char separator, std::string_view text) {
   std::vector<std::string_view> parts;
-  for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1))
+  for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos;
+       text.remove_prefix(end + 1))
     parts.push_back(trim(text.substr(0, end)));
   parts.push_back(trim(text));
   return parts;
@@ -34,9 +35,12 @@ Subscript::Subscript(const BoundNode& node) {
     }
   }
   const TensorSpec& input = node.inputs[0];
-  const auto used = std::ssize(items_) - std::ranges::count(items_, Item::Kind::new_axis, &Item::kind);
-  if (used > input.shape.rank()) throw GraphError(fmt::format("{} indices are too many for {}", used, to_string(input)));
-  items_.insert(items_.begin() + static_cast<std::ptrdiff_t>(ellipsis.value_or(items_.size())), input.shape.rank() - used, Item());
+  const auto used =
+      std::ssize(items_) - std::ranges::count(items_, Item::Kind::new_axis, &Item::kind);
+  if (used > input.shape.rank())
+    throw GraphError(fmt::format("{} indices are too many for {}", used, to_string(input)));
+  items_.insert(items_.begin() + static_cast<std::ptrdiff_t>(ellipsis.value_or(items_.size())),
+                input.shape.rank() - used, Item());
   infer(input);
 }
 
@@ -47,21 +51,27 @@ Subscript::Item Subscript::parse_item(std::string_view text, const BoundNode& no
     if (const auto number = parse_number<std::int64_t>(part)) return {number};
     const int input = part.starts_with('$') ? parse_number<int>(part.substr(1)).value_or(0) : 0;
     if (input < 1 || input >= std::ssize(node.inputs))
-      throw GraphError(fmt::format("'{}' is neither an integer nor one of its inputs after the first, such as $1", part));
+      throw GraphError(fmt::format(
+          "'{}' is neither an integer nor one of its inputs after the first, such as $1", part));
     const TensorSpec& spec = node.inputs[input];
     if (spec.shape.rank() > 0 || is_float(spec.dtype) || spec.dtype == DType::boolean)
-      throw GraphError(fmt::format("an index must be one integer, but input {} is {}", input, to_string(spec)));
+      throw GraphError(
+          fmt::format("an index must be one integer, but input {} is {}", input, to_string(spec)));
     return {.input = input};
   };
   std::vector<std::string_view> parts = split_at(':', text);
-  if (text.empty() || parts.size() > 3) throw GraphError(fmt::format("'{}' is not an index or a slice", text));
+  if (text.empty() || parts.size() > 3)
+    throw GraphError(fmt::format("'{}' is not an index or a slice", text));
   if (parts.size() == 1) return {Item::Kind::index, bound(parts[0])};
   parts.resize(3);
   return {Item::Kind::slice, bound(parts[0]), bound(parts[1]), bound(parts[2])};
 }
 
-Subscript::Range Subscript::range_of(const Item& item, std::int64_t extent, const std::vector<std::int64_t>& indices) {
-  const auto value = [&](const Bound& bound) { return bound.input > 0 ? indices[bound.input - 1] : bound.number; };
+Subscript::Range Subscript::range_of(const Item& item, std::int64_t extent,
+                                     const std::vector<std::int64_t>& indices) {
+  const auto value = [&](const Bound& bound) {
+    return bound.input > 0 ? indices[bound.input - 1] : bound.number;
+  };
   if (item.kind == Item::Kind::index) {
     const std::int64_t index = value(item.start).value();
     if (index < -extent || index >= extent)
@@ -78,7 +88,8 @@ Subscript::Range Subscript::range_of(const Item& item, std::int64_t extent, cons
     return index ? std::clamp(*index < 0 ? *index + extent : *index, least, most) : fallback;
   };
   const std::int64_t start = clamped(item.start, step > 0 ? least : most);
-  const std::int64_t distance = (clamped(item.stop, step > 0 ? most : least) - start) * (step > 0 ? 1 : -1);
+  const std::int64_t distance =
+      (clamped(item.stop, step > 0 ? most : least) - start) * (step > 0 ? 1 : -1);
   if (distance <= 0) return {.count = 0};
   return {start, step, (distance - 1) / std::abs(step) + 1};
 }
@@ -91,7 +102,8 @@ void Subscript::infer(const TensorSpec& input) {
       extents.push_back(1);
       continue;
     }
-    const bool is_known = input.shape[axis] != kVaries && item.start.input + item.stop.input + item.step.input == 0;
+    const bool is_known =
+        input.shape[axis] != kVaries && item.start.input + item.stop.input + item.step.input == 0;
     const std::int64_t count = is_known ? range_of(item, input.shape[axis], {}).count : kVaries;
     if (item.kind == Item::Kind::slice) {
       extents.push_back(count);
@@ -99,10 +111,12 @@ void Subscript::infer(const TensorSpec& input) {
     }
     ++axis;
   }
-  result_ = {input.dtype, Shape(extents), result_.layout.size() == extents.size() ? result_.layout : ""};
+  result_ = {input.dtype, Shape(extents),
+             result_.layout.size() == extents.size() ? result_.layout : ""};
 }
 
-std::pair<Shape, StridedView> Subscript::select(const Tensor& tensor, const std::vector<std::int64_t>& indices) const {
+std::pair<Shape, StridedView> Subscript::select(const Tensor& tensor,
+                                                const std::vector<std::int64_t>& indices) const {
   Shape shape = result_.shape;
   StridedView view;
   std::int64_t offset = 0;
@@ -127,19 +141,21 @@ std::pair<Shape, StridedView> Subscript::select(const Tensor& tensor, const std:
 Schema subscript_schema() {
   std::vector<int> index_inputs(kMostIndexInputs);
   std::iota(index_inputs.begin(), index_inputs.end(), 1);
-  return {.name = "subscript",
-          .doc = "Indexes and slices its first input, as NumPy does. Further inputs are integers "
-                 "that the index uses. In Python, `x[...]` becomes one.",
-          .min_inputs = 1,
-          .max_inputs = 1 + kMostIndexInputs,
-          .arguments = {{.name = "index",
-                         .type = ArgumentType::text,
-                         .doc = "Such as `0, 2:$1, ::-1, ..., None`, where `$1` is the second input.",
-                         .required = true}},
-          .supports_gpu = true,
-          .cpu_inputs = index_inputs,
-          .light = true,
-          .infer = [](const BoundNode& node) { return std::vector{Subscript(node).result()}; }};
+  return {
+      .name = "subscript",
+      .doc =
+          "Indexes and slices its first input, as NumPy does. Further inputs are integers "
+          "that the index uses. In Python, `x[...]` becomes one.",
+      .min_inputs = 1,
+      .max_inputs = 1 + kMostIndexInputs,
+      .arguments = {{.name = "index",
+                     .type = ArgumentType::text,
+                     .doc = "Such as `0, 2:$1, ::-1, ..., None`, where `$1` is the second input.",
+                     .required = true}},
+      .supports_gpu = true,
+      .cpu_inputs = index_inputs,
+      .light = true,
+      .infer = [](const BoundNode& node) { return std::vector{Subscript(node).result()}; }};
 }
 
 }  // namespace headrace

@@ -22,7 +22,8 @@ class Subscript {
   const TensorSpec& result() const { return result_; }
 
   // `indices` are the values of the operator's other inputs. Throws SampleError.
-  std::pair<Shape, StridedView> select(const Tensor& tensor, const std::vector<std::int64_t>& indices) const;
+  std::pair<Shape, StridedView> select(const Tensor& tensor,
+                                       const std::vector<std::int64_t>& indices) const;
 
  private:
   // A number, an input, or neither.
@@ -45,7 +46,8 @@ class Subscript {
   };
 
   static Item parse_item(std::string_view text, const BoundNode& node);
-  static Range range_of(const Item& item, std::int64_t extent, const std::vector<std::int64_t>& indices);
+  static Range range_of(const Item& item, std::int64_t extent,
+                        const std::vector<std::int64_t>& indices);
   void infer(const TensorSpec& input);
 
   std::vector<Item> items_;  // One for every axis of the input, and the new axes.

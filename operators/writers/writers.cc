@@ -182,7 +182,7 @@ void add_writers(Registry& registry) {
       .reach = Reach::consumer,
       .no_prune = true,
       .writes_shards = true,
-.needs_whole_steps = true,
+      .needs_whole_steps = true,
       .infer = infer_webdataset,
   });
   registry.add<NumpyWriter>({
@@ -195,7 +195,7 @@ void add_writers(Registry& registry) {
       .reach = Reach::consumer,
       .no_prune = true,
       .writes_shards = true,
-.needs_whole_steps = true,
+      .needs_whole_steps = true,
       .infer = infer_numpy,
   });
 }

@@ -20,7 +20,9 @@ def to_tensor(value: Any) -> _core.Tensor:
     array = to_array(value)
     if array.dtype.kind not in "biuf":
         raise _core.GraphError(f"expected numbers, but got {type(value).__name__} of {array.dtype}")
-    return _core.Tensor(array.dtype.name, array.shape, array.astype(array.dtype.name, copy=False).tobytes())
+    return _core.Tensor(
+        array.dtype.name, array.shape, array.astype(array.dtype.name, copy=False).tobytes()
+    )
 
 
 class Batch:

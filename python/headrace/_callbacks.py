@@ -24,8 +24,14 @@ class Source:
     """Indexed if it has a count, and else a stream."""
 
     def __init__(self, source: Any, count: int | None) -> None:
-        if not callable(source) and not hasattr(source, "__iter__") and not hasattr(source, "__getitem__"):
-            raise TypeError(f"a source must be an iterable or a function, not {type(source).__name__}")
+        if (
+            not callable(source)
+            and not hasattr(source, "__iter__")
+            and not hasattr(source, "__getitem__")
+        ):
+            raise TypeError(
+                f"a source must be an iterable or a function, not {type(source).__name__}"
+            )
         self._source = source
         self._at: Callable[[int], Any] | None = None
         self._used_up = False
@@ -69,7 +75,9 @@ class Source:
 
     def open_epoch(self) -> Iterator[Tensors]:
         if self._used_up:
-            raise ValueError("the source is an iterator, and used up; pass a generator function or an iterable")
+            raise ValueError(
+                "the source is an iterator, and used up; pass a generator function or an iterable"
+            )
         self._used_up = isinstance(self._source, Iterator)
         return map(self.tensors, self._iterate())
 
@@ -93,9 +101,15 @@ class Function:
     def apply(self, inputs: Tensors, key: list[int]) -> Tensors:
         # Copies, since other operators read the same memory.
         arrays = [np.array(tensor.export()) for tensor in inputs]
-        extra = {"rng": np.random.Generator(np.random.Philox(key=np.array(key, np.uint64)))} if self._wants_rng else {}
+        extra = (
+            {"rng": np.random.Generator(np.random.Philox(key=np.array(key, np.uint64)))}
+            if self._wants_rng
+            else {}
+        )
         result = self._function(*arrays, **extra)
-        return [to_tensor(value) for value in _values(result, self._outputs)] if self._outputs else []
+        return (
+            [to_tensor(value) for value in _values(result, self._outputs)] if self._outputs else []
+        )
 
 
 def _name_for(op: str, keywords: dict[str, Any]) -> str:
@@ -122,17 +136,24 @@ def external_source(source: Any, *, count: int | None = None, **keywords: Any) -
             arrays = [to_array(value) for value in _values(first, keywords.get("num_outputs", 1))]
             for array in arrays:
                 to_tensor(array)
-            found.inferred = {"dtype": [array.dtype for array in arrays], "num_outputs": len(arrays)}
+            found.inferred = {
+                "dtype": [array.dtype for array in arrays],
+                "num_outputs": len(arrays),
+            }
             if "shape" not in keywords:
                 found.inferred["ndim"] = [array.ndim for array in arrays]
         found.outputs = (found.inferred | keywords).get("num_outputs", 1)
         callbacks[name] = found
     found = callbacks[name]
     current().lend(name)
-    return call("external_source", [], list((found.inferred | keywords | {"count": found.count}).items()))
+    return call(
+        "external_source", [], list((found.inferred | keywords | {"count": found.count}).items())
+    )
 
 
-def python_function(*inputs: Any, function: Callable[..., Any], num_outputs: int = 1, **keywords: Any) -> Any:
+def python_function(
+    *inputs: Any, function: Callable[..., Any], num_outputs: int = 1, **keywords: Any
+) -> Any:
     """Calls `function` on each sample, from any thread, with a NumPy array for each input.
 
     If it has a parameter named `rng`, that gets a numpy.random.Generator keyed by the sample. An output

@@ -16,7 +16,10 @@ def _map_leaves(value: Any, path: str, change: Callable[[str, Any], Any]) -> Any
     if is_constant or not isinstance(value, tuple | list):
         return change(path, value)
     kind = tuple if isinstance(value, tuple) else list
-    items = [_map_leaves(item, f"{path}.{kind.__name__}[{index}]", change) for index, item in enumerate(value)]
+    items = [
+        _map_leaves(item, f"{path}.{kind.__name__}[{index}]", change)
+        for index, item in enumerate(value)
+    ]
     return getattr(value, "_make", kind)(items)
 
 
@@ -36,7 +39,9 @@ def cond(predicate: Input, then: Any, otherwise: Any) -> Any:
 
             def collect(path: str, leaf: Any) -> None:
                 if leaf is None:
-                    raise _core.GraphError(f"{place[0]}:{place[1]}: cond: a branch returned None as its {path}")
+                    raise _core.GraphError(
+                        f"{place[0]}:{place[1]}: cond: a branch returned None as its {path}"
+                    )
                 named.append((path, operand(leaf, f"cond: {path}", place)))
 
             results.append(branch() if callable(branch) else branch)

@@ -33,7 +33,9 @@ class Notes:
 
 
 class Context:
-    def __init__(self, builder: _core.Builder, notes: Notes, lend: Callable[[str], None] = lambda name: None) -> None:
+    def __init__(
+        self, builder: _core.Builder, notes: Notes, lend: Callable[[str], None] = lambda name: None
+    ) -> None:
         self.lend = lend  # In debug mode, a callback must be known before its operator runs.
         self.builder = builder
         self.notes = notes
@@ -67,12 +69,16 @@ def _user_frames() -> list[traceback.FrameSummary]:
         if code is Context.run.__code__:
             break
         if frame.f_globals.get("__name__", "").partition(".")[0] not in ("headrace", "contextlib"):
-            frames.append(traceback.FrameSummary(code.co_filename, line, code.co_name, lookup_line=False))
+            frames.append(
+                traceback.FrameSummary(code.co_filename, line, code.co_name, lookup_line=False)
+            )
     return frames[::-1]
 
 
 def current() -> Context:
     context = _current.get(None)
     if context is None:
-        raise _core.GraphError("operators can be called only within a function that has @headrace.pipeline")
+        raise _core.GraphError(
+            "operators can be called only within a function that has @headrace.pipeline"
+        )
     return context

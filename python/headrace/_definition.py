@@ -67,7 +67,9 @@ class Node:
         )
 
     def __iter__(self) -> NoReturn:
-        raise TypeError("a node cannot be unpacked or iterated; index it, or in debug mode use its `data`")
+        raise TypeError(
+            "a node cannot be unpacked or iterated; index it, or in debug mode use its `data`"
+        )
 
     def __getitem__(self, key: Any) -> "Node":
         inputs = [self]
@@ -76,8 +78,12 @@ class Node:
             if isinstance(value, Node):
                 inputs.append(value)
                 return f"${len(inputs) - 1}"
-            if value is not None and (isinstance(value, bool) or not isinstance(value, int | np.integer)):
-                raise TypeError(f"an index is made of integers, nodes, slices, None and ..., not {value!r}")
+            if value is not None and (
+                isinstance(value, bool) or not isinstance(value, int | np.integer)
+            ):
+                raise TypeError(
+                    f"an index is made of integers, nodes, slices, None and ..., not {value!r}"
+                )
             return "" if value is None else str(value)
 
         def item(value: Any) -> str:
@@ -144,13 +150,20 @@ def _literal(value: Any, depth: int = 0) -> Any:
     raise _core.GraphError(f"cannot take a {type(value).__name__}")
 
 
-def operand(value: Any, role: str, place: Place, *, takes_arrays: bool = True, takes_sets: bool = False) -> _core.Operand:
+def operand(
+    value: Any, role: str, place: Place, *, takes_arrays: bool = True, takes_sets: bool = False
+) -> _core.Operand:
     try:
         if isinstance(value, Node):
             return _core.Operand(value._edge)
         if isinstance(value, PerSet):
             return _core.Operand.per_set([_literal(item) for item in value.values])
-        if takes_sets and isinstance(value, list) and value and all(isinstance(item, Node) for item in value):
+        if (
+            takes_sets
+            and isinstance(value, list)
+            and value
+            and all(isinstance(item, Node) for item in value)
+        ):
             return _core.Operand(_core.Edge.sets([item._edge for item in value]))
         if takes_arrays and hasattr(value, "__array__") and not isinstance(value, type):
             return _core.Operand(to_tensor(value))
@@ -160,7 +173,9 @@ def operand(value: Any, role: str, place: Place, *, takes_arrays: bool = True, t
 
 
 def _nodes(edge: _core.Edge) -> "Node | list[Node]":
-    return [Node(edge.set(index)) for index in range(edge.set_count)] if edge.is_sets else Node(edge)
+    return (
+        [Node(edge.set(index)) for index in range(edge.set_count)] if edge.is_sets else Node(edge)
+    )
 
 
 def _take_options(subject: str, keywords: list[tuple[str, Any]]) -> _core.CallOptions:
@@ -172,7 +187,9 @@ def _take_options(subject: str, keywords: list[tuple[str, Any]]) -> _core.CallOp
         if key in seen:
             raise _core.GraphError(f"{subject}: argument '{key}' is given twice")
         if not isinstance(value, kinds[key]):
-            raise _core.GraphError(f"{subject}: '{key}' must be a {kinds[key].__name__}, not {value!r}")
+            raise _core.GraphError(
+                f"{subject}: '{key}' must be a {kinds[key].__name__}, not {value!r}"
+            )
         seen.add(key)
         if key == "device":
             # DALI calls a decoder that writes to the GPU "mixed".
@@ -196,9 +213,20 @@ def call(op: str, inputs: Sequence[Any], keywords: list[tuple[str, Any]]) -> Any
         options = _take_options(f"{place[0]}:{place[1]}: {op}", keywords)
         edges = context.builder.add(
             op,
-            [operand(value, f"{op}: input {index}", place, takes_sets=True) for index, value in enumerate(inputs)],
             [
-                (key, operand(value, f"{op}: argument '{key}'", place, takes_arrays=key in per_sample and _is_array(value)))
+                operand(value, f"{op}: input {index}", place, takes_sets=True)
+                for index, value in enumerate(inputs)
+            ],
+            [
+                (
+                    key,
+                    operand(
+                        value,
+                        f"{op}: argument '{key}'",
+                        place,
+                        takes_arrays=key in per_sample and _is_array(value),
+                    ),
+                )
                 for key, value in keywords
             ],
             options,

@@ -17,9 +17,18 @@ def function(schema: _core.Schema, name: str) -> Any:
     def add(*inputs: Any, **keywords: Any) -> Any:
         return call(schema.name, inputs, list(keywords.items()))
 
-    keywords = [argument.name for argument in schema.arguments] + ["name", "device", "place", "preserve"]
-    parameters = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in keywords]
-    inputs = [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)] if schema.max_inputs else []
+    keywords = [argument.name for argument in schema.arguments] + [
+        "name",
+        "device",
+        "place",
+        "preserve",
+    ]
+    parameters = [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in keywords
+    ]
+    inputs = (
+        [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)] if schema.max_inputs else []
+    )
     add.__name__ = add.__qualname__ = name
     add.__doc__ = schema.doc
     vars(add)["__signature__"] = inspect.Signature(inputs + parameters)
@@ -27,7 +36,9 @@ def function(schema: _core.Schema, name: str) -> Any:
 
 
 def operator_class(schema: _core.Schema, name: str) -> Any:
-    return type(name.title().replace("_", ""), (Operator,), {"op": schema.name, "__doc__": schema.doc})
+    return type(
+        name.title().replace("_", ""), (Operator,), {"op": schema.name, "__doc__": schema.doc}
+    )
 
 
 def fill(module_name: str, make: Callable[[_core.Schema, str], Any]) -> None:
@@ -36,7 +47,9 @@ def fill(module_name: str, make: Callable[[_core.Schema, str], Any]) -> None:
         family, _, name = schema.name.rpartition(".")
         module = root
         if family:
-            module = sys.modules.setdefault(f"{module_name}.{family}", ModuleType(f"{module_name}.{family}"))
+            module = sys.modules.setdefault(
+                f"{module_name}.{family}", ModuleType(f"{module_name}.{family}")
+            )
             setattr(root, family, module)
         member = HAND_WRITTEN.get(schema.name)
         if member is None:

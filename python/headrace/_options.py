@@ -27,25 +27,40 @@ class Options:
     optimize: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "seed", "max_errors", "gpu_index", "threads", "memory_budget_bytes"):
+        for name in (
+            "batch_size",
+            "seed",
+            "max_errors",
+            "gpu_index",
+            "threads",
+            "memory_budget_bytes",
+        ):
             value = getattr(self, name)
             most = 2**31 if name in ("gpu_index", "threads") else 2**63
             is_optional = name not in ("batch_size", "seed")
-            if not (value is None and is_optional) and not (hasattr(value, "__index__") and 0 <= value < most):
-                raise _core.GraphError(f"{name} must be an integer from 0 to {most - 1}, not {value!r}")
+            if not (value is None and is_optional) and not (
+                hasattr(value, "__index__") and 0 <= value < most
+            ):
+                raise _core.GraphError(
+                    f"{name} must be an integer from 0 to {most - 1}, not {value!r}"
+                )
         self.for_core()
 
     def changed(self, changes: dict[str, Any]) -> "Options":
         for name in changes.keys() - NAMES:
             close = difflib.get_close_matches(name, NAMES, 1, 0.5)
-            hint = f"did you mean '{close[0]}'?" if close else f"there are {', '.join(sorted(NAMES))}"
+            hint = (
+                f"did you mean '{close[0]}'?" if close else f"there are {', '.join(sorted(NAMES))}"
+            )
             raise TypeError(f"unknown option '{name}'; {hint}")
         return dataclasses.replace(self, **changes)
 
     def _choice(self, name: str, kind: Any) -> Any:
         value = kind.__members__.get(str(getattr(self, name)).lower())
         if value is None:
-            raise _core.GraphError(f"{name} must be one of {', '.join(kind.__members__)}, not {getattr(self, name)!r}")
+            raise _core.GraphError(
+                f"{name} must be one of {', '.join(kind.__members__)}, not {getattr(self, name)!r}"
+            )
         return value
 
     def for_core(self) -> _core.RunOptions:
@@ -59,7 +74,9 @@ class Options:
         options.memory_budget_bytes = self.memory_budget_bytes
         options.optimize = bool(self.optimize)
         nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
-        options.use_nodes([node for node in nodes if node], os.fspath(self.key_file or ""), float(self.node_wait))
+        options.use_nodes(
+            [node for node in nodes if node], os.fspath(self.key_file or ""), float(self.node_wait)
+        )
         return options
 
 

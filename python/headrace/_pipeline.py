@@ -22,7 +22,9 @@ STATE_VERSION = 1
 class Definition:
     """A function with its arguments, or a graph from a file."""
 
-    def __init__(self, function: "functools.partial[Any] | None" = None, graph: _core.Graph | None = None) -> None:
+    def __init__(
+        self, function: "functools.partial[Any] | None" = None, graph: _core.Graph | None = None
+    ) -> None:
         self.function = function
         self.notes = Notes()
         self._graph = graph
@@ -51,7 +53,10 @@ class Definition:
             context.notes.structure = tuple
             outputs = {f"output{index}": value for index, value in enumerate(returned)}
         else:
-            context.notes.structure, outputs = None, {} if returned is None else {"output": returned}
+            context.notes.structure, outputs = (
+                None,
+                {} if returned is None else {"output": returned},
+            )
         for name, value in outputs.items():
             context.builder.output(str(name), operand(value, f"output '{name}'", place), place)
 
@@ -64,7 +69,9 @@ class Pipeline:
 
     def __init__(self, definition: Definition, options: Options) -> None:
         if options.debug and definition.function is None:
-            raise _core.GraphError("debug mode runs a Python function, and a loaded pipeline has none")
+            raise _core.GraphError(
+                "debug mode runs a Python function, and a loaded pipeline has none"
+            )
         if not options.debug:
             definition.graph()
         self._definition = definition
@@ -110,7 +117,9 @@ class Pipeline:
     def _steps(self, run: Run, iteration: object) -> Iterator[Any]:
         while True:
             if self._iteration is not iteration:
-                raise _core.Error("this iteration was ended by a newer one, or by set_epoch, load_state_dict or close")
+                raise _core.Error(
+                    "this iteration was ended by a newer one, or by set_epoch, load_state_dict or close"
+                )
             try:
                 step = run.next(self._epoch)
             except BaseException:
@@ -148,12 +157,18 @@ class Pipeline:
     def state_dict(self) -> dict[str, Any]:
         """The place after the last step taken. It resumes on any number of ranks, at any batch size."""
         checkpoint = self._started().core.checkpoint
-        return {"version": STATE_VERSION, "epoch": self._epoch, "checkpoint": checkpoint.serialize().hex()}
+        return {
+            "version": STATE_VERSION,
+            "epoch": self._epoch,
+            "checkpoint": checkpoint.serialize().hex(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         try:
             if state["version"] != STATE_VERSION:
-                raise _core.CheckpointError(f"the state has version {state['version']}, and this release reads version {STATE_VERSION}")
+                raise _core.CheckpointError(
+                    f"the state has version {state['version']}, and this release reads version {STATE_VERSION}"
+                )
             epoch, stored = operator.index(state["epoch"]), bytes.fromhex(state["checkpoint"])
         except (KeyError, TypeError, ValueError) as error:
             raise _core.CheckpointError(f"this is not what state_dict() gave: {error!r}") from None
@@ -187,7 +202,9 @@ class Pipeline:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a binary file for `headrace run` and `headrace.load`."""
         if Path(path).suffix.lower() in (".yaml", ".yml"):
-            raise ValueError(f"{path}: a saved pipeline is binary, not YAML; name it such as train.graph")
+            raise ValueError(
+                f"{path}: a saved pipeline is binary, not YAML; name it such as train.graph"
+            )
         Path(path).write_bytes(self.serialize())
 
     def close(self) -> None:
@@ -231,7 +248,9 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     return make
 
 
-def load(path: str | os.PathLike[str], params: dict[str, Any] | None = None, **options: Any) -> Pipeline:
+def load(
+    path: str | os.PathLike[str], params: dict[str, Any] | None = None, **options: Any
+) -> Pipeline:
     """A pipeline file or a saved pipeline. `params` are what `--set` gives on the command line."""
     settings = {
         name: os.fspath(value) if isinstance(value, str | os.PathLike) else json.dumps(value)

@@ -2,7 +2,6 @@
 
 import atexit
 import threading
-import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
@@ -48,14 +47,25 @@ class Run:
         except BaseException:
             self._close_streams()
             raise
-        _runs.add(self)
+        self._register()
 
-    def start_debug(self, define: Callable[[Context], None], batch_size: int, seed: int, options: _core.RunOptions) -> None:
+    def _register(self) -> None:
+        _runs.add(self)
+        if _exiting.is_set():
+            self.close()
+
+    def start_debug(
+        self,
+        define: Callable[[Context], None],
+        batch_size: int,
+        seed: int,
+        options: _core.RunOptions,
+    ) -> None:
         self._is_debug = True
         self._define = define
         with self._translating():
             self.core = _core.Run.of_function(_weakly(self._define_step), batch_size, seed, options)
-        _runs.add(self)
+        self._register()
 
     def next(self, epoch: int) -> _core.Step | None:
         with self._translating():
@@ -68,12 +78,18 @@ class Run:
     def _define_step(self, builder: _core.Builder) -> bool:
         self._raised = None
         try:
-            self._define(Context(builder, self.notes, lambda name: builder.lend(name, _weakly(self._call, name))))
+            self._define(
+                Context(
+                    builder, self.notes, lambda name: builder.lend(name, _weakly(self._call, name))
+                )
+            )
         except BaseException as error:
             self._raised = error
         return self._raised is None
 
-    def _call(self, name: str, epoch: int, sample: int, inputs: Tensors, key: list[int]) -> Tensors | tuple[bool, str] | None:
+    def _call(
+        self, name: str, epoch: int, sample: int, inputs: Tensors, key: list[int]
+    ) -> Tensors | tuple[bool, str] | None:
         callback: Function | Source = self.notes.callbacks[name]
         try:
             if isinstance(callback, Function):
@@ -82,10 +98,17 @@ class Run:
                 return callback.at(sample)
             if name not in self._streams:
                 self._streams[name] = Stream(callback.open_epoch, threaded=not self._is_debug)
-            found: Tensors | None = self._streams[name].sample(epoch, sample) if self._close_streams.alive else None
+            found: Tensors | None = (
+                self._streams[name].sample(epoch, sample) if self._close_streams.alive else None
+            )
             return found
         except BaseException as error:
-            text = "".join(traceback.format_exception(error)).rstrip().encode(errors="replace").decode()
+            text = (
+                "".join(traceback.format_exception(error))
+                .rstrip()
+                .encode(errors="replace")
+                .decode()
+            )
             if len(self._causes) < KEPT_CAUSES:
                 self._causes.setdefault(text, error)
             # An iterator cannot go on after an exception, so skipping would cut the epoch short.
@@ -102,7 +125,9 @@ class Run:
                 raise self._raised from self._raised.__cause__
             error.args = (str(error).replace("--on-error", "on_error"),)
             self.notes.annotate(error)
-            cause = next((cause for text, cause in list(self._causes.items()) if text in str(error)), None)
+            cause = next(
+                (cause for text, cause in list(self._causes.items()) if text in str(error)), None
+            )
             if isinstance(cause, KeyboardInterrupt):
                 raise cause from None
             raise error from cause
@@ -119,5 +144,4 @@ def _close_runs() -> None:
     _exiting.set()
     for run in list(_runs):
         run.close()
-        while run.core.is_waiting and not run._is_debug:
-            time.sleep(0.001)
+    _core.prepare_exit()

@@ -33,7 +33,11 @@ class Loader:
         if not isinstance(pipeline, Pipeline):
             raise TypeError("a Loader takes a Pipeline; call the decorated function to get one")
         distributed = torch.distributed
-        if pipeline.options.shard is None and distributed.is_available() and distributed.is_initialized():
+        if (
+            pipeline.options.shard is None
+            and distributed.is_available()
+            and distributed.is_initialized()
+        ):
             options.setdefault("shard", (distributed.get_rank(), distributed.get_world_size()))
         if pipeline.options.gpu_index is None and torch.cuda.is_initialized():
             options.setdefault("gpu_index", torch.cuda.current_device())
@@ -44,7 +48,13 @@ class Loader:
         return map(self._convert, self.pipeline)
 
     def _convert(self, step: Any) -> Any:
-        batches = list(step.values()) if isinstance(step, dict) else step if isinstance(step, tuple) else [step]
+        batches = (
+            list(step.values())
+            if isinstance(step, dict)
+            else step
+            if isinstance(step, tuple)
+            else [step]
+        )
         self.sample_ids = batches[0].sample_ids
         pads = self.pipeline.options.last_batch.lower() == "pad"
         if isinstance(step, dict):

@@ -29,7 +29,8 @@ TEST(Debug, ShowsEachNodesDataAndCallsOncePerStep) {
     const auto then = [&] {
       const Edge tens = x * 10;
       seen.emplace_back();
-      for (const Sample& sample : graph.data(tens).samples) seen.back().push_back(sample.tensor.number(0));
+      for (const Sample& sample : graph.data(tens).samples)
+        seen.back().push_back(sample.tensor.number(0));
       return tens;
     };
     graph.output("out", graph.cond(x > 2, then, [&] { return x; }));
@@ -41,7 +42,8 @@ TEST(Debug, ShowsEachNodesDataAndCallsOncePerStep) {
 
 TEST(Debug, SharesCheckpointsWithGraphMode) {
   const auto define = [](GraphBuilder& graph) {
-    graph.output("out", graph.add("readers.range", {}, {{"count", 9}, {"random_shuffle", true}}) * 2 + 1);
+    graph.output("out",
+                 graph.add("readers.range", {}, {{"count", 9}, {"random_shuffle", true}}) * 2 + 1);
   };
   GraphBuilder builder(Registry::builtin().schemas());
   define(builder);
@@ -53,10 +55,14 @@ TEST(Debug, SharesCheckpointsWithGraphMode) {
 
 TEST(Debug, RunsAGraphOnANode) {
   const TestCluster cluster(1);
-  const Graph inner = parse("ops: {in: {op: feed, dtype: int64, ndim: 0}, y: {op: expression, formula: in + 5}}\noutputs: {y: y}");
+  const Graph inner = parse(
+      "ops: {in: {op: feed, dtype: int64, ndim: 0}, y: {op: expression, formula: in + "
+      "5}}\noutputs: {y: y}");
   const auto define = [&](DebugGraph& graph) {
     const Edge x = graph.add("readers.range", {}, {{"count", 3}});
-    graph.output("out", graph.add("run_graph", {x}, {{"graph", serialize(inner)}, {"feeds", "in"}, {"fetches", "y"}}));
+    graph.output("out",
+                 graph.add("run_graph", {x},
+                           {{"graph", serialize(inner)}, {"feeds", "in"}, {"fetches", "y"}}));
   };
   Pipeline pipeline = Pipeline::debug(define, 2, 0, cluster.with_nodes());
   EXPECT_THAT(firsts(drain(pipeline), "out"), ElementsAre(5, 6, 7));
@@ -71,11 +77,13 @@ TEST(Debug, HoldsDevices) {
     graph.output("out", graph.add("copy", {step++ == 0 ? x : x.gpu()}));
   };
   EXPECT_THAT(error_of([&] { digest_of(Pipeline::debug(moves_later, 2, 0, options)); }),
-              AllOf(HasSubstr("debug_test.cc"), HasSubstr("copy_0"), HasSubstr("the device of input 0 was cpu in the first step, and is now gpu")));
+              AllOf(HasSubstr("debug_test.cc"), HasSubstr("copy_0"),
+                    HasSubstr("the device of input 0 was cpu in the first step, and is now gpu")));
   const auto reads_the_gpu = [](DebugGraph& graph) {
     graph.add("copy", {graph.add("random.uniform").gpu()}, {}, {.device = Device::cpu});
   };
-  EXPECT_THAT(error_of([&] { Pipeline::debug(reads_the_gpu, 2, 0, options); }), HasSubstr("input 0 must be on the cpu"));
+  EXPECT_THAT(error_of([&] { Pipeline::debug(reads_the_gpu, 2, 0, options); }),
+              HasSubstr("input 0 must be on the cpu"));
 }
 
 }  // namespace

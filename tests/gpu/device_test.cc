@@ -112,14 +112,17 @@ TEST_P(OnDevice, RandomProgramsEqualTheCpuInGraphAndDebugMode) {
 
 TEST_P(OnDevice, ExpressionsEqualTheCpuForEveryDtype) {
   const std::vector<double> values = {0, 1, -1, 2, -7.5, 0.3, 100, 255, 70000, -3e9, 1e19, NAN};
-  const std::vector<Tensor> samples = {Tensor::of<double>({12}, values), Tensor::of<double>({0}, {})};
+  const std::vector<Tensor> samples = {Tensor::of<double>({12}, values),
+                                       Tensor::of<double>({0}, {})};
   for (const std::string& first : dtype_names()) {
     for (const char* second : {"uint8", "int64", "uint64", "float16", "float32"}) {
       SCOPED_TRACE(first + " " + second);
       expect_same_as_cpu(samples, [&](GraphBuilder& graph, const Edge& input) {
-        const Edge column = graph.add("subscript", {graph.compute(first + "($0)", {input})}, {{"index", "::-1, None"}});
+        const Edge column = graph.add("subscript", {graph.compute(first + "($0)", {input})},
+                                      {{"index", "::-1, None"}});
         const Edge row = graph.compute(std::string(second) + "($0)", {input});
-        return graph.compute("where($0 < $1, $0 * $1 - $1, max($0, $1) // max($1, 1))", {column, row});
+        return graph.compute("where($0 < $1, $0 * $1 - $1, max($0, $1) // max($1, 1))",
+                             {column, row});
       });
     }
   }
@@ -127,7 +130,8 @@ TEST_P(OnDevice, ExpressionsEqualTheCpuForEveryDtype) {
 
 TEST_P(OnDevice, DebugModeDecodesAsGraphModeDoes) {
   const auto define = [](GraphBuilder& graph) {
-    const Call file = graph.add("external_source", {}, {{"dtype", "uint8"}, {"ndim", 1}}, {.name = "in"});
+    const Call file =
+        graph.add("external_source", {}, {{"dtype", "uint8"}, {"ndim", 1}}, {.name = "in"});
     graph.output("out", graph.add("decoders.image", {file}, {}, {.device = Device::automatic}));
   };
   GraphBuilder graph(schemas);

@@ -9,7 +9,9 @@ void run_on_host(const gpu::Launch& launch) {
     // Backwards, since nothing may depend on the order.
     for (std::int64_t block = launch.block_count; block-- > 0;) {
       for (int thread = gpu::kBlockThreads; thread-- > 0;) {
-        launch.kernel == gpu::Kernel::evaluate ? gpu::kernels::evaluate(launch, block, thread) : gpu::run_thread<kernel.value>(launch, block, thread);
+        launch.kernel == gpu::Kernel::evaluate
+            ? gpu::kernels::evaluate(launch, block, thread)
+            : gpu::run_thread<kernel.value>(launch, block, thread);
       }
     }
   });

@@ -39,7 +39,12 @@ SchemaSet test_schemas() {
 
 class Builder : public ::testing::Test {
  protected:
-  Plan plan(bool optimize = true) const { return make_plan(graph.build(4), schemas, {optimize}); }
+  Plan plan(bool optimize = true) const {
+    Graph built = graph.build(4);
+    std::erase_if(built.outputs,
+                  [](const GraphOutput& output) { return output.name.starts_with("refused"); });
+    return make_plan(built, schemas, {optimize});
+  }
 
   std::vector<std::string> planned_names() const {
     std::vector<std::string> names;
@@ -53,7 +58,7 @@ class Builder : public ::testing::Test {
   }
 
   std::string plan_error(const Operand& output) {
-    graph.output("out" + std::to_string(graph_outputs++), output);
+    graph.output("refused" + std::to_string(refused_count++), output);
     Graph built = graph.build(4);
     built.outputs = {built.outputs.back()};
     return error_of([&] { make_plan(built, schemas); });
@@ -61,7 +66,7 @@ class Builder : public ::testing::Test {
 
   SchemaSet schemas = test_schemas();
   GraphBuilder graph{schemas};
-  int graph_outputs = 0;
+  int refused_count = 0;
   Call image = graph.add("constant", {}, {{"idata", 1}, {"shape", {8, 8, 3}}, {"dtype", "uint8"}},
                          {.name = "image"});
 };

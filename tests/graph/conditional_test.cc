@@ -12,7 +12,8 @@ class Conditional : public ::testing::Test {
     return firsts(run_all(graph.build(4), {}, registry), "out");
   }
 
-  std::string build_error(const std::function<Operand()>& then, const std::function<Operand()>& otherwise) {
+  std::string build_error(const std::function<Operand()>& then,
+                          const std::function<Operand()>& otherwise) {
     return error_of([&] {
       const std::string name = graph.automatic_name("conditional.merge");
       graph.output(name, graph.cond(x > 100, then, otherwise));
@@ -33,13 +34,16 @@ class Conditional : public ::testing::Test {
 };
 
 TEST_F(Conditional, EachBranchComputesOnlyItsOwnSamples) {
-  const Edge result = graph.cond(x > 1, [&] { return graph.add("probe", {x}) * 10; }, [&] { return -x; });
+  const Edge result = graph.cond(
+      x > 1, [&] { return graph.add("probe", {x}) * 10; }, [&] { return -x; });
   EXPECT_THAT(values(result), ElementsAre(0, -1, 20, 30));
   EXPECT_THAT(probed, ::testing::UnorderedElementsAre(2, 3));
 }
 
 TEST_F(Conditional, AnOperatorWithoutInputsIsScopedAndDrawsAsItWouldOutside) {
-  const auto draw = [&] { return graph.add("probe", {graph.add("random.uniform", {}, {{"seed", 5}})}); };
+  const auto draw = [&] {
+    return graph.add("probe", {graph.add("random.uniform", {}, {{"seed", 5}})});
+  };
   graph.output("all", graph.add("random.uniform", {}, {{"seed", 5}}));
   graph.output("some", graph.cond(x > 1, draw, [] { return 9.0; }));
   const auto steps = run_all(graph.build(4), {}, registry);
@@ -51,7 +55,8 @@ TEST_F(Conditional, AnOperatorWithoutInputsIsScopedAndDrawsAsItWouldOutside) {
 TEST_F(Conditional, NestsToTheLimitAndSplitsEachSourceOnce) {
   const std::function<Operand(int)> nest = [&](int depth) -> Operand {
     if (depth == 0) return x + x;
-    return graph.cond(x, [&] { return nest(depth - 1); }, [&] { return x - 1; });
+    return graph.cond(
+        x, [&] { return nest(depth - 1); }, [&] { return x - 1; });
   };
   EXPECT_THAT(values(nest(200)), ElementsAre(-1, 2, 4, 6));
   EXPECT_EQ(std::ranges::count(graph.build(4).nodes, "conditional.split", &Node::op), 200);
@@ -66,24 +71,36 @@ TEST_F(Conditional, AndAndOrAreLazy) {
 }
 
 TEST_F(Conditional, BranchesThatDisagreeAreRefusedEvenIfOneIsEmpty) {
-  const auto tensor = [&](const char* layout) { return graph.add("constant", {}, {{"idata", {1, 2}}, {"layout", layout}}); };
+  const auto tensor = [&](const char* layout) {
+    return graph.add("constant", {}, {{"idata", {1, 2}}, {"layout", layout}});
+  };
   EXPECT_THAT(build_error([] { return 1; }, [] { return 1.0; }), HasSubstr("differ in dtype"));
-  EXPECT_THAT(build_error([] { return 1; }, [&] { return tensor(""); }), HasSubstr("differ in rank"));
-  EXPECT_THAT(build_error([&] { return tensor("A"); }, [&] { return tensor(""); }), HasSubstr("differ in layout"));
-  EXPECT_THAT(build_error([&] { return x.gpu(); }, [&] { return x; }), HasSubstr("differ in device"));
-  EXPECT_THAT(build_error([&] { return graph.add("readers.range", {}, {{"count", 4}}); }, [&] { return x; }),
+  EXPECT_THAT(build_error([] { return 1; }, [&] { return tensor(""); }),
+              HasSubstr("differ in rank"));
+  EXPECT_THAT(build_error([&] { return tensor("A"); }, [&] { return tensor(""); }),
+              HasSubstr("differ in layout"));
+  EXPECT_THAT(build_error([&] { return x.gpu(); }, [&] { return x; }),
+              HasSubstr("differ in device"));
+  EXPECT_THAT(build_error(
+                  [&] {
+                    return graph.add("readers.range", {}, {{"count", 4}});
+                  },
+                  [&] { return x; }),
               AllOf(HasSubstr("conditional_test.cc"), HasSubstr("cannot be in a branch")));
 }
 
 TEST_F(Conditional, AValueCannotLeakFromItsBranch) {
   Edge inner;
-  graph.cond(x, [&] { return inner = x + 1; }, [&] { return x; });
+  graph.cond(
+      x, [&] { return inner = x + 1; }, [&] { return x; });
   EXPECT_THAT(error_of([&] { graph.output("out", inner); }), HasSubstr("was made in a branch"));
 }
 
 TEST_F(Conditional, AHandWrittenMergeWithAnotherPredicateIsAnError) {
   const Call sides = graph.add("conditional.split", {x, x > 1});
-  EXPECT_THAT(error_of<Error>([&] { values(graph.add("conditional.merge", {sides[0], sides[1], x > 0})); }),
+  EXPECT_THAT(error_of<Error>([&] {
+                values(graph.add("conditional.merge", {sides[0], sides[1], x > 0}));
+              }),
               AllOf(HasSubstr("conditional.merge"), HasSubstr("sample 1")));
 }
 
@@ -109,13 +126,16 @@ outputs: {level: both.level, scaled: both.scaled})");
 
 TEST(ConditionalFile, ErrorsNameTheLine) {
   const auto error = [](const std::string& ops) {
-    return error_of([&] { plan_of("outputs: {y: y}\nops:\n  x: {op: readers.range, count: 4}\n" + ops); });
+    return error_of(
+        [&] { plan_of("outputs: {y: y}\nops:\n  x: {op: readers.range, count: 4}\n" + ops); });
   };
-  EXPECT_THAT(error("  y: {if: x, then: x}"), AllOf(HasSubstr("p.yaml:4"), HasSubstr("needs `else`")));
+  EXPECT_THAT(error("  y: {if: x, then: x}"),
+              AllOf(HasSubstr("p.yaml:4"), HasSubstr("needs `else`")));
   EXPECT_THAT(error("  y: {if: x, then: x, els: x}"), HasSubstr("did you mean 'else'?"));
   EXPECT_THAT(error("  y: {if: y, then: x, else: x}"), HasSubstr("cycle"));
   EXPECT_THAT(error("  y: {if: [1], then: x, else: x}"), HasSubstr("must be a scalar"));
-  EXPECT_THAT(error("  y: {if: x, then: {ops: {z: {op: copy, inputs: x}}, result: z}, else: z}"), HasSubstr("'z' is in a branch of 'y'"));
+  EXPECT_THAT(error("  y: {if: x, then: {ops: {z: {op: copy, inputs: x}}, result: z}, else: z}"),
+              HasSubstr("'z' is in a branch of 'y'"));
 }
 
 }  // namespace

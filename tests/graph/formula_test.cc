@@ -9,17 +9,21 @@ std::string tidy(const std::string& text) { return to_string(parse_formula(text)
 
 std::string random_formula(RandomStream& random, int depth) {
   const std::vector<std::string> leaves = {"$0", "$1", "2", "-3", "0.5", "-1e-7", "true"};
-  const std::vector<std::string> symbols = {"+", "-", "*", "/", "//", "%", "**", "<", "==", "&", "|", "^", ">>"};
+  const std::vector<std::string> symbols = {"+", "-",  "*", "/", "//", "%", "**",
+                                            "<", "==", "&", "|", "^",  ">>"};
   if (depth == 0) return leaves[random.below(std::ssize(leaves))];
   std::string text = std::array{"(", "(", "-(", "~(", "abs(", "int8("}[random.below(6)];
-  text.append("(").append(random_formula(random, static_cast<int>(random.below(depth)))).append(")");
+  text.append("(")
+      .append(random_formula(random, static_cast<int>(random.below(depth))))
+      .append(")");
   text.append(symbols[random.below(std::ssize(symbols))]);
   return text.append("(").append(random_formula(random, depth - 1)).append("))");
 }
 
 bool is_same(const Term& first, const Term& second) {
-  return first.operation == second.operation && first.input == second.input && first.literal == second.literal &&
-         first.cast_to == second.cast_to && std::ranges::equal(first.operands, second.operands, is_same);
+  return first.operation == second.operation && first.input == second.input &&
+         first.literal == second.literal && first.cast_to == second.cast_to &&
+         std::ranges::equal(first.operands, second.operands, is_same);
 }
 
 TEST(Formula, HasPythonsPrecedence) {
@@ -74,7 +78,8 @@ ops:
   y: {op: expression, formula: 6 // (x - 2)}
   z: {op: expression, formula: "y + 1"}
 outputs: {z: z})");
-  EXPECT_THAT(error_of<SampleError>([&] { run_all(graph); }), AllOf(HasSubstr("p.yaml:4: y (expression): sample 2"), HasSubstr("zero")));
+  EXPECT_THAT(error_of<SampleError>([&] { run_all(graph); }),
+              AllOf(HasSubstr("p.yaml:4: y (expression): sample 2"), HasSubstr("zero")));
   EXPECT_THAT(firsts(run_all(graph, {.on_error = OnError::skip}), "z"), ElementsAre(-2, -5, 7));
 }
 

@@ -10,7 +10,9 @@ from headrace import fn
 
 
 def fed(source, keywords=None, **options):
-    return hr.pipeline(lambda: fn.external_source(source, **(keywords or {})), batch_size=2)(**options)
+    return hr.pipeline(lambda: fn.external_source(source, **(keywords or {})), batch_size=2)(
+        **options
+    )
 
 
 def epoch(pipeline):
@@ -41,7 +43,11 @@ def test_every_kind_of_source_gives_whole_epochs(count, debug):
 def test_an_indexed_source_is_a_dataset():
     pipeline = fed(list(range(20)), {"random_shuffle": True})
     first, second = epoch(pipeline), epoch(pipeline)
-    assert len(pipeline) == 10 and first != second and sorted(first) == sorted(second) == list(range(20))
+    assert (
+        len(pipeline) == 10
+        and first != second
+        and sorted(first) == sorted(second) == list(range(20))
+    )
 
 
 def test_a_tuple_gives_several_outputs():
@@ -60,7 +66,10 @@ def test_a_stream_resumes(taken, debug):
 
 
 def test_a_stream_is_shared_among_ranks():
-    assert [epoch(fed(Numbers(8), shard=(rank, 2))) for rank in (0, 1)] == [[0, 1, 4, 5], [2, 3, 6, 7]]
+    assert [epoch(fed(Numbers(8), shard=(rank, 2))) for rank in (0, 1)] == [
+        [0, 1, 4, 5],
+        [2, 3, 6, 7],
+    ]
 
 
 def test_bad_sources_say_why():
@@ -72,7 +81,9 @@ def test_bad_sources_say_why():
         fed([])
     with pytest.raises(TypeError, match="iterable or a function"):
         fed(5)
-    with pytest.raises(hr.SampleError, match=r"sample 1: gave float64\[\] where int64\[\] was declared"):
+    with pytest.raises(
+        hr.SampleError, match=r"sample 1: gave float64\[\] where int64\[\] was declared"
+    ):
         epoch(fed([1, 2.5]))
 
 
@@ -112,7 +123,9 @@ def test_a_function_keeps_its_traceback():
         samples(define)
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     assert values(define, on_error="skip") == [0, 1, 3]
-    assert "expected numbers" in refusal(lambda x: fn.python_function(x, function=lambda v: None), hr.SampleError)
+    assert "expected numbers" in refusal(
+        lambda x: fn.python_function(x, function=lambda v: None), hr.SampleError
+    )
 
 
 def test_callbacks_stay_here_while_the_rest_runs_on_nodes(photos, pool):

@@ -31,7 +31,7 @@ def test_a_node_or_an_array_makes_an_argument_per_sample():
         (lambda x: {"resize_x": fn.copy([1, 2, 3])}, "its source gives int32[3]"),
         (lambda x: {"resize_z": 1}, "did you mean"),
         (lambda x: {"bogus": None}, "unknown argument 'bogus'"),
-        (lambda x: {"resize_x": "12"}, "argument 'resize_x' must be a number"),
+        (lambda x: {"resize_x": "12"}, "argument 'resize_x' must be an integer"),
         (lambda x: {"size": 2, "antialias": "False"}, "must be true or false"),
         (lambda x: {"size": 2**70}, "does not fit in int64"),
         (lambda x: {"size": {}}, "cannot take a dict"),
@@ -66,7 +66,9 @@ def test_deprecations_are_python_warnings_at_the_users_line():
 
 def test_an_operator_object_shares_its_arguments():
     upside_down = ops.Flip(horizontal=0, vertical=1)
-    assert (first(lambda x: upside_down(image(), vertical=None)) == first(lambda x: image())[::-1]).all()
+    assert (
+        first(lambda x: upside_down(image(), vertical=None)) == first(lambda x: image())[::-1]
+    ).all()
     assert "given twice" in refusal(lambda x: upside_down(image(), vertical=1))
     named = ops.Copy(name="same")
     assert "already used" in refusal(lambda x: named(named(x)))
@@ -76,7 +78,9 @@ def test_an_operator_object_shares_its_arguments():
 
 def test_draws_depend_on_neither_output_order_nor_batch_size():
     def draws(order, **options):
-        with pipeline_of(lambda x: (fn.random.uniform(), fn.random.uniform())[::order], **options) as pipeline:
+        with pipeline_of(
+            lambda x: (fn.random.uniform(), fn.random.uniform())[::order], **options
+        ) as pipeline:
             return np.concatenate([np.stack(step[::order], 1) for step in pipeline]).tolist()
 
     assert draws(1) == draws(-1, batch_size=3) != draws(1, seed=1)
@@ -90,7 +94,9 @@ def test_a_run_error_shows_the_users_frames():
     def outer(x):
         return inner(x)
 
-    with pytest.raises(hr.SampleError, match=r"calls_test.py:\d+: expression_0.*sample 0.*set on_error") as caught:
+    with pytest.raises(
+        hr.SampleError, match=r"calls_test.py:\d+: expression_0.*sample 0.*set on_error"
+    ) as caught:
         samples(outer)
     note = caught.value.__notes__[0]
     assert note.index("return inner(x)") < note.index("return 1 // x")
@@ -112,7 +118,9 @@ def test_a_run_error_shows_the_users_frames():
 )
 def test_constants_keep_their_value(constant, dtype):
     found = samples(lambda x: fn.copy(constant))
-    assert [(sample.dtype, sample.tolist()) for sample in found] == [(dtype, np.asarray(constant).tolist())] * 4
+    assert [(sample.dtype, sample.tolist()) for sample in found] == [
+        (dtype, np.asarray(constant).tolist())
+    ] * 4
 
 
 def test_what_is_no_constant_is_refused():
@@ -127,12 +135,21 @@ def test_input_sets_share_their_decision():
         return alone == other
 
     assert np.all(values(define))
-    assert not np.all(values(lambda x: fn.random_resized_crop(image(40, 60), size=8) == fn.random_resized_crop(image(40, 60), size=8)))
+    assert not np.all(
+        values(
+            lambda x: (
+                fn.random_resized_crop(image(40, 60), size=8)
+                == fn.random_resized_crop(image(40, 60), size=8)
+            )
+        )
+    )
 
 
 def test_results_are_grouped_by_output_and_then_by_set():
     def define(x):
-        (a, b), (c, d) = fn.python_function([x, x + 10], 1, function=lambda v, k: (v, v + k), num_outputs=2, dtype="int64")
+        (a, b), (c, d) = fn.python_function(
+            [x, x + 10], 1, function=lambda v, k: (v, v + k), num_outputs=2, dtype="int64"
+        )
         return a * 1000000 + b * 10000 + c * 100 + d
 
     assert values(define, 1) == [100111]

@@ -15,13 +15,25 @@ def own(dtype="int32", shape=(2,), layout="", count=2):
 @pytest.mark.parametrize(
     ("first", "later", "message"),
     [
-        (lambda x: [x, x], lambda x: [x], "the number of inputs was 2 in the first step, and is now 1"),
-        (lambda x: [x], lambda x: [1], "input 0 was a batch in the first step, and is now a constant"),
+        (
+            lambda x: [x, x],
+            lambda x: [x],
+            "the number of inputs was 2 in the first step, and is now 1",
+        ),
+        (
+            lambda x: [x],
+            lambda x: [1],
+            "input 0 was a batch in the first step, and is now a constant",
+        ),
         (lambda x: [x, [x, x]], lambda x: [x, [x, x, x]], "input 1 was a set of 2 inputs"),
         (lambda x: [own()], lambda x: [own("float32")], "the dtype of input 0 was int32"),
         (lambda x: [own()], lambda x: [own(shape=(2, 2))], "the rank of input 0 was 1"),
         (lambda x: [own(layout="A")], lambda x: [own(layout="B")], "the layout of input 0 was 'A'"),
-        (lambda x: [x, own()], lambda x: [x, own(count=1)], "input 1 has 1 samples, but this step has 2"),
+        (
+            lambda x: [x, own()],
+            lambda x: [x, own(count=1)],
+            "input 1 has 1 samples, but this step has 2",
+        ),
     ],
 )
 def test_inputs_are_held_to_the_first_step(first, later, message):
@@ -40,13 +52,21 @@ def test_inputs_are_held_to_the_first_step(first, later, message):
     [
         (lambda x: {"size": 3, "antialias": 1}, "the number of keyword arguments was 1"),
         (lambda x: {"resize_x": 3}, "argument 'resize_x' was not given in the first step"),
-        (lambda x: {"size": [3, 4]}, "the value of argument 'size' was 3 in the first step, and is now [3, 4]"),
-        (lambda x: {"size": x}, "argument 'size' was a fixed value in the first step, and is now a batch"),
+        (
+            lambda x: {"size": [3, 4]},
+            "the value of argument 'size' was 3 in the first step, and is now [3, 4]",
+        ),
+        (
+            lambda x: {"size": x},
+            "argument 'size' was a fixed value in the first step, and is now a batch",
+        ),
     ],
 )
 def test_arguments_are_held_to_the_first_step(later, message):
     choices = itertools.chain([lambda x: {"size": 3}], itertools.repeat(later))
-    assert message in refusal(lambda x: fn.resize(image(), **next(choices)(x)), debug=True, batch_size=2)
+    assert message in refusal(
+        lambda x: fn.resize(image(), **next(choices)(x)), debug=True, batch_size=2
+    )
 
 
 def test_calls_are_held_to_their_line_and_order():
@@ -73,7 +93,11 @@ def test_extents_and_batch_sizes_may_change_between_steps():
     def define(x):
         return fn.copy(hr.batch([np.arange(value) for value in x.data]))
 
-    assert [sample.tolist() for sample in samples(define, 3, debug=True, batch_size=2)] == [[], [0], [0, 1]]
+    assert [sample.tolist() for sample in samples(define, 3, debug=True, batch_size=2)] == [
+        [],
+        [0],
+        [0, 1],
+    ]
 
 
 def test_a_branch_has_its_own_size():

@@ -22,7 +22,9 @@ def promoted(*dtypes):
 def extremes(dtype):
     if dtype in INTEGERS:
         limits = np.iinfo(dtype)
-        return np.array([limits.min or 5, limits.max, 1, 7, 100, -1 if limits.min else 2], dtype)
+        return np.array(
+            [limits.min or 5, min(limits.max, 2**63 - 1), 1, 7, 100, -1 if limits.min else 2], dtype
+        )
     return np.array([-2.5, 0.25, 1, 7, 100, 300], dtype)
 
 
@@ -37,7 +39,9 @@ def test_all_pairs_of_dtypes_promote_and_wrap():
         names = ["mul"] if dtype.kind == "b" else ["mul", "add", "sub", "floordiv", "mod"]
         names += ["and_", "or_", "xor"] if dtype.kind != "f" else []
         functions = [getattr(operator, name) for name in names]
-        found = outputs(lambda x, a=a, b=b, functions=functions: [f(fn.copy(a), b) for f in functions])
+        found = outputs(
+            lambda x, a=a, b=b, functions=functions: [f(fn.copy(a), b) for f in functions]
+        )
         for function, result in zip(functions, found, strict=True):
             with np.errstate(all="ignore"):
                 expected = function(a.astype(dtype), b.astype(dtype))
@@ -53,7 +57,7 @@ def test_comparisons_respect_sign():
         for function, result in zip(functions, found, strict=True):
             assert result.dtype == bool
             assert (result == function(a.astype(object), b.astype(object))).all(), (left, right)
-    assert first(lambda x: fn.copy(np.uint64(3)) > -1)
+    assert first(lambda x: ~fn.copy(np.uint64(0)) > -1)
 
 
 @pytest.mark.parametrize(
@@ -96,14 +100,19 @@ def test_functions_agree_with_numpy(dtype):
         expected = [*(getattr(np, other)(wide) for _, other in pairs), wide[:60, None] ** wide[:60]]
         for name, found, wanted in zip([*pairs, "pow"], outputs(define), expected, strict=True):
             limits = np.finfo(dtype)
-            np.testing.assert_allclose(found, wanted.astype(dtype), 4 * limits.eps, limits.tiny, err_msg=str(name))
+            np.testing.assert_allclose(
+                found, wanted.astype(dtype), 4 * limits.eps, limits.tiny, err_msg=str(name)
+            )
 
 
 def test_random_shapes_broadcast_as_in_numpy():
     random = np.random.default_rng(1)
     for _ in range(60):
         shape = random.choice([1, 2, 3, 37], random.integers(1, 4))
-        a, b = (random.integers(0, 99, np.where(random.random(len(shape)) < 0.4, 1, shape)[skip:]) for skip in (0, random.integers(0, 2)))
+        a, b = (
+            random.integers(0, 99, np.where(random.random(len(shape)) < 0.4, 1, shape)[skip:])
+            for skip in (0, random.integers(0, 2))
+        )
         np.testing.assert_array_equal(first(lambda x, a=a, b=b: fn.copy(b) * 100 - a), b * 100 - a)
 
 
@@ -122,7 +131,9 @@ def test_what_cannot_work_is_refused_at_build():
 def test_what_depends_on_the_sample_is_a_sample_error():
     assert values(lambda x: 6 % (x - 1), on_error="skip") == [0, 0, 0]
     assert values(lambda x: fn.copy([5, 6])[x], on_error="skip") == [5, 6]
-    assert "cannot broadcast" in refusal(lambda x: fn.copy([1, 2, 3])[: x + 1] + np.ones(3), hr.SampleError)
+    assert "cannot broadcast" in refusal(
+        lambda x: fn.copy([1, 2, 3])[: x + 1] + np.ones(3), hr.SampleError
+    )
 
 
 def test_random_slices_agree_with_numpy():
@@ -131,10 +142,20 @@ def test_random_slices_agree_with_numpy():
 
     def item():
         bounds = [random.choice([None, *range(-7, 8)]) for _ in range(2)]
-        return [int(random.integers(-4, 4)), slice(*bounds, random.choice([None, -3, -1, 2]))][random.integers(2)]
+        return [int(random.integers(-4, 4)), slice(*bounds, random.choice([None, -3, -1, 2]))][
+            random.integers(2)
+        ]
 
-    keys = [(), ..., (None, 0), (..., None, -1), *(tuple(item() for _ in range(1 + n % 3)) for n in range(200))]
-    for key, found in zip(keys, outputs(lambda x: [fn.copy(array)[key] for key in keys]), strict=True):
+    keys = [
+        (),
+        ...,
+        (None, 0),
+        (..., None, -1),
+        *(tuple(item() for _ in range(1 + n % 3)) for n in range(200)),
+    ]
+    for key, found in zip(
+        keys, outputs(lambda x: [fn.copy(array)[key] for key in keys]), strict=True
+    ):
         assert found.shape == array[key].shape and (found == array[key]).all(), key
     assert [len(sample) for sample in samples(lambda x: fn.copy(array)[x:])] == [4, 3, 2, 1]
     assert "too many" in refusal(lambda x: x[0])

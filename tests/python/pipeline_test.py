@@ -16,7 +16,9 @@ from headrace import fn
 
 
 def shuffled(count=10, **options):
-    return hr.pipeline(lambda: fn.readers.range(count=count, random_shuffle=True), batch_size=3)(**options)
+    return hr.pipeline(lambda: fn.readers.range(count=count, random_shuffle=True), batch_size=3)(
+        **options
+    )
 
 
 def ids(steps):
@@ -64,7 +66,13 @@ def test_a_wrong_state_changes_nothing():
 def test_bad_options_are_named():
     with pytest.raises(TypeError, match="did you mean 'threads'"):
         hr.pipeline(num_threads=2)
-    for options in ({"on_error": "ignore"}, {"seed": -1}, {"batch_size": "2"}, {"threads": 0}, {"shard": (2, 2)}):
+    for options in (
+        {"on_error": "ignore"},
+        {"seed": -1},
+        {"batch_size": "2"},
+        {"threads": 0},
+        {"shard": (2, 2)},
+    ):
         with pytest.raises(hr.GraphError, match=next(iter(options))):
             ids(shuffled(**options))
 
@@ -128,7 +136,9 @@ def test_ctrl_c_ends_a_wait_for_a_source_that_never_answers():
             yield 1
         pipeline = hr.pipeline(lambda: fn.external_source(stuck, dtype="int64", ndim=0))()
         next(iter(pipeline))"""
-    with subprocess.Popen(script(text), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        script(text), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         assert process.stdout.readline() == "waiting\n"
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=120)[1].endswith("KeyboardInterrupt\n")
@@ -164,7 +174,7 @@ def test_the_interpreter_exits_while_callbacks_and_a_consumer_run():
         threading.Thread(target=consume, daemon=True).start()
         started.wait()
         print(kept[0])"""
-    for _ in range(5):
+    for _ in range(20):
         assert run_script(text) == "1"
 
 
@@ -189,6 +199,8 @@ def test_the_examples_in_the_docs_run(page, photos, tmp_path, monkeypatch):
     (tmp_path / "photos").symlink_to(photos)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    blocks = [part.split("```")[0] for part in Path(ROOT, page).read_text().split("```python\n")[1:]]
+    blocks = [
+        part.split("```")[0] for part in Path(ROOT, page).read_text().split("```python\n")[1:]
+    ]
     assert blocks
     exec(compile("\n".join(blocks), page, "exec"), {"__name__": "example"})

@@ -12,7 +12,7 @@ from headrace import fn
 def pipeline_of(define, count=4, **options):
     """`define` gets the batch 0, 1, 2, 3."""
     options = {"batch_size": 4, **options}
-    return hr.pipeline(lambda: define(fn.readers.range(count=count)), **options)()
+    return hr.pipeline(lambda: define(fn.readers.range(count=count, preserve=True)), **options)()
 
 
 def samples(define, count=4, **options):
@@ -23,7 +23,9 @@ def samples(define, count=4, **options):
 def values(define, count=4, **options):
     """In graph mode, once debug mode is seen to agree."""
     found = [sample.tolist() for sample in samples(define, count, **options)]
-    np.testing.assert_equal([sample.tolist() for sample in samples(define, count, debug=True, **options)], found)
+    np.testing.assert_equal(
+        [sample.tolist() for sample in samples(define, count, debug=True, **options)], found
+    )
     return found
 
 
@@ -42,11 +44,13 @@ def image(height=4, width=6):
 
 
 def script(text):
-    header = "import os, signal, sys, threading, time\nimport headrace as hr\nfrom headrace import fn\n"
+    header = (
+        "import os, signal, sys, threading, time\nimport headrace as hr\nfrom headrace import fn\n"
+    )
     return [sys.executable, "-c", header + textwrap.dedent(text)]
 
 
 def run_script(text):
     done = subprocess.run(script(text), capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout.strip()

@@ -30,7 +30,10 @@ def test_padding_comes_with_a_mask():
     assert [step["x"][step["valid"]].tolist() for step in loader] == [[0, 1, 2, 3], [8, 9]]
 
 
-def test_training_resumes_on_fewer_ranks_and_sees_each_sample_once(photos, pool, tmp_path):
+def test_training_resumes_on_fewer_ranks_and_sees_each_sample_once(
+    photos, pool, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for _ in range(2):
         pool.add()
 
@@ -39,13 +42,21 @@ def test_training_resumes_on_fewer_ranks_and_sees_each_sample_once(photos, pool,
             port = probe.getsockname()[1]
         torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc_per_node={ranks}"]
         torchrun += ["--master_addr=127.0.0.1", f"--master_port={port}", "--monitor_interval=0.1"]
+        # Without these, the torchrun of PyTorch 1.13 does not start on Python 3.11.
+        torchrun += ["--redirects=2", "--tee=2"]
         arguments = [ROOT / "examples/train_torch.py", photos, tmp_path / "model.pt", *pool.flags]
         command = [*torchrun, *arguments, "--epochs=2", "--batch-size=3", *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         assert ("SIGKILL" in done.stderr) if flags else done.returncode == 0, done.stderr
         lines = [line.split() for line in done.stdout.splitlines() if line.startswith("epoch")]
-        return [(int(words[1]), int(sample)) for words in lines for sample in words[words.index("samples") + 1 :]]
+        return [
+            (int(words[1]), int(sample))
+            for words in lines
+            for sample in words[words.index("samples") + 1 :]
+        ]
 
     before = train(2, "--stop-after=2")
     assert len(before) == 12
-    assert sorted(before + train(1)) == [(epoch, sample) for epoch in (0, 1) for sample in range(20)]
+    assert sorted(before + train(1)) == [
+        (epoch, sample) for epoch in (0, 1) for sample in range(20)
+    ]

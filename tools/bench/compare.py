@@ -25,7 +25,9 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="class folders of JPEGs")
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--dali", type=Path, metavar="PYTHON", help="a Python that has DALI")
-    parser.add_argument("--torch", type=Path, metavar="PYTHON", help="one with torchvision, headrace")
+    parser.add_argument(
+        "--torch", type=Path, metavar="PYTHON", help="one with torchvision, headrace"
+    )
     parser.add_argument("--tf", type=Path, metavar="PYTHON", help="one that has TensorFlow")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=100, help="of the recipe, per measurement")
