@@ -2,7 +2,6 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <memory>
@@ -10,6 +9,7 @@
 
 #include "actors/pipeline.h"
 #include "python/gil.h"
+#include "python/text_caster.h"
 
 // The private module `headrace._core`. What users see is the Python around it.
 namespace headrace::python {

@@ -5,7 +5,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-HEADER = """from collections.abc import Sequence
+HEADER = """# mypy: disable-error-code="overload-overlap"
+from collections.abc import Sequence
 from typing import Any, overload
 
 from headrace._callbacks import external_source as external_source

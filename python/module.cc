@@ -52,6 +52,17 @@ void bind_schemas(nb::module_& module) {
 template <typename Failure>
 nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
   const nb::exception<Failure> type(module, name, base);
+  // Later translators come first.
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* python_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Failure& error) {
+          PyErr_SetObject(static_cast<PyObject*>(python_type),
+                          nb::cast(std::string(error.what())).ptr());
+        }
+      },
+      type.ptr());
   return type;  // The module keeps it.
 }
 

@@ -12,12 +12,8 @@ DLPACK_CPU, DLPACK_CUDA = 1, 2
 LEGACY_CUDA_STREAM = 1
 
 
-def to_array(value: Any) -> NDArray[Any]:
-    return np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
-
-
 def to_tensor(value: Any) -> _core.Tensor:
-    array = to_array(value)
+    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise _core.GraphError(f"expected numbers, but got {type(value).__name__} of {array.dtype}")
     return _core.Tensor(
@@ -113,7 +109,7 @@ class Batch:
         return (DLPACK_CPU, 0) if index is None else (DLPACK_CUDA, index)
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        """On a GPU, work queued on `stream` after this call sees the data. The host does not wait."""
+        """On a GPU, later work on `stream` sees the data. The host does not wait."""
         self._require_one_shape(BufferError)
         exported: Any = self._held.export(stream if stream and stream > 0 else LEGACY_CUDA_STREAM)
         return exported.__dlpack__(**options)

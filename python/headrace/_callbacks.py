@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace import _core
-from headrace._batch import to_array, to_tensor
+from headrace._batch import to_tensor
 from headrace._context import current
 from headrace._definition import call
 
@@ -46,7 +46,21 @@ class Source:
         self.outputs = 1
         self.inferred: dict[str, Any] = {}  # The arguments that its first sample told.
 
-    def peek(self) -> Any:
+    def infer(self, subject: str, keywords: dict[str, Any]) -> None:
+        if self.count == 0 or (first := self._peek()) is None:
+            raise _core.GraphError(f"{subject}: the source is empty")
+        try:
+            arrays = [
+                np.asarray(to_tensor(value).export())
+                for value in _values(first, keywords.get("num_outputs", 1))
+            ]
+        except _core.GraphError as error:
+            raise _core.GraphError(f"{subject}: {error}") from None
+        self.inferred = {"dtype": [array.dtype for array in arrays], "num_outputs": len(arrays)}
+        if "shape" not in keywords:
+            self.inferred["ndim"] = [array.ndim for array in arrays]
+
+    def _peek(self) -> Any:
         if self._at is not None:
             return self._at(0)
         if not isinstance(self._source, Iterator):
@@ -85,7 +99,7 @@ class Source:
 def _is_indexed(kind: type) -> bool:
     """The nearest class decides, since PyTorch's IterableDataset inherits __getitem__."""
     names = (vars(base) for base in kind.__mro__)
-    first = next((own for own in names if "__getitem__" in own or "__iter__" in own), {})
+    first: Any = next((own for own in names if "__getitem__" in own or "__iter__" in own), {})
     return "__getitem__" in first
 
 
@@ -119,9 +133,9 @@ def _name_for(op: str, keywords: dict[str, Any]) -> str:
 def external_source(source: Any, *, count: int | None = None, **keywords: Any) -> Any:
     """Samples from Python: arrays, numbers or bytes, or a tuple of them for several outputs.
 
-    A sequence, or a function of the index with `count`, is a dataset: it can be shuffled, and is called
-    from any thread. Any other iterable, a generator function, or a function of the index that ends by
-    raising IndexError, is a stream, read anew in each epoch.
+    A sequence, or a function of the index with `count`, is a dataset: it can be shuffled, and is
+    called from any thread. Any other iterable, a generator function, or a function of the index
+    that ends by raising IndexError, is a stream, read anew in each epoch.
 
     Unless `dtype` and one of `ndim`, `shape` and `layout` are given, the first sample tells them.
     """
@@ -131,17 +145,8 @@ def external_source(source: Any, *, count: int | None = None, **keywords: Any) -
     if name not in callbacks or not current().builder.is_debug:
         found = Source(source, count)
         if "dtype" not in keywords or not keywords.keys() & {"ndim", "shape", "layout"}:
-            if found.count == 0 or (first := found.peek()) is None:
-                raise _core.GraphError(f"the source of {name} is empty")
-            arrays = [to_array(value) for value in _values(first, keywords.get("num_outputs", 1))]
-            for array in arrays:
-                to_tensor(array)
-            found.inferred = {
-                "dtype": [array.dtype for array in arrays],
-                "num_outputs": len(arrays),
-            }
-            if "shape" not in keywords:
-                found.inferred["ndim"] = [array.ndim for array in arrays]
+            with current().call() as (file, line):
+                found.infer(f"{file}:{line}: {name}", keywords)
         found.outputs = (found.inferred | keywords).get("num_outputs", 1)
         callbacks[name] = found
     found = callbacks[name]
@@ -156,9 +161,9 @@ def python_function(
 ) -> Any:
     """Calls `function` on each sample, from any thread, with a NumPy array for each input.
 
-    If it has a parameter named `rng`, that gets a numpy.random.Generator keyed by the sample. An output
-    has the dtype, rank and layout of the input in its place, unless `dtype`, `ndim`, `shape` or `layout`
-    say otherwise.
+    If it has a parameter named `rng`, that gets a numpy.random.Generator keyed by the sample. An
+    output has the dtype, rank and layout of the input in its place, unless `dtype`, `ndim`,
+    `shape` or `layout` say otherwise.
     """
     name = _name_for("python_function", keywords)
     current().notes.callbacks[name] = Function(function, num_outputs)

@@ -26,8 +26,9 @@ def _map_leaves(value: Any, path: str, change: Callable[[str, Any], Any]) -> Any
 def cond(predicate: Input, then: Any, otherwise: Any) -> Any:
     """For each sample, the result of `then()` if its predicate is not zero, else of `otherwise()`.
 
-    Both are called once, and the operators that they add compute only their own samples. They return
-    nodes or constants, alone or in tuples, lists and dicts. A result may stand in place of a function.
+    Both are called once, and the operators that they add compute only their own samples. They
+    return nodes or constants, alone or in tuples, lists and dicts. A result may stand in place of
+    a function.
     """
     context = current()
     results: list[Any] = []

@@ -131,7 +131,7 @@ class Node:
 
 def _literal(value: Any, depth: int = 0) -> Any:
     """As the bindings take it: texts are bytes, so that any file name passes."""
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise _core.GraphError(f"{value} does not fit in int64")
@@ -193,7 +193,8 @@ def _take_options(subject: str, keywords: list[tuple[str, Any]]) -> _core.CallOp
         seen.add(key)
         if key == "device":
             # DALI calls a decoder that writes to the GPU "mixed".
-            value = _core.Device.__members__.get({"mixed": "gpu"}.get(value.lower(), value.lower()))
+            device = str(value).lower().replace("mixed", "gpu")
+            value = _core.Device.__members__.get(device)
             if value is None:
                 raise _core.GraphError(f"{subject}: 'device' must be cpu, gpu or auto")
         setattr(options, key, value)

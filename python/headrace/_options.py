@@ -1,6 +1,7 @@
 """The settings of a run."""
 
 import dataclasses
+import datetime
 import difflib
 import os
 from collections.abc import Sequence
@@ -44,6 +45,10 @@ class Options:
                 raise _core.GraphError(
                     f"{name} must be an integer from 0 to {most - 1}, not {value!r}"
                 )
+        if self.shard is not None and (
+            not isinstance(self.shard, Sequence) or len(self.shard) != 2
+        ):
+            raise _core.GraphError(f"shard must be (rank, world size), not {self.shard!r}")
         self.for_core()
 
     def changed(self, changes: dict[str, Any]) -> "Options":
@@ -75,7 +80,9 @@ class Options:
         options.optimize = bool(self.optimize)
         nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
         options.use_nodes(
-            [node for node in nodes if node], os.fspath(self.key_file or ""), float(self.node_wait)
+            [node for node in nodes if node],
+            os.fspath(self.key_file or ""),
+            datetime.timedelta(seconds=self.node_wait),
         )
         return options
 

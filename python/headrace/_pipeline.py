@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from headrace import _core
 from headrace._batch import Batch
@@ -17,6 +17,8 @@ from headrace._options import NAMES, Options
 from headrace._run import Run
 
 STATE_VERSION = 1
+
+Factory = Callable[..., "Pipeline"]
 
 
 class Definition:
@@ -62,9 +64,9 @@ class Definition:
 
 
 class Pipeline:
-    """Each iteration over it is one epoch. A step has a Batch for each node that the function returned.
+    """Each iteration is one epoch. A step has a Batch for each node that the function returned.
 
-    It starts its threads when first used, and computes ahead across epochs until it is closed or dropped.
+    It starts its threads when first used, and computes ahead until it is closed or dropped.
     """
 
     def __init__(self, definition: Definition, options: Options) -> None:
@@ -118,7 +120,7 @@ class Pipeline:
         while True:
             if self._iteration is not iteration:
                 raise _core.Error(
-                    "this iteration was ended by a newer one, or by set_epoch, load_state_dict or close"
+                    "this iteration was ended by a newer one, set_epoch, a state or close"
                 )
             try:
                 step = run.next(self._epoch)
@@ -148,14 +150,14 @@ class Pipeline:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses what the next iteration gives. A loaded state within that epoch still holds."""
-        if operator.index(epoch) < 0:
+        if not 0 <= operator.index(epoch) < 2**62:
             raise ValueError(f"an epoch cannot be {epoch}")
         if epoch != self._epoch or self._iteration is not None:
             self.close()
             self._epoch, self._checkpoint = int(epoch), None
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last step taken. It resumes on any number of ranks, at any batch size."""
+        """The place after the last step taken, for any number of ranks and any batch size."""
         checkpoint = self._started().core.checkpoint
         return {
             "version": STATE_VERSION,
@@ -167,7 +169,7 @@ class Pipeline:
         try:
             if state["version"] != STATE_VERSION:
                 raise _core.CheckpointError(
-                    f"the state has version {state['version']}, and this release reads version {STATE_VERSION}"
+                    f"the state has version {state['version']}; this release reads {STATE_VERSION}"
                 )
             epoch, stored = operator.index(state["epoch"]), bytes.fromhex(state["checkpoint"])
         except (KeyError, TypeError, ValueError) as error:
@@ -228,6 +230,10 @@ def _shaped(step: _core.Step, structure: type | None) -> Any:
     return tuple(batches.values()) if structure is tuple else batches.get("output")
 
 
+@overload
+def pipeline(function: Callable[..., Any], /, **options: Any) -> Factory: ...
+@overload
+def pipeline(**options: Any) -> Callable[[Callable[..., Any]], Factory]: ...
 def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Turns a function that returns nodes into one that returns a Pipeline.
 

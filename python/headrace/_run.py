@@ -103,12 +103,7 @@ class Run:
             )
             return found
         except BaseException as error:
-            text = (
-                "".join(traceback.format_exception(error))
-                .rstrip()
-                .encode(errors="replace")
-                .decode()
-            )
+            text = "".join(traceback.format_exception(error)).rstrip()
             if len(self._causes) < KEPT_CAUSES:
                 self._causes.setdefault(text, error)
             # An iterator cannot go on after an exception, so skipping would cut the epoch short.

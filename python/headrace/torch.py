@@ -24,9 +24,9 @@ def to_torch(batch: Batch) -> Any:
 class Loader:
     """Each iteration is one epoch of this rank's steps, shaped as the pipeline function's result.
 
-    It takes the options of `headrace.pipeline`. The shard comes from torch.distributed and the GPU from
-    torch.cuda, unless they are given. With last_batch="pad", a step also has a mask of the real
-    samples: under "valid" in a dict, and otherwise last in a tuple.
+    It takes the options of `headrace.pipeline`. The shard comes from torch.distributed and the GPU
+    from torch.cuda, unless they are given. With last_batch="pad", a step also has a mask of the
+    real samples: under "valid" in a dict, and otherwise last in a tuple.
     """
 
     def __init__(self, pipeline: Pipeline, **options: Any) -> None:

@@ -44,7 +44,11 @@ def test_all_pairs_of_dtypes_promote_and_wrap():
         )
         for function, result in zip(functions, found, strict=True):
             with np.errstate(all="ignore"):
-                expected = function(a.astype(dtype), b.astype(dtype))
+                one, other = a.astype(dtype), b.astype(dtype)
+                expected = function(one, other)
+                if dtype.kind == "f" and function is operator.floordiv:
+                    quotient = np.divide(one, other, dtype=np.result_type(dtype, "float32"))
+                    expected = np.floor(quotient).astype(dtype)
             assert result.dtype == dtype, (left, right, function)
             np.testing.assert_array_equal(result, expected, str((left, right, function)))
 
@@ -154,7 +158,7 @@ def test_random_slices_agree_with_numpy():
         *(tuple(item() for _ in range(1 + n % 3)) for n in range(200)),
     ]
     for key, found in zip(
-        keys, outputs(lambda x: [fn.copy(array)[key] for key in keys]), strict=True
+        keys, outputs(lambda x: [fn.copy(array)[each] for each in keys]), strict=True
     ):
         assert found.shape == array[key].shape and (found == array[key]).all(), key
     assert [len(sample) for sample in samples(lambda x: fn.copy(array)[x:])] == [4, 3, 2, 1]

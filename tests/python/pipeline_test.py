@@ -107,6 +107,18 @@ def test_files_go_both_ways(photos, tmp_path):
         pipeline_of(lambda x: fn.python_function(x, function=abs)).save(tmp_path / "other")
 
 
+def test_file_names_need_not_be_utf8(photos):
+    folder = photos / os.fsdecode(b"class \xff")
+    folder.mkdir()
+    (folder / "bad.jpg").write_bytes(b"junk")
+    with pytest.raises(hr.SampleError, match=folder.name):
+        list(hr.load(TRAIN, {"data": folder}))
+    pipeline = hr.load(TRAIN, {"data": photos}, on_error="skip")
+    assert pipeline.class_names[-1] == folder.name
+    list(pipeline)
+    assert folder.name in pipeline.passed_over[20]
+
+
 def test_dropping_a_pipeline_ends_its_threads_even_in_a_cycle():
     class Owner:
         def __init__(self):
