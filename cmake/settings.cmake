@@ -17,6 +17,8 @@ if(HEADRACE_SANITIZE)
   set(sanitize -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize}>")
+  # Instrumented code misleads this warning. The ordinary build keeps it.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
