@@ -88,10 +88,11 @@ class Pipeline:
         return self._options
 
     def with_options(self, **options: Any) -> "Pipeline":
-        """The same graph with other options, at the same place in its stream."""
+        """The same graph with other options, at the same place unless the seed changes."""
         other = Pipeline(self._definition, self._options.changed(options))
         other._epoch = self._epoch
-        other._checkpoint = self._run.core.checkpoint if self._run else self._checkpoint
+        if other._options.seed == self._options.seed:
+            other._checkpoint = self._run.core.checkpoint if self._run else self._checkpoint
         return other
 
     def _started(self) -> Run:
@@ -126,6 +127,8 @@ class Pipeline:
                 step = run.next(self._epoch)
             except BaseException:
                 self._iteration = None  # The next one goes on from here, so nothing is lost.
+                if self._options.debug:
+                    self.close()  # The function may have been interrupted, and must run again.
                 raise
             if step is None:
                 self._epoch, self._iteration = self._epoch + 1, None

@@ -61,6 +61,15 @@ TEST(Formula, CppOperatorsBecomeOnePass) {
   EXPECT_THAT(firsts(run_all(graph.build(4)), "out"), ElementsAre(0, 4, 8, 12));
 }
 
+TEST(Formula, RunsOnTheGpuIfAnyOperandIsThere) {
+  const SchemaSet schemas = Registry::builtin().schemas();
+  GraphBuilder graph(schemas);
+  graph.output("out", graph.add("random.uniform") + graph.add("random.uniform").gpu());
+  const BoundNode sum = make_plan(graph.build(4), schemas).nodes.back();
+  EXPECT_EQ(sum.node.device, Device::gpu);
+  EXPECT_THAT(sum.inputs, Each(::testing::Field(&TensorSpec::device, Device::gpu)));
+}
+
 TEST(Formula, AFileCanNameOperators) {
   const Graph graph = parse(R"(batch_size: 4
 ops:

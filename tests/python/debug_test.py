@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import image, refusal, samples, values
+from support import image, pipeline_of, refusal, samples, values
 
 import headrace as hr
 from headrace import fn
@@ -125,6 +125,20 @@ def test_data_can_be_seen_but_not_changed():
     with pytest.raises(hr.GraphError, match="is over"):
         _ = node.data
     assert "debug=True" in refusal(lambda x: x.data)
+
+
+def test_a_step_that_was_interrupted_runs_again():
+    interruptions = [KeyboardInterrupt()]
+
+    def define(x):
+        if 3 in x.data.numpy() and interruptions:
+            raise interruptions.pop()
+        return x
+
+    pipeline = pipeline_of(define, debug=True, batch_size=2)
+    with pytest.raises(KeyboardInterrupt):
+        list(pipeline)
+    assert [step.numpy().tolist() for step in pipeline] == [[2, 3]]
 
 
 def test_the_functions_own_exception_comes_through():
