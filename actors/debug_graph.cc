@@ -19,7 +19,7 @@ bool is_end(const Sample& sample) {
 
 }  // namespace
 
-DebugGraph::DebugGraph(DebugRun& run, SharedStep step)
+DebugGraph::DebugGraph(DebugRun& run, const SharedStep& step)
     : GraphBuilder(run.setup().registry.schemas(), this),
       run_(run),
       step_(step ? step : run.first_step(nullptr)),
@@ -83,7 +83,7 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
     for (Sample& sample : given->samples) sample.mark = mark;
   }
   given_[node.name] = given;
-  const Edge edge = append_source(std::move(node));
+  Edge edge = append_source(std::move(node));
   notify();
   return edge;
 }

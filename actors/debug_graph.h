@@ -34,7 +34,7 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   friend class DebugRun;
 
   // Without a `step`, it is the first, whose samples are known only once a reader is.
-  DebugGraph(DebugRun& run, SharedStep step);
+  DebugGraph(DebugRun& run, const SharedStep& step);
 
   void calling(const Node& subject, const std::vector<Operand>& inputs,
                const std::vector<Keyword>& keywords) override;

@@ -28,8 +28,8 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   window_.emplace(*job_);
 }
 
-std::unique_ptr<DebugGraph> DebugRun::run_pass(SharedStep step) {
-  std::unique_ptr<DebugGraph> pass(new DebugGraph(*this, std::move(step)));
+std::unique_ptr<DebugGraph> DebugRun::run_pass(const SharedStep& step) {
+  std::unique_ptr<DebugGraph> pass(new DebugGraph(*this, step));
   try {
     define_(*pass);
     pass->notify();

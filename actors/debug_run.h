@@ -35,7 +35,7 @@ class DebugRun {
   void check_call(std::size_t index, CallRecord call);
 
  private:
-  std::unique_ptr<DebugGraph> run_pass(SharedStep step);
+  std::unique_ptr<DebugGraph> run_pass(const SharedStep& step);
   std::vector<SharedBatch> results_of(const SharedStep& step);
 
   DefineStep define_;

@@ -31,8 +31,7 @@ class ElementMachine {
       const auto value = get<Lane<T>>(instruction_.to);
       if constexpr (std::is_same_v<T, Half>) {
         constexpr std::uint16_t kNan = 0x7e00;  // The device would choose other bits.
-        value == value ? store<T>(place, value)
-                       : store<std::uint16_t>(place, kNan);  // NOLINT(misc-redundant-expression)
+        std::isnan(value) ? store<std::uint16_t>(place, kNan) : store<T>(place, value);
       } else {
         store<T>(place, arithmetic::canonical(value));
       }

@@ -63,7 +63,7 @@ nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
         }
       },
       type.ptr());
-  return type;  // The module keeps it.
+  return type.ptr();  // The module keeps it.
 }
 
 }  // namespace

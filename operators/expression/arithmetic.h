@@ -110,9 +110,11 @@ constexpr void change_type(const Instruction& instruction, Machine& machine) {
   });
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `parameters` brings its own.
 #define HEADRACE_CASE(name, parameters, result) \
   case Operation::name:                         \
     return machine.template apply<T>([] parameters { return (result); })
+// NOLINTEND(bugprone-macro-parentheses)
 // The C library's, in double: its float forms differ between processors.
 #define HEADRACE_LIBRARY_CASE(name) HEADRACE_CASE(name, (T a), T(std::name(double{a})))
 

@@ -27,13 +27,13 @@ TEST(Debug, ShowsEachNodesDataAndCallsOncePerStep) {
   const auto define = [&](DebugGraph& graph) {
     const Edge x = graph.add("readers.range", {}, {{"count", 5}});
     const auto then = [&] {
-      const Edge tens = x * 10;
+      Edge tens = x * 10;
       seen.emplace_back();
       for (const Sample& sample : graph.data(tens).samples)
         seen.back().push_back(sample.tensor.number(0));
       return tens;
     };
-    graph.output("out", graph.cond(x > 2, then, [&] { return x; }));
+    graph.output("out", graph.cond(x > 2, then, [&] { return x + 0; }));
   };
   Pipeline pipeline = Pipeline::debug(define, 2);
   EXPECT_THAT(firsts(drain(pipeline), "out"), ElementsAre(0, 1, 2, 30, 40));
