@@ -3,7 +3,7 @@ project(headrace VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEADRACE_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_CUDA "Build for NVIDIA GPUs if the CUDA toolkit is found" ON)
-option(HEADRACE_PYTHON "Build the Python package; needs nanobind" ${SKBUILD})
+option(HEADRACE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(HEADRACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(HEADRACE_FUZZ "Build the fuzzers; needs Clang" OFF)
 
