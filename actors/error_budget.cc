@@ -10,7 +10,7 @@ ErrorBudget::ErrorBudget(const Job& job)
     : limit_(job.options().max_errors.value_or(
           std::max<std::int64_t>(100, job.start().job.dataset_size / 100))),
       epoch_(job.start().position.epoch),
-      gave_samples_(job.start().position.consumed > 0) {}
+      gave_samples_(job.start().position.consumed > 0 || job.options().is_audit) {}
 
 void ErrorBudget::charge(const Delivery& delivery) {
   if (delivery.result.epoch < epoch_) return;  // Issued before a stream was known to have ended.

@@ -24,6 +24,7 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
         fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
   Resources resources = options.resources;
   resources.is_fed = site.is_served || site.is_eager;
+  resources.cancelled = site.cancelled;
   resources.connect = [&](PartRequest part) {
     part.graph.batch_size = plan.batch_size;
     part.graph.seed = plan.seed;
@@ -48,8 +49,10 @@ void check_agreement(const StageRunner& first, const StageRunner& other) {
     refuse(
         fmt::format("size: {} and {} samples", found.size.value_or(0), expected.size.value_or(0)));
   }
+  if ((found.drawn_from > 0) != (expected.drawn_from > 0))
+    refuse("sampling: only one has weights or samples_per_epoch");
   if (found.shuffle != expected.shuffle) refuse("random_shuffle");
-  if (found.shuffle && shuffle_seed(other) != shuffle_seed(first)) refuse("seed");
+  if ((found.shuffle || found.drawn_from > 0) && shuffle_seed(other) != shuffle_seed(first)) refuse("seed");
 }
 
 // A reader with a size wins over a stream.
@@ -88,11 +91,13 @@ std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
   if (reader == nullptr) return std::nullopt;
   std::set<std::string>
       fingerprints;  // Merging, placement and the order of stages must not matter.
-  for (const StageRunner& runner : runners) {
-    if (const Dataset* dataset = runner.dataset())
-      fingerprints.insert(dataset->fingerprints.begin(), dataset->fingerprints.end());
-  }
   Dataset all = *reader->dataset();
+  for (const StageRunner& runner : runners) {
+    const Dataset* dataset = runner.dataset();
+    if (dataset == nullptr) continue;
+    fingerprints.insert(dataset->fingerprints.begin(), dataset->fingerprints.end());
+    all.drawn_from = std::max(all.drawn_from, dataset->drawn_from);
+  }
   all.seed = shuffle_seed(*reader);
   all.fingerprints.assign(fingerprints.begin(), fingerprints.end());
   return all;
@@ -202,6 +207,11 @@ std::int64_t Job::remote_capacity() const {
   std::int64_t steps = 0;
   for (const RemotePart* part : remote_parts_) steps += part->capacity();
   return steps;
+}
+
+bool Job::waits_for_storage() const {
+  return std::ranges::any_of(
+      runners_, [](const StageRunner& runner) { return runner.first_operator().waits(); });
 }
 
 void Job::stop() const {

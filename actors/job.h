@@ -25,7 +25,7 @@ struct GpuChoice {
 // What a job gets from the runtime that hosts it.
 struct JobSite {
   BufferPool buffers;
-  const std::atomic<bool>* cancelled = nullptr;  // Read only while the job opens.
+  const std::atomic<bool>* cancelled = nullptr;  // Read while the job opens or computes.
   bool is_served = false;                        // Its steps come from a client.
   bool is_eager = false;  // Debug mode computes its steps, so the plan stays as it was written.
 };
@@ -63,6 +63,7 @@ class Job {
   Writers& writers() const { return writers_; }
   // How many steps its nodes can hold now.
   std::int64_t remote_capacity() const;
+  bool waits_for_storage() const;
 
   // After this, neither its GPU nor its nodes cause a message.
   void stop() const;

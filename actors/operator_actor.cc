@@ -103,8 +103,7 @@ class StageActor final : public OperatorActor::base {
       return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
     }
     const auto shared = std::make_shared<StageWork>(std::move(work));
-    ComputePool& pool = runner_->is_stream() ? workplace_->own_thread : workplace_->runtime.compute;
-    pool.submit({
+    threads().submit({
         .owner = job_.get(),
         .order = shared->step->order,
         .count = count,
@@ -115,6 +114,12 @@ class StageActor final : public OperatorActor::base {
             },
         .done = reply_when_computed(shared),
     });
+  }
+
+  ComputePool& threads() const {
+    if (runner_->is_stream()) return workplace_->own_thread;
+    Runtime& runtime = workplace_->runtime;
+    return runner_->first_operator().waits() ? runtime.waiting() : runtime.compute;
   }
 
   void lend_pools(StageWork& work) const {

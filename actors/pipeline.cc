@@ -46,6 +46,7 @@ struct Pipeline::State {
     for (const PassedOver& sample : delivery.passed_over) {
       if (!passed_over_ids.insert(sample.sample_id).second) continue;
       passed_over.push_back(sample);
+      if (job->options().is_audit) continue;
       log_warning((job->options().on_error == OnError::skip ? "skipped: " : "replaced: ") +
                   sample.message);
     }

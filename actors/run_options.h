@@ -48,12 +48,14 @@ struct RunOptions {
   int gpu_index = 0;                                // As CUDA counts.
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
   bool writes_shards = true;                        // If false, writers store nothing.
+  // The caller reports bad samples itself, and an epoch may hold nothing else.
+  bool is_audit = false;
 
   // The rest never change the stream.
   std::optional<int> threads{};  // By default one per core.
   // For steps that are running or waiting to be taken, on the host and the GPU together. One step
   // is always allowed. By default 32 MiB per thread, and at least 96 MiB (1 GiB with a GPU) and 2
-  // steps; with nodes, up to 2 GiB if it takes that to keep them busy.
+  // steps (4 with URLs); with nodes, up to 2 GiB if it takes that to keep them busy.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
   ClusterOptions cluster{};

@@ -1,5 +1,6 @@
 #include "actors/runtime.h"
 
+#include <algorithm>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 
@@ -26,10 +27,23 @@ struct Runtime::Actors {
   caf::actor_system system;
 };
 
-Runtime::Runtime(int threads) : compute(threads), actors_(std::make_unique<Actors>(threads)) {}
+// A thread decodes about 1,000 photos a second, so 64 requests each cover 60 ms of latency.
+Runtime::Runtime(int threads)
+    : compute(threads),
+      actors_(std::make_unique<Actors>(threads)),
+      waiting_threads_(std::min(64 * threads, 512)) {}
 
 // The pool's work holds actor handles, so it goes first.
-Runtime::~Runtime() { compute.stop(); }
+Runtime::~Runtime() {
+  compute.stop();
+  if (waiting_) waiting_->stop();
+}
+
+ComputePool& Runtime::waiting() {
+  std::call_once(starts_waiting_,
+                 [this] { waiting_ = std::make_unique<ComputePool>(waiting_threads_); });
+  return *waiting_;
+}
 
 caf::actor_system& Runtime::system() { return actors_->system; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "core/buffer_pool.h"
 #include "core/compute_pool.h"
@@ -22,6 +23,8 @@ class Runtime {
   ~Runtime();
 
   caf::actor_system& system();
+  // Many threads, for operators that wait. The first call starts them.
+  ComputePool& waiting();
 
   BufferPool buffers;
   ComputePool compute;
@@ -29,6 +32,9 @@ class Runtime {
  private:
   struct Actors;
   std::unique_ptr<Actors> actors_;
+  int waiting_threads_;
+  std::once_flag starts_waiting_;
+  std::unique_ptr<ComputePool> waiting_;
 };
 
 }  // namespace headrace

@@ -13,6 +13,12 @@ constexpr std::int64_t kDefaultClusterBudgetBytes = std::int64_t{2} << 30;
 constexpr std::int64_t kStepsPerThread = 4;
 constexpr std::int64_t kLeastStepLimit = 32;
 
+// With a single step, threads would idle at the end of each. A server needs a head start too.
+std::int64_t least_steps(const Job& job) {
+  if (job.options().memory_budget_bytes) return 1;
+  return job.waits_for_storage() ? 4 : 2;
+}
+
 }  // namespace
 
 StepWindow::StepWindow(const Job& job)
@@ -20,6 +26,7 @@ StepWindow::StepWindow(const Job& job)
       budget_bytes_(job.options().memory_budget_bytes.value_or(
           std::max(job.gpu() ? kLeastDefaultGpuBudgetBytes : kLeastDefaultBudgetBytes,
                    kBudgetBytesPerThread * thread_count(job.options())))),
+      least_steps_(least_steps(job)),
       most_steps_(std::max(kLeastStepLimit, kStepsPerThread * thread_count(job.options()))),
       errors_(job),
       position_(job.start().position) {}
@@ -31,9 +38,7 @@ bool StepWindow::has_more() const {
 }
 
 bool StepWindow::has_room() const {
-  // With a single step, threads would idle at the end of each.
-  const std::int64_t always_allowed = job_->options().memory_budget_bytes ? 1 : 2;
-  if (held_count_ < always_allowed) return true;
+  if (held_count_ < least_steps_) return true;
   if (!step_bytes_) return false;
   const std::int64_t bytes = (held_count_ + 1) * *step_bytes_;
   // Twice what the nodes hold, so that fast ones go on while the stream waits for a slow one.

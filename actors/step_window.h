@@ -32,6 +32,7 @@ class StepWindow {
 
   const Job* job_;
   std::int64_t budget_bytes_;
+  std::int64_t least_steps_;
   std::int64_t most_steps_;
   ErrorBudget errors_;
 

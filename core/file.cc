@@ -49,9 +49,14 @@ InputFile::InputFile(std::string path, std::int64_t limit_bytes, const FileAcces
                     S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
   }
   size_bytes_ = status.st_size;
+  modified_ = status.st_mtim;
   if (size_bytes_ > limit_bytes) {
     throw FileError(path_, fmt::format("has {} bytes; the limit is {}", size_bytes_, limit_bytes));
   }
+}
+
+std::string InputFile::version() const {
+  return fmt::format("{} {}.{:09}", size_bytes_, modified_.tv_sec, modified_.tv_nsec);
 }
 
 void InputFile::read(std::int64_t offset, std::span<std::byte> destination) const {

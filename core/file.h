@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -43,6 +44,8 @@ class InputFile {
   InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access = {});
 
   std::int64_t size_bytes() const { return size_bytes_; }
+  // Its size and time of modification.
+  std::string version() const;
   // Fills all of `destination`.
   void read(std::int64_t offset, std::span<std::byte> destination) const;
 
@@ -50,6 +53,7 @@ class InputFile {
   std::string path_;
   FileDescriptor descriptor_;
   std::int64_t size_bytes_ = 0;
+  std::timespec modified_{};
 };
 
 std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes,

@@ -1,9 +1,11 @@
 #include "core/file_access.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "core/file.h"
+#include "core/text.h"
 
 namespace headrace {
 namespace {
@@ -20,17 +22,39 @@ bool is_under(const fs::path& real, const fs::path& root) {
   return std::mismatch(root.begin(), root.end(), real.begin(), real.end()).first == root.end();
 }
 
+// A server may resolve any of these to a place above the one that the URL starts with.
+bool may_climb(std::string_view url) {
+  const std::string path = lowercase(url.starts_with("s3:") ? url : url.substr(0, url.find('?')));
+  const std::array signs = {"/..", "/.%2e", "/%2e", "%2f", "%5c", "\\", "%252"};
+  return std::ranges::any_of(signs,
+                             [&](const char* sign) { return path.find(sign) != std::string::npos; });
+}
+
 }  // namespace
+
+bool is_url(std::string_view location) {
+  return location.starts_with("s3://") || location.starts_with("http://") ||
+         location.starts_with("https://");
+}
 
 FileAccess::FileAccess(const std::vector<fs::path>& read_roots,
                        const std::optional<fs::path>& write_root) {
-  for (const fs::path& root : read_roots) read_roots_.push_back(real_root(root));
-  if (read_roots_.empty()) read_roots_.push_back(real_root("."));
+  for (const fs::path& root : read_roots) {
+    const std::string& text = root.native();
+    if (!is_url(text)) {
+      read_roots_.push_back(real_root(root));
+    } else if (text.ends_with("://")) {
+      throw FileError(root, "names no host or bucket");
+    } else {
+      url_roots_.push_back(text.ends_with('/') ? text : text + "/");
+    }
+  }
+  if (read_roots.empty()) read_roots_.push_back(real_root("."));
   if (write_root) write_root_ = real_root(*write_root);
 }
 
 fs::path FileAccess::locate(const fs::path& path) const {
-  return is_restricted() ? read_roots_.front() / path : path;
+  return read_roots_.empty() ? path : read_roots_.front() / path;
 }
 
 void FileAccess::check_real(const fs::path& path, const fs::path& real) const {
@@ -61,7 +85,16 @@ void FileAccess::check_opened(const fs::path& path, int descriptor) const {
              fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), leaves_it_empty));
 }
 
+void FileAccess::check_url(std::string_view url) const {
+  if (!is_restricted()) return;
+  const std::string closed = std::string(url) + "/";
+  const auto holds = [&](const std::string& root) { return closed.starts_with(root); };
+  if (may_climb(url) || std::ranges::none_of(url_roots_, holds))
+    throw Error(std::string(url) + ": lies outside the node's --data-root");
+}
+
 fs::path FileAccess::output_folder(const fs::path& path) const {
+  if (is_url(path.native())) throw FileError(path, "cannot be written: writers need a folder");
   if (is_restricted() && !write_root_)
     throw FileError(path, "cannot be written: the node has no --output-root");
   const auto check = [&](const fs::path& real) {

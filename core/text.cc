@@ -47,6 +47,18 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
+  return parts;
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   for (const char letter : text) {

@@ -13,6 +13,9 @@ std::string lowercase(std::string_view text);
 
 std::string_view trim(std::string_view text);
 
+// Empty parts are kept.
+std::vector<std::string> split(std::string_view text, char separator);
+
 // Escapes control characters, so that a user's text cannot steer a terminal or forge a line.
 std::string printable(std::string_view text);
 

@@ -58,7 +58,7 @@ ImageView JpegRouter::prepare(DecodeJob& job, Region wanted) {
   job.request.region = wanted;
   if (job.on_cpu->is_plain_jpeg()) choose_route(job, wanted, *borrow_lane(false));
   const Region region = job.request.region;
-  job.pixels = device_.take(DType::uint8, {region.height, region.width, 3});
+  job.pixels = device_.take(job.on_cpu->dtype(), {region.height, region.width, job.on_cpu->extent().channels});
   job.request.pixels = job.pixels.buffer().get();
   return ImageView::of(job.pixels)
       .cropped({wanted.x - region.x, wanted.y - region.y, wanted.width, wanted.height});
@@ -83,7 +83,7 @@ void JpegRouter::finish(DecodeJob& job, BufferPool& scratch) {
     job.route = hardware ? JpegRoute::hybrid : JpegRoute::cpu;
   }
   const ImageView decoded = job.on_cpu->read(job.request.region, scratch);
-  job.staged = pinned_.take(DType::uint8, job.pixels.shape());
+  job.staged = pinned_.take(job.pixels.dtype(), job.pixels.shape());
   copy_pixels(decoded, ImageView::of(job.staged));
   mark_done(job);
 }

@@ -14,7 +14,8 @@ class DeferredImage final : public ImageDecoder {
   DeferredImage(JpegRouter& router, DecodeJob& job) : router_(router), job_(job) {}
 
   Extent extent() const override { return job_.on_cpu->extent(); }
-  std::span<const std::uint8_t> exif() const override { return job_.on_cpu->exif(); }
+  DType dtype() const override { return job_.on_cpu->dtype(); }
+  int orientation() const override { return job_.on_cpu->orientation(); }
   ImageView read(Region region, BufferPool& /*pool*/) override {
     return router_.prepare(job_, region);
   }

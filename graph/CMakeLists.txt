@@ -1,7 +1,8 @@
 capnp_generate_cpp(format_sources format_headers formats.capnp)
 
 headrace_library(graph
-  SOURCES argument.cc bound_node.cc branches.cc builder.cc checkpoint.cc conditional.cc constant.cc
+  SOURCES argument.cc bound_node.cc branches.cc builder.cc cache_formats.cc checkpoint.cc
+          conditional.cc constant.cc
           definitions.cc edge.cc envelope.cc expression.cc expression_fusion.cc formula.cc fusion.cc
           graph.cc partition.cc passes.cc pipeline_file.cc placement.cc plan.cc sampler.cc schema.cc
           serialize.cc sites.cc subgraph.cc validate.cc value.cc yaml_source.cc ${format_sources}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -34,6 +35,12 @@ struct BoundNode {
   double real(const std::string& argument) const { return value(argument).get<double>(); }
   const std::string& text(const std::string& argument) const {
     return value(argument).get<std::string>();
+  }
+  // The enum must be in the order of the argument's choices.
+  template <typename Enum>
+  Enum choice(const std::string& argument) const {
+    const std::vector<std::string>& choices = spec(argument).choices;
+    return static_cast<Enum>(std::find(choices.begin(), choices.end(), text(argument)) - choices.begin());
   }
   // T is std::int64_t, double or std::string. Empty if the value is null.
   template <typename T>

@@ -43,6 +43,15 @@ void complete(Schema& schema) {
   }
 }
 
+// These would end the name in a reference or a formula.
+std::string as_output_name(std::string name) {
+  const auto is_mark = [](char letter) {
+    return std::string_view(" ./;:-").find(letter) != std::string_view::npos;
+  };
+  std::ranges::replace_if(name, is_mark, '_');
+  return name;
+}
+
 }  // namespace
 
 std::vector<std::string> Schema::outputs_of(const Node& node) const {
@@ -56,7 +65,7 @@ std::vector<std::string> Schema::outputs_of(const Node& node) const {
     while (std::ssize(names) < value.get<std::int64_t>())
       names.push_back(fmt::format("output{}", names.size()));
   } else if (!value.is_null()) {
-    for (const Value& name : value.get<Value::List>()) names.push_back(name.get<std::string>());
+    for (const Value& name : value.get<Value::List>()) names.push_back(as_output_name(name.get<std::string>()));
   }
   return names;
 }

@@ -31,6 +31,7 @@ enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, norma
 struct Schema {
   std::string name{};
   std::string doc{};
+  std::string tolerance{};  // The peer that tests compare it with, and how closely it agrees.
   int min_inputs = 0;
   int max_inputs = 0;
   std::vector<std::string> outputs{"output"};

@@ -33,6 +33,24 @@ bool is_location(const Schema& schema, const std::string& argument) {
   return spec != nullptr && spec->location;
 }
 
+// A pattern is judged by its folder.
+Value anchored(const Value& location) {
+  if (location.holds<Value::List>()) {
+    Value::List items = location.get<Value::List>();
+    for (Value& item : items) item = anchored(item);
+    return items;
+  }
+  if (!location.holds<std::string>()) return location;
+  const auto& text = location.get<std::string>();
+  const std::size_t wildcard = text.find_first_of("*?[{");
+  const std::string known =
+      wildcard == std::string::npos ? text : text.substr(0, text.rfind('/', wildcard) + 1);
+  std::error_code absent;
+  if (!std::filesystem::exists(known, absent) && !std::filesystem::exists(text, absent))
+    return location;
+  return std::filesystem::absolute(text);
+}
+
 }  // namespace
 
 void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas) {
@@ -53,11 +71,7 @@ void anchor_paths(Graph& graph, const SchemaSet& schemas) {
   change_all_nodes(graph, [&](Node& node) {
     const Schema& schema = *schemas.at(node.op);
     for (auto& [name, value] : node.arguments) {
-      if (schema.reach != Reach::nodes || !is_location(schema, name) || !value.holds<std::string>())
-        continue;
-      std::error_code absent;
-      if (std::filesystem::exists(value.get<std::string>(), absent))
-        value = std::filesystem::absolute(value.get<std::string>());
+      if (schema.reach == Reach::nodes && is_location(schema, name)) value = anchored(value);
     }
   });
 }

@@ -64,6 +64,7 @@ struct BodyWriter {
     write_texts(body.dataset->class_names,
                 dataset.initClassNames(body.dataset->class_names.size()));
     dataset.setIgnoredEntries(body.dataset->ignored_entries);
+    dataset.setDrawnFrom(body.dataset->drawn_from);
   }
 
   void operator()(const Run& body) {
@@ -134,7 +135,7 @@ Registered read(wire::Message::Registered::Reader in) {
                   dataset.getSeed(),
                   read_texts(dataset.getFingerprints()),
                   read_texts(dataset.getClassNames()),
-                  dataset.getIgnoredEntries()};
+                  dataset.getIgnoredEntries(), dataset.getDrawnFrom()};
   return body;
 }
 

@@ -30,6 +30,7 @@ struct Dataset {
   fingerprints @3 :List(Data);
   classNames @4 :List(Data);
   ignoredEntries @5 :Int64;
+  drawnFrom @6 :Int64;
 }
 
 struct Job {

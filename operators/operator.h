@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -25,6 +26,8 @@ struct Dataset {
   std::vector<std::string> fingerprints{""};
   std::vector<std::string> class_names{};  // By label.
   std::int64_t ignored_entries = 0;        // Hidden, or matching no filter.
+  // If an epoch is drawn from the records, rather than being each once: how many there are.
+  std::int64_t drawn_from = 0;
 };
 
 struct SampleKey {
@@ -46,6 +49,7 @@ struct Resources {
 
   // The runtime sets these.
   FileAccess files{};  // Operators that open files must go through it.
+  const std::atomic<bool>* cancelled = nullptr;  // For operators that wait. May be null.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
   bool is_fed = false;  // Its `feed` operators get data.
 };
@@ -61,6 +65,9 @@ class Operator {
   // Computes one sample from its inputs, arguments and random stream alone. Many threads call it
   // at once. SampleError blames the sample; any other exception stops the job.
   virtual void run(SampleContext& sample) const = 0;
+
+  // True if `run` mostly waits for a server, and so must keep off the compute threads.
+  virtual bool waits() const { return false; }
 
   // Readers only.
   virtual const Dataset* dataset() const { return nullptr; }

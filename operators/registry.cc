@@ -11,7 +11,14 @@ Registry Registry::builtin() {
   add_callback_operators(registry);
   add_crop_operators(registry);
   add_expression_operators(registry);
-  add_file_reader(registry);
+  add_coco_reader(registry);
+  add_file_readers(registry);
+  add_manifest_reader(registry);
+  add_numpy_operators(registry);
+  add_tfrecord_reader(registry);
+  add_webdataset_reader(registry);
+  add_audio_decoder(registry);
+  add_image_encoders(registry);
   add_image_decoder(registry);
   add_random_operators(registry);
   add_remote_operators(registry);

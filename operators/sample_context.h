@@ -64,6 +64,14 @@ class SampleContext {
 
   // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
   Tensor& allocate_output(int index, const Shape& shape);
+  // Allocate an output and fill it.
+  template <typename T>
+  void set_output(int index, const Shape& shape, std::span<const T> values) {
+    std::copy(values.begin(), values.end(), allocate_output(index, shape).mutable_values<T>().begin());
+  }
+  void set_output(int index, std::string_view bytes) {
+    set_output<std::uint8_t>(index, {std::ssize(bytes)}, {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+  }
   // For working memory.
   BufferPool& pool() const { return *work_->scratch; }
 

@@ -1,34 +1,15 @@
 #include "operators/codecs/image_decoder.h"
 
 #include <fmt/format.h>
-#include <libexif/exif-data.h>
 
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "core/error.h"
+#include "operators/codecs/file_decoder.h"
 
 namespace headrace {
 namespace {
-
-// 1 to 8; 1 is upright, and also stands for a missing or unreadable tag.
-int exif_orientation(std::span<const std::uint8_t> tiff) {
-  if (tiff.empty()) return 1;
-  std::vector<std::uint8_t> block = {'E', 'x', 'i', 'f', 0, 0};
-  std::ranges::copy(tiff, std::back_inserter(block));
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
-  if (!data) throw std::bad_alloc();
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(data.get(), block.data(), block.size());
-  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->data == nullptr || entry->components != 1) return 1;
-  const ExifByteOrder order = exif_data_get_byte_order(data.get());
-  std::int64_t value = 1;
-  if (entry->format == EXIF_FORMAT_SHORT) value = exif_get_short(entry->data, order);
-  if (entry->format == EXIF_FORMAT_LONG) value = exif_get_long(entry->data, order);
-  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-}
 
 // The stored image, transposed and then flipped as an EXIF orientation says.
 class OrientedImage final : public ImageSource {
@@ -60,27 +41,30 @@ class OrientedImage final : public ImageSource {
   bool flip_y_;
 };
 
-std::unique_ptr<ImageDecoder> open_by_content(std::span<const std::uint8_t> file,
-                                              const DecodeOptions& options) {
-  const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
-  if (bytes.starts_with("\xff\xd8")) return open_jpeg(file, options);
-  if (bytes.starts_with("\x89PNG")) return open_png(file);
-  if (bytes.empty()) throw SampleError("the file is empty");
-  throw SampleError(
-      fmt::format("not a JPEG or PNG image: it starts with {:?}", bytes.substr(0, 12)));
+std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
+  const auto starts = [&](auto... magic) { return (file.starts_with(magic) || ...); };
+  if (starts("\xff\xd8")) return make_jpeg_decoder();
+  if (starts("\x89PNG")) return make_png_decoder();
+  if (starts("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP") return make_webp_decoder();
+  if (starts("II*", "II+", std::string_view("MM\0", 3))) return make_tiff_decoder();
+  if (starts("BM")) return make_bmp_decoder();
+  if (starts("P2", "P3", "P5", "P6")) return make_pnm_decoder();
+  if (file.empty()) throw SampleError("the file is empty");
+  throw SampleError(fmt::format("not a JPEG, PNG, WebP, TIFF, BMP or PPM image: it starts with {:?}",
+                                file.substr(0, 12)));
 }
 
 }  // namespace
 
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options) {
-  std::unique_ptr<ImageDecoder> decoder = open_by_content(file, options);
-  check_image_size(decoder->extent().width, decoder->extent().height, options.max_pixels);
+  std::unique_ptr<FileDecoder> decoder = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
+  decoder->open(file, options);
   return decoder;
 }
 
 std::unique_ptr<ImageSource> upright(std::unique_ptr<ImageDecoder> decoder) {
-  const int orientation = exif_orientation(decoder->exif());
+  const int orientation = decoder->orientation();
   if (orientation == 1) return decoder;
   return std::make_unique<OrientedImage>(std::move(decoder), orientation);
 }

@@ -7,7 +7,7 @@
 #include <array>
 #include <string_view>
 
-#include "operators/codecs/image_decoder.h"
+#include "operators/codecs/file_decoder.h"
 #include "operators/codecs/jump_guard.h"
 
 namespace headrace {
@@ -31,9 +31,9 @@ void cmyk_to_rgb(const ImageView& view) {
   }
 }
 
-class JpegDecoder final : public ImageDecoder {
+class JpegDecoder final : public FileDecoder {
  public:
-  explicit JpegDecoder(bool strict) : strict_(strict) {
+  JpegDecoder() {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = on_error;
@@ -42,8 +42,7 @@ class JpegDecoder final : public ImageDecoder {
   }
   ~JpegDecoder() override { jpeg_destroy_decompress(&info_); }
 
-  // Not in the constructor, so that the destructor runs if it throws.
-  void read_header(std::span<const std::uint8_t> file) {
+  Extent read_header(std::span<const std::uint8_t> file) override {
     guard_.run([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
@@ -56,28 +55,25 @@ class JpegDecoder final : public ImageDecoder {
                                    info_.src->bytes_in_buffer);
       if (scans.rfind("\xff\xd9") == std::string_view::npos) guard_.fail(kTruncated);
     });
-    extent_ = {info_.image_width, info_.image_height, 3};
+    return {info_.image_width, info_.image_height};
   }
 
-  Extent extent() const override { return extent_; }
-
-  std::span<const std::uint8_t> exif() const override {
+  int orientation() const override {
     constexpr auto kPrefix = "Exif\0\0"sv;
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (text.starts_with(kPrefix))
-        return std::span(marker->data, marker->data_length).subspan(kPrefix.size());
+      if (text.starts_with(kPrefix)) return exif_orientation({marker->data, marker->data_length});
     }
-    return {};
+    return 1;
   }
 
   // A strict verdict must come from this decoder.
   bool is_plain_jpeg() const override {
-    return !strict_ && info_.arith_code == 0 &&
+    return !options().strict && options().kind == PixelKind::rgb && dtype() == DType::uint8 && info_.arith_code == 0 &&
            (info_.jpeg_color_space == JCS_YCbCr || info_.jpeg_color_space == JCS_GRAYSCALE);
   }
 
-  ImageView read(Region region, BufferPool& pool) override {
+  StoredPixels read_stored(Region region, BufferPool& pool) override {
     const bool cmyk = info_.num_components == 4;
     info_.out_color_space = cmyk ? JCS_CMYK : JCS_EXT_RGBX;
     const Region decoded = start(region);
@@ -92,11 +88,12 @@ class JpegDecoder final : public ImageDecoder {
         for (std::int64_t row = 0; row < count; ++row) rows[row] = view.row_u8(y + row);
         y += jpeg_read_scanlines(&info_, rows.data(), count);
       }
-      if (strict_) jpeg_finish_decompress(&info_);
+      if (options().strict) jpeg_finish_decompress(&info_);
     });
     view = view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
     if (cmyk) cmyk_to_rgb(view);
-    return view;
+    if (info_.num_components == 1 && options().kind != PixelKind::rgb) view.extent.channels = 1;
+    return {view};
   }
 
  private:
@@ -104,14 +101,14 @@ class JpegDecoder final : public ImageDecoder {
   Region start(Region wanted) {
     guard_.run([&] { jpeg_start_decompress(&info_); });
     // libjpeg smooths blocks of an incomplete progressive image, and not alike at a region's edge.
-    if (strict_ || info_.progressive_mode != 0) return {0, 0, extent_.width, extent_.height};
+    if (options().strict || info_.progressive_mode != 0) return {0, 0, extent().width, extent().height};
 
     // Chroma upsampling treats a region's sides as the image's, so they are kept clear of the
     // wanted pixels. It also switches method for regions of a few pixels.
     const std::int64_t margin = info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.x - margin, 0));
     auto width =
-        static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent_.width) - left);
+        static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent().width) - left);
     guard_.run([&] { jpeg_crop_scanline(&info_, &left, &width); });
     return {left, wanted.y, width, wanted.height};
   }
@@ -123,6 +120,10 @@ class JpegDecoder final : public ImageDecoder {
   [[noreturn]] static void on_error(j_common_ptr info) {
     std::array<char, JMSG_LENGTH_MAX> message{};
     info->err->format_message(info, message.data());
+    const int code = info->err->msg_code;
+    if (code == JERR_BAD_PRECISION) self(info).guard_.fail("12-bit JPEGs are not read");
+    if (code == JERR_EMPTY_IMAGE && self(info).info_.image_height == 0)
+      self(info).guard_.fail("JPEGs whose height follows the data (DNL) are not read");
     self(info).guard_.fail(message.data());
   }
 
@@ -131,7 +132,7 @@ class JpegDecoder final : public ImageDecoder {
     // Past the header of a single scan, only some regions would meet the end of the file.
     const bool seen_by_all = self(info).info_.output_scan_number == 0;
     if (info->err->msg_code == JWRN_JPEG_EOF && seen_by_all) self(info).guard_.fail(kTruncated);
-    if (self(info).strict_) on_error(info);
+    if (self(info).options().strict) on_error(info);
   }
 
   static void on_progress(j_common_ptr info) {
@@ -139,8 +140,6 @@ class JpegDecoder final : public ImageDecoder {
       self(info).guard_.fail("it has more than the limit of 500 scans");
   }
 
-  bool strict_;
-  Extent extent_;
   JumpGuard guard_{"cannot decode the JPEG"};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
@@ -149,11 +148,6 @@ class JpegDecoder final : public ImageDecoder {
 
 }  // namespace
 
-std::unique_ptr<ImageDecoder> open_jpeg(std::span<const std::uint8_t> file,
-                                        const DecodeOptions& options) {
-  auto decoder = std::make_unique<JpegDecoder>(options.strict);
-  decoder->read_header(file);
-  return decoder;
-}
+std::unique_ptr<FileDecoder> make_jpeg_decoder() { return std::make_unique<JpegDecoder>(); }
 
 }  // namespace headrace

@@ -2,19 +2,18 @@
 
 #include <algorithm>
 
-#include "operators/codecs/image_decoder.h"
+#include "operators/codecs/file_decoder.h"
 #include "operators/codecs/jump_guard.h"
 
 namespace headrace {
 namespace {
 
-class PngDecoder final : public ImageDecoder {
+class PngDecoder final : public FileDecoder {
  public:
-  explicit PngDecoder(std::span<const std::uint8_t> file) : unread_(file) {}
   ~PngDecoder() override { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  // Not in the constructor, so that the destructor runs if it throws.
-  void read_header() {
+  Extent read_header(std::span<const std::uint8_t> file) override {
+    unread_ = file;
     guard_.run([&] {
       png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error,
                                     [](png_structp, png_const_charp) {});
@@ -28,27 +27,29 @@ class PngDecoder final : public ImageDecoder {
                                   reinterpret_cast<png_const_bytep>("eXIf"), 1);
       png_read_info(png_, info_);
     });
+    return {png_get_image_width(png_, info_), png_get_image_height(png_, info_)};
   }
 
-  Extent extent() const override {
-    return {png_get_image_width(png_, info_), png_get_image_height(png_, info_), 3};
-  }
-
-  std::span<const std::uint8_t> exif() const override {
+  int orientation() const override {
     png_uint_32 size = 0;
     png_bytep data = nullptr;
     png_get_eXIf_1(png_, info_, &size, &data);
-    return {data, size};
+    return exif_orientation({data, size});
   }
 
   // Decodes all of it, since only the whole stream can be checked.
-  ImageView read(Region region, BufferPool& pool) override {
-    const ImageView view = ImageView::take(pool, DType::uint8, extent());
+  StoredPixels read_stored(Region region, BufferPool& pool) override {
+    const bool as_stored = options().kind == PixelKind::indices;
+    const int type = png_get_color_type(png_, info_);
+    const bool has_colours = (type & PNG_COLOR_MASK_COLOR) != 0 && !(as_stored && type == PNG_COLOR_TYPE_PALETTE);
+    const bool is_rgb = has_colours || options().kind == PixelKind::rgb;
+    const ImageView view = ImageView::take(pool, png_get_bit_depth(png_, info_) == 16 ? DType::uint16 : DType::uint8,
+                                           {extent().width, extent().height, is_rgb ? 3 : 1});
     guard_.run([&] {
-      png_set_expand(png_);
-      png_set_strip_16(png_);
+      as_stored ? png_set_packing(png_) : png_set_expand(png_);
+      png_set_swap(png_);
       png_set_strip_alpha(png_);
-      png_set_gray_to_rgb(png_);
+      if (is_rgb) png_set_gray_to_rgb(png_);
       const int passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
       for (int pass = 0; pass < passes; ++pass) {
@@ -57,7 +58,7 @@ class PngDecoder final : public ImageDecoder {
       }
       png_read_end(png_, nullptr);
     });
-    return view.cropped(region);
+    return {view.cropped(region)};
   }
 
  private:
@@ -80,10 +81,6 @@ class PngDecoder final : public ImageDecoder {
 
 }  // namespace
 
-std::unique_ptr<ImageDecoder> open_png(std::span<const std::uint8_t> file) {
-  auto decoder = std::make_unique<PngDecoder>(file);
-  decoder->read_header();
-  return decoder;
-}
+std::unique_ptr<FileDecoder> make_png_decoder() { return std::make_unique<PngDecoder>(); }
 
 }  // namespace headrace

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "operators/codecs/image_decoder.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
@@ -12,7 +10,8 @@ class Decode final : public ImageOperator {
   explicit Decode(const BoundNode& node)
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
-        options_{.strict = node.flag("strict"), .max_pixels = node.integer("max_pixels")} {}
+        options_{node.flag("strict"), node.integer("max_pixels"),
+                 node.choice<PixelKind>("output_type"), node.outputs[0].dtype} {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
     const std::span<const std::uint8_t> file = sample.input(0).values<std::uint8_t>();
@@ -29,30 +28,61 @@ class Decode final : public ImageOperator {
   DecodeOptions options_;
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
-  if (node.inputs[0].dtype != DType::uint8 || node.inputs[0].shape.rank() != 1) {
-    throw GraphError(fmt::format("needs the bytes of a file, uint8[?], but its input is {}",
-                                 to_string(node.inputs[0])));
+class PeekShape final : public Operator {
+ public:
+  explicit PeekShape(const BoundNode& node) : adjust_orientation_(node.flag("adjust_orientation")) {}
+
+  void run(SampleContext& sample) const override {
+    std::unique_ptr<ImageDecoder> decoder = open_image(sample.input(0).values<std::uint8_t>(), {});
+    const Extent extent = adjust_orientation_ ? upright(std::move(decoder))->extent() : decoder->extent();
+    sample.set_output<std::int64_t>(0, {3}, std::array{extent.height, extent.width, extent.channels});
   }
-  return {{DType::uint8, {kVaries, kVaries, 3}, "HWC"}};
+
+ private:
+  bool adjust_orientation_;
+};
+
+std::vector<TensorSpec> infer(const BoundNode& node) {
+  expect_file_bytes(node);
+  return {{dtype_named(node.text("dtype")), {kVaries, kVaries, node.text("output_type") == "rgb" ? 3 : 1}, "HWC"}};
 }
 
 }  // namespace
 
 void add_image_decoder(Registry& registry) {
+  const ArgumentSpec adjust_orientation = flag_argument("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
+  registry.add<PeekShape>({
+      .name = "peek_image_shape",
+      .doc = "The height, width and channels that `decoders.image` gives by default, from the header alone.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {adjust_orientation},
+      .infer = [](const BoundNode& node) {
+            expect_file_bytes(node);
+            return std::vector<TensorSpec>{{DType::int64, {3}}};
+          },
+  });
   registry.add<Decode>({
       .name = "decoders.image",
-      .doc = "Decodes JPEG and PNG, told apart by content, to uint8 RGB with layout HWC. Grey, "
-             "CMYK and palette images are converted, alpha is dropped, and 16-bit samples keep "
-             "their high byte. Colour profiles and gamma are ignored.",
+      .doc = "Decodes JPEG, PNG, WebP, TIFF, BMP, PGM and PPM, told apart by content, to layout HWC. "
+             "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
+             "frame is read.",
+      .tolerance = "Pillow, exactly; but 16-bit grey is scaled, where Pillow clips it",
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments =
           {
-              {.name = "adjust_orientation",
-               .type = ArgumentType::flag,
-               .doc = "Turns the image as its EXIF orientation says.",
-               .fallback = true},
+              {.name = "output_type",
+               .type = ArgumentType::text,
+               .doc = "`indices` is for masks: one channel of palette indices or grey values, as stored.",
+               .fallback = "rgb",
+               .choices = {"rgb", "gray", "indices"}},
+              {.name = "dtype",
+               .type = ArgumentType::text,
+               .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied by 257 in uint16. Indices are never scaled.",
+               .fallback = "uint8",
+               .choices = {"uint8", "uint16"}},
+              adjust_orientation,
               {.name = "strict",
                .type = ArgumentType::flag,
                .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file "

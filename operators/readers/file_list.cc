@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/file.h"
-#include "core/limits.h"
+#include "core/error.h"
 #include "core/text.h"
 
 namespace headrace {
@@ -34,10 +33,10 @@ std::size_t collapse_quotes(std::span<char> field) {
 }
 
 // `line` is trimmed, not empty, and part of `table.text`.
-void add_line(std::string_view line, FileTable& table) {
+void add_line(std::string_view line, bool has_labels, FileTable& table) {
   const std::size_t label_start =
-      std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin();
-  const auto label = parse_number<std::int32_t>(unquote(line.substr(label_start)));
+      has_labels ? std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin() : line.size();
+  const auto label = !has_labels ? 0 : parse_number<std::int32_t>(unquote(line.substr(label_start)));
   std::string_view field = trim(line.substr(0, label_start));
   if (!field.empty() && is_mark(field.back())) field = trim(field.substr(0, field.size() - 1));
   const std::string_view path = unquote(field);
@@ -57,8 +56,8 @@ void add_line(std::string_view line, FileTable& table) {
 
 }  // namespace
 
-FileTable read_file_list(const std::string& list_path, const FileAccess& access) {
-  FileTable table{.text = read_file(list_path, limits::kFileListBytes, access)};
+FileTable parse_file_list(std::string contents, const std::string& list_path, bool has_labels) {
+  FileTable table{.text = std::move(contents)};
   std::string_view rest = text_of_file(table.text, list_path);
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   table.entries.reserve(std::ranges::count(rest, line_end) + 1);
@@ -69,7 +68,7 @@ FileTable read_file_list(const std::string& list_path, const FileAccess& access)
     try {
       if (line.find('\r') != std::string_view::npos)
         throw Error("the line holds a stray carriage return");
-      if (!line.empty()) add_line(line, table);
+      if (!line.empty()) add_line(line, has_labels, table);
     } catch (const Error& error) {
       throw Error(fmt::format("{}:{}: {}", list_path, number, error.what()));
     }

@@ -2,13 +2,12 @@
 
 #include <string>
 
-#include "core/file_access.h"
 #include "operators/readers/file_table.h"
 
 namespace headrace {
 
-// Reads lines of `PATH LABEL`, as docs/pipeline-files.md describes them. It does not look at the
-// listed files. Throws Error, naming the line.
-FileTable read_file_list(const std::string& list_path, const FileAccess& access = {});
+// Reads lines of `PATH LABEL`, as docs/datasets.md describes them, or of paths alone. It does not
+// look at the listed files. Throws Error, naming the line.
+FileTable parse_file_list(std::string contents, const std::string& list_path, bool has_labels);
 
 }  // namespace headrace

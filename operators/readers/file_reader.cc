@@ -1,156 +1,195 @@
+// Readers of whole files.
+
 #include <fmt/format.h>
 
-#include <filesystem>
+#include <deque>
+#include <map>
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/limits.h"
 #include "operators/families.h"
-#include "operators/readers/file_list.h"
+#include "operators/readers/file_set.h"
 #include "operators/readers/folder_scan.h"
 
 namespace headrace {
 namespace {
 
-FileTable find_files(const BoundNode& node, const FileAccess& access) {
-  if (node.has("file_list")) return read_file_list(access.locate(node.text("file_list")), access);
-  if (!node.has("files")) {
-    return scan_folder(access.locate(node.text("file_root")),
-                       {node.list<std::string>("file_filters"),
-                        node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")},
-                       access);
-  }
-  FileTable table;
-  const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
-  for (const std::string& file : node.list<std::string>("files")) {
-    const std::int64_t index = std::ssize(table.entries);
-    table.add(file, static_cast<std::int32_t>(labels.empty() ? index : labels[index]));
-  }
-  return table;
-}
-
-// What goes before each relative path.
-std::string root_prefix(const BoundNode& node, const FileAccess& access) {
-  std::filesystem::path root;
-  if (node.has("file_list")) root = std::filesystem::path(node.text("file_list")).parent_path();
-  if (node.has("file_root")) root = node.text("file_root");
-  root = access.locate(root);
-  return root.empty() ? "" : (root / "").string();
-}
-
-class FileReader final : public Operator {
+class FileReader final : public Reader {
  public:
   FileReader(const BoundNode& node, const Resources& resources)
-      : access_(resources.files),
-        table_(find_files(node, access_)),
-        root_(root_prefix(node, access_)),
-        max_file_bytes_(node.integer("max_file_bytes")) {
-    Hasher hasher;
-    for (const FileTable::Entry& entry : table_.entries)
-      hasher.add_text(table_.path(entry)).add_number(entry.label);
-    dataset_ = {.size = std::ssize(table_.entries),
-                .shuffle = node.flag("random_shuffle"),
-                .fingerprints = {hasher.hex()},
-                .class_names = std::move(table_.class_names),
-                .ignored_entries = table_.ignored_entries};
-  }
-
-  void run(SampleContext& sample) const override {
-    const FileTable::Entry& entry = table_.entries[sample.sample_id()];
-    std::string path = sample_name(sample.sample_id());
-    sample.set_origin(path);
-    try {
-      const InputFile file(std::move(path), max_file_bytes_, access_);
-      if (file.size_bytes() == 0) throw SampleError("the file is empty");
-      file.read(0, sample.allocate_output(0, {file.size_bytes()}).mutable_bytes());
-    } catch (const FileError& error) {
-      throw SampleError(error.reason());
+      : Reader(node, resources), files_(node, storage(), true) {
+    Contents contents{.count = files_.size(),
+                      .fingerprint = files_.fingerprint(),
+                      .has_urls = files_.has_urls(),
+                      .class_names = std::move(files_.table.class_names),
+                      .ignored_entries = files_.table.ignored_entries};
+    if (node.flag("balance_classes") || node.has("class_weights")) {
+      std::vector<std::int32_t> labels;
+      for (const FileTable::Entry& entry : files_.table.entries) labels.push_back(entry.label);
+      contents.weights = weigh_groups(labels, node.list<double>("class_weights"));
     }
-    sample.allocate_output(1, {1}).mutable_values<std::int32_t>()[0] = entry.label;
-  }
-
-  const Dataset* dataset() const override { return &dataset_; }
-
-  std::string sample_name(std::int64_t sample_id) const override {
-    const std::string path(table_.path(table_.entries[sample_id]));
-    return path.starts_with('/') ? path : root_ + path;
+    announce(std::move(contents));
   }
 
  private:
-  FileAccess access_;
-  FileTable table_;
-  std::string root_;
-  std::int64_t max_file_bytes_;
-  Dataset dataset_;
+  void read(std::int64_t record, SampleContext& sample) const override {
+    read_file_into(files_.location(record), 0, sample);
+    sample.allocate_output(1, {1}).mutable_values<std::int32_t>()[0] =
+        files_.table.entries[record].label;
+  }
+  std::string record_name(std::int64_t record) const override { return files_.location(record); }
+
+  FileSet files_;
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
-  node.exclude_each_other({"file_list", "files", "file_filters"});
-  node.exclude_each_other({"file_list", "files", "dir_filters"});
-  if (!node.has("file_root") && !node.has("file_list") && !node.has("files")) {
-    throw GraphError("needs argument 'file_root', 'file_list' or 'files'");
+class PairedReader final : public Reader {
+ public:
+  PairedReader(const BoundNode& node, const Resources& resources) : Reader(node, resources) {
+    const std::vector<std::string> suffixes = node.list<std::string>("suffixes");
+    Contents contents;
+    std::vector<Stems> stems;
+    for (const std::string& root : node.list<std::string>("file_roots")) {
+      Part& part = parts_.emplace_back(Part{storage().locate(root)});
+      part.table = scan_folder(
+          part.root, {.files = node.list<std::string>("file_filters"), .keeps_loose_files = true},
+          storage());
+      contents.ignored_entries += part.table.ignored_entries;
+      contents.has_urls = contents.has_urls || is_url(part.root);
+      stems.push_back(stems_of(part, suffixes.empty() ? "" : suffixes[stems.size()]));
+    }
+    Hasher hasher;
+    for (std::size_t index = 0; index < parts_.size(); ++index) {
+      check_partners(stems, 0, index);
+      if (!node.flag("skip_unpaired")) check_partners(stems, index, 0);
+    }
+    for (const auto& [stem, first] : stems.front()) {
+      for (std::size_t index = 0; index < parts_.size(); ++index) {
+        parts_[index].order.push_back(stems[index].at(stem));
+        hasher.add_text(parts_[index].table.path(parts_[index].order.back()));
+      }
+    }
+    contents.count = std::ssize(stems.front());
+    contents.fingerprint = hasher.hex();
+    announce(std::move(contents));
   }
-  const std::size_t file_count = node.list<std::string>("files").size();
-  const std::size_t label_count = node.list<std::int64_t>("labels").size();
-  if (node.has("files") && file_count == 0) throw GraphError("argument 'files' is empty");
-  if (node.has("labels") && label_count != file_count) {
-    throw GraphError(fmt::format("there are {} labels for {} files", label_count, file_count));
+
+ private:
+  using Stems = std::map<std::string_view, FileTable::Entry>;
+  struct Part {
+    std::string root{};
+    FileTable table{};
+    std::vector<FileTable::Entry> order{};
+
+    std::string location(const FileTable::Entry& entry) const {
+      return join_location(root, table.path(entry));
+    }
+  };
+
+  static Stems stems_of(const Part& part, const std::string& suffix) {
+    Stems stems;
+    for (const FileTable::Entry& entry : part.table.entries) {
+      std::string_view stem = part.table.path(entry);
+      if (name_in_folder(stem).find('.') != std::string_view::npos)
+        stem = stem.substr(0, stem.rfind('.'));
+      if (!stem.ends_with(suffix)) continue;
+      stem.remove_suffix(suffix.size());
+      if (const auto [other, is_new] = stems.emplace(stem, entry); !is_new) {
+        throw FileError(part.location(entry), fmt::format("differs from {} only in its extension",
+                                                          part.table.path(other->second)));
+      }
+    }
+    return stems;
   }
-  return {{DType::uint8, {kVaries}}, {DType::int32, {1}}};
-}
 
-}  // namespace
+  void check_partners(const std::vector<Stems>& stems, std::size_t of, std::size_t in) const {
+    for (const auto& [stem, entry] : stems[of]) {
+      if (stems[in].contains(stem)) continue;
+      throw FileError(parts_[of].location(entry),
+                      fmt::format("has no partner in {}{}", parts_[in].root,
+                                  of == 0 ? "" : "; set skip_unpaired to leave such files out"));
+    }
+  }
 
-void add_file_reader(Registry& registry) {
-  // torchvision's list. A format that no decoder reads gives an error, not a smaller dataset.
-  const std::vector<std::string> image_files = {"*.jpg", "*.jpeg", "*.png",  "*.ppm", "*.bmp",
-                                                "*.pgm", "*.tif",  "*.tiff", "*.webp"};
-  registry.add<FileReader>({
+  void read(std::int64_t record, SampleContext& sample) const override {
+    for (int output = 0; const Part& part : parts_)
+      read_file_into(part.location(part.order[record]), output++, sample);
+  }
+  std::string record_name(std::int64_t record) const override {
+    std::vector<std::string> names;
+    for (const Part& part : parts_) names.push_back(part.location(part.order[record]));
+    return fmt::to_string(fmt::join(names, " and "));
+  }
+
+  std::deque<Part> parts_;  // Stems point into them.
+};
+
+Schema file_schema() {
+  std::vector<ArgumentSpec> arguments = file_set_arguments(image_file_filters());
+  arguments.push_back({.name = "balance_classes",
+                       .type = ArgumentType::flag,
+                       .doc = "Gives every label the same share of an epoch.",
+                       .fallback = false});
+  arguments.push_back({.name = "class_weights",
+                       .type = ArgumentType::reals,
+                       .doc = "The share of an epoch that each label gets.",
+                       .minimum = 0});
+  return reader_schema({
       .name = "readers.file",
       .doc = "Reads whole files and their labels from class folders, a flat folder or a list. "
              "`data` is the file's bytes, and `label` is an int32 of shape [1].",
       .outputs = {"data", "label"},
-      .arguments =
-          {
-              {.name = "file_root",
-               .type = ArgumentType::text,
-               .doc = "The folder to search, or that listed paths start from.",
-               .location = true},
-              {.name = "file_list",
-               .type = ArgumentType::text,
-               .doc = "A text file with a path and a label on each line.",
-               .location = true},
-              {.name = "files", .type = ArgumentType::texts, .doc = "The paths themselves."},
-              {.name = "labels",
-               .type = ArgumentType::integers,
-               .doc = "One for each of `files`; by default its index.",
-               .minimum = INT32_MIN,
-               .maximum = INT32_MAX},
-              {.name = "file_filters",
-               .type = ArgumentType::texts,
-               .doc = "Shell patterns for the names of files.",
-               .fallback = image_files},
-              {.name = "dir_filters",
-               .type = ArgumentType::texts,
-               .doc = "Shell patterns for the names of class folders."},
-              {.name = "case_sensitive_filter",
-               .type = ArgumentType::flag,
-               .doc = "Makes the patterns mind letter case.",
-               .fallback = false},
-              {.name = "max_file_bytes",
-               .type = ArgumentType::integer,
-               .doc = "A larger file is a bad sample.",
-               .fallback = limits::kSampleFileBytes,
-               .minimum = 1,
-               .maximum = limits::kTensorBytes},
-              shuffle_argument(),
+      .arguments = arguments,
+      .infer =
+          [](const BoundNode& node) {
+            check_file_set_arguments(node);
+            node.exclude_each_other({"balance_classes", "class_weights"});
+            return std::vector<TensorSpec>{{DType::uint8, {kVaries}}, {DType::int32, {1}}};
           },
-      .renamed_arguments = {{"shuffle_after_epoch", "random_shuffle"}},
-      .removed_arguments = {{"initial_fill", "the shuffle covers the whole dataset"}},
-      .random = true,
-      .needs_whole_steps = true,
-      .infer = infer,
   });
+}
+
+std::vector<TensorSpec> infer_paired(const BoundNode& node) {
+  const std::size_t count = node.list<std::string>("names").size();
+  if (count == 0) throw GraphError("argument 'names' is empty");
+  for (const char* argument : {"file_roots", "suffixes"}) {
+    if (node.has(argument) && node.list<std::string>(argument).size() != count)
+      throw GraphError(fmt::format("argument '{}' needs {} values, as 'names' has", argument, count));
+  }
+  return std::vector(count, TensorSpec{DType::uint8, {kVaries}});
+}
+
+}  // namespace
+
+void add_file_readers(Registry& registry) {
+  registry.add<FileReader>(file_schema());
+  registry.add<PairedReader>(reader_schema({
+      .name = "readers.paired",
+      .doc = "Reads one file from each of several folders, such as an image and its mask. Files "
+             "belong together if their paths agree, but for the extension and a suffix.",
+      .outputs_argument = "names",
+      .arguments = {{.name = "file_roots",
+                     .type = ArgumentType::texts,
+                     .doc = "The folders, searched at any depth.",
+                     .required = true,
+                     .location = true},
+                    {.name = "names",
+                     .type = ArgumentType::texts,
+                     .doc = "The name of the output for each folder.",
+                     .fallback = std::vector{"image", "mask"}},
+                    {.name = "suffixes",
+                     .type = ArgumentType::texts,
+                     .doc = "For each folder, what its files have before the extension, such as "
+                            "`_mask`. Other files are left out."},
+                    {.name = "file_filters",
+                     .type = ArgumentType::texts,
+                     .doc = "Shell patterns for the names of files.",
+                     .fallback = image_file_filters()},
+                    {.name = "skip_unpaired",
+                     .type = ArgumentType::flag,
+                     .doc = "Leaves out files that have no partner in the first folder.",
+                     .fallback = false}},
+      .infer = infer_paired,
+  }));
 }
 
 }  // namespace headrace

@@ -1,56 +1,50 @@
 #include "operators/readers/folder_scan.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/file.h"
 #include "core/log.h"
+#include "core/parallel.h"
+#include "operators/storage/patterns.h"
 
 namespace headrace {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Archivers and file systems leave the named folders behind. As classes they would shift the
-// labels.
-bool is_hidden(const std::string& name) {
-  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found";
-}
+constexpr std::size_t kDeepestFolder = 256;
 
 class Scanner {
  public:
-  Scanner(fs::path root, FolderFilters filters, FileAccess access)
-      : root_(std::move(root)), filters_(std::move(filters)), access_(std::move(access)) {}
+  Scanner(const std::string& root, const FolderFilters& filters, const Storage& storage)
+      : root_(root), filters_(filters), storage_(storage) {}
 
   FileTable scan() {
-    const Listing top = list("");
-    for (const std::string& folder : top.folders) {
-      if (!matches(folder, filters_.classes)) {
-        ++table_.ignored_entries;
-        continue;
-      }
-      std::vector<fs::path> ancestors = {fs::canonical(root_)};
-      add_tree(folder + "/", static_cast<std::int32_t>(table_.class_names.size()), ancestors);
-      table_.class_names.push_back(folder);
-    }
-    if (table_.entries.empty() && filters_.classes.empty()) {
-      table_.class_names.clear();
-      for (const std::string& file : top.files) table_.add(file, 0);
+    Listing top = list("");
+    ignored_ += static_cast<std::int64_t>(std::erase_if(top.folders, [&](const std::string& name) {
+      return !matches_any(name, filters_.classes, filters_.case_sensitive);
+    }));
+    FileTable table = scan_classes(top.folders);
+    if (filters_.keeps_loose_files || (table.entries.empty() && filters_.classes.empty())) {
+      table.class_names.clear();
+      for (const std::string& file : top.files) table.add(file, 0);
     } else if (!top.files.empty()) {
-      table_.ignored_entries += std::ssize(top.files);
+      ignored_ += std::ssize(top.files);
       log_warning(
           fmt::format("{}: leaving out {} file(s) that lie beside the class folders, such as {}",
-                      root_.string(), top.files.size(), top.files.front()));
+                      root_, top.files.size(), top.files.front()));
     }
-    if (table_.entries.empty()) {
+    table.ignored_entries = ignored_;
+    if (table.entries.empty()) {
       throw FileError(
           root_,
           fmt::format("holds no file that matches {} ({} entries are hidden or filtered out)",
-                      fmt::join(filters_.files, " "), table_.ignored_entries));
+                      fmt::join(filters_.files, " "), table.ignored_entries));
     }
-    return std::move(table_);
+    return table;
   }
 
  private:
@@ -59,61 +53,69 @@ class Scanner {
     std::vector<std::string> folders;
   };
 
-  bool matches(const std::string& name, const std::vector<std::string>& patterns) const {
-    return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
-             return fnmatch(pattern.c_str(), name.c_str(),
-                            filters_.case_sensitive ? 0 : FNM_CASEFOLD) == 0;
-           });
+  std::string location_of(const std::string& prefix) const {
+    return prefix.empty() ? root_ : join_location(root_, prefix);
+  }
+
+  std::string real_location(const std::string& prefix) const {
+    std::error_code listing_reports_it;
+    const std::string location = location_of(prefix);
+    return is_url(location) ? location : fs::canonical(location, listing_reports_it).string();
   }
 
   Listing list(const std::string& prefix) {
-    access_.check_read(root_ / prefix);
     Listing listing;
-    for (const fs::directory_entry& entry :
-         fs::directory_iterator(prefix.empty() ? root_ : root_ / prefix)) {
-      std::string name = entry.path().filename();
-      std::error_code broken_link;  // Counts as a file, so that reading it reports the cause.
-      const bool is_folder = entry.is_directory(broken_link);
-      if (is_hidden(name) || (!is_folder && !matches(name, filters_.files))) {
-        ++table_.ignored_entries;
+    for (auto& [name, is_folder] : storage_.list(location_of(prefix))) {
+      if (is_hidden(name) ||
+          (!is_folder && !matches_any(name, filters_.files, filters_.case_sensitive))) {
+        ++ignored_;
       } else {
         (is_folder ? listing.folders : listing.files).push_back(std::move(name));
       }
     }
-    std::ranges::sort(listing.files);
-    std::ranges::sort(listing.folders);
     return listing;
   }
 
-  void add_tree(const std::string& prefix, std::int32_t label, std::vector<fs::path>& ancestors) {
-    fs::path real = fs::canonical(root_ / prefix);
-    if (std::ranges::find(ancestors, real) != ancestors.end()) {
-      throw FileError(root_ / prefix, "is a link back to a folder that contains it");
+  FileTable scan_classes(const std::vector<std::string>& folders) {
+    std::vector<FileTable> classes(folders.size());
+    visit_in_parallel(folders.size(), [&](std::size_t label) {
+      std::vector<std::string> ancestors = {real_location("")};
+      add_tree(folders[label] + "/", ancestors, classes[label]);
+    });
+    FileTable table{.class_names = folders};
+    for (std::int32_t label = 0; label < std::ssize(classes); ++label) {
+      const FileTable files = std::move(classes[label]);
+      for (const FileTable::Entry& entry : files.entries) table.add(files.path(entry), label);
     }
+    return table;
+  }
+
+  void add_tree(const std::string& prefix, std::vector<std::string>& ancestors, FileTable& table) {
+    std::string real = real_location(prefix);
+    if (std::ranges::find(ancestors, real) != ancestors.end())
+      throw FileError(location_of(prefix), "is a link back to a folder that contains it");
+    if (ancestors.size() > kDeepestFolder)
+      throw FileError(location_of(prefix), fmt::format("lies over {} deep", kDeepestFolder));
     const Listing listing = list(prefix);
-    for (const std::string& file : listing.files) table_.add(prefix + file, label);
+    for (const std::string& file : listing.files) table.add(prefix + file, 0);
     ancestors.push_back(std::move(real));
     for (const std::string& folder : listing.folders)
-      add_tree(prefix + folder + "/", label, ancestors);
+      add_tree(prefix + folder + "/", ancestors, table);
     ancestors.pop_back();
   }
 
-  fs::path root_;
-  FolderFilters filters_;
-  FileAccess access_;
-  FileTable table_;
+  const std::string& root_;
+  const FolderFilters& filters_;
+  const Storage& storage_;
+  std::atomic<std::int64_t> ignored_ = 0;
 };
 
 }  // namespace
 
-FileTable scan_folder(const fs::path& root, const FolderFilters& filters,
-                      const FileAccess& access) {
-  try {
-    return Scanner(root, filters, access).scan();
-  } catch (const fs::filesystem_error& error) {
-    throw FileError(error.path1().empty() ? root : error.path1(),
-                    "cannot list the folder: " + error.code().message());
-  }
+FileTable scan_folder(const std::string& root, const FolderFilters& filters,
+                      const Storage& storage) {
+  if (root.empty()) throw Error("the name of the folder is empty");
+  return Scanner(root, filters, storage).scan();
 }
 
 }  // namespace headrace

@@ -28,12 +28,6 @@ class Writer : public Operator {
                                          node_.integer("samples_per_shard"), job);
   }
 
- protected:
-  static void emit(std::string_view record, SampleContext& sample) {
-    std::ranges::copy(std::as_bytes(std::span(record)),
-                      sample.allocate_output(0, {std::ssize(record)}).mutable_bytes().begin());
-  }
-
  private:
   const BoundNode& node_;
   FileAccess files_;
@@ -47,7 +41,7 @@ class NumpyWriter final : public Writer {
                                    return npy_header(spec.dtype, spec.shape.with_outer(count));
                                  }}) {}
 
-  void run(SampleContext& sample) const override { emit(sample.input(0).chars(), sample); }
+  void run(SampleContext& sample) const override { sample.set_output(0, sample.input(0).chars()); }
 };
 
 // A ustar member without owner or time, so that a shard depends on its samples alone.
@@ -112,7 +106,7 @@ class WebdatasetWriter final : public Writer {
     for (int index = 0; index < sample.input_count(); ++index)
       append_tar_member(key + "." + extensions_[index], encoders_[index](sample.input(index)),
                         record);
-    emit(record, sample);
+    sample.set_output(0, record);
   }
 
  private:

@@ -104,7 +104,7 @@ TEST(Decoder, StrictFindsDamageInsideAWholeFile) {
 
 TEST(Decoder, RefusesOtherFormatsAndHugeImagesFromTheHeader) {
   EXPECT_THAT(decode_error("<html>Not found"),
-              HasSubstr("not a JPEG or PNG image: it starts with \"<html>"));
+              HasSubstr("BMP or PPM image: it starts with \"<html>"));
   std::string huge = encode_jpeg(synthetic_image(1, 8, 8));
   huge.replace(huge.find("\xff\xc0") + 5, 4, "\xea\x60\xea\x60");
   EXPECT_THAT(decode_error(huge), HasSubstr("60000x60000 pixels is over the limit of 200000000"));

@@ -4,21 +4,51 @@
 #include "core/file.h"
 #include "core/text.h"
 #include "graph/serialize.h"
+#include "operators/readers/reader.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/progress_bar.h"
+#include "tools/cli/run_summary.h"
 
 namespace headrace::cli {
 namespace {
 
-void list_data(const Graph& graph, const Registry& registry, const ClusterOptions& cluster) {
-  const Pipeline pipeline(
-      graph, {.steps = 0, .writes_shards = false, .threads = 1, .cluster = cluster}, registry);
-  const Dataset* dataset = pipeline.dataset();
-  if (dataset == nullptr) return fmt::print("no dataset\n");
-  fmt::print("{} samples, {} classes, {} entries ignored\n", dataset->size.value_or(0),
-             dataset->class_names.size(), dataset->ignored_entries);
-  for (std::size_t label = 0; label < dataset->class_names.size(); ++label) {
-    fmt::print("  {}  {}\n", label, printable(dataset->class_names[label]));
+void print_dataset(const Dataset& dataset) {
+  fmt::print("{} samples, {} classes, {} entries ignored\n", dataset.size.value_or(0),
+             dataset.class_names.size(), dataset.ignored_entries);
+  for (std::size_t label = 0; label < dataset.class_names.size(); ++label) {
+    fmt::print("  {}  {}\n", label, printable(dataset.class_names[label]));
   }
+  std::fflush(stdout);
+}
+
+// Runs one epoch. Each bad sample is printed at once, so an interrupt loses none.
+void check_data(Graph graph, const Registry& registry, RunOptions options) {
+  options.on_error = OnError::skip;
+  options.max_errors = INT64_MAX;
+  options.writes_shards = false;
+  options.is_audit = true;
+  std::optional<Pipeline> pipeline(std::in_place, graph, options, registry);
+  if (pipeline->dataset() == nullptr) return fmt::print("no dataset\n");
+  if (const std::int64_t records = pipeline->dataset()->drawn_from; records > 0) {
+    read_every_record(graph, registry.schemas(), records);
+    pipeline.emplace(graph, options, registry);
+  }
+  print_dataset(*pipeline->dataset());
+  ProgressBar bar(1);
+  RunSummary summary(false);
+  std::size_t printed = 0;
+  for (bool has_more = true; has_more;) {
+    const std::optional<StepResult> step = pipeline->next();
+    for (; printed < pipeline->passed_over().size(); ++printed)
+      fmt::print("bad: {}\n", printable(pipeline->passed_over()[printed].message));
+    std::fflush(stdout);
+    has_more = step.has_value();
+    if (step) summary.add(*step);
+    bar.update(0, pipeline->checkpoint(), summary.samples_per_second());
+  }
+  const std::int64_t size = pipeline->dataset()->size.value_or(0);
+  if (printed > 0) throw SampleError(fmt::format("{} of {} samples are bad", printed, size));
+  fmt::print("all {} samples are good\n", size);
 }
 
 }  // namespace
@@ -30,8 +60,8 @@ void check(const PipelineRequest& pipeline, const CheckRequest& request) {
   fmt::print("{}: the graph is valid\n", printable(pipeline.path));
   for (const auto& [name, port] : plan.outputs)
     fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));
-  if (request.list_data) list_data(graph, registry, pipeline.options.cluster);
   if (request.save_path) write_file_atomically(*request.save_path, serialize(graph));
+  if (request.reads_data) check_data(graph, registry, pipeline.options);
 }
 
 }  // namespace headrace::cli

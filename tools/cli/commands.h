@@ -36,7 +36,7 @@ struct RunRequest {
 int run(const PipelineRequest& pipeline, const RunRequest& request);
 
 struct CheckRequest {
-  bool list_data = false;
+  bool reads_data = false;
   std::optional<std::string> save_path;
 };
 

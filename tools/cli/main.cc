@@ -144,7 +144,7 @@ void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::
   add_address("--metrics", metrics, "Serves /metrics and /healthz there, over plain HTTP");
   add_list(command, "--data-root", options.data_roots,
            "Jobs may read under it; repeatable (default: the working folder)")
-      ->type_name("DIR");
+      ->type_name("DIR|URL");
   command
       .add_option_function<std::string>(
           "--output-root", [&](const std::string& text) { options.output_root = text; },
@@ -206,9 +206,10 @@ int dispatch(int argc, char** argv) {
 
   CheckRequest check_request;
   CLI::App& check_command =
-      add_pipeline_command(app, "check", "Validates a pipeline without reading data", pipeline);
-  check_command.add_flag("--data", check_request.list_data,
-                         "Also lists the dataset, and prints its classes");
+      add_pipeline_command(app, "check", "Validates a pipeline, and with --data its dataset", pipeline);
+  check_command.add_flag("--data", check_request.reads_data,
+                         "Also reads the whole dataset, and prints its classes and every bad sample");
+  add_machine_flags(check_command, pipeline.options.gpu_index, pipeline.options.threads);
   check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")
       ->type_name("FILE");
 

@@ -1,0 +1,87 @@
+#include "operators/codecs/audio_decoder.h"
+
+#include <fmt/format.h>
+#include <sndfile.h>
+
+#include <cstring>
+#include <memory>
+#include <mutex>
+
+#include "core/error.h"
+#include "core/limits.h"
+#include "operators/codecs/memory_file.h"
+
+namespace headrace {
+namespace {
+
+[[noreturn]] void fail(std::string_view reason) {
+  throw SampleError(fmt::format("cannot decode the audio: {}", reason));
+}
+
+// libsndfile takes what there is of these formats, and reports nothing.
+bool is_cut_short(std::string_view file) {
+  if (file.starts_with("OggS")) {
+    constexpr std::size_t kPageHeaderBytes = 27;
+    bool ends_stream = false;
+    while (file.starts_with("OggS") && file.size() >= kPageHeaderBytes) {
+      const auto segments = file.substr(kPageHeaderBytes, static_cast<std::uint8_t>(file[26]));
+      std::size_t size = kPageHeaderBytes + static_cast<std::uint8_t>(file[26]);
+      for (const char segment : segments) size += static_cast<std::uint8_t>(segment);
+      if (size > file.size()) return true;
+      ends_stream = (file[5] & 4) != 0;
+      file.remove_prefix(size);
+    }
+    return !ends_stream;
+  }
+  if (!file.starts_with("RIFF")) return false;
+  constexpr std::uint32_t kUnknownToAPipe = 0x7ffff000;
+  for (std::size_t offset = 12; offset + 8 <= file.size();) {
+    std::uint32_t size = 0;
+    std::memcpy(&size, &file[offset + 4], sizeof(size));
+    if (file.substr(offset, 4) == "data") return size < kUnknownToAPipe && offset + 8 + size > file.size();
+    offset += std::size_t{8} + size + size % 2;
+  }
+  return false;
+}
+
+std::shared_ptr<SNDFILE> open_sound(MemoryFile& file, SF_INFO& info) {
+  SF_VIRTUAL_IO io{
+      [](void* from) -> sf_count_t { return std::ssize(MemoryFile::of(from).bytes); },
+      [](sf_count_t offset, int whence, void* from) { return MemoryFile::of(from).seek(offset, whence); },
+      [](void* to, sf_count_t size, void* from) { return MemoryFile::of(from).read(to, size); },
+      nullptr, [](void* from) { return MemoryFile::of(from).position; }};
+  static std::mutex guards_its_last_error;
+  const std::scoped_lock lock(guards_its_last_error);
+  SNDFILE* sound = sf_open_virtual(&io, SFM_READ, &info, &file);
+  if (sound == nullptr) fail(sf_strerror(nullptr));
+  return {sound, sf_close};
+}
+
+}  // namespace
+
+Sound decode_sound(std::span<const std::uint8_t> bytes) {
+  if (is_cut_short({reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
+    fail("the file is truncated");
+  MemoryFile file{bytes};
+  SF_INFO info{};
+  const std::shared_ptr<SNDFILE> input = open_sound(file, info);
+  Sound sound{.channels = info.channels, .rate = info.samplerate};
+  // The header's length is not trusted with more memory than the file's size makes likely.
+  const std::int64_t piece = std::clamp<std::int64_t>(
+      info.frames, 1, std::max<std::int64_t>(1, 16 * std::ssize(bytes) / info.channels));
+  std::int64_t frames = 0;
+  for (std::int64_t count = piece; count == piece && frames < info.frames; frames += count) {
+    if (frames * info.channels > limits::kAudioSamples)
+      fail(fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
+    sound.samples.resize((frames + piece) * info.channels);
+    count = sf_readf_float(input.get(), &sound.samples[frames * info.channels], piece);
+    if (sf_error(input.get()) != SF_ERR_NO_ERROR) fail(sf_strerror(input.get()));
+  }
+  const bool length_is_exact = info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
+  if (length_is_exact && frames < info.frames) fail("the file is truncated");
+  if (frames == 0) fail("it holds no sound");
+  sound.samples.resize(frames * info.channels);
+  return sound;
+}
+
+}  // namespace headrace

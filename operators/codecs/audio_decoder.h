@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace headrace {
+
+struct Sound {
+  std::vector<float> samples{};  // Interleaved, with full scale at 1.
+  std::int64_t channels = 0;
+  std::int64_t rate = 0;
+};
+
+// WAV, FLAC, Ogg and what else libsndfile reads. Throws SampleError.
+Sound decode_sound(std::span<const std::uint8_t> bytes);
+
+}  // namespace headrace

@@ -1,0 +1,140 @@
+#include <fmt/format.h>
+
+#include <bit>
+#include <cstring>
+
+#include "core/error.h"
+#include "operators/codecs/file_decoder.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::int64_t kFileHeaderBytes = 14;
+constexpr std::uint32_t kOs2HeaderBytes = 12;
+enum Compression : std::uint8_t { kPlain, kRuns8, kRuns4, kBitFields };
+
+class BmpDecoder final : public FileDecoder {
+ private:
+  [[noreturn]] static void fail(const std::string& reason) {
+    throw SampleError("cannot decode the BMP: " + reason);
+  }
+
+  const std::uint8_t* bytes_at(std::int64_t offset, std::int64_t count) const {
+    if (offset + count > std::ssize(file_)) fail("the file is truncated");
+    return file_.data() + offset;
+  }
+
+  template <typename T>
+  T number_at(std::int64_t offset) const {
+    T number{};
+    std::memcpy(&number, bytes_at(offset, sizeof(T)), sizeof(T));
+    return number;
+  }
+
+  Extent read_header(std::span<const std::uint8_t> file) override {
+    file_ = file;
+    header_bytes_ = number_at<std::uint32_t>(14);
+    if (header_bytes_ == kOs2HeaderBytes) {
+      bits_ = number_at<std::uint16_t>(24);
+      return {number_at<std::uint16_t>(18), number_at<std::uint16_t>(20)};
+    }
+    if (header_bytes_ < 40 || header_bytes_ > 124) fail("its header is of an unknown kind");
+    bits_ = number_at<std::uint16_t>(28);
+    compression_ = number_at<std::uint32_t>(30);
+    const std::int64_t height = number_at<std::int32_t>(22);
+    is_top_down_ = height < 0;
+    return {number_at<std::int32_t>(18), std::abs(height)};
+  }
+
+  StoredPixels read_stored(Region region, BufferPool& pool) override {
+    const bool has_palette = bits_ == 1 || bits_ == 2 || bits_ == 4 || bits_ == 8;
+    const bool has_runs = (compression_ == kRuns8 && bits_ == 8) || (compression_ == kRuns4 && bits_ == 4);
+    const bool has_fields = bits_ == 16 || bits_ == 24 || bits_ == 32;
+    if (!has_runs && !(has_palette && compression_ == kPlain) &&
+        !(has_fields && (compression_ == kPlain || compression_ == kBitFields)))
+      fail(fmt::format("{} bits with compression {} are not read", bits_, compression_));
+    const auto [width, height, channels] = extent();
+    const std::int64_t start = number_at<std::uint32_t>(10);
+    const std::int64_t stride = (width * bits_ + 31) / 32 * 4;
+    const std::uint8_t* rows = bytes_at(start, has_runs ? 0 : stride * (height - 1) + (width * bits_ + 7) / 8);
+    const ImageView image = ImageView::take(pool, DType::uint8, {width, height, has_palette ? 1 : 3});
+    if (has_runs) read_runs(start, image);
+    for (std::int64_t y = 0; !has_runs && y < height; ++y) {
+      const std::span<std::uint8_t> row(image.row_u8(is_top_down_ ? y : height - 1 - y), image.row_bytes);
+      has_palette ? unpack_bits(rows + y * stride, bits_, row) : read_fields(rows + y * stride, row);
+    }
+    return {image.cropped(region), has_palette ? read_palette() : StoredPixels::Palette()};
+  }
+
+  StoredPixels::Palette read_palette() const {
+    const bool is_os2 = header_bytes_ == kOs2HeaderBytes;
+    const std::uint32_t used = is_os2 ? 0 : number_at<std::uint32_t>(46);
+    StoredPixels::Palette palette(used == 0 ? 1U << bits_ : std::min(used, 1U << bits_));
+    for (std::int64_t offset = kFileHeaderBytes + header_bytes_; auto& colour : palette) {
+      const std::uint8_t* bgr = bytes_at(std::exchange(offset, offset + (is_os2 ? 3 : 4)), 3);
+      colour = {bgr[2], bgr[1], bgr[0]};
+    }
+    return palette;
+  }
+
+  void read_fields(const std::uint8_t* pixels, std::span<std::uint8_t> rgb) const {
+    using Masks = std::array<std::uint32_t, 3>;
+    Masks masks = bits_ == 16 ? Masks{0x7c00, 0x3e0, 0x1f} : Masks{0xff0000, 0xff00, 0xff};
+    if (compression_ == kBitFields) masks = number_at<Masks>(54);
+    const std::size_t size = bits_ / 8;
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      if (masks[channel] == 0) fail("a colour has no bits");
+      const int shift = std::countr_zero(masks[channel]);
+      const std::uint64_t largest = masks[channel] >> shift;
+      for (std::size_t x = 0; x < rgb.size() / 3; ++x) {
+        std::uint32_t pixel = 0;
+        for (std::size_t byte = 0; byte < size; ++byte)
+          pixel |= std::uint32_t{pixels[x * size + byte]} << 8 * byte;
+        const std::uint64_t value = (pixel & masks[channel]) >> shift;
+        rgb[3 * x + channel] = largest == 255 ? value : value * 255 / largest;
+      }
+    }
+  }
+
+  // Pairs of a count and a value. After a count of 0 come 0 to end the row, 1 to end the image, 2
+  // to jump, or a number of literal pixels.
+  void read_runs(std::int64_t offset, const ImageView& image) const {
+    const std::int64_t width = image.extent.width;
+    const std::int64_t height = image.extent.height;
+    std::fill_n(image.row_u8(0), width * height, 0);
+    const auto take = [&](std::int64_t count) { return bytes_at(std::exchange(offset, offset + count), count); };
+    std::array<std::uint8_t, 256> run{};
+    for (std::int64_t x = 0, y = 0; y < height;) {
+      const std::uint8_t* pair = take(2);
+      int count = pair[0];
+      if (count == 0 && pair[1] == 1) return;
+      if (count > 0) {
+        unpack_bits(&pair[1], bits_, std::span(run).first(8 / bits_));
+        for (int index = 8 / bits_; index < count; ++index) run[index] = run[index - 8 / bits_];
+      } else if (pair[1] == 0) {
+        x = 0;
+        ++y;
+      } else if (pair[1] == 2) {
+        x += *take(1);
+        y += *take(1);
+      } else {
+        count = pair[1];
+        unpack_bits(take((std::int64_t{count} * bits_ + 15) / 16 * 2), bits_, std::span(run).first(count));
+      }
+      for (int index = 0; index < count && x < width; ++index)
+        image.row_u8(is_top_down_ ? y : height - 1 - y)[x++] = run[index];
+    }
+  }
+
+  std::span<const std::uint8_t> file_;
+  std::uint32_t header_bytes_ = 0;
+  std::uint32_t compression_ = kPlain;
+  int bits_ = 0;
+  bool is_top_down_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<FileDecoder> make_bmp_decoder() { return std::make_unique<BmpDecoder>(); }
+
+}  // namespace headrace

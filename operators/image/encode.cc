@@ -1,0 +1,59 @@
+// Operators that turn an image into the bytes of a file.
+
+#include <fmt/format.h>
+
+#include "operators/codecs/image_encoder.h"
+#include "operators/families.h"
+#include "operators/image/image_view.h"
+
+namespace headrace {
+namespace {
+
+class Encode final : public Operator {
+ public:
+  explicit Encode(const BoundNode& node) : is_jpeg_(node.node.op == "encoders.jpeg") {
+    if (is_jpeg_) quality_.emplace(node, "quality");
+  }
+
+  void run(SampleContext& sample) const override {
+    const Tensor& image = sample.input(0);
+    const Shape& shape = image.shape();
+    check_image_size(shape[1], shape[0]);
+    if (shape[2] != 1 && shape[2] != 3 && (is_jpeg_ || shape[2] != 4))
+      throw SampleError(fmt::format("cannot store {} channels", shape[2]));
+    sample.set_output(0, is_jpeg_ ? encode_jpeg(image, {static_cast<int>(sample.number(*quality_))})
+                                  : encode_png(image));
+  }
+
+ private:
+  bool is_jpeg_;
+  std::optional<SampleArgument> quality_;
+};
+
+Schema encoder_schema(const char* name, const char* doc, std::vector<ArgumentSpec> arguments) {
+  const auto infer = [](const BoundNode& node) {
+    const TensorSpec& image = node.inputs[0];
+    if (image.dtype != DType::uint8 || image.shape.rank() != 3 || image.layout == "CHW")
+      throw GraphError("needs a uint8 image with layout HWC, but its input is " + to_string(image));
+    return std::vector<TensorSpec>{{DType::uint8, {kVaries}}};
+  };
+  return {.name = name, .doc = doc, .min_inputs = 1, .max_inputs = 1,
+          .arguments = std::move(arguments), .infer = infer};
+}
+
+}  // namespace
+
+void add_image_encoders(Registry& registry) {
+  registry.add<Encode>(encoder_schema(
+      "encoders.jpeg", "Encodes a grey or RGB image as a baseline JPEG with 4:2:0 chroma.",
+      {{.name = "quality",
+        .type = ArgumentType::integer,
+        .doc = "As libjpeg counts it.",
+        .fallback = 95,
+        .per_sample = true,
+        .minimum = 1,
+        .maximum = 100}}));
+  registry.add<Encode>(encoder_schema("encoders.png", "Encodes a grey, RGB or RGBA image as a PNG.", {}));
+}
+
+}  // namespace headrace

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headrace {
+
+// Rows of CSV or TSV. The separator is whichever of tab, `,`, `;` and `|` the header holds most of.
+// Errors are FileErrors that name the line.
+class CsvRows {
+ public:
+  // `contents` must outlive it. Without `has_quotes`, a quote is a character like any other.
+  CsvRows(std::string_view contents, std::string path, bool has_quotes);
+
+  const std::vector<std::string>& header() const { return header_; }
+  // Finds it whatever its letter case.
+  std::size_t column(const std::string& name) const;
+
+  // Gives as many cells as the header has, without the spaces around them. Rows that hold nothing
+  // are passed over. False at the end.
+  bool next(std::vector<std::string>& cells);
+  // Where the last row started.
+  std::int64_t line() const { return row_line_; }
+  [[noreturn]] void fail(const std::string& reason) const;
+
+ private:
+  void check_encoding();
+  void choose_separator();
+  bool read_row(std::vector<std::string>& cells);
+  std::string read_cell();
+  std::string read_quoted_cell();
+  void skip_spaces();
+
+  std::string_view rest_;
+  std::string path_;
+  bool has_quotes_;
+  std::string cell_ends_ = ",\r\n";  // The separator comes first.
+  std::int64_t line_ = 1;
+  std::int64_t row_line_ = 1;
+  std::int64_t header_line_ = 1;
+  std::vector<std::string> header_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,83 @@
+#include "operators/readers/example_message.h"
+
+#include <protozero/pbf_reader.hpp>
+#include <string>
+
+#include "core/error.h"
+
+namespace headrace {
+namespace {
+
+using protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
+
+std::string_view text_of(protozero::data_view view) { return {view.data(), view.size()}; }
+
+// Field 1 is repeated, packed or not.
+void add_numbers(pbf_reader list, bool are_floats, Feature& feature) {
+  while (list.next(1)) {
+    const Wire wire = list.wire_type();
+    if (are_floats && wire == Wire::length_delimited) {
+      for (const float value : list.get_packed_float()) feature.floats.push_back(value);
+    } else if (are_floats && wire == Wire::fixed32) {
+      feature.floats.push_back(list.get_float());
+    } else if (!are_floats && wire == Wire::length_delimited) {
+      for (const std::int64_t value : list.get_packed_int64()) feature.integers.push_back(value);
+    } else if (!are_floats && wire == Wire::varint) {
+      feature.integers.push_back(list.get_int64());
+    } else {
+      throw protozero::unknown_pbf_wire_type_exception();
+    }
+  }
+}
+
+// Calls `visit` with the number and the contents of each field that is a text or a message.
+template <typename Visit>
+void visit_parts(protozero::data_view message, const Visit& visit) {
+  for (pbf_reader reader(message); reader.next();) {
+    if (reader.wire_type() != Wire::length_delimited) {
+      reader.skip();
+      continue;
+    }
+    const protozero::pbf_tag_type tag = reader.tag();
+    visit(tag, reader.get_view());
+  }
+}
+
+void add_feature(protozero::data_view message, Feature& feature) {
+  visit_parts(message, [&](unsigned kind, protozero::data_view list) {
+    if (kind == 2 || kind == 3) add_numbers(pbf_reader(list), kind == 2, feature);
+    if (kind != 1) return;
+    visit_parts(list, [&](unsigned, auto value) { feature.bytes.push_back(text_of(value)); });
+  });
+}
+
+void add_entry(protozero::data_view entry, bool is_list,
+               std::map<std::string_view, Feature>& features) {
+  std::string_view name;
+  Feature feature;
+  visit_parts(entry, [&](unsigned field, protozero::data_view part) {
+    if (field == 1) name = text_of(part);
+    if (field != 2) return;
+    if (!is_list) return add_feature(part, feature);
+    visit_parts(part, [&](unsigned, auto step) { add_feature(step, feature); });
+  });
+  features[name] = std::move(feature);
+}
+
+}  // namespace
+
+std::map<std::string_view, Feature> parse_example(std::string_view message) {
+  std::map<std::string_view, Feature> features;
+  try {
+    visit_parts({message.data(), message.size()}, [&](unsigned field, protozero::data_view map) {
+      if (field > 2) return;
+      visit_parts(map, [&](unsigned, auto entry) { add_entry(entry, field == 2, features); });
+    });
+  } catch (const protozero::exception& error) {
+    throw SampleError(std::string("the record is not an Example: ") + error.what());
+  }
+  return features;
+}
+
+}  // namespace headrace

@@ -1,0 +1,230 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+#include "core/hash.h"
+#include "core/text.h"
+#include "operators/families.h"
+#include "operators/readers/csv.h"
+#include "operators/readers/file_table.h"
+#include "operators/readers/reader.h"
+#include "operators/storage/patterns.h"
+
+namespace headrace {
+namespace {
+
+constexpr double kLargestExactInteger = 0x1p53;
+
+// Spreadsheets and pandas write whole numbers as 3.0 too.
+std::optional<std::int64_t> integer_in(std::string_view cell) {
+  if (const auto integer = parse_number<std::int64_t>(cell)) return integer;
+  const auto real = parse_number<double>(cell);
+  if (!real || std::trunc(*real) != *real || std::abs(*real) >= kLargestExactInteger)
+    return std::nullopt;
+  return static_cast<std::int64_t>(*real);
+}
+
+std::optional<float> real_in(std::string_view cell) {
+  const auto real = parse_number<float>(cell);
+  return real && std::isfinite(*real) ? real : std::nullopt;
+}
+
+// The cells of one column. An entry's label is its class, if the column has classes.
+struct Column {
+  std::string name{};
+  std::string type{};
+  FileTable cells{};
+
+  std::string_view operator[](std::int64_t row) const { return cells.path(cells.entries[row]); }
+
+  void add(const std::string& cell, const CsvRows& rows) {
+    const auto expect = [&](bool holds, const char* what) {
+      if (holds) return;
+      const bool has_comma = cell.find(',') != std::string::npos;
+      rows.fail(fmt::format("column '{}' needs {}, but holds '{}'{}", name, what, cell.substr(0, 80),
+                            has_comma ? "; write numbers with a point and no commas" : ""));
+    };
+    if (type == "file") expect(!cell.empty(), "a path");
+    if (type == "class") expect(!cell.empty(), "the name of a class");
+    if (type == "int") expect(integer_in(cell).has_value(), "an integer");
+    if (type == "float") expect(real_in(cell).has_value(), "a number");
+    if (type == "weight") expect(real_in(cell).value_or(-1) >= 0, "a weight of 0 or more");
+    if (cell.size() > UINT32_MAX) rows.fail("a cell has 4 GiB or more");
+    cells.add(cell, 0);
+  }
+
+  void number_classes() {
+    std::map<std::string_view, std::int32_t> labels;
+    for (const FileTable::Entry& entry : cells.entries) labels[cells.path(entry)];
+    for (auto& [text, label] : labels) {
+      label = static_cast<std::int32_t>(cells.class_names.size());
+      cells.class_names.emplace_back(text);
+    }
+    for (FileTable::Entry& entry : cells.entries) entry.label = labels[cells.path(entry)];
+  }
+};
+
+class ManifestReader final : public Reader {
+ public:
+  ManifestReader(const BoundNode& node, const Resources& resources) : Reader(node, resources) {
+    const std::vector<std::string> types = node.list<std::string>("types");
+    for (const std::string& name : node.list<std::string>("columns"))
+      columns_.push_back({name, types[columns_.size()]});
+    if (node.has("weight_column")) columns_.push_back({node.text("weight_column"), "weight"});
+    if (node.has("balance_column")) columns_.push_back({node.text("balance_column"), "class"});
+    for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
+      for (const std::string& file : find_files(storage(), pattern, {"*.csv", "*.tsv"}))
+        load(file, path, node);
+      ++path;
+    }
+    Contents contents{.count = std::ssize(rows_), .has_urls = has_urls_};
+    Hasher hasher;
+    for (Column& column : columns_) {
+      if (column.type == "class") column.number_classes();
+      for (std::int64_t row = 0; row < contents.count; ++row) hasher.add_text(column[row]);
+    }
+    contents.fingerprint = hasher.hex();
+    contents.weights = weigh(node);
+    columns_.resize(types.size());
+    if (const auto first = std::ranges::find(columns_, "class", &Column::type); first != columns_.end())
+      contents.class_names = first->cells.class_names;
+    announce(std::move(contents));
+  }
+
+ private:
+  struct Manifest {
+    std::string location;
+    std::string root;
+    std::int32_t path;  // Which of `paths` named it.
+  };
+  struct Row {
+    std::size_t manifest;
+    std::int64_t line;
+  };
+
+  void load(const std::string& location, std::int32_t path, const BoundNode& node) {
+    const std::string root = node.has("file_root") ? storage().locate(node.text("file_root"))
+                                                   : std::string(folder_of(location));
+    manifests_.push_back({location, root, path});
+    const std::string contents = storage().read_whole(location, limits::kFileListBytes);
+    CsvRows rows(contents, location, node.flag("quoted"));
+    std::vector<std::size_t> places;
+    for (const Column& column : columns_) places.push_back(rows.column(column.name));
+    const std::size_t earlier_rows = rows_.size();
+    for (std::vector<std::string> cells; rows.next(cells);) {
+      rows_.push_back({manifests_.size() - 1, rows.line()});
+      for (std::size_t index = 0; Column & column : columns_) {
+        const std::string& cell = cells[places[index++]];
+        column.add(cell, rows);
+        if (column.type == "file" && (is_url(root) || is_url(cell))) has_urls_ = true;
+      }
+    }
+    if (rows_.size() == earlier_rows) rows.fail("there is a header, but no row");
+  }
+
+  std::vector<double> weigh(const BoundNode& node) const {
+    std::vector<double> weights;
+    if (const auto column = std::ranges::find(columns_, "weight", &Column::type);
+        column != columns_.end()) {
+      for (std::int64_t row = 0; row < std::ssize(rows_); ++row)
+        weights.push_back(*real_in((*column)[row]));
+    }
+    if (node.has("balance_column")) {
+      std::vector<std::int32_t> labels;
+      for (const FileTable::Entry& entry : columns_.back().cells.entries)
+        labels.push_back(entry.label);
+      weights = weigh_groups(labels, {}, std::move(weights));
+    }
+    if (!node.has("weights")) return weights;
+    std::vector<std::int32_t> paths;
+    for (const Row& row : rows_) paths.push_back(manifests_[row.manifest].path);
+    return weigh_groups(paths, node.list<double>("weights"), std::move(weights));
+  }
+
+  std::string file_of(const Column& column, std::int64_t row) const {
+    return join_location(manifests_[rows_[row].manifest].root, column[row]);
+  }
+
+  void read(std::int64_t row, SampleContext& sample) const override {
+    for (int output = 0; output < std::ssize(columns_); ++output) {
+      const Column& column = columns_[output];
+      const auto set = [&]<typename T>(T value) { sample.set_output<T>(output, {1}, {&value, 1}); };
+      if (column.type == "file") read_file_into(file_of(column, row), output, sample);
+      if (column.type == "text") sample.set_output(output, column[row]);
+      if (column.type == "class") set(column.cells.entries[row].label);
+      if (column.type == "int") set(*integer_in(column[row]));
+      if (column.type == "float") set(*real_in(column[row]));
+    }
+  }
+
+  std::string record_name(std::int64_t row) const override {
+    std::string name = fmt::format("{}:{}", manifests_[rows_[row].manifest].location, rows_[row].line);
+    for (const Column& column : columns_) {
+      if (column.type == "file") name.append(", ").append(column[row]);
+    }
+    return name;
+  }
+
+  std::vector<Column> columns_;
+  std::vector<Manifest> manifests_;
+  std::vector<Row> rows_;
+  bool has_urls_ = false;
+};
+
+std::vector<TensorSpec> infer(const BoundNode& node) {
+  check_path_arguments(node);
+  const std::map<std::string, DType> numbers = {
+      {"class", DType::int32}, {"int", DType::int64}, {"float", DType::float32}};
+  std::vector<TensorSpec> specs;
+  for (const std::string& type : node.list<std::string>("types")) {
+    specs.push_back(numbers.contains(type) ? TensorSpec{numbers.at(type), {1}}
+                                           : TensorSpec{DType::uint8, {kVaries}});
+  }
+  if (specs.empty() || specs.size() != node.list<std::string>("columns").size())
+    throw GraphError("needs some 'columns', and one of 'types' for each");
+  return specs;
+}
+
+}  // namespace
+
+void add_manifest_reader(Registry& registry) {
+  std::vector<ArgumentSpec> arguments = path_arguments("CSV or TSV file");
+  arguments.insert(
+      arguments.end(),
+      {{.name = "columns",
+        .type = ArgumentType::texts,
+        .doc = "The name in the header for each output, in any letter case.",
+        .required = true},
+       {.name = "types",
+        .type = ArgumentType::texts,
+        .doc = "For each column. `file` gives the bytes of the file that it names, and `text` its "
+               "own. `int` is int64, `float` is float32, and `class` numbers the names in byte "
+               "order, as int32; these have shape [1].",
+        .required = true,
+        .choices = {"file", "text", "int", "float", "class"}},
+       {.name = "file_root",
+        .type = ArgumentType::text,
+        .doc = "Where listed paths start; by default at the manifest's folder.",
+        .location = true},
+       {.name = "quoted",
+        .type = ArgumentType::flag,
+        .doc = "A cell may be in double quotes, as in CSV.",
+        .fallback = true},
+       {.name = "weight_column",
+        .type = ArgumentType::text,
+        .doc = "A column that says how often each row comes, relative to the others."},
+       {.name = "balance_column",
+        .type = ArgumentType::text,
+        .doc = "A column whose every value gets the same share of an epoch."}});
+  registry.add<ManifestReader>(reader_schema({
+      .name = "readers.manifest",
+      .doc = "Reads the rows of CSV or TSV files that have a header, and the files that they name.",
+      .outputs_argument = "columns",
+      .arguments = arguments,
+      .renamed_arguments = {{"path", "paths"}},
+      .infer = infer,
+  }));
+}
+
+}  // namespace headrace

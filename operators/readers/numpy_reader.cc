@@ -1,0 +1,171 @@
+// Operators that read NumPy's .npy format.
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "core/file.h"
+#include "core/hash.h"
+#include "core/npy.h"
+#include "core/parallel.h"
+#include "operators/declared_spec.h"
+#include "operators/families.h"
+#include "operators/readers/file_set.h"
+
+namespace headrace {
+namespace {
+
+void check_declared(DType dtype, const Shape& shape, const TensorSpec& declared) {
+  if (dtype == declared.dtype && declared.shape.admits(shape)) return;
+  throw SampleError(fmt::format("it holds {}, but the arguments declare {}",
+                                to_string(TensorSpec{dtype, shape}), to_string(declared)));
+}
+
+void decode(std::string_view file, const TensorSpec& declared, SampleContext& sample) {
+  const NpyLayout layout = NpyLayout::parse(file, std::ssize(file));
+  check_declared(layout.dtype, layout.shape, declared);
+  layout.unpack(file.substr(layout.data_offset), sample.allocate_output(0, layout.shape));
+}
+
+class NumpyDecoder final : public Operator {
+ public:
+  explicit NumpyDecoder(const BoundNode& node) : declared_(node.outputs[0]) {}
+
+  void run(SampleContext& sample) const override {
+    decode(sample.input(0).chars(), declared_, sample);
+  }
+
+ private:
+  TensorSpec declared_;
+};
+
+class NumpyReader final : public Reader {
+ public:
+  NumpyReader(const BoundNode& node, const Resources& resources)
+      : Reader(node, resources),
+        declared_(node.outputs[0]),
+        max_bytes_(node.integer("max_file_bytes")),
+        files_(node, storage(), false) {
+    Contents contents{.count = files_.size(),
+                      .fingerprint = files_.fingerprint(),
+                      .has_urls = files_.has_urls(),
+                      .class_names = std::move(files_.table.class_names),
+                      .ignored_entries = files_.table.ignored_entries};
+    if (node.flag("stacked")) {
+      open_stacks();
+      contents.count = ends_.back();
+      Hasher hasher;
+      hasher.add_text(contents.fingerprint).add_bytes(std::as_bytes(std::span(ends_)));
+      contents.fingerprint = hasher.hex();
+    }
+    announce(std::move(contents));
+  }
+
+ private:
+  struct Stack {
+    StoredObject object;
+    NpyLayout layout;  // Of one row.
+  };
+
+  void open_stacks() {
+    stacks_.resize(files_.size());
+    ends_.resize(files_.size());
+    visit_in_parallel(stacks_.size(), [&](std::size_t file) {
+      auto& [object, layout] = stacks_[file];
+      std::string head;
+      object = storage().probe(files_.location(static_cast<std::int64_t>(file)), head);
+      try {
+        layout = NpyLayout::parse(head, object.size_bytes);
+        if (layout.shape.rank() == 0 || (layout.is_column_major && layout.shape.rank() > 1))
+          throw SampleError("`stacked` needs an array with rows, in C order");
+        ends_[file] = layout.shape[0];
+        layout.shape = Shape(std::span(layout.shape.begin() + 1, layout.shape.end()));
+        check_declared(layout.dtype, layout.shape, declared_);
+        if (ends_[file] > limits::kSamples / files_.size() ||
+            checked_bytes(layout.dtype, layout.shape) > max_bytes_)
+          throw SampleError("it has too many rows, or rows over max_file_bytes");
+      } catch (const SampleError& error) {
+        throw FileError(object.location, error.what());
+      }
+    });
+    std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
+  }
+
+  // The file, and the row in it.
+  std::pair<std::int64_t, std::int64_t> find(std::int64_t record) const {
+    if (stacks_.empty()) return {record, 0};
+    const std::int64_t file = std::ranges::upper_bound(ends_, record) - ends_.begin();
+    return {file, record - (file == 0 ? 0 : ends_[file - 1])};
+  }
+
+  void read(std::int64_t record, SampleContext& sample) const override {
+    const auto [file, row] = find(record);
+    Tensor bytes;
+    const auto allocate = [&](std::int64_t size) {
+      bytes = sample.pool().take(DType::uint8, {size});
+      return bytes.mutable_bytes();
+    };
+    if (stacks_.empty()) {
+      storage().read_whole(files_.location(file), max_bytes_, allocate);
+      return decode(bytes.chars(), declared_, sample);
+    }
+    const auto& [object, layout] = stacks_[file];
+    Tensor& output = sample.allocate_output(0, layout.shape);
+    storage().read(object, layout.data_offset + row * output.size_bytes(),
+                   allocate(output.size_bytes()));
+    layout.unpack(bytes.chars(), output);
+  }
+
+  std::string record_name(std::int64_t record) const override {
+    const auto [file, row] = find(record);
+    return files_.location(file) + (stacks_.empty() ? "" : fmt::format(", row {}", row));
+  }
+
+  TensorSpec declared_;
+  std::int64_t max_bytes_;
+  FileSet files_;
+  std::vector<Stack> stacks_;
+  std::vector<std::int64_t> ends_;  // The rows in each file and those before it.
+};
+
+std::vector<TensorSpec> declared_alone(BoundNode node) {
+  node.inputs.clear();
+  return declared_specs(node, 1);
+}
+
+}  // namespace
+
+void add_numpy_operators(Registry& registry) {
+  std::vector<ArgumentSpec> arguments = file_set_arguments({"*.npy"});
+  std::ranges::copy(declared_spec_arguments(), std::back_inserter(arguments));
+  arguments.push_back({.name = "stacked",
+                       .type = ArgumentType::flag,
+                       .doc = "Makes each row of a file's first axis a sample.",
+                       .fallback = false});
+  registry.add<NumpyReader>(reader_schema({
+      .name = "readers.numpy",
+      .doc = "Reads `.npy` files of either byte order and axis order. Declare their `dtype`, and "
+             "`shape`, `ndim` or `layout`. A list holds paths alone.",
+      .arguments = arguments,
+      .infer =
+          [](const BoundNode& node) {
+            check_file_set_arguments(node);
+            return declared_alone(node);
+          },
+  }));
+  registry.add<NumpyDecoder>({
+      .name = "decoders.numpy",
+      .doc = "Decodes the bytes of a `.npy` file. Declare its `dtype`, and `shape`, `ndim` or "
+             "`layout`.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = declared_spec_arguments(),
+      .infer =
+          [](const BoundNode& node) {
+            expect_file_bytes(node);
+            return declared_alone(node);
+          },
+  });
+}
+
+}  // namespace headrace

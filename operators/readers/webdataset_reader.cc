@@ -1,0 +1,238 @@
+#include <fmt/format.h>
+
+#include <cstring>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "core/file.h"
+#include "core/text.h"
+#include "operators/families.h"
+#include "operators/readers/file_table.h"
+#include "operators/readers/reader.h"
+#include "operators/readers/shard_set.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::size_t kMostFieldsListed = 32;
+// The members of a sample are fetched in one request if little else lies between them.
+constexpr std::int64_t kLargestGapBytes = 256 << 10;
+
+bool is_label(const std::string& ext) {
+  const std::string name = lowercase(ext);
+  return name == "cls" || name.ends_with(".cls");
+}
+
+struct Range {
+  std::int64_t offset = 0;
+  std::int64_t size = -1;  // Negative if the sample has no such member.
+};
+
+// What is kept of one shard.
+struct Samples {
+  FileTable keys{};
+  std::vector<Range> ranges{};  // For each sample, one for each output.
+  std::map<std::int64_t, std::string> fields_of_incomplete{};
+  std::set<std::string> fields{};
+  std::vector<bool> has_output{};
+};
+
+using Fields = std::map<std::string, Range>;
+
+// Members belong together if their paths agree up to the first dot of the file's name.
+std::vector<std::pair<std::string, Fields>> group_members(
+    const std::vector<ShardIndex::Member>& members, const std::string& shard,
+    std::int64_t& ignored) {
+  std::vector<std::pair<std::string, Fields>> groups;
+  std::unordered_map<std::string, std::size_t> latest;
+  for (const auto& [offset, size, path] : members) {
+    const std::size_t dot = path.find('.', folder_of(path).size());
+    const auto hides = [](const std::string& part) {
+      return part != "." && part != ".." && is_hidden(part);
+    };
+    if (dot == std::string::npos || std::ranges::any_of(split(path, '/'), hides)) {
+      ++ignored;
+      continue;
+    }
+    const std::string key = path.substr(0, dot);
+    const auto [place, is_new] = latest.emplace(key, groups.size());
+    const std::string field = lowercase(path.substr(dot + 1));
+    if (!is_new && groups[place->second].second.contains(field)) {
+      // Joined shards may use a key again.
+      if (place->second + 1 == groups.size())
+        throw FileError(shard, fmt::format("holds {} a second time, at byte {}", path, offset));
+      place->second = groups.size();
+    }
+    if (place->second == groups.size()) groups.emplace_back(key, Fields());
+    groups[place->second].second[field] = {offset, size};
+  }
+  return groups;
+}
+
+class WebdatasetReader final : public Reader {
+ public:
+  WebdatasetReader(const BoundNode& node, const Resources& resources)
+      : Reader(node, resources),
+        extensions_(node.list<std::string>("ext")),
+        when_missing_(node.text("missing_component_behavior")),
+        max_bytes_(node.integer("max_file_bytes")),
+        shards_(node, storage(), tar_kind()),
+        samples_(shards_.size()) {
+    shards_.index([&](std::size_t shard, const std::vector<ShardIndex::Member>& members) {
+      Samples& samples = samples_[shard];
+      samples.has_output.resize(extensions_.size());
+      for (const auto& [key, fields] :
+           group_members(members, shards_.object(shard).location, samples.keys.ignored_entries))
+        add(key, fields, samples);
+      return std::ssize(samples.keys.entries);
+    });
+    check_extensions();
+    Contents contents{shards_.record_count(), shards_.fingerprint(), shards_.has_urls(),
+                      shards_.weights()};
+    for (const Samples& samples : samples_) contents.ignored_entries += samples.keys.ignored_entries;
+    announce(std::move(contents));
+  }
+
+ private:
+  void add(const std::string& key, const Fields& fields, Samples& samples) const {
+    std::vector<std::string> names;
+    for (const auto& [name, range] : fields) {
+      names.push_back(name);
+      if (samples.fields.size() < kMostFieldsListed) samples.fields.insert(name);
+    }
+    std::vector<Range> ranges(extensions_.size());
+    for (std::size_t output = 0; output < ranges.size(); ++output) {
+      for (const std::string& choice : split(lowercase(extensions_[output]), ';')) {
+        const auto found = fields.find(choice.starts_with('.') ? choice.substr(1) : choice);
+        if (found == fields.end() || ranges[output].size >= 0) continue;
+        ranges[output] = found->second;
+        samples.has_output[output] = true;
+      }
+    }
+    if (std::ranges::min(ranges, {}, &Range::size).size < 0) {
+      if (when_missing_ == "skip") {
+        samples.keys.ignored_entries += std::ssize(fields);
+        return;
+      }
+      if (when_missing_ == "error") {
+        samples.fields_of_incomplete[std::ssize(samples.keys.entries)] =
+            fmt::to_string(fmt::join(names, ", "));
+      }
+    }
+    samples.keys.add(key, 0);
+    samples.ranges.insert(samples.ranges.end(), ranges.begin(), ranges.end());
+  }
+
+  void check_extensions() const {
+    for (std::size_t output = 0; output < extensions_.size(); ++output) {
+      const auto has_it = [&](const Samples& samples) { return samples.has_output[output]; };
+      if (std::ranges::any_of(samples_, has_it)) continue;
+      throw GraphError(fmt::format("no sample has the field '{}'; {} has: {}", extensions_[output],
+                                   shards_.object(0).location,
+                                   fmt::join(samples_.front().fields, ", ")));
+    }
+  }
+
+  void read(std::int64_t record, SampleContext& sample) const override {
+    const auto [shard, index] = shards_.find(record);
+    const Samples& samples = samples_[shard];
+    const auto ranges =
+        std::span(samples.ranges).subspan(index * extensions_.size(), extensions_.size());
+    std::int64_t first = INT64_MAX;
+    std::int64_t end = 0;
+    std::int64_t wanted = 0;
+    for (std::size_t output = 0; output < ranges.size(); ++output) {
+      const auto [offset, size] = ranges[output];
+      if (size < 0 && when_missing_ == "error") {
+        throw SampleError(fmt::format("it has no field '{}', only: {}", extensions_[output],
+                                      samples.fields_of_incomplete.at(index)));
+      }
+      if (size > max_bytes_) {
+        throw SampleError(fmt::format("field '{}' has {} bytes; the limit is {}",
+                                      extensions_[output], size, max_bytes_));
+      }
+      if (size <= 0) continue;
+      first = std::min(first, offset);
+      end = std::max(end, offset + size);
+      wanted += size;
+    }
+    const StoredObject& object = shards_.object(shard);
+    const bool together = waits() && wanted > 0 && end - first <= wanted + kLargestGapBytes;
+    Tensor span = sample.pool().take(DType::uint8, {together ? end - first : 0});
+    storage().read(object, first, span.mutable_bytes());
+    for (int output = 0; output < std::ssize(ranges); ++output) {
+      deliver(ranges[output], output, sample, [&](std::span<std::byte> destination) {
+        if (!together) return storage().read(object, ranges[output].offset, destination);
+        if (destination.empty()) return;
+        std::memcpy(destination.data(), &span.bytes()[ranges[output].offset - first],
+                    destination.size());
+      });
+    }
+  }
+
+  template <typename Fill>
+  void deliver(Range range, int output, SampleContext& sample, const Fill& fill) const {
+    const std::int64_t size = std::max<std::int64_t>(range.size, 0);
+    if (!is_label(extensions_[output]))
+      return fill(sample.allocate_output(output, {size}).mutable_bytes());
+    std::string text(size, '\0');
+    fill(std::as_writable_bytes(std::span(text)));
+    const auto label = range.size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
+    if (!label) {
+      throw SampleError(fmt::format("field '{}' is not a 32-bit integer: {:?}", extensions_[output],
+                                    text.substr(0, 40)));
+    }
+    sample.allocate_output(output, {1}).mutable_values<std::int32_t>()[0] = *label;
+  }
+
+  std::string record_name(std::int64_t record) const override {
+    const auto [shard, index] = shards_.find(record);
+    const FileTable& keys = samples_[shard].keys;
+    return fmt::format("{}:{}", shards_.object(shard).location, keys.path(keys.entries[index]));
+  }
+
+  std::vector<std::string> extensions_;
+  std::string when_missing_;
+  std::int64_t max_bytes_;
+  ShardSet shards_;
+  std::vector<Samples> samples_;
+};
+
+std::vector<TensorSpec> infer(const BoundNode& node) {
+  check_path_arguments(node);
+  std::vector<TensorSpec> specs;
+  for (const std::string& ext : node.list<std::string>("ext"))
+    specs.push_back(is_label(ext) ? TensorSpec{DType::int32, {1}} : TensorSpec{DType::uint8, {kVaries}});
+  if (specs.empty()) throw GraphError("argument 'ext' is empty");
+  return specs;
+}
+
+}  // namespace
+
+void add_webdataset_reader(Registry& registry) {
+  std::vector<ArgumentSpec> arguments = path_arguments("tar file");
+  arguments.push_back({.name = "ext",
+                       .type = ArgumentType::texts,
+                       .doc = "The extension of each output, in any letter case. `jpg;png` takes "
+                              "the first that a sample has.",
+                       .required = true});
+  arguments.push_back({.name = "missing_component_behavior",
+                       .type = ArgumentType::text,
+                       .doc = "A sample that lacks a field is bad, is left out, or gets no bytes "
+                              "(-1 for `cls`).",
+                       .fallback = "error",
+                       .choices = {"error", "skip", "empty"}});
+  registry.add<WebdatasetReader>(reader_schema({
+      .name = "readers.webdataset",
+      .doc = "Reads samples from tar shards. Members belong together if their paths agree up to "
+             "the first dot of the file's name. `cls` gives an int32 of shape [1], and any other "
+             "field its bytes.",
+      .outputs_argument = "ext",
+      .arguments = arguments,
+      .removed_arguments = {{"index_paths", "indexes are built and cached unaided"}},
+      .infer = infer,
+  }));
+}
+
+}  // namespace headrace

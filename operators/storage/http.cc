@@ -1,0 +1,300 @@
+#include "operators/storage/http.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+#include <thread>
+
+#include "core/file.h"
+#include "core/text.h"
+#include "operators/storage/environment.h"
+#include "operators/storage/location.h"
+#include "operators/storage/s3.h"
+
+namespace headrace {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMostRedirects = 5;
+constexpr std::size_t kLongestErrorBody = 4096;
+// A server that has never answered is more likely mistyped than restarting.
+constexpr auto kPatienceAtFirst = 5s;
+constexpr auto kLongestSilence = 15s;
+constexpr auto kFirstPause = 50ms;
+constexpr auto kLongestPause = 2000ms;
+constexpr const char* kEmptySha256 =
+    "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
+bool is_passing(CURLcode code) {
+  constexpr std::array kPassing = {
+      CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT,
+      CURLE_OPERATION_TIMEDOUT,    CURLE_SSL_CONNECT_ERROR,    CURLE_PARTIAL_FILE,
+      CURLE_GOT_NOTHING,           CURLE_SEND_ERROR,           CURLE_RECV_ERROR,
+      CURLE_WEIRD_SERVER_REPLY,    CURLE_HTTP2,                CURLE_HTTP2_STREAM};
+  return std::ranges::find(kPassing, code) != kPassing.end();
+}
+
+// How one try ended. With neither, the response is whole.
+struct Outcome {
+  std::string redirect{};
+  std::string passing_problem{};
+};
+
+// One try at a request. It adds to what earlier tries received.
+class Exchange {
+ public:
+  Exchange(CURL* curl, const HttpRequest& request, HttpResponse& response,
+           const std::atomic<bool>* cancelled)
+      : curl_(curl), request_(request), response_(response), cancelled_(cancelled) {}
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange() {
+    curl_easy_reset(curl_);
+    curl_slist_free_all(headers_);
+  }
+
+  Outcome perform(std::chrono::seconds silence, const std::string& certificates) {
+    configure(silence, certificates);
+    const CURLcode code = curl_easy_perform(curl_);
+    if (failure_) std::rethrow_exception(failure_);
+    if (code == CURLE_OK && is_success() && !has_begun_) begin();
+    if (!problem_.empty()) return {.passing_problem = problem_};
+    if (code != CURLE_OK && !has_enough_) {
+      const std::string reason = message_[0] != 0 ? message_.data() : curl_easy_strerror(code);
+      if (is_passing(code)) return {.passing_problem = reason};
+      throw Error(fmt::format("{}: {}", request_.location, reason));
+    }
+    return is_success() ? judge_body() : judge_status();
+  }
+
+  long status() const {
+    long status = 0;
+    curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+  }
+
+ private:
+  bool is_success() const { return status() == 200 || status() == 206; }
+  std::int64_t next_offset() const { return request_.offset + std::ssize(response_.body); }
+
+  std::string header(const char* name) const {
+    curl_header* found = nullptr;
+    return curl_easy_header(curl_, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value
+                                                                                   : "";
+  }
+
+  void add_header(const std::string& line) { headers_ = curl_slist_append(headers_, line.c_str()); }
+
+  void sign(const AwsCredentials& aws) {
+    curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
+    if (aws.key_id.empty()) return;
+    curl_easy_setopt(curl_, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", aws.region).c_str());
+    curl_easy_setopt(curl_, CURLOPT_USERNAME, aws.key_id.c_str());
+    curl_easy_setopt(curl_, CURLOPT_PASSWORD, aws.secret.c_str());
+    add_header(fmt::format("x-amz-content-sha256: {}", kEmptySha256));
+    if (!aws.session_token.empty()) add_header("x-amz-security-token: " + aws.session_token);
+  }
+
+  void configure(std::chrono::seconds silence, const std::string& certificates) {
+    const long seconds = silence.count();
+    curl_easy_setopt(curl_, CURLOPT_URL, request_.url.c_str());
+    curl_easy_setopt(curl_, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl_, CURLOPT_USERAGENT, "headrace");
+    curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, 128L << 10);
+    curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, seconds);
+    curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_TIME, seconds);
+    curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, message_.data());
+    curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl_, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, this);
+    curl_easy_setopt(curl_, CURLOPT_NOPROGRESS, 0L);
+    if (!certificates.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, certificates.c_str());
+    if (request_.aws != nullptr) sign(*request_.aws);
+    if (request_.length || next_offset() > 0) {
+      add_header(fmt::format(
+          "Range: bytes={}-{}", next_offset(),
+          request_.length ? std::to_string(request_.offset + *request_.length - 1) : ""));
+    }
+    if (const std::string& known = request_.unless_version; !known.empty())
+      add_header((known.ends_with(" GMT") ? "If-Modified-Since: " : "If-None-Match: ") + known);
+    curl_easy_setopt(curl_, CURLOPT_HTTPHEADER, headers_);
+  }
+
+  // Takes in the headers of a success.
+  void begin() {
+    has_begun_ = true;
+    std::string version = header("ETag");
+    if (version.empty()) version = header("Last-Modified");
+    if (status() == 200) {
+      response_.body.clear();
+      response_.object_bytes = parse_number<std::int64_t>(header("Content-Length")).value_or(-1);
+      if (request_.offset > 0 || (request_.length && response_.object_bytes < 0))
+        throw Error(request_.location + ": the server does not answer range requests");
+    } else {
+      const std::string range = header("Content-Range");
+      const auto total = parse_number<std::int64_t>(range.substr(range.rfind('/') + 1));
+      if (!total || *total < 0 || !range.starts_with(fmt::format("bytes {}-", next_offset())))
+        throw Error(fmt::format("{}: the server sent another range: {}", request_.location, range));
+      if (!response_.body.empty() && version != response_.version) {
+        response_.body.clear();
+        problem_ = "it changed while it was read";
+      }
+      response_.object_bytes = *total;
+    }
+    response_.version = version;
+    if (!request_.length) check_size(response_.object_bytes);
+    response_.body.reserve(std::max<std::int64_t>(expected_bytes(), 0));
+  }
+
+  void check_size(std::int64_t bytes) const {
+    if (bytes <= request_.limit_bytes) return;
+    throw FileError(request_.location,
+                    fmt::format("has more than the limit of {} bytes", request_.limit_bytes));
+  }
+
+  // Negative if unknown.
+  std::int64_t expected_bytes() const {
+    return std::min(request_.length.value_or(INT64_MAX), response_.object_bytes - request_.offset);
+  }
+
+  // Returns whether to go on.
+  bool receive(std::string_view data) {
+    if (!is_success()) {
+      error_body_ += data.substr(0, kLongestErrorBody - error_body_.size());
+      return true;
+    }
+    if (!has_begun_) begin();
+    if (!problem_.empty()) return false;
+    const std::size_t room = request_.length.value_or(INT64_MAX) - std::ssize(response_.body);
+    response_.body += data.substr(0, room);
+    if (!request_.length) check_size(std::ssize(response_.body));
+    has_enough_ = data.size() > room;
+    return !has_enough_;
+  }
+
+  Outcome judge_body() {
+    if (response_.object_bytes < 0) response_.object_bytes = std::ssize(response_.body);
+    if (std::ssize(response_.body) >= expected_bytes()) return {};
+    return {.passing_problem = "the answer ended early"};
+  }
+
+  Outcome judge_status() {
+    const long code = status();
+    response_.is_unchanged = code == 304 && !request_.unless_version.empty();
+    // No range fits an empty object.
+    if (response_.is_unchanged || (code == 416 && next_offset() == 0)) return {};
+    const char* target = nullptr;
+    curl_easy_getinfo(curl_, CURLINFO_REDIRECT_URL, &target);
+    if (target != nullptr && request_.aws == nullptr) return {.redirect = target};
+    std::string reason = fmt::format("the server answered {}", code);
+    if (request_.aws != nullptr) reason += explain_s3_error(code, error_body_, *request_.aws);
+    if (code >= 500 || code == 408 || code == 429) return {.passing_problem = reason};
+    if (code == 404 || code == 410) throw FileError(request_.location, "not found: " + reason);
+    throw Error(fmt::format("{}: {}", request_.location, reason));
+  }
+
+  static std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* user) {
+    auto& self = *static_cast<Exchange*>(user);
+    try {
+      return self.receive({data, size}) ? size : CURL_WRITEFUNC_ERROR;
+    } catch (...) {
+      self.failure_ = std::current_exception();
+      return CURL_WRITEFUNC_ERROR;
+    }
+  }
+
+  static int on_progress(void* user, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    const std::atomic<bool>* cancelled = static_cast<Exchange*>(user)->cancelled_;
+    return cancelled != nullptr && *cancelled ? 1 : 0;
+  }
+
+  CURL* curl_;
+  const HttpRequest& request_;
+  HttpResponse& response_;
+  const std::atomic<bool>* cancelled_;
+  curl_slist* headers_ = nullptr;
+  std::array<char, CURL_ERROR_SIZE> message_{};
+  std::string error_body_;
+  std::string problem_;
+  std::exception_ptr failure_;  // It must not unwind through libcurl.
+  bool has_begun_ = false;
+  bool has_enough_ = false;
+};
+
+}  // namespace
+
+HttpClient::HttpClient(FileAccess access, const std::atomic<bool>* cancelled)
+    : access_(std::move(access)),
+      cancelled_(cancelled),
+      patience_(environment_count("HEADRACE_STORAGE_PATIENCE", 120, 1'000'000)),
+      certificates_(environment_text("AWS_CA_BUNDLE", environment_text("SSL_CERT_FILE"))) {}
+
+std::shared_ptr<void> HttpClient::borrow_handle() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  std::shared_ptr<void> handle;
+  if (const std::scoped_lock lock(mutex_); !idle_handles_.empty()) {
+    handle = std::move(idle_handles_.back());
+    idle_handles_.pop_back();
+  }
+  if (!handle && started == CURLE_OK) handle = {curl_easy_init(), curl_easy_cleanup};
+  if (!handle) throw Error("cannot start libcurl");
+  return {handle.get(), [this, handle](void*) {
+            const std::scoped_lock lock(mutex_);
+            idle_handles_.push_back(handle);
+          }};
+}
+
+void HttpClient::pause(std::chrono::milliseconds duration, const HttpRequest& request) const {
+  // By a random share, so that a server that comes back is not met by all requests at once.
+  const auto end = Clock::now() + duration * (50 + std::random_device()() % 51) / 100;
+  while (Clock::now() < end) {
+    if (cancelled_ != nullptr && *cancelled_) throw Error(request.location + ": cancelled");
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+HttpResponse HttpClient::get(HttpRequest request) {
+  access_.check_url(request.location);
+  const std::shared_ptr<void> handle = borrow_handle();
+  HttpResponse response;
+  auto last_progress = Clock::now();
+  std::size_t most_received = 0;
+  std::chrono::milliseconds next_pause = kFirstPause;
+  for (int redirects = 0;;) {
+    Exchange exchange(handle.get(), request, response, cancelled_);
+    const Outcome outcome =
+        exchange.perform(std::clamp(patience_, 1s, kLongestSilence), certificates_);
+    if (exchange.status() != 0) has_had_answer_ = true;
+    if (!outcome.redirect.empty()) {
+      if (++redirects > kMostRedirects)
+        throw Error(request.location + ": the server redirects again and again");
+      access_.check_url(outcome.redirect);
+      request.url = outcome.redirect;
+      continue;
+    }
+    if (outcome.passing_problem.empty()) return response;
+    if (response.body.size() > most_received) {
+      most_received = response.body.size();
+      last_progress = Clock::now();
+      next_pause = kFirstPause;
+    }
+    const auto patience = has_had_answer_ ? patience_ : std::min(patience_, kPatienceAtFirst);
+    if (Clock::now() - last_progress >= patience) {
+      throw Error(fmt::format("{}: gave up at byte {} after trying for {} s: {}", request.location,
+                              request.offset + std::ssize(response.body), patience.count(),
+                              outcome.passing_problem));
+    }
+    pause(next_pause, request);
+    next_pause = std::min(2 * next_pause, kLongestPause);
+  }
+}
+
+}  // namespace headrace

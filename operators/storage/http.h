@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/file_access.h"
+
+namespace headrace {
+
+struct AwsCredentials {
+  std::string region{};
+  std::string key_id{};  // If empty, requests are not signed.
+  std::string secret{};
+  std::string session_token{};
+};
+
+struct HttpRequest {
+  std::string location{};  // As the user knows it.
+  std::string url{};
+  const AwsCredentials* aws = nullptr;  // Set for S3.
+  std::int64_t offset = 0;
+  std::optional<std::int64_t> length{};  // Positive. Fewer bytes come if the object ends first.
+  std::int64_t limit_bytes = 0;          // Without a length, a larger object is refused.
+  std::string unless_version{};
+};
+
+struct HttpResponse {
+  std::string body{};
+  std::int64_t object_bytes = 0;
+  std::string version{};      // Empty if the server gives none.
+  bool is_unchanged = false;  // It still has `unless_version`, and the rest is unset.
+};
+
+// Fetches over kept-alive connections. Any number of threads may wait in it at once.
+class HttpClient {
+ public:
+  // `cancelled` may be null.
+  HttpClient(FileAccess access, const std::atomic<bool>* cancelled);
+
+  // Retries, from the last byte received. Throws FileError for an object that is missing or too
+  // large. Any other failure is a plain Error, since skipping the sample would make the stream
+  // depend on the network.
+  HttpResponse get(HttpRequest request);
+
+ private:
+  std::shared_ptr<void> borrow_handle();
+  void pause(std::chrono::milliseconds duration, const HttpRequest& request) const;
+
+  FileAccess access_;
+  const std::atomic<bool>* cancelled_;
+  std::chrono::seconds patience_;
+  std::string certificates_;
+  std::atomic<bool> has_had_answer_ = false;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> idle_handles_;  // Each keeps its connections.
+};
+
+}  // namespace headrace

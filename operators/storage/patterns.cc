@@ -1,0 +1,121 @@
+#include "operators/storage/patterns.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/file.h"
+#include "core/limits.h"
+#include "core/text.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::size_t kLongestPattern = 4096;
+constexpr std::size_t kMostExpandedBytes = 256 << 20;
+
+[[noreturn]] void refuse_count(const std::string& pattern) {
+  throw FileError(pattern, fmt::format("names more than the limit of {} files", limits::kShards));
+}
+
+// Empty if `inside` is neither a range nor a list.
+std::vector<std::string> choices_of(std::string_view inside, const std::string& pattern) {
+  if (inside.find(',') != std::string_view::npos) return split(inside, ',');
+  const std::size_t dots = inside.find("..");
+  if (dots == std::string_view::npos) return {};
+  const std::string_view from = inside.substr(0, dots);
+  const auto first = parse_number<std::uint32_t>(from);
+  const auto last = parse_number<std::uint32_t>(inside.substr(dots + 2));
+  if (!first || !last || *first > *last)
+    throw FileError(pattern, fmt::format("{{{}}} is not a rising range of numbers", inside));
+  if (*last - *first >= limits::kShards) refuse_count(pattern);
+  const std::size_t width = from.starts_with('0') ? std::min<std::size_t>(from.size(), 20) : 1;
+  std::vector<std::string> numbers;
+  for (std::int64_t number = *first; number <= *last; ++number)
+    numbers.push_back(fmt::format("{:0{}}", number, width));
+  return numbers;
+}
+
+void add_matches(const Storage& storage, const std::string& folder, const std::string& rest,
+                 std::vector<std::string>& found) {
+  const std::size_t slash = rest.find('/');
+  const std::string pattern = rest.substr(0, slash);
+  for (const auto& [name, is_folder] : storage.list(folder)) {
+    if (is_folder != (slash != std::string::npos)) continue;
+    if (name != pattern && (is_hidden(name) || !matches_any(name, {pattern}, true))) continue;
+    if (is_folder) {
+      add_matches(storage, join_location(folder, name), rest.substr(slash + 1), found);
+    } else {
+      found.push_back(join_location(folder, name));
+    }
+  }
+}
+
+std::vector<std::string> files_of(const Storage& storage, const std::string& path,
+                                  const std::vector<std::string>& in_folder) {
+  std::vector<std::string> found;
+  std::error_code absent;
+  if (path.ends_with('/') || (!is_url(path) && std::filesystem::is_directory(path, absent))) {
+    for (const auto& [name, is_folder] : storage.list(path)) {
+      if (!is_folder && !is_hidden(name) && matches_any(name, in_folder))
+        found.push_back(join_location(path, name));
+    }
+    if (found.empty())
+      throw FileError(path, fmt::format("holds no file that matches {}", fmt::join(in_folder, " ")));
+    return found;
+  }
+  // In an HTTP URL, these start a query or enclose an address.
+  const std::size_t wildcard = path.find_first_of(is_url(path) && !is_s3(path) ? "*" : "*?[");
+  if (wildcard == std::string::npos || std::filesystem::exists(path, absent)) return {path};
+  const std::string folder(folder_of(std::string_view(path).substr(0, wildcard)));
+  add_matches(storage, folder, path.substr(folder.size()), found);
+  if (found.empty()) throw FileError(path, "matches no file");
+  return found;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_braces(const std::string& pattern) {
+  if (pattern.size() > kLongestPattern)
+    throw Error(fmt::format("a path has more than {} bytes", kLongestPattern));
+  std::vector<std::string> results = {""};
+  for (std::string_view rest = pattern; !rest.empty();) {
+    const std::size_t close = std::min(rest.find('}'), rest.size() - 1);
+    const std::size_t open = rest[close] == '}' ? rest.rfind('{', close) : std::string_view::npos;
+    std::vector<std::string> choices;
+    if (open != std::string_view::npos)
+      choices = choices_of(rest.substr(open + 1, close - open - 1), pattern);
+    const std::string_view literal = rest.substr(0, choices.empty() ? close + 1 : open);
+    rest.remove_prefix(close + 1);
+    if (choices.empty()) choices = {""};
+    const std::size_t count = results.size() * choices.size();
+    if (count > limits::kShards || count * pattern.size() > kMostExpandedBytes)
+      refuse_count(pattern);
+    std::vector<std::string> longer;
+    for (const std::string& start : results) {
+      for (const std::string& choice : choices) longer.emplace_back(start).append(literal) += choice;
+    }
+    results = std::move(longer);
+  }
+  return results;
+}
+
+bool matches_any(const std::string& name, const std::vector<std::string>& patterns,
+                 bool case_sensitive) {
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return fnmatch(pattern.c_str(), name.c_str(), case_sensitive ? 0 : FNM_CASEFOLD) == 0;
+         });
+}
+
+std::vector<std::string> find_files(const Storage& storage, const std::string& pattern,
+                                    const std::vector<std::string>& in_folder) {
+  std::vector<std::string> found;
+  for (const std::string& path : expand_braces(pattern)) {
+    std::ranges::move(files_of(storage, storage.locate(path), in_folder), std::back_inserter(found));
+    if (std::ssize(found) > limits::kShards) refuse_count(pattern);
+  }
+  return found;
+}
+
+}  // namespace headrace

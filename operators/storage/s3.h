@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "operators/storage/http.h"
+
+namespace headrace {
+
+struct FolderEntry {
+  std::string name{};
+  bool is_folder = false;
+
+  auto operator<=>(const FolderEntry&) const = default;
+};
+
+// The S3 service that the standard AWS variables name.
+class S3Service {
+ public:
+  S3Service();
+
+  // It points to this object's credentials.
+  HttpRequest request_for(const std::string& location) const;
+  // What lies directly under `folder`, from all pages.
+  std::vector<FolderEntry> list(const std::string& folder, HttpClient& client) const;
+
+ private:
+  std::string bucket_url(std::string_view bucket) const;
+
+  AwsCredentials credentials_;
+  std::string endpoint_;  // Empty for Amazon's.
+};
+
+// Words to follow the status, from the XML of an error.
+std::string explain_s3_error(long status, std::string_view body, const AwsCredentials& credentials);
+
+}  // namespace headrace

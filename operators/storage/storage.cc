@@ -1,0 +1,168 @@
+#include "operators/storage/storage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/file.h"
+#include "graph/cache_formats.h"
+#include "operators/storage/environment.h"
+
+namespace headrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::unique_ptr<DiskCache> open_cache() {
+  const std::int64_t mib = environment_count("HEADRACE_CACHE_MIB", 0, INT32_MAX);
+  return mib == 0 ? nullptr : std::make_unique<DiskCache>(cache_folder() / "objects", mib << 20);
+}
+
+void copy_text(std::string_view from, std::span<std::byte> to) {
+  std::ranges::copy(std::as_bytes(std::span(from)), to.begin());
+}
+
+std::vector<FolderEntry> list_local(const fs::path& folder) {
+  std::vector<FolderEntry> entries;
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      std::error_code broken_link;  // Counts as a file, so that reading it reports the cause.
+      entries.push_back({entry.path().filename(), entry.is_directory(broken_link)});
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw FileError(folder, "cannot list the folder: " + error.code().message());
+  }
+  return entries;
+}
+
+}  // namespace
+
+Storage::Storage(FileAccess access, const std::atomic<bool>* cancelled)
+    : access_(std::move(access)),
+      cancelled_(cancelled),
+      http_(access_, cancelled),
+      cache_(open_cache()) {}
+
+std::string Storage::locate(const std::string& location) const {
+  if (is_url(location)) return location;
+  const std::size_t scheme_end = location.find("://");
+  if (scheme_end != std::string::npos && location.find('/') > scheme_end) {
+    throw FileError(location,
+                    "is neither a path nor a URL that starts with s3://, http:// or https://");
+  }
+  return access_.locate(location);
+}
+
+HttpRequest Storage::request_for(const std::string& location) const {
+  access_.check_url(location);
+  if (is_s3(location)) return s3_.request_for(location);
+  return {location, escape_url(location, "!#$%&'()*+,/:;=?@[]")};
+}
+
+StoredObject Storage::probe(const std::string& location, std::string& head) const {
+  if (is_url(location)) {
+    HttpRequest request = request_for(location);
+    request.length = kHeadBytes;
+    HttpResponse response = http_.get(request);
+    head = std::move(response.body);
+    return {location, response.object_bytes, response.version};
+  }
+  const InputFile file(location, INT64_MAX, access_);
+  head.resize(std::min(kHeadBytes, file.size_bytes()));
+  file.read(0, std::as_writable_bytes(std::span(head)));
+  return {location, file.size_bytes(), file.version()};
+}
+
+std::vector<FolderEntry> Storage::list(const std::string& folder) const {
+  std::vector<FolderEntry> entries;
+  if (is_s3(folder)) {
+    entries = s3_.list(folder, http_);
+  } else if (is_url(folder)) {
+    throw FileError(folder, "HTTP cannot list a folder; name the files in a list or with braces");
+  } else {
+    access_.check_read(folder.empty() ? "." : folder);
+    entries = list_local(folder.empty() ? "." : folder);
+  }
+  std::ranges::sort(entries);
+  entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
+  return entries;
+}
+
+// Without a known version the server is still asked, but sends no bytes.
+HttpResponse Storage::get_through_cache(HttpRequest request,
+                                        const std::string& known_version) const {
+  if (!cache_) return http_.get(request);
+  const std::string key =
+      fmt::format("{} {} {}", request.offset, request.length.value_or(-1), request.url);
+  std::optional<CachedBytes> cached = CachedBytes::parse(cache_->find(key).value_or(""));
+  if (cached && !request.length && std::ssize(cached->bytes) > request.limit_bytes) cached.reset();
+  if (cached && cached->version == known_version)
+    return {.body = std::move(cached->bytes), .version = known_version};
+  if (cached) request.unless_version = cached->version;
+  HttpResponse response = http_.get(request);
+  if (response.is_unchanged) return {.body = std::move(cached->bytes), .version = cached->version};
+  if (!response.version.empty() && std::ssize(response.body) <= CachedBytes::kLargestBytes)
+    cache_->store(key, CachedBytes{response.version, response.body}.serialize());
+  return response;
+}
+
+void Storage::read_whole(const std::string& location, std::int64_t limit_bytes,
+                         const Allocate& allocate) const {
+  if (!is_url(location)) {
+    const InputFile file(location, limit_bytes, access_);
+    return file.read(0, allocate(file.size_bytes()));
+  }
+  HttpRequest request = request_for(location);
+  request.limit_bytes = limit_bytes;
+  const std::string body = get_through_cache(request, "").body;
+  copy_text(body, allocate(std::ssize(body)));
+}
+
+std::string Storage::read_whole(const std::string& location, std::int64_t limit_bytes) const {
+  std::string contents;
+  read_whole(location, limit_bytes, [&](std::int64_t bytes) {
+    contents.resize(bytes);
+    return std::as_writable_bytes(std::span(contents));
+  });
+  return contents;
+}
+
+void Storage::read(const StoredObject& object, std::int64_t offset,
+                   std::span<std::byte> destination) const {
+  read_range(object, offset, destination, true);
+}
+
+void Storage::read_once(const StoredObject& object, std::int64_t offset,
+                        std::span<std::byte> destination) const {
+  read_range(object, offset, destination, false);
+}
+
+void Storage::read_range(const StoredObject& object, std::int64_t offset,
+                         std::span<std::byte> destination, bool may_cache) const {
+  if (destination.empty()) return;
+  if (cancelled_ != nullptr && *cancelled_) throw Error(object.location + ": cancelled");
+  const auto expect_unchanged = [&](bool is_unchanged) {
+    if (!is_unchanged) throw Error(object.location + ": has changed since the job started");
+  };
+  try {
+    if (!object.local_copy.empty())
+      return InputFile(object.local_copy, INT64_MAX).read(offset, destination);
+    if (!is_url(object.location)) {
+      const InputFile file(object.location, INT64_MAX, access_);
+      expect_unchanged(file.version() == object.version);
+      return file.read(offset, destination);
+    }
+    HttpRequest request = request_for(object.location);
+    request.offset = offset;
+    request.length = std::ssize(destination);
+    const HttpResponse response =
+        may_cache ? get_through_cache(request, object.version) : http_.get(request);
+    expect_unchanged(response.version == object.version &&
+                     response.body.size() == destination.size());
+    copy_text(response.body, destination);
+  } catch (const FileError& error) {
+    throw Error(error.what());  // It was there at the start, so no one sample is to blame.
+  }
+}
+
+}  // namespace headrace
