@@ -8,12 +8,13 @@ if(NOT HEADRACE_HAS_CUDA)
 endif()
 
 target_sources(headrace_gpu PRIVATE
-  cuda/cuda_accelerator.cc cuda/expression_kernel.cu cuda/kernels.cu cuda/nvjpeg_lane.cc)
+  cuda/cuda_accelerator.cc cuda/expression_kernel.cu cuda/kernels.cu cuda/nvjpeg_lane.cc
+  cuda/sweep_kernel.cu)
 # The static runtime starts without a driver.
 target_link_libraries(headrace_gpu PRIVATE CUDA::cudart_static headrace::nvjpeg ${CMAKE_DL_LIBS})
 # --fmad=false keeps the floats equal to the CPU's.
 target_compile_options(headrace_gpu PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --fmad=false>)
 # The expression kernel indexes its registers, so it alone must use local memory.
-set_source_files_properties(cuda/kernels.cu PROPERTIES
+set_source_files_properties(cuda/kernels.cu cuda/sweep_kernel.cu PROPERTIES
   COMPILE_OPTIONS -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)

@@ -24,7 +24,9 @@ enum class Kernel : std::uint8_t {
   resample_to_int8,
   resample_to_float16,
   resample_to_float32,
-  evaluate,  // ExpressionTask. It has a file of its own.
+  // These have files of their own.
+  evaluate,  // ExpressionTask.
+  sweep,  // SweepTask.
 };
 
 // All pointers here and in tasks are the device's.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "gpu/sweep_kernel.h"
 
 namespace headrace::gpu {
 namespace {
@@ -105,6 +106,15 @@ void LaunchBatch::evaluate(std::size_t index, Evaluation evaluation) {
   if (evaluation.output.size_bytes() > 0) samples_[index].evaluation = std::move(evaluation);
 }
 
+void LaunchBatch::sweep(std::size_t index, const Sweep& sweep, std::span<const std::byte> table) {
+  SweepJob& job = samples_[index].sweeps.emplace_back(SweepJob{sweep, {table.begin(), table.end()}});
+  job.table.resize((table.size() + Table::kAlignment - 1) / Table::kAlignment * Table::kAlignment);
+}
+
+Tensor LaunchBatch::scratch(std::size_t index, DType dtype, const Shape& shape) {
+  return samples_[index].scratch.emplace_back(context_.device.take(dtype, shape));
+}
+
 std::unique_ptr<ImageDecoder> LaunchBatch::take_over(std::size_t index,
                                                      std::unique_ptr<ImageDecoder> decoder,
                                                      std::span<const std::uint8_t> file) {
@@ -150,6 +160,7 @@ void LaunchBatch::decode_on_engine(const Attempt& attempt) {
 void LaunchBatch::enqueue(Stream& stream, std::vector<Buffer>& held) {
   if (is_transfer_) return enqueue_transfers(stream);
   for (const SampleWork& sample : samples_) {
+    for (const Tensor& tensor : sample.scratch) held.push_back(tensor.buffer());
     if (!sample.render || !sample.decode) continue;
     const DecodeJob& job = *sample.decode;
     held.insert(held.end(), {job.pixels.buffer(), job.staged.buffer()});
@@ -160,6 +171,25 @@ void LaunchBatch::enqueue(Stream& stream, std::vector<Buffer>& held) {
     if (launch.block_count > 0) stream.launch(launch);
   }
   enqueue_evaluations(stream, held);
+  for (std::size_t number = 0; enqueue_sweeps(number, stream, held);) ++number;
+}
+
+bool LaunchBatch::enqueue_sweeps(std::size_t number, Stream& stream, std::vector<Buffer>& held) {
+  std::vector<const SweepJob*> jobs;
+  Grid<SweepTask> grid;
+  std::int64_t table_bytes = 0;
+  for (const SampleWork& sample : samples_) {
+    if (number >= sample.sweeps.size()) continue;
+    const SweepJob& job = *jobs.emplace_back(&sample.sweeps[number]);
+    grid.add({job.sweep}, (job.sweep.rows * job.sweep.columns + kBlockThreads - 1) / kBlockThreads);
+    table_bytes += std::ssize(job.table);
+  }
+  if (jobs.empty()) return false;
+  Upload upload(context_, table_bytes + grid.size_bytes(), held);
+  for (std::size_t index = 0; index < jobs.size(); ++index)
+    grid.tasks()[index].sweep.table = upload.add(jobs[index]->table);
+  stream.launch(grid.finish(Kernel::sweep, upload, stream));
+  return true;
 }
 
 // All samples of a stage have one program.
@@ -275,6 +305,7 @@ Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held)
 std::int64_t LaunchBatch::scratch_bytes() const {
   std::int64_t bytes = 0;
   for (const SampleWork& sample : samples_) {
+    for (const Tensor& tensor : sample.scratch) bytes += tensor.size_bytes();
     if (sample.decode)
       bytes += sample.decode->pixels.size_bytes() + sample.decode->staged.size_bytes();
     if (sample.render)

@@ -8,6 +8,7 @@
 #include "gpu/render_job.h"
 #include "operators/expression/program.h"
 #include "operators/offload.h"
+#include "operators/sweeps/sweep.h"
 
 namespace headrace::gpu {
 
@@ -22,6 +23,8 @@ class LaunchBatch final : public Offload {
 
   void convert(std::size_t index, const Tensor& from, const Tensor& to) override;
   void evaluate(std::size_t index, Evaluation evaluation) override;
+  void sweep(std::size_t index, const Sweep& sweep, std::span<const std::byte> table) override;
+  Tensor scratch(std::size_t index, DType dtype, const Shape& shape) override;
   void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
               const ImageView& target) override;
   std::unique_ptr<ImageDecoder> take_over(std::size_t index, std::unique_ptr<ImageDecoder> decoder,
@@ -54,7 +57,13 @@ class LaunchBatch final : public Offload {
     Tensor from;
     Tensor to;
   };
+  struct SweepJob {
+    Sweep sweep;
+    std::vector<std::byte> table;  // Padded, so that the next one is aligned.
+  };
   struct SampleWork {
+    std::vector<SweepJob> sweeps;
+    std::vector<Tensor> scratch;
     std::optional<DecodeJob> decode;
     std::optional<RenderJob> render;
     std::optional<Conversion> conversion;
@@ -63,6 +72,8 @@ class LaunchBatch final : public Offload {
 
   void enqueue_transfers(Stream& stream) const;
   void enqueue_evaluations(Stream& stream, std::vector<Buffer>& held);
+  // Launches the sweep of that number of every sample. False if none has so many.
+  bool enqueue_sweeps(std::size_t number, Stream& stream, std::vector<Buffer>& held);
   Launch stage_conversions(Stream& stream, std::vector<Buffer>& held);
 
   Context& context_;

@@ -52,6 +52,8 @@ struct BoundNode {
     return items;
   }
 
+  FusionRole fusion() const { return !schema->fuses || schema->fuses(*this) ? schema->fusion : FusionRole::none; }
+
   // Throws GraphError if more than one of these was given.
   void exclude_each_other(const std::vector<std::string>& arguments) const;
 };

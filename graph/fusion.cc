@@ -17,7 +17,7 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next, const std::vector<B
   if (next == FusionRole::none || next == FusionRole::decode) return false;
   return std::ranges::all_of(chain, [&](int index) {
     const BoundNode& member = nodes[index];
-    const FusionRole role = member.schema->fusion;
+    const FusionRole role = member.fusion();
     const bool pads =
         member.has("out_of_bounds_policy") && member.text("out_of_bounds_policy") == "pad";
     if (role == FusionRole::none || role == FusionRole::normalize || pads) return false;
@@ -85,9 +85,9 @@ std::vector<Chain> fuse(const std::vector<BoundNode>& nodes,
           node.decision || std::any_of(sources.begin() + 1, sources.end(), waits);
       return readers[input] == 1 && !is_kept(previous.node, *previous.schema) &&
              previous.node.device == node.device && !(leads && needs_decision) &&
-             keeps_kernel_order(chain, bound.schema->fusion, nodes);
+             keeps_kernel_order(chain, bound.fusion(), nodes);
     };
-    if (node.inputs.size() == 1 && can_extend(node.inputs[0])) {
+    if (!node.inputs.empty() && can_extend(node.inputs[0])) {
       chain_of.push_back(chain_of[node.inputs[0].node]);
     } else {
       chain_of.push_back(static_cast<int>(chains.size()));

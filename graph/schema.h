@@ -54,7 +54,9 @@ struct Schema {
   bool light = false;              // Never waits, and costs about as much as copying its data.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;
+  bool mixes_batch = false;  // A sample's result depends on the others of its batch.
   FusionRole fusion = FusionRole::none;
+  std::function<bool(const BoundNode&)> fuses{};  // If set, only these nodes have that role.
 
   // The spec of each output. Throws GraphError for inputs or arguments that cannot work. The
   // planner adds the operator's name and place to the message, and fills in the device.

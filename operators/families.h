@@ -6,23 +6,37 @@
 // Each family of built-in operators lives in one file and adds itself here.
 namespace headrace {
 
+void add_audio_sampling_operators(Registry& registry);
 void add_basic_operators(Registry& registry);
+void add_blur_operator(Registry& registry);
+void add_box_operators(Registry& registry);
 void add_callback_operators(Registry& registry);
-void add_crop_operators(Registry& registry);
-void add_expression_operators(Registry& registry);
+void add_canvas_operators(Registry& registry);
 void add_coco_reader(Registry& registry);
+void add_color_operators(Registry& registry);
+void add_crop_operators(Registry& registry);
+void add_enhance_operators(Registry& registry);
+void add_expression_operators(Registry& registry);
 void add_file_readers(Registry& registry);
-void add_manifest_reader(Registry& registry);
-void add_numpy_operators(Registry& registry);
-void add_tfrecord_reader(Registry& registry);
-void add_webdataset_reader(Registry& registry);
-void add_audio_decoder(Registry& registry);
-void add_image_encoders(Registry& registry);
 void add_image_decoder(Registry& registry);
+void add_image_encoders(Registry& registry);
+void add_manifest_reader(Registry& registry);
+void add_mixing_operators(Registry& registry);
+void add_normalize_operator(Registry& registry);
+void add_numpy_operators(Registry& registry);
+void add_pointwise_operators(Registry& registry);
+void add_policy_operators(Registry& registry);
 void add_random_operators(Registry& registry);
+void add_reductions(Registry& registry);
 void add_remote_operators(Registry& registry);
 void add_resize_operators(Registry& registry);
+void add_shape_operators(Registry& registry);
+void add_slice_operator(Registry& registry);
 void add_source_operators(Registry& registry);
+void add_spectrum_operators(Registry& registry);
+void add_tfrecord_reader(Registry& registry);
+void add_warp_operators(Registry& registry);
+void add_webdataset_reader(Registry& registry);
 void add_writers(Registry& registry);
 
 // For readers.

@@ -3,27 +3,54 @@
 #include "operators/families.h"
 
 namespace headrace {
+namespace {
+
+class FunctionOperator final : public Operator {
+ public:
+  explicit FunctionOperator(std::function<void(SampleContext&)> run) : run_(std::move(run)) {}
+
+  void run(SampleContext& sample) const override { run_(sample); }
+
+ private:
+  std::function<void(SampleContext&)> run_;
+};
+
+}  // namespace
 
 Registry Registry::builtin() {
   Registry registry;
   registry.is_on_every_node_ = true;
+  add_audio_sampling_operators(registry);
   add_basic_operators(registry);
+  add_blur_operator(registry);
+  add_box_operators(registry);
   add_callback_operators(registry);
-  add_crop_operators(registry);
-  add_expression_operators(registry);
+  add_canvas_operators(registry);
   add_coco_reader(registry);
+  add_color_operators(registry);
+  add_crop_operators(registry);
+  add_enhance_operators(registry);
+  add_expression_operators(registry);
   add_file_readers(registry);
-  add_manifest_reader(registry);
-  add_numpy_operators(registry);
-  add_tfrecord_reader(registry);
-  add_webdataset_reader(registry);
-  add_audio_decoder(registry);
-  add_image_encoders(registry);
   add_image_decoder(registry);
+  add_image_encoders(registry);
+  add_manifest_reader(registry);
+  add_mixing_operators(registry);
+  add_normalize_operator(registry);
+  add_numpy_operators(registry);
+  add_pointwise_operators(registry);
+  add_policy_operators(registry);
   add_random_operators(registry);
+  add_reductions(registry);
   add_remote_operators(registry);
   add_resize_operators(registry);
+  add_shape_operators(registry);
+  add_slice_operator(registry);
   add_source_operators(registry);
+  add_spectrum_operators(registry);
+  add_tfrecord_reader(registry);
+  add_warp_operators(registry);
+  add_webdataset_reader(registry);
   add_writers(registry);
   registry.is_on_every_node_ = false;
   return registry;
@@ -34,6 +61,10 @@ void Registry::add(Schema schema, Factory factory) {
   if (is_on_every_node_ && schema.reach == Reach::embedder) schema.reach = Reach::nodes;
   schemas_.add(std::move(schema));
   factories_.emplace(std::move(name), std::move(factory));
+}
+
+void Registry::add_function(Schema schema, std::function<void(SampleContext&)> run) {
+  add(std::move(schema), [run = std::move(run)](const BoundNode&, const Resources&) { return std::make_unique<FunctionOperator>(run); });
 }
 
 std::unique_ptr<Operator> Registry::create(const BoundNode& node,

@@ -21,6 +21,9 @@ class Registry {
 
   void add(Schema schema, Factory factory);
 
+  // For an operator with nothing to prepare: `run` is all of it.
+  void add_function(Schema schema, std::function<void(SampleContext&)> run);
+
   template <typename T>
   void add(Schema schema) {
     add(std::move(schema), [](const BoundNode& node, [[maybe_unused]] const Resources& resources) {

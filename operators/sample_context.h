@@ -61,6 +61,15 @@ class SampleContext {
   // The argument must have a value.
   std::vector<double> numbers(const SampleArgument& argument) const;
   double number(const SampleArgument& argument) const;
+  // The same by name, which costs a lookup.
+  std::vector<double> numbers(const std::string& argument) const { return numbers(SampleArgument(node(), argument)); }
+  double number(const std::string& argument) const { return numbers(argument).front(); }
+  std::int64_t integer(const std::string& argument) const { return saturate_cast<std::int64_t>(number(argument)); }
+  const BoundNode& node() const { return *wiring_->node; }
+
+  // If the schema says `mixes_batch`: an input of every sample of the step that has all its inputs,
+  // starting with this one and going backwards, around the end. At most `most` of them.
+  std::vector<const Tensor*> batch_input(int index, std::size_t most = limits::kBatchSize) const;
 
   // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
   Tensor& allocate_output(int index, const Shape& shape);
@@ -74,6 +83,10 @@ class SampleContext {
   }
   // For working memory.
   BufferPool& pool() const { return *work_->scratch; }
+  // Working memory on the operator's device.
+  Tensor scratch(DType dtype, const Shape& shape) const {
+    return offload() != nullptr ? offload()->scratch(index_, dtype, shape) : pool().take(dtype, shape);
+  }
 
   // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.
   Offload* offload() const { return work_->offload.get(); }

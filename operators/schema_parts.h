@@ -1,13 +1,64 @@
 #pragma once
 
+#include <functional>
+#include <string>
+#include <vector>
+
 #include "graph/bound_node.h"
 
 // Pieces that many schemas share.
 namespace headrace {
 
-ArgumentSpec flag_argument(const char* name, const char* doc, bool fallback = false);
+// Declares an argument in one expression: `arg::real("angle", "In degrees.").required()`.
+namespace arg {
 
-// Throws GraphError unless the first input is uint8 with one axis.
+class Builder {
+ public:
+  Builder(ArgumentType type, std::string name, std::string doc, Value fallback);
+
+  Builder& required();
+  Builder& per_sample();
+  Builder& length(std::size_t count);
+  Builder& at_least(double minimum);
+  Builder& within(double minimum, double maximum);
+  Builder& one_of(std::vector<std::string> choices);
+  operator ArgumentSpec() const;
+
+ private:
+  ArgumentSpec spec_;
+};
+
+Builder flag(std::string name, std::string doc, bool fallback = false);
+Builder integer(std::string name, std::string doc, Value fallback = {});
+Builder real(std::string name, std::string doc, Value fallback = {});
+Builder text(std::string name, std::string doc, Value fallback = {});
+Builder integers(std::string name, std::string doc, Value fallback = {});
+Builder reals(std::string name, std::string doc, Value fallback = {});
+
+}  // namespace arg
+
+// Completes the schema of an operator with one output, and one input unless it says otherwise.
+Schema with_output(const std::function<TensorSpec(const BoundNode&)>& infer, Schema schema);
+
+// The type that the argument `dtype` names, or `fallback`.
+DType dtype_or(const BoundNode& node, DType fallback);
+
+// Throws GraphError, saying what the input is, unless `holds`.
+void expect_input(const BoundNode& node, int input, bool holds, const std::string& needed);
+// The first input must be uint8 with one axis.
 void expect_file_bytes(const BoundNode& node);
+
+// `axis` counted from the start. Throws GraphError if there is no such axis.
+int checked_axis(std::int64_t axis, int rank);
+// The first input's axes that the argument `axes` or `axis_names` chooses; none if neither does.
+std::vector<int> chosen_axes(const BoundNode& node);
+std::vector<int> all_axes(int rank);
+// Those two arguments, which `doc` describes.
+std::vector<ArgumentSpec> with_axes(const std::string& doc, std::vector<ArgumentSpec> others = {});
+// The axis that the layout calls C, or -1.
+int channel_axis(const TensorSpec& spec);
+
+// `values` once for each of `count` things; one stands for all. Throws SampleError.
+std::vector<double> one_each(std::vector<double> values, std::int64_t count, const std::string& argument, const char* things);
 
 }  // namespace headrace

@@ -11,10 +11,11 @@ __global__ void __launch_bounds__(kBlockThreads) run_grid(Launch launch) {
 }  // namespace
 
 const void* expression_kernel();
+const void* sweep_kernel();
 
 cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream) {
-  const void* function = expression_kernel();
-  if (launch.kernel != Kernel::evaluate) {
+  const void* function = launch.kernel == Kernel::sweep ? sweep_kernel() : expression_kernel();
+  if (launch.kernel < Kernel::evaluate) {
     visit_kernel(launch.kernel, [&](auto which) {
       function = reinterpret_cast<const void*>(run_grid<decltype(which)::value>);
     });

@@ -12,15 +12,9 @@
 namespace headrace {
 namespace {
 
-// `values` for each channel; one stands for all.
 std::vector<double> per_channel(std::vector<double> values, std::int64_t channels,
                                 const char* name) {
-  if (values.size() == 1) values.resize(channels, double{values.front()});
-  if (std::ssize(values) != channels) {
-    throw SampleError(
-        fmt::format("argument '{}' has {} values for {} channels", name, values.size(), channels));
-  }
-  return values;
+  return one_each(std::move(values), channels, name, "channels");
 }
 
 std::int64_t padded_channels(std::int64_t channels) {

@@ -50,7 +50,7 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 }  // namespace
 
 void add_image_decoder(Registry& registry) {
-  const ArgumentSpec adjust_orientation = flag_argument("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
+  const ArgumentSpec adjust_orientation = arg::flag("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
   registry.add<PeekShape>({
       .name = "peek_image_shape",
       .doc = "The height, width and channels that `decoders.image` gives by default, from the header alone.",

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "operators/schema_parts.h"
+
 namespace headrace {
 namespace {
 
@@ -49,6 +51,12 @@ ImageSpec ImageSpec::of_input(const BoundNode& node) {
   throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
                                to_string(node.inputs[0]),
                                encoded ? "; decode it with decoders.image first" : ""));
+}
+
+TensorSpec interleaved_image(const BoundNode& node) {
+  const ImageSpec image = ImageSpec::of_input(node);
+  expect_input(node, 0, image.layout != "CHW", "an image with layout HWC or HW");
+  return image.tensor_spec();
 }
 
 TensorSpec ImageSpec::tensor_spec() const { return {dtype, shape_of(extent, layout), layout}; }

@@ -36,4 +36,7 @@ struct ImageSpec {
   TensorSpec tensor_spec() const;
 };
 
+// The spec of the node's first input. Throws GraphError unless its layout is HWC or HW.
+TensorSpec interleaved_image(const BoundNode& node);
+
 }  // namespace headrace

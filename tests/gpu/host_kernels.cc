@@ -1,6 +1,7 @@
 #include "tests/gpu/host_kernels.h"
 
 #include "gpu/expression_kernel.h"
+#include "gpu/sweep_kernel.h"
 
 namespace headrace::test {
 
@@ -9,9 +10,13 @@ void run_on_host(const gpu::Launch& launch) {
     // Backwards, since nothing may depend on the order.
     for (std::int64_t block = launch.block_count; block-- > 0;) {
       for (int thread = gpu::kBlockThreads; thread-- > 0;) {
-        launch.kernel == gpu::Kernel::evaluate
-            ? gpu::kernels::evaluate(launch, block, thread)
-            : gpu::run_thread<kernel.value>(launch, block, thread);
+        if (launch.kernel == gpu::Kernel::evaluate) {
+          gpu::kernels::evaluate(launch, block, thread);
+        } else if (launch.kernel == gpu::Kernel::sweep) {
+          gpu::kernels::sweep(launch, block, thread);
+        } else {
+          gpu::run_thread<kernel.value>(launch, block, thread);
+        }
       }
     }
   });

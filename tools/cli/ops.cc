@@ -14,8 +14,11 @@ std::string describe_ports(const Schema& schema) {
       schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
   if (!schema.outputs_argument.empty())
     outputs = fmt::format("as `{}` says", schema.outputs_argument);
-  return fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
+  std::string facts = fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
                      schema.supports_gpu ? " or a GPU" : "");
+  if (schema.mixes_batch) facts += " Its result depends on the batch, and so on the batch size and the ranks.";
+  if (!schema.tolerance.empty()) facts += fmt::format(" Agrees with {}.", schema.tolerance);
+  return facts;
 }
 
 std::string describe_type(const ArgumentSpec& argument) {
@@ -69,7 +72,7 @@ void describe_operators(const std::string& name) {
   if (!name.empty()) return print_text(*schemas.at(name));
   for (const std::string& known : schemas.names()) {
     const std::string& doc = schemas.at(known)->doc;
-    fmt::print("{:<23}{}\n", known, doc.substr(0, std::min(doc.find(". "), doc.size()) + 1));
+    fmt::print("{:<24}{}\n", known, doc.substr(0, std::min(doc.find(". "), doc.size()) + 1));
   }
 }
 

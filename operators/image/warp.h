@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "operators/image/image_view.h"
+#include "operators/sample_context.h"
+
+namespace headrace {
+
+// Two rows of three, from the output's coordinates to the source's. Pixel centres are at halves.
+using AffineMap = std::array<double, 6>;
+
+// Counterclockwise, about the centres of both.
+AffineMap rotation(double degrees, Extent source, Extent target);
+
+// Of an image with layout HWC or HW.
+Extent extent_of(const Shape& shape);
+
+// `fill` is for all channels or for each.
+void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map, bool is_linear, const std::vector<double>& fill);
+
+}  // namespace headrace

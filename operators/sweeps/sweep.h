@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+#include "core/dtype.h"
+#include "operators/sweeps/tasks.h"
+
+namespace headrace {
+
+// One pass of a kernel over one sample. It is plain data, which a GPU can read.
+struct Sweep {
+  std::variant<sweeps::Copy, sweeps::WarpNearest, sweeps::WarpLinear, sweeps::ColorMatrix, sweeps::Convolve, sweeps::Lookup,
+               sweeps::Noise, sweeps::ChunkMoments, sweeps::JoinMoments, sweeps::Rescale>
+      task{};
+  std::int64_t rows = 1;
+  std::int64_t columns = 0;
+  const void* from = nullptr;
+  void* to = nullptr;
+  DType from_dtype = DType::uint8;
+  DType to_dtype = DType::uint8;
+  const void* table = nullptr;
+
+  // Calls `each` with a function of a row, its first column and its end, which does the work.
+  template <std::size_t Index = 0, typename Each>
+  constexpr void visit(const Each& each) const {
+    if constexpr (Index < std::variant_size_v<decltype(task)>) {
+      if (const auto* found = std::get_if<Index>(&task)) return with_types(*found, each);
+      visit<Index + 1>(each);
+    }
+  }
+
+ private:
+  // The types that kernels do arithmetic on.
+  template <typename Visitor>
+  static constexpr void visit_pixel(DType dtype, const Visitor& visitor) {
+    if (dtype == DType::uint8) return visitor(std::uint8_t{});
+    dtype == DType::uint16 ? visitor(std::uint16_t{}) : visitor(float{});
+  }
+
+  template <typename Visitor>
+  static constexpr void visit_bits(DType dtype, const Visitor& visitor) {
+    const std::size_t bytes = visit_dtype(dtype, [](auto zero) { return sizeof(zero); });
+    if (bytes <= 2) return bytes == 1 ? visitor(std::uint8_t{}) : visitor(std::uint16_t{});
+    bytes == 4 ? visitor(std::uint32_t{}) : visitor(std::uint64_t{});
+  }
+
+  template <typename In, typename Out, typename Entry = float, typename Task, typename Each>
+  constexpr void call(const Task& kernel, const Each& each) const {
+    each([&](std::int64_t row, std::int64_t begin, std::int64_t end) {
+      kernel.run(sweeps::Span<In, Out, Entry>{static_cast<const In*>(from), static_cast<Out*>(to), static_cast<const Entry*>(table), row, begin, end});
+    });
+  }
+
+  template <typename Task, typename Each>
+  constexpr void with_types(const Task& kernel, const Each& each) const {
+    using namespace sweeps;
+    if constexpr (std::is_same_v<Task, Copy> || std::is_same_v<Task, WarpNearest>) {
+      visit_bits(to_dtype, [&]<typename T>(T) { call<T, T, T>(kernel, each); });
+    } else if constexpr (std::is_same_v<Task, WarpLinear> || std::is_same_v<Task, Noise>) {
+      visit_pixel(to_dtype, [&]<typename T>(T) { call<T, T>(kernel, each); });
+    } else if constexpr (std::is_same_v<Task, Lookup>) {
+      visit_dtype(from_dtype, [&]<typename Key>(Key) {
+        if constexpr (std::is_integral_v<Key>) visit_bits(to_dtype, [&]<typename T>(T) { call<Key, T, T>(kernel, each); });
+      });
+    } else if constexpr (std::is_same_v<Task, ChunkMoments>) {
+      visit_pixel(from_dtype, [&]<typename In>(In) { call<In, Moments>(kernel, each); });
+    } else if constexpr (std::is_same_v<Task, JoinMoments>) {
+      call<Moments, float>(kernel, each);
+    } else {
+      visit_pixel(from_dtype, [&]<typename In>(In) {
+        visit_pixel(to_dtype, [&]<typename Out>(Out) { call<In, Out>(kernel, each); });
+      });
+    }
+  }
+};
+
+}  // namespace headrace

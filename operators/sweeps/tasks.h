@@ -1,0 +1,352 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/limits.h"
+#include "operators/expression/elementary.h"
+
+// The kernels that the CPU and the GPU share. Each `run` computes the columns [begin, end) of one
+// row, and no column depends on another. The CPU takes whole rows, in loops that the compiler
+// vectorizes; a GPU thread takes one column. All is constexpr so that device code can call it.
+namespace headrace::sweeps {
+
+template <typename In, typename Out, typename Entry = float>
+struct Span {
+  const In* from;
+  Out* to;
+  const Entry* table;
+  std::int64_t row;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+// Rounds and saturates. NaN becomes 0.
+template <typename Out>
+constexpr Out to_pixel(float value) {
+  if constexpr (std::is_floating_point_v<Out>) {
+    return value;
+  } else {
+    constexpr auto kTop = static_cast<float>(std::numeric_limits<Out>::max());
+    value += 0.5F;
+    value = value > 0 ? value : 0;
+    return static_cast<Out>(static_cast<std::int32_t>(value < kTop ? value : kTop));
+  }
+}
+
+// Moves elements between two strided arrays. Strides count elements. Axis 0 is the columns.
+struct Copy {
+  struct Axis {
+    std::int64_t extent = 1;
+    std::int64_t from_stride = 0;
+    std::int64_t to_stride = 0;
+  };
+  std::array<Axis, limits::kRank + 1> axes{};
+  int rank = 0;
+
+  template <typename Bits>
+  constexpr void run(Span<Bits, Bits, Bits> span) const {
+    const Bits* __restrict from = span.from != nullptr ? span.from : span.table;
+    Bits* __restrict to = span.to;
+    for (int axis = 1; axis < rank; ++axis) {
+      const std::int64_t place = span.row % axes[axis].extent;
+      span.row /= axes[axis].extent;
+      from += place * axes[axis].from_stride;
+      to += place * axes[axis].to_stride;
+    }
+    const auto [extent, from_stride, to_stride] = axes[0];
+    if (from_stride == 1 && to_stride == 1) {
+      for (std::int64_t x = span.begin; x < span.end; ++x) to[x] = from[x];
+    } else if (from_stride == 0 && to_stride == 1) {
+      for (std::int64_t x = span.begin; x < span.end; ++x) to[x] = *from;
+    } else {
+      for (std::int64_t x = span.begin; x < span.end; ++x) to[x * to_stride] = from[x * from_stride];
+    }
+  }
+};
+
+// Interleaved images under an affine map. The table is the pixel for places outside the source.
+struct WarpGeometry {
+  std::array<double, 6> matrix{};  // From the output's coordinates to the source's.
+  std::int64_t source_width = 0;
+  std::int64_t source_height = 0;
+  std::int64_t width = 0;
+  std::int64_t channels = 0;
+};
+
+// Coordinates have 16 fractional bits, which picks the same pixels as Pillow.
+struct WarpNearest : WarpGeometry {
+  template <typename Bits>
+  constexpr void run(Span<Bits, Bits, Bits> span) const {
+    const auto fixed = [](double value) { return static_cast<std::int64_t>(std::floor(value * 65536 + 0.5)); };
+    const auto [a, b, c, d, e, f] = matrix;
+    const std::int64_t x_step = fixed(a);
+    const std::int64_t y_step = fixed(d);
+    const std::int64_t x_start = fixed(c + a * 0.5 + b * 0.5) + span.row * fixed(b);
+    const std::int64_t y_start = fixed(f + d * 0.5 + e * 0.5) + span.row * fixed(e);
+    const auto columns = static_cast<std::uint64_t>(source_width);
+    const auto rows = static_cast<std::uint64_t>(source_height);
+    const auto move_pixels = [&](auto count) {
+      Bits* __restrict to = span.to + span.row * width * count;
+      for (std::int64_t column = span.begin; column < span.end; ++column) {
+        const auto x = static_cast<std::uint64_t>((x_start + column * x_step) >> 16);
+        const auto y = static_cast<std::uint64_t>((y_start + column * y_step) >> 16);
+        const Bits* pixel = x < columns && y < rows ? span.from + (y * columns + x) * count : span.table;
+        for (std::int64_t channel = 0; channel < count; ++channel) to[column * count + channel] = pixel[channel];
+      }
+    };
+    channels == 3 ? move_pixels(std::integral_constant<std::int64_t, 3>()) : move_pixels(channels);
+  }
+};
+
+// Integers are cut off rather than rounded, as in Pillow.
+struct WarpLinear : WarpGeometry {
+  template <typename In, typename Out>
+  constexpr void run(Span<In, Out> span) const {
+    const double row = static_cast<double>(span.row) + 0.5;
+    for (std::int64_t column = span.begin; column < span.end; ++column) {
+      const double centre = static_cast<double>(column) + 0.5;
+      const double x = matrix[0] * centre + matrix[1] * row + matrix[2];
+      const double y = matrix[3] * centre + matrix[4] * row + matrix[5];
+      Out* to = span.to + (span.row * width + column) * channels;
+      if (x < 0 || y < 0 || x >= static_cast<double>(source_width) || y >= static_cast<double>(source_height)) {
+        for (std::int64_t channel = 0; channel < channels; ++channel) to[channel] = to_pixel<Out>(span.table[channel]);
+        continue;
+      }
+      const Neighbours across(x, source_width);
+      const Neighbours down(y, source_height);
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        const auto in_row = [&](std::int64_t source_row) {
+          const In* line = span.from + source_row * source_width * channels + channel;
+          return across.mix(line[across.low * channels], line[across.high * channels]);
+        };
+        to[channel] = static_cast<Out>(down.mix(in_row(down.low), in_row(down.high)));
+      }
+    }
+  }
+
+  struct Neighbours {
+    constexpr Neighbours(double place, std::int64_t size)
+        : low(static_cast<std::int64_t>(std::floor(place - 0.5))),
+          high(low + 1 < size ? low + 1 : size - 1),
+          share(place - 0.5 - static_cast<double>(low)) {
+      low = low > 0 ? low : 0;
+    }
+    constexpr double mix(double first, double second) const { return first + (second - first) * share; }
+
+    std::int64_t low;
+    std::int64_t high;
+    double share;
+  };
+};
+
+// One row, whose columns are pixels of 1 or 3 interleaved channels.
+struct ColorMatrix {
+  std::array<std::array<float, 4>, 3> rows{};  // The last entry of each is added.
+  int from_channels = 3;
+  int to_channels = 3;
+
+  template <typename In, typename Out>
+  constexpr void run(Span<In, Out> span) const {
+    if (from_channels == 1) return apply<1, 3>(span.from, span.to, span.begin, span.end);
+    if (to_channels == 1) return apply<3, 1>(span.from, span.to, span.begin, span.end);
+    apply<3, 3>(span.from, span.to, span.begin, span.end);
+  }
+
+  template <int From, int To, typename In, typename Out>
+  constexpr void apply(const In* __restrict from, Out* __restrict to, std::int64_t begin, std::int64_t end) const {
+    const auto matrix = rows;  // A copy, which stores cannot alias.
+    for (std::int64_t pixel = begin; pixel < end; ++pixel) {
+      for (int output = 0; output < To; ++output) {
+        float sum = matrix[output][3];
+        for (int input = 0; input < From; ++input) sum += matrix[output][input] * static_cast<float>(from[pixel * From + input]);
+        to[pixel * To + output] = to_pixel<Out>(sum);
+      }
+    }
+  }
+};
+
+// A weighted sum of `taps` elements that lie `tap_stride` apart. The table has the weights.
+struct Convolve {
+  std::int64_t from_row_stride = 0;
+  std::int64_t to_row_stride = 0;
+  std::int64_t tap_stride = 0;
+  std::int64_t taps = 0;
+
+  template <typename In, typename Out>
+  constexpr void run(Span<In, Out> span) const {
+    constexpr int kBlock = 64;
+    if (span.end - span.begin < kBlock) {
+      for (std::int64_t column = span.begin; column < span.end; ++column) sum<1>(span, column);
+      return;
+    }
+    for (std::int64_t column = span.begin; column + kBlock < span.end; column += kBlock) sum<kBlock>(span, column);
+    sum<kBlock>(span, span.end - kBlock);
+  }
+
+  template <int Count, typename In, typename Out>
+  constexpr void sum(const Span<In, Out>& span, std::int64_t first) const {
+    std::array<float, Count> sums{};
+    const In* from = span.from + span.row * from_row_stride + first;
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      const float weight = span.table[tap];
+      for (int index = 0; index < Count; ++index) sums[index] += weight * static_cast<float>(from[tap * tap_stride + index]);
+    }
+    Out* to = span.to + span.row * to_row_stride + first;
+    for (int index = 0; index < Count; ++index) to[index] = to_pixel<Out>(sums[index]);
+  }
+};
+
+// One row. The table has `entries` values, and then the one for all other keys.
+struct Lookup {
+  std::uint64_t entries = 0;
+
+  template <typename Key, typename Bits>
+  constexpr void run(Span<Key, Bits, Bits> span) const {
+    const std::uint64_t other = entries;
+    for (std::int64_t index = span.begin; index < span.end; ++index) {
+      const auto key = static_cast<std::uint64_t>(+span.from[index]);
+      span.to[index] = span.table[key < other ? key : other];
+    }
+  }
+};
+
+// One row. Adds a normal draw that depends on the key and the element's index alone.
+struct Noise {
+  std::uint64_t key = 0;
+  float mean = 0;
+  float stddev = 1;
+
+  template <typename In, typename Out>
+  constexpr void run(Span<In, Out> span) const {
+    const Noise own = *this;
+    const In* __restrict from = span.from;
+    Out* __restrict to = span.to;
+    for (std::int64_t index = span.begin; index < span.end; ++index)
+      to[index] = to_pixel<Out>(static_cast<float>(from[index]) + own.mean + own.stddev * normal(own.bits(index)));
+  }
+
+  // Philox2x32-10.
+  constexpr std::uint32_t bits(std::uint64_t index) const {
+    auto left = static_cast<std::uint32_t>(index);
+    auto right = static_cast<std::uint32_t>((index ^ key) >> 32);
+    for (std::uint32_t round = 0; round < 10; ++round) {
+      const std::uint64_t product = std::uint64_t{0xD256D193} * left;
+      left = static_cast<std::uint32_t>(product >> 32) ^ right ^ (static_cast<std::uint32_t>(key) + round * 0x9E3779B9);
+      right = static_cast<std::uint32_t>(product);
+    }
+    return left;
+  }
+
+  // By the inverse error function in M. Giles, "Approximating the erfinv function", 2010.
+  template <typename Bits>
+  static constexpr float normal(Bits bits) {
+    const float x = static_cast<float>(static_cast<std::int32_t>(bits) >> 8 | 1) * 0x1p-23F;
+    const auto w = static_cast<float>(-elementary::log((1 - x) * (1 + x)));
+    const auto polynomial = [](float at, auto... coefficients) {
+      float sum = 0;
+      ((sum = sum * at + coefficients), ...);
+      return sum;
+    };
+    const float centre = polynomial(w - 2.5F, 2.81022636e-08F, 3.43273939e-07F, -3.5233877e-06F, -4.39150654e-06F, 0.00021858087F, -0.00125372503F, -0.00417768164F, 0.246640727F, 1.50140941F);
+    const float tail = polynomial(std::sqrt(w) - 3, -0.000200214257F, 0.000100950558F, 0.00134934322F, -0.00367342844F, 0.00573950773F, -0.0076224613F, 0.00943887047F, 1.00167406F, 2.83297682F);
+    return std::numbers::sqrt2_v<float> * x * (w < 5 ? centre : tail);
+  }
+};
+
+// An array seen as [outer, groups, inner]. Each group has statistics of its own.
+struct Grouping {
+  static constexpr std::int64_t kChunk = 1024;
+
+  std::int64_t outer = 1;
+  std::int64_t groups = 1;
+  std::int64_t inner = 1;
+
+  constexpr std::int64_t members() const { return outer * inner; }
+  constexpr std::int64_t chunks() const { return (members() + kChunk - 1) / kChunk; }
+};
+
+struct Moments {
+  double mean = 0;
+  double squares = 0;  // Of the distances from that mean.
+};
+
+// Columns are chunks of the members of a group, and rows are groups.
+struct ChunkMoments : Grouping {
+  template <typename In>
+  constexpr void run(Span<In, Moments> span) const {
+    for (std::int64_t chunk = span.begin; chunk < span.end; ++chunk) {
+      const std::int64_t left = members() - chunk * kChunk;
+      const std::int64_t count = left < kChunk ? left : kChunk;
+      std::int64_t place = chunk * kChunk % inner;
+      std::int64_t line = (chunk * kChunk / inner * groups + span.row) * inner;
+      const double base = span.from[line + place];  // Sums around it lose no digits.
+      double sum = 0;
+      double squares = 0;
+      for (std::int64_t member = 0; member < count; ++member) {
+        const double distance = span.from[line + place] - base;
+        sum += distance;
+        squares += distance * distance;
+        if (++place < inner) continue;
+        place = 0;
+        line += groups * inner;
+      }
+      const double offset = sum / static_cast<double>(count);
+      span.to[span.row * chunks() + chunk] = {base + offset, squares - sum * offset};
+    }
+  }
+};
+
+// One row, whose columns are groups. Joins their chunks into a mean and a factor for Rescale. The
+// table has a mean and a standard deviation per group, which count unless they are NaN.
+struct JoinMoments : Grouping {
+  double scale = 1;
+  double epsilon = 0;
+  double degrees = 1;  // What the squares are divided by.
+
+  template <typename Out>
+  constexpr void run(Span<Moments, Out> span) const {
+    for (std::int64_t group = span.begin; group < span.end; ++group) {
+      const auto total = [&](auto term) {
+        double sum = 0;
+        for (std::int64_t chunk = 0; chunk < chunks(); ++chunk) {
+          const std::int64_t left = members() - chunk * kChunk;
+          sum += term(span.from[group * chunks() + chunk], static_cast<double>(left < kChunk ? left : kChunk));
+        }
+        return sum;
+      };
+      double mean = span.table[2 * group];
+      if (std::isnan(mean)) mean = total([](Moments part, double count) { return part.mean * count; }) / static_cast<double>(members());
+      const double given = span.table[2 * group + 1];
+      const double squares = total([&](Moments part, double count) { return part.squares + count * (part.mean - mean) * (part.mean - mean); });
+      const double variance = epsilon + (std::isnan(given) ? squares / degrees : given * given);
+      span.to[2 * group] = static_cast<Out>(mean);
+      span.to[2 * group + 1] = static_cast<Out>(variance > 0 && degrees > 0 ? scale / std::sqrt(variance) : 0);
+    }
+  }
+};
+
+// (input - mean) * factor + shift. The pairs of mean and factor are `pairs`, or else the table.
+// Columns are the inner axis, or the groups if that is 1.
+struct Rescale : Grouping {
+  const float* pairs = nullptr;
+  float shift = 0;
+
+  template <typename In, typename Out>
+  constexpr void run(Span<In, Out> span) const {
+    const std::int64_t first = span.row * (inner > 1 ? inner : groups);
+    const In* __restrict from = span.from + first;
+    Out* __restrict to = span.to + first;
+    const float* __restrict pair = pairs != nullptr ? pairs : span.table;
+    const auto apply = [&, added = shift](auto group_of) {
+      for (std::int64_t x = span.begin; x < span.end; ++x)
+        to[x] = to_pixel<Out>((static_cast<float>(from[x]) - pair[2 * group_of(x)]) * pair[2 * group_of(x) + 1] + added);
+    };
+    if (inner == 1) return apply([](std::int64_t column) { return column; });
+    apply([group = span.row % groups](std::int64_t) { return group; });
+  }
+};
+
+}  // namespace headrace::sweeps
