@@ -52,7 +52,8 @@ void check_agreement(const StageRunner& first, const StageRunner& other) {
   if ((found.drawn_from > 0) != (expected.drawn_from > 0))
     refuse("sampling: only one has weights or samples_per_epoch");
   if (found.shuffle != expected.shuffle) refuse("random_shuffle");
-  if ((found.shuffle || found.drawn_from > 0) && shuffle_seed(other) != shuffle_seed(first)) refuse("seed");
+  if ((found.shuffle || found.drawn_from > 0) && shuffle_seed(other) != shuffle_seed(first))
+    refuse("seed");
 }
 
 // A reader with a size wins over a stream.

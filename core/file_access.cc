@@ -26,8 +26,8 @@ bool is_under(const fs::path& real, const fs::path& root) {
 bool may_climb(std::string_view url) {
   const std::string path = lowercase(url.starts_with("s3:") ? url : url.substr(0, url.find('?')));
   const std::array signs = {"/..", "/.%2e", "/%2e", "%2f", "%5c", "\\", "%252"};
-  return std::ranges::any_of(signs,
-                             [&](const char* sign) { return path.find(sign) != std::string::npos; });
+  return std::ranges::any_of(
+      signs, [&](const char* sign) { return path.find(sign) != std::string::npos; });
 }
 
 }  // namespace

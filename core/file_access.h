@@ -11,9 +11,9 @@ namespace headrace {
 // True for s3://, http:// and https://.
 bool is_url(std::string_view location);
 
-// Which files and URLs a job may touch. Paths are judged after `..` and symbolic links are resolved.
-// A refusal is an Error but no FileError: it must stop the job, since skipping the sample would
-// make the stream depend on the node.
+// Which files and URLs a job may touch. Paths are judged after `..` and symbolic links are
+// resolved. A refusal is an Error but no FileError: it must stop the job, since skipping the sample
+// would make the stream depend on the node.
 class FileAccess {
  public:
   // Allows everything.

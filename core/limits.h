@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Every limit here is listed in docs/pipeline-files.md or docs/cluster.md.
+// Every limit here is listed in docs/pipeline-files.md, docs/datasets.md or docs/cluster.md.
 namespace headrace::limits {
 
 inline constexpr int kRank = 8;

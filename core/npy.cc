@@ -42,7 +42,8 @@ Shape parse_shape(std::string_view tuple) {
   std::vector<std::int64_t> extents;
   for (const std::string& part : parts) {
     // Python 2 ended a long integer with L.
-    extents.push_back(parse_number<std::int64_t>(trim(part.substr(0, part.find('L')))).value_or(-1));
+    extents.push_back(
+        parse_number<std::int64_t>(trim(part.substr(0, part.find('L')))).value_or(-1));
     if (extents.back() < 0) throw SampleError("the .npy header has a damaged shape");
   }
   return Shape(extents);
@@ -52,7 +53,8 @@ void transpose_from_column_major(std::string_view data, Tensor& output) {
   const Shape& shape = output.shape();
   const std::int64_t size = size_of(output.dtype());
   std::vector<std::int64_t> strides(shape.rank(), size);
-  for (int axis = shape.rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  for (int axis = shape.rank() - 1; axis > 0; --axis)
+    strides[axis - 1] = strides[axis] * shape[axis];
   std::vector<std::int64_t> place(shape.rank());
   std::byte* const start = output.mutable_bytes().data();
   std::int64_t target = 0;

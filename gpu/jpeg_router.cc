@@ -58,7 +58,8 @@ ImageView JpegRouter::prepare(DecodeJob& job, Region wanted) {
   job.request.region = wanted;
   if (job.on_cpu->is_plain_jpeg()) choose_route(job, wanted, *borrow_lane(false));
   const Region region = job.request.region;
-  job.pixels = device_.take(job.on_cpu->dtype(), {region.height, region.width, job.on_cpu->extent().channels});
+  job.pixels = device_.take(job.on_cpu->dtype(),
+                            {region.height, region.width, job.on_cpu->extent().channels});
   job.request.pixels = job.pixels.buffer().get();
   return ImageView::of(job.pixels)
       .cropped({wanted.x - region.x, wanted.y - region.y, wanted.width, wanted.height});

@@ -26,7 +26,7 @@ enum class Kernel : std::uint8_t {
   resample_to_float32,
   // These have files of their own.
   evaluate,  // ExpressionTask.
-  sweep,  // SweepTask.
+  sweep,     // SweepTask.
 };
 
 // All pointers here and in tasks are the device's.

@@ -107,7 +107,8 @@ void LaunchBatch::evaluate(std::size_t index, Evaluation evaluation) {
 }
 
 void LaunchBatch::sweep(std::size_t index, const Sweep& sweep, std::span<const std::byte> table) {
-  SweepJob& job = samples_[index].sweeps.emplace_back(SweepJob{sweep, {table.begin(), table.end()}});
+  SweepJob& job =
+      samples_[index].sweeps.emplace_back(SweepJob{sweep, {table.begin(), table.end()}});
   job.table.resize((table.size() + Table::kAlignment - 1) / Table::kAlignment * Table::kAlignment);
 }
 

@@ -18,7 +18,8 @@ HEADRACE_KERNEL void sweep(const Launch& launch, std::int64_t block, int thread)
   const std::int64_t place = (block - task.first_block) * kBlockThreads + thread;
   const std::int64_t row = place / task.sweep.columns;
   const std::int64_t column = place % task.sweep.columns;
-  if (row < task.sweep.rows) task.sweep.visit([&](const auto& work) { work(row, column, column + 1); });
+  if (row < task.sweep.rows)
+    task.sweep.visit([&](const auto& work) { work(row, column, column + 1); });
 }
 
 }  // namespace kernels

@@ -40,7 +40,8 @@ struct BoundNode {
   template <typename Enum>
   Enum choice(const std::string& argument) const {
     const std::vector<std::string>& choices = spec(argument).choices;
-    return static_cast<Enum>(std::find(choices.begin(), choices.end(), text(argument)) - choices.begin());
+    return static_cast<Enum>(std::find(choices.begin(), choices.end(), text(argument)) -
+                             choices.begin());
   }
   // T is std::int64_t, double or std::string. Empty if the value is null.
   template <typename T>
@@ -52,7 +53,9 @@ struct BoundNode {
     return items;
   }
 
-  FusionRole fusion() const { return !schema->fuses || schema->fuses(*this) ? schema->fusion : FusionRole::none; }
+  FusionRole fusion() const {
+    return !schema->fuses || schema->fuses(*this) ? schema->fusion : FusionRole::none;
+  }
 
   // Throws GraphError if more than one of these was given.
   void exclude_each_other(const std::vector<std::string>& arguments) const;

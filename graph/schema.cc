@@ -65,7 +65,8 @@ std::vector<std::string> Schema::outputs_of(const Node& node) const {
     while (std::ssize(names) < value.get<std::int64_t>())
       names.push_back(fmt::format("output{}", names.size()));
   } else if (!value.is_null()) {
-    for (const Value& name : value.get<Value::List>()) names.push_back(as_output_name(name.get<std::string>()));
+    for (const Value& name : value.get<Value::List>())
+      names.push_back(as_output_name(name.get<std::string>()));
   }
   return names;
 }

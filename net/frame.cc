@@ -135,7 +135,8 @@ Registered read(wire::Message::Registered::Reader in) {
                   dataset.getSeed(),
                   read_texts(dataset.getFingerprints()),
                   read_texts(dataset.getClassNames()),
-                  dataset.getIgnoredEntries(), dataset.getDrawnFrom()};
+                  dataset.getIgnoredEntries(),
+                  dataset.getDrawnFrom()};
   return body;
 }
 

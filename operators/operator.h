@@ -48,7 +48,7 @@ struct Resources {
   std::map<std::string, SampleFunction> functions{};         // Likewise. Input sets share one.
 
   // The runtime sets these.
-  FileAccess files{};  // Operators that open files must go through it.
+  FileAccess files{};                            // Operators that open files must go through it.
   const std::atomic<bool>* cancelled = nullptr;  // For operators that wait. May be null.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
   bool is_fed = false;  // Its `feed` operators get data.

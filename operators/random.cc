@@ -108,19 +108,23 @@ Shape chosen_shape(const BoundNode& node, const Shape& options) {
 void choose(SampleContext& sample) {
   const Tensor& options = sample.input(0);
   const bool is_count = options.shape().rank() == 0;
-  const std::int64_t count = is_count ? saturate_cast<std::int64_t>(options.number(0)) : options.shape()[0];
+  const std::int64_t count =
+      is_count ? saturate_cast<std::int64_t>(options.number(0)) : options.shape()[0];
   if (count < 1) throw SampleError("there is nothing to choose from");
   std::vector<double> sums;
   if (sample.node().has("p")) {
     sums = sample.numbers("p");
-    if (std::ssize(sums) != count) throw SampleError(fmt::format("argument 'p' has {} values for {} options", sums.size(), count));
+    if (std::ssize(sums) != count)
+      throw SampleError(
+          fmt::format("argument 'p' has {} values for {} options", sums.size(), count));
     std::partial_sum(sums.begin(), sums.end(), sums.begin());
     if (sums.back() == 0) throw SampleError("argument 'p' is all zeros");
   }
   RandomStream stream = sample.random();
   const auto draw = [&]() -> std::int64_t {
     if (sums.empty()) return stream.below(count);
-    return std::upper_bound(sums.begin(), sums.end() - 1, stream.uniform() * sums.back()) - sums.begin();
+    return std::upper_bound(sums.begin(), sums.end() - 1, stream.uniform() * sums.back()) -
+           sums.begin();
   };
   Tensor& output = sample.allocate_output(0, chosen_shape(sample.node(), options.shape()));
   if (is_count) {
@@ -129,12 +133,14 @@ void choose(SampleContext& sample) {
     });
   }
   const std::span<std::byte> bytes = output.mutable_bytes();
-  for (auto place = bytes.begin(); place != bytes.end();) place = std::ranges::copy(options.slice(draw()).bytes(), place).out;
+  for (auto place = bytes.begin(); place != bytes.end();)
+    place = std::ranges::copy(options.slice(draw()).bytes(), place).out;
 }
 
 TensorSpec infer_choice(const BoundNode& node) {
   const TensorSpec& options = node.inputs[0];
-  expect_input(node, 0, options.shape.rank() > 0 || !is_float(options.dtype), "options along an axis, or a count");
+  expect_input(node, 0, options.shape.rank() > 0 || !is_float(options.dtype),
+               "options along an axis, or a count");
   return {options.dtype, chosen_shape(node, options.shape)};
 }
 
@@ -171,14 +177,20 @@ Schema random_schema(const char* name, const std::string& doc, DType dtype,
 }  // namespace
 
 void add_random_operators(Registry& registry) {
-  registry.add_function(with_output(infer_choice, {
-      .name = "random.choice",
-      .doc = "Draws entries of its input's first axis, with replacement. A scalar input n stands for 0 to n - 1.",
-      .tolerance = "NumPy, in distribution",
-      .arguments = {arg::reals("p", "The weight of each option; by default all the same.").within(0, 1e100).per_sample(),
-                    arg::integers("shape", "How many to draw; by default one.").at_least(0)},
-      .random = true,
-      .light = true}), choose);
+  registry.add_function(
+      with_output(
+          infer_choice,
+          {.name = "random.choice",
+           .doc = "Draws entries of its input's first axis, with replacement. A scalar input n "
+                  "stands for 0 to n - 1.",
+           .tolerance = "NumPy, in distribution",
+           .arguments = {arg::reals("p", "The weight of each option; by default all the same.")
+                             .within(0, 1e100)
+                             .per_sample(),
+                         arg::integers("shape", "How many to draw; by default one.").at_least(0)},
+           .random = true,
+           .light = true}),
+      choose);
   registry.add<CoinFlip>(random_schema("random.coin_flip", "Draws 1 or 0.", DType::int32,
                                        {{.name = "probability",
                                          .doc = "The chance of a 1.",

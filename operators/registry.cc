@@ -64,7 +64,9 @@ void Registry::add(Schema schema, Factory factory) {
 }
 
 void Registry::add_function(Schema schema, std::function<void(SampleContext&)> run) {
-  add(std::move(schema), [run = std::move(run)](const BoundNode&, const Resources&) { return std::make_unique<FunctionOperator>(run); });
+  add(std::move(schema), [run = std::move(run)](const BoundNode&, const Resources&) {
+    return std::make_unique<FunctionOperator>(run);
+  });
 }
 
 std::unique_ptr<Operator> Registry::create(const BoundNode& node,

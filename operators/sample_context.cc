@@ -44,7 +44,8 @@ double SampleContext::number(const SampleArgument& argument) const {
 }
 
 std::vector<const Tensor*> SampleContext::batch_input(int index, std::size_t most) const {
-  if (!node().schema->mixes_batch) throw Error("reads other samples, but its schema does not say so");
+  if (!node().schema->mixes_batch)
+    throw Error("reads other samples, but its schema does not say so");
   const Batch& batch = *work_->inputs[wiring_->first_source + index];
   std::vector<const Tensor*> tensors;
   for (std::size_t back = 0; back < batch.size() && tensors.size() < most; ++back) {

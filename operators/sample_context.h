@@ -62,9 +62,13 @@ class SampleContext {
   std::vector<double> numbers(const SampleArgument& argument) const;
   double number(const SampleArgument& argument) const;
   // The same by name, which costs a lookup.
-  std::vector<double> numbers(const std::string& argument) const { return numbers(SampleArgument(node(), argument)); }
+  std::vector<double> numbers(const std::string& argument) const {
+    return numbers(SampleArgument(node(), argument));
+  }
   double number(const std::string& argument) const { return numbers(argument).front(); }
-  std::int64_t integer(const std::string& argument) const { return saturate_cast<std::int64_t>(number(argument)); }
+  std::int64_t integer(const std::string& argument) const {
+    return saturate_cast<std::int64_t>(number(argument));
+  }
   const BoundNode& node() const { return *wiring_->node; }
 
   // If the schema says `mixes_batch`: an input of every sample of the step that has all its inputs,
@@ -76,16 +80,19 @@ class SampleContext {
   // Allocate an output and fill it.
   template <typename T>
   void set_output(int index, const Shape& shape, std::span<const T> values) {
-    std::copy(values.begin(), values.end(), allocate_output(index, shape).mutable_values<T>().begin());
+    std::copy(values.begin(), values.end(),
+              allocate_output(index, shape).mutable_values<T>().begin());
   }
   void set_output(int index, std::string_view bytes) {
-    set_output<std::uint8_t>(index, {std::ssize(bytes)}, {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+    set_output<std::uint8_t>(index, {std::ssize(bytes)},
+                             {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   }
   // For working memory.
   BufferPool& pool() const { return *work_->scratch; }
   // Working memory on the operator's device.
   Tensor scratch(DType dtype, const Shape& shape) const {
-    return offload() != nullptr ? offload()->scratch(index_, dtype, shape) : pool().take(dtype, shape);
+    return offload() != nullptr ? offload()->scratch(index_, dtype, shape)
+                                : pool().take(dtype, shape);
   }
 
   // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.

@@ -43,12 +43,24 @@ Builder& Builder::one_of(std::vector<std::string> choices) {
 
 Builder::operator ArgumentSpec() const { return spec_; }
 
-Builder flag(std::string name, std::string doc, bool fallback) { return {ArgumentType::flag, std::move(name), std::move(doc), fallback}; }
-Builder integer(std::string name, std::string doc, Value fallback) { return {ArgumentType::integer, std::move(name), std::move(doc), std::move(fallback)}; }
-Builder real(std::string name, std::string doc, Value fallback) { return {ArgumentType::real, std::move(name), std::move(doc), std::move(fallback)}; }
-Builder text(std::string name, std::string doc, Value fallback) { return {ArgumentType::text, std::move(name), std::move(doc), std::move(fallback)}; }
-Builder integers(std::string name, std::string doc, Value fallback) { return {ArgumentType::integers, std::move(name), std::move(doc), std::move(fallback)}; }
-Builder reals(std::string name, std::string doc, Value fallback) { return {ArgumentType::reals, std::move(name), std::move(doc), std::move(fallback)}; }
+Builder flag(std::string name, std::string doc, bool fallback) {
+  return {ArgumentType::flag, std::move(name), std::move(doc), fallback};
+}
+Builder integer(std::string name, std::string doc, Value fallback) {
+  return {ArgumentType::integer, std::move(name), std::move(doc), std::move(fallback)};
+}
+Builder real(std::string name, std::string doc, Value fallback) {
+  return {ArgumentType::real, std::move(name), std::move(doc), std::move(fallback)};
+}
+Builder text(std::string name, std::string doc, Value fallback) {
+  return {ArgumentType::text, std::move(name), std::move(doc), std::move(fallback)};
+}
+Builder integers(std::string name, std::string doc, Value fallback) {
+  return {ArgumentType::integers, std::move(name), std::move(doc), std::move(fallback)};
+}
+Builder reals(std::string name, std::string doc, Value fallback) {
+  return {ArgumentType::reals, std::move(name), std::move(doc), std::move(fallback)};
+}
 
 }  // namespace arg
 
@@ -66,15 +78,18 @@ DType dtype_or(const BoundNode& node, DType fallback) {
 void expect_input(const BoundNode& node, int input, bool holds, const std::string& needed) {
   if (holds) return;
   const std::string which = node.inputs.size() == 1 ? "its input" : fmt::format("input {}", input);
-  throw GraphError(fmt::format("needs {}, but {} is {}", needed, which, to_string(node.inputs[input])));
+  throw GraphError(
+      fmt::format("needs {}, but {} is {}", needed, which, to_string(node.inputs[input])));
 }
 
 void expect_file_bytes(const BoundNode& node) {
-  expect_input(node, 0, node.inputs[0].dtype == DType::uint8 && node.inputs[0].shape.rank() == 1, "the bytes of a file, uint8[?]");
+  expect_input(node, 0, node.inputs[0].dtype == DType::uint8 && node.inputs[0].shape.rank() == 1,
+               "the bytes of a file, uint8[?]");
 }
 
 int checked_axis(std::int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) throw GraphError(fmt::format("there is no axis {} among {} axes", axis, rank));
+  if (axis < -rank || axis >= rank)
+    throw GraphError(fmt::format("there is no axis {} among {} axes", axis, rank));
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
@@ -82,13 +97,15 @@ std::vector<int> chosen_axes(const BoundNode& node) {
   node.exclude_each_other({"axes", "axis_names"});
   const TensorSpec& input = node.inputs[0];
   std::vector<int> axes;
-  for (const std::int64_t axis : node.list<std::int64_t>("axes")) axes.push_back(checked_axis(axis, input.shape.rank()));
+  for (const std::int64_t axis : node.list<std::int64_t>("axes"))
+    axes.push_back(checked_axis(axis, input.shape.rank()));
   for (const char name : node.has("axis_names") ? node.text("axis_names") : "") {
     const std::size_t axis = input.layout.find(name);
     expect_input(node, 0, axis != std::string::npos, fmt::format("an axis named {}", name));
     axes.push_back(static_cast<int>(axis));
   }
-  if (std::set(axes.begin(), axes.end()).size() != axes.size()) throw GraphError("an axis is named twice");
+  if (std::set(axes.begin(), axes.end()).size() != axes.size())
+    throw GraphError("an axis is named twice");
   return axes;
 }
 
@@ -99,7 +116,8 @@ std::vector<int> all_axes(int rank) {
 }
 
 std::vector<ArgumentSpec> with_axes(const std::string& doc, std::vector<ArgumentSpec> others) {
-  others.insert(others.begin(), {arg::integers("axes", doc), arg::text("axis_names", "The same, as letters of the layout.")});
+  others.insert(others.begin(), {arg::integers("axes", doc),
+                                 arg::text("axis_names", "The same, as letters of the layout.")});
   return others;
 }
 
@@ -108,10 +126,12 @@ int channel_axis(const TensorSpec& spec) {
   return axis == std::string::npos ? -1 : static_cast<int>(axis);
 }
 
-std::vector<double> one_each(std::vector<double> values, std::int64_t count, const std::string& argument, const char* things) {
+std::vector<double> one_each(std::vector<double> values, std::int64_t count,
+                             const std::string& argument, const char* things) {
   if (values.size() == 1) values.resize(count, double{values.front()});
   if (std::ssize(values) != count)
-    throw SampleError(fmt::format("argument '{}' has {} values for {} {}", argument, values.size(), count, things));
+    throw SampleError(fmt::format("argument '{}' has {} values for {} {}", argument, values.size(),
+                                  count, things));
   return values;
 }
 

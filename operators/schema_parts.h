@@ -59,6 +59,7 @@ std::vector<ArgumentSpec> with_axes(const std::string& doc, std::vector<Argument
 int channel_axis(const TensorSpec& spec);
 
 // `values` once for each of `count` things; one stands for all. Throws SampleError.
-std::vector<double> one_each(std::vector<double> values, std::int64_t count, const std::string& argument, const char* things);
+std::vector<double> one_each(std::vector<double> values, std::int64_t count,
+                             const std::string& argument, const char* things);
 
 }  // namespace headrace

@@ -48,6 +48,13 @@ def picture(seed, width, height):
     return Image.fromarray(coarse).resize((width, height), Image.NEAREST)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("HEADRACE_CACHE_DIR", str(folder))
+    return folder
+
+
 @pytest.fixture
 def photos(tmp_path):
     for index in range(20):

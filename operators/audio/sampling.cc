@@ -18,14 +18,17 @@ constexpr std::int64_t kMostChannels = 1024;
 
 std::int64_t resampled_frames(std::int64_t frames, std::int64_t channels, double from, double to) {
   if (from > to * kLargestRatio || to > from * kLargestRatio)
-    throw SampleError(fmt::format("cannot resample from {} to {} Hz: the limit is a ratio of {}", from, to, kLargestRatio));
+    throw SampleError(fmt::format("cannot resample from {} to {} Hz: the limit is a ratio of {}",
+                                  from, to, kLargestRatio));
   const double result = std::ceil(static_cast<double>(frames) * to / from);
   if (result * static_cast<double>(channels) > limits::kAudioSamples || channels > kMostChannels)
-    throw SampleError(fmt::format("the sound would pass the limit of {} samples or {} channels", limits::kAudioSamples, kMostChannels));
+    throw SampleError(fmt::format("the sound would pass the limit of {} samples or {} channels",
+                                  limits::kAudioSamples, kMostChannels));
   return static_cast<std::int64_t>(result);
 }
 
-void resample(std::span<const float> input, std::span<float> output, std::int64_t channels, double from, double to) {
+void resample(std::span<const float> input, std::span<float> output, std::int64_t channels,
+              double from, double to) {
   if (output.empty()) return;
   std::size_t made = std::min(input.size(), output.size()) / channels;
   if (from == to) {
@@ -33,7 +36,10 @@ void resample(std::span<const float> input, std::span<float> output, std::int64_
   } else {
     const soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
     const soxr_runtime_spec_t one_thread = soxr_runtime_spec(1);
-    if (const char* failure = soxr_oneshot(from, to, static_cast<unsigned>(channels), input.data(), input.size() / channels, nullptr, output.data(), output.size() / channels, &made, nullptr, &quality, &one_thread))
+    if (const char* failure =
+            soxr_oneshot(from, to, static_cast<unsigned>(channels), input.data(),
+                         input.size() / channels, nullptr, output.data(), output.size() / channels,
+                         &made, nullptr, &quality, &one_thread))
       throw SampleError(fmt::format("cannot resample: {}", failure));
   }
   std::ranges::fill(output.subspan(made * channels), 0);
@@ -44,7 +50,8 @@ void downmix(Sound& sound) {
   const std::int64_t frames = std::ssize(sound.samples) / sound.channels;
   for (std::int64_t frame = 0; frame < frames; ++frame) {
     const auto first = sound.samples.begin() + frame * sound.channels;
-    sound.samples[frame] = std::accumulate(first, first + sound.channels, 0.0F) / static_cast<float>(sound.channels);
+    sound.samples[frame] =
+        std::accumulate(first, first + sound.channels, 0.0F) / static_cast<float>(sound.channels);
   }
   sound.samples.resize(frames);
   sound.channels = 1;
@@ -56,26 +63,35 @@ void decode(SampleContext& sample) {
   if (node.flag("downmix")) downmix(sound);
   const auto stored_rate = static_cast<double>(sound.rate);
   const double rate = node.has("sample_rate") ? sample.number("sample_rate") : stored_rate;
-  const std::int64_t frames = resampled_frames(std::ssize(sound.samples) / sound.channels, sound.channels, stored_rate, rate);
-  Tensor& output = sample.allocate_output(0, node.flag("downmix") ? Shape{frames} : Shape{frames, sound.channels});
-  Tensor floats = output.dtype() == DType::float32 ? output : sample.scratch(DType::float32, output.shape());
+  const std::int64_t frames = resampled_frames(std::ssize(sound.samples) / sound.channels,
+                                               sound.channels, stored_rate, rate);
+  Tensor& output = sample.allocate_output(
+      0, node.flag("downmix") ? Shape{frames} : Shape{frames, sound.channels});
+  Tensor floats =
+      output.dtype() == DType::float32 ? output : sample.scratch(DType::float32, output.shape());
   resample(sound.samples, floats.mutable_values<float>(), sound.channels, stored_rate, rate);
   if (output.dtype() == DType::int16) {
-    std::ranges::transform(floats.values<float>(), output.mutable_values<std::int16_t>().begin(), [](float value) { return saturate_cast<std::int16_t>(value * 32768); });
+    std::ranges::transform(floats.values<float>(), output.mutable_values<std::int16_t>().begin(),
+                           [](float value) { return saturate_cast<std::int16_t>(value * 32768); });
   }
   sample.set_output<float>(1, {}, std::array{static_cast<float>(rate)});
 }
 
 std::vector<TensorSpec> infer_decode(const BoundNode& node) {
   expect_file_bytes(node);
-  return {{dtype_named(node.text("dtype")), node.flag("downmix") ? Shape{kVaries} : Shape{kVaries, kVaries}}, {DType::float32}};
+  return {{dtype_named(node.text("dtype")),
+           node.flag("downmix") ? Shape{kVaries} : Shape{kVaries, kVaries}},
+          {DType::float32}};
 }
 
 std::int64_t channels_of(const Shape& shape) { return shape.rank() == 1 ? 1 : shape[1]; }
 
 TensorSpec infer_sound(const BoundNode& node) {
   const TensorSpec& input = node.inputs[0];
-  expect_input(node, 0, input.dtype == DType::float32 && (input.shape.rank() == 1 || input.shape.rank() == 2), "float32 [frames] or [frames, channels]");
+  expect_input(
+      node, 0,
+      input.dtype == DType::float32 && (input.shape.rank() == 1 || input.shape.rank() == 2),
+      "float32 [frames] or [frames, channels]");
   return input;
 }
 
@@ -85,7 +101,8 @@ void resample_sound(SampleContext& sample) {
   const double to = sample.number("out_rate");
   Shape shape = input.shape();
   shape[0] = resampled_frames(shape[0], channels_of(shape), from, to);
-  resample(input.values<float>(), sample.allocate_output(0, shape).mutable_values<float>(), channels_of(shape), from, to);
+  resample(input.values<float>(), sample.allocate_output(0, shape).mutable_values<float>(),
+           channels_of(shape), from, to);
 }
 
 TensorSpec infer_resample(const BoundNode& node) {
@@ -96,42 +113,60 @@ TensorSpec infer_resample(const BoundNode& node) {
 
 void preemphasize(SampleContext& sample) {
   const std::span<const float> input = sample.input(0).values<float>();
-  float* __restrict output = sample.allocate_output(0, sample.input(0).shape()).mutable_values<float>().data();
+  float* __restrict output =
+      sample.allocate_output(0, sample.input(0).shape()).mutable_values<float>().data();
   if (input.empty()) return;
   const auto coefficient = static_cast<float>(sample.number("preemph_coeff"));
   const std::int64_t channels = channels_of(sample.input(0).shape());
   const std::string& border = sample.node().text("border");
   const std::int64_t mirrored = border == "reflect" && std::ssize(input) > channels ? channels : 0;
-  for (std::int64_t index = 0; index < channels; ++index) output[index] = input[index] - (border == "zero" ? 0 : coefficient * input[index + mirrored]);
-  for (std::int64_t index = channels; index < std::ssize(input); ++index) output[index] = input[index] - coefficient * input[index - channels];
+  for (std::int64_t index = 0; index < channels; ++index)
+    output[index] = input[index] - (border == "zero" ? 0 : coefficient * input[index + mirrored]);
+  for (std::int64_t index = channels; index < std::ssize(input); ++index)
+    output[index] = input[index] - coefficient * input[index - channels];
 }
 
 }  // namespace
 
 void add_audio_sampling_operators(Registry& registry) {
-  const auto rate = [](const char* name, const char* doc) { return arg::real(name, doc).within(1, kHighestRate).per_sample(); };
-  registry.add_function({
-      .name = "decoders.audio",
-      .doc = "Decodes WAV, FLAC and Ogg to [frames, channels]. Full scale is 1 in float32. A file that is cut short is a bad sample.",
-      .tolerance = "librosa, within 1e-5",
-      .min_inputs = 1,
-      .max_inputs = 1,
-      .outputs = {"audio", "sample_rate"},
-      .arguments = {arg::flag("downmix", "Takes the mean of the channels, and gives [frames]."),
-                    rate("sample_rate", "Resamples to this rate, as `audio_resample` does."),
-                    arg::text("dtype", "The output's element type.", "float32").one_of({"float32", "int16"})},
-      .infer = infer_decode}, decode);
-  registry.add_function(with_output(infer_resample, {
-      .name = "audio_resample",
-      .doc = "Changes the sampling rate, with libsoxr at its high quality. The last bits may differ between x86 and ARM.",
-      .tolerance = "librosa, within 1e-5",
-      .arguments = {rate("in_rate", "The input's, in Hz.").required(), rate("out_rate", "The output's.").required()}}), resample_sound);
-  registry.add_function(with_output(infer_sound, {
-      .name = "preemphasis_filter",
-      .doc = "Computes `input[t] - preemph_coeff * input[t - 1]`.",
-      .tolerance = "NumPy, within 1e-6",
-      .arguments = {arg::real("preemph_coeff", "That factor.", 0.97).per_sample(),
-                    arg::text("border", "What comes before the start: 0, the first frame, or the second.", "clamp").one_of({"zero", "clamp", "reflect"})}}), preemphasize);
+  const auto rate = [](const char* name, const char* doc) {
+    return arg::real(name, doc).within(1, kHighestRate).per_sample();
+  };
+  registry.add_function(
+      {.name = "decoders.audio",
+       .doc = "Decodes WAV, FLAC and Ogg to [frames, channels]. Full scale is 1 in float32. A file "
+              "that is cut short is a bad sample.",
+       .tolerance = "librosa, within 1e-5",
+       .min_inputs = 1,
+       .max_inputs = 1,
+       .outputs = {"audio", "sample_rate"},
+       .arguments = {arg::flag("downmix", "Takes the mean of the channels, and gives [frames]."),
+                     rate("sample_rate", "Resamples to this rate, as `audio_resample` does."),
+                     arg::text("dtype", "The output's element type.", "float32")
+                         .one_of({"float32", "int16"})},
+       .infer = infer_decode},
+      decode);
+  registry.add_function(
+      with_output(infer_resample, {.name = "audio_resample",
+                                   .doc = "Changes the sampling rate, with libsoxr at its high "
+                                          "quality. The last bits may differ between x86 and ARM.",
+                                   .tolerance = "librosa, within 1e-5",
+                                   .arguments = {rate("in_rate", "The input's, in Hz.").required(),
+                                                 rate("out_rate", "The output's.").required()}}),
+      resample_sound);
+  registry.add_function(
+      with_output(
+          infer_sound,
+          {.name = "preemphasis_filter",
+           .doc = "Computes `input[t] - preemph_coeff * input[t - 1]`.",
+           .tolerance = "NumPy, within 1e-6",
+           .arguments = {arg::real("preemph_coeff", "That factor.", 0.97).per_sample(),
+                         arg::text(
+                             "border",
+                             "What comes before the start: 0, the first frame, or the second.",
+                             "clamp")
+                             .one_of({"zero", "clamp", "reflect"})}}),
+      preemphasize);
 }
 
 }  // namespace headrace

@@ -38,7 +38,8 @@ bool is_cut_short(std::string_view file) {
   for (std::size_t offset = 12; offset + 8 <= file.size();) {
     std::uint32_t size = 0;
     std::memcpy(&size, &file[offset + 4], sizeof(size));
-    if (file.substr(offset, 4) == "data") return size < kUnknownToAPipe && offset + 8 + size > file.size();
+    if (file.substr(offset, 4) == "data")
+      return size < kUnknownToAPipe && offset + 8 + size > file.size();
     offset += std::size_t{8} + size + size % 2;
   }
   return false;
@@ -47,7 +48,9 @@ bool is_cut_short(std::string_view file) {
 std::shared_ptr<SNDFILE> open_sound(MemoryFile& file, SF_INFO& info) {
   SF_VIRTUAL_IO io{
       [](void* from) -> sf_count_t { return std::ssize(MemoryFile::of(from).bytes); },
-      [](sf_count_t offset, int whence, void* from) { return MemoryFile::of(from).seek(offset, whence); },
+      [](sf_count_t offset, int whence, void* from) {
+        return MemoryFile::of(from).seek(offset, whence);
+      },
       [](void* to, sf_count_t size, void* from) { return MemoryFile::of(from).read(to, size); },
       nullptr, [](void* from) { return MemoryFile::of(from).position; }};
   static std::mutex guards_its_last_error;
@@ -77,7 +80,8 @@ Sound decode_sound(std::span<const std::uint8_t> bytes) {
     count = sf_readf_float(input.get(), &sound.samples[frames * info.channels], piece);
     if (sf_error(input.get()) != SF_ERR_NO_ERROR) fail(sf_strerror(input.get()));
   }
-  const bool length_is_exact = info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
+  const bool length_is_exact =
+      info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
   if (length_is_exact && frames < info.frames) fail("the file is truncated");
   if (frames == 0) fail("it holds no sound");
   sound.samples.resize(frames * info.channels);

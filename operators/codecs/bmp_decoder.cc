@@ -48,7 +48,8 @@ class BmpDecoder final : public FileDecoder {
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
     const bool has_palette = bits_ == 1 || bits_ == 2 || bits_ == 4 || bits_ == 8;
-    const bool has_runs = (compression_ == kRuns8 && bits_ == 8) || (compression_ == kRuns4 && bits_ == 4);
+    const bool has_runs =
+        (compression_ == kRuns8 && bits_ == 8) || (compression_ == kRuns4 && bits_ == 4);
     const bool has_fields = bits_ == 16 || bits_ == 24 || bits_ == 32;
     if (!has_runs && !(has_palette && compression_ == kPlain) &&
         !(has_fields && (compression_ == kPlain || compression_ == kBitFields)))
@@ -56,12 +57,16 @@ class BmpDecoder final : public FileDecoder {
     const auto [width, height, channels] = extent();
     const std::int64_t start = number_at<std::uint32_t>(10);
     const std::int64_t stride = (width * bits_ + 31) / 32 * 4;
-    const std::uint8_t* rows = bytes_at(start, has_runs ? 0 : stride * (height - 1) + (width * bits_ + 7) / 8);
-    const ImageView image = ImageView::take(pool, DType::uint8, {width, height, has_palette ? 1 : 3});
+    const std::uint8_t* rows =
+        bytes_at(start, has_runs ? 0 : stride * (height - 1) + (width * bits_ + 7) / 8);
+    const ImageView image =
+        ImageView::take(pool, DType::uint8, {width, height, has_palette ? 1 : 3});
     if (has_runs) read_runs(start, image);
     for (std::int64_t y = 0; !has_runs && y < height; ++y) {
-      const std::span<std::uint8_t> row(image.row_u8(is_top_down_ ? y : height - 1 - y), image.row_bytes);
-      has_palette ? unpack_bits(rows + y * stride, bits_, row) : read_fields(rows + y * stride, row);
+      const std::span<std::uint8_t> row(image.row_u8(is_top_down_ ? y : height - 1 - y),
+                                        image.row_bytes);
+      has_palette ? unpack_bits(rows + y * stride, bits_, row)
+                  : read_fields(rows + y * stride, row);
     }
     return {image.cropped(region), has_palette ? read_palette() : StoredPixels::Palette()};
   }
@@ -102,7 +107,9 @@ class BmpDecoder final : public FileDecoder {
     const std::int64_t width = image.extent.width;
     const std::int64_t height = image.extent.height;
     std::fill_n(image.row_u8(0), width * height, 0);
-    const auto take = [&](std::int64_t count) { return bytes_at(std::exchange(offset, offset + count), count); };
+    const auto take = [&](std::int64_t count) {
+      return bytes_at(std::exchange(offset, offset + count), count);
+    };
     std::array<std::uint8_t, 256> run{};
     for (std::int64_t x = 0, y = 0; y < height;) {
       const std::uint8_t* pair = take(2);
@@ -119,7 +126,8 @@ class BmpDecoder final : public FileDecoder {
         y += *take(1);
       } else {
         count = pair[1];
-        unpack_bits(take((std::int64_t{count} * bits_ + 15) / 16 * 2), bits_, std::span(run).first(count));
+        unpack_bits(take((std::int64_t{count} * bits_ + 15) / 16 * 2), bits_,
+                    std::span(run).first(count));
       }
       for (int index = 0; index < count && x < width; ++index)
         image.row_u8(is_top_down_ ? y : height - 1 - y)[x++] = run[index];

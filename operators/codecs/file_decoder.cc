@@ -26,7 +26,8 @@ ImageView apply_palette(StoredPixels stored, BufferPool& pool) {
 // With `rescales`, the range of From becomes that of To.
 template <typename From, typename To>
 void convert(const ImageView& from, const ImageView& to, bool rescales) {
-  const std::int64_t step = from.extent.channels == 3 ? from.channel_bytes / size_of(from.dtype) : 0;
+  const std::int64_t step =
+      from.extent.channels == 3 ? from.channel_bytes / size_of(from.dtype) : 0;
   const std::int64_t pixel = from.pixel_bytes / size_of(from.dtype);
   const auto scaled = [=](std::uint32_t value) {
     if (sizeof(From) == sizeof(To) || !rescales) return static_cast<To>(value);

@@ -45,20 +45,22 @@ std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
   const auto starts = [&](auto... magic) { return (file.starts_with(magic) || ...); };
   if (starts("\xff\xd8")) return make_jpeg_decoder();
   if (starts("\x89PNG")) return make_png_decoder();
-  if (starts("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP") return make_webp_decoder();
+  if (starts("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP")
+    return make_webp_decoder();
   if (starts("II*", "II+", std::string_view("MM\0", 3))) return make_tiff_decoder();
   if (starts("BM")) return make_bmp_decoder();
   if (starts("P2", "P3", "P5", "P6")) return make_pnm_decoder();
   if (file.empty()) throw SampleError("the file is empty");
-  throw SampleError(fmt::format("not a JPEG, PNG, WebP, TIFF, BMP or PPM image: it starts with {:?}",
-                                file.substr(0, 12)));
+  throw SampleError(fmt::format(
+      "not a JPEG, PNG, WebP, TIFF, BMP or PPM image: it starts with {:?}", file.substr(0, 12)));
 }
 
 }  // namespace
 
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options) {
-  std::unique_ptr<FileDecoder> decoder = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
+  std::unique_ptr<FileDecoder> decoder =
+      decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
   decoder->open(file, options);
   return decoder;
 }

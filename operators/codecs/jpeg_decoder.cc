@@ -69,7 +69,8 @@ class JpegDecoder final : public FileDecoder {
 
   // A strict verdict must come from this decoder.
   bool is_plain_jpeg() const override {
-    return !options().strict && options().kind == PixelKind::rgb && dtype() == DType::uint8 && info_.arith_code == 0 &&
+    return !options().strict && options().kind == PixelKind::rgb && dtype() == DType::uint8 &&
+           info_.arith_code == 0 &&
            (info_.jpeg_color_space == JCS_YCbCr || info_.jpeg_color_space == JCS_GRAYSCALE);
   }
 
@@ -101,7 +102,8 @@ class JpegDecoder final : public FileDecoder {
   Region start(Region wanted) {
     guard_.run([&] { jpeg_start_decompress(&info_); });
     // libjpeg smooths blocks of an incomplete progressive image, and not alike at a region's edge.
-    if (options().strict || info_.progressive_mode != 0) return {0, 0, extent().width, extent().height};
+    if (options().strict || info_.progressive_mode != 0)
+      return {0, 0, extent().width, extent().height};
 
     // Chroma upsampling treats a region's sides as the image's, so they are kept clear of the
     // wanted pixels. It also switches method for regions of a few pixels.

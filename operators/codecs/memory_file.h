@@ -23,7 +23,8 @@ struct MemoryFile {
   }
 
   std::int64_t seek(std::int64_t offset, int whence) {
-    const std::int64_t base = whence == SEEK_SET ? 0 : (whence == SEEK_CUR ? position : std::ssize(bytes));
+    const std::int64_t base =
+        whence == SEEK_SET ? 0 : (whence == SEEK_CUR ? position : std::ssize(bytes));
     if (offset < -base || offset > INT64_MAX - base) return -1;
     return position = base + offset;
   }

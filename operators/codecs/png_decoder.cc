@@ -41,10 +41,12 @@ class PngDecoder final : public FileDecoder {
   StoredPixels read_stored(Region region, BufferPool& pool) override {
     const bool as_stored = options().kind == PixelKind::indices;
     const int type = png_get_color_type(png_, info_);
-    const bool has_colours = (type & PNG_COLOR_MASK_COLOR) != 0 && !(as_stored && type == PNG_COLOR_TYPE_PALETTE);
+    const bool has_colours =
+        (type & PNG_COLOR_MASK_COLOR) != 0 && !(as_stored && type == PNG_COLOR_TYPE_PALETTE);
     const bool is_rgb = has_colours || options().kind == PixelKind::rgb;
-    const ImageView view = ImageView::take(pool, png_get_bit_depth(png_, info_) == 16 ? DType::uint16 : DType::uint8,
-                                           {extent().width, extent().height, is_rgb ? 3 : 1});
+    const ImageView view =
+        ImageView::take(pool, png_get_bit_depth(png_, info_) == 16 ? DType::uint16 : DType::uint8,
+                        {extent().width, extent().height, is_rgb ? 3 : 1});
     guard_.run([&] {
       as_stored ? png_set_packing(png_) : png_set_expand(png_);
       png_set_swap(png_);

@@ -61,7 +61,8 @@ class PnmDecoder final : public FileDecoder {
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
-    return {(largest_ > UINT8_MAX ? read_samples<std::uint16_t>(pool) : read_samples<std::uint8_t>(pool))
+    return {(largest_ > UINT8_MAX ? read_samples<std::uint16_t>(pool)
+                                  : read_samples<std::uint8_t>(pool))
                 .cropped(region)};
   }
 

@@ -57,8 +57,8 @@ class TiffDecoder final : public FileDecoder {
           return MemoryFile::of(from).seek(static_cast<std::int64_t>(offset), whence);
         },
         [](thandle_t) { return 0; },
-        [](thandle_t from) -> toff_t { return MemoryFile::of(from).bytes.size(); }, nullptr, nullptr,
-        options.get());
+        [](thandle_t from) -> toff_t { return MemoryFile::of(from).bytes.size(); }, nullptr,
+        nullptr, options.get());
     if (tiff_ == nullptr) fail();
     return {field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), field<std::uint32_t>(TIFFTAG_IMAGELENGTH)};
   }
@@ -72,7 +72,8 @@ class TiffDecoder final : public FileDecoder {
                        bits, format == SAMPLEFORMAT_IEEEFP ? "floats" : "integers"));
     }
     const int colours = field(TIFFTAG_PHOTOMETRIC);
-    const bool is_rgb = colours == PHOTOMETRIC_RGB && bits >= 8 && field(TIFFTAG_SAMPLESPERPIXEL) >= 3;
+    const bool is_rgb =
+        colours == PHOTOMETRIC_RGB && bits >= 8 && field(TIFFTAG_SAMPLESPERPIXEL) >= 3;
     const bool is_grey = colours == PHOTOMETRIC_MINISBLACK || colours == PHOTOMETRIC_MINISWHITE;
     if (!is_rgb && !is_grey && (colours != PHOTOMETRIC_PALETTE || bits > 8))
       return {read_as_rgb(pool).cropped(region)};
@@ -90,7 +91,8 @@ class TiffDecoder final : public FileDecoder {
   static void invert(StoredPixels& stored) {
     std::ranges::reverse(stored.palette);
     if (!stored.palette.empty()) return;
-    for (std::byte* byte = stored.view.origin; byte != stored.view.owner_end; ++byte) *byte = ~*byte;
+    for (std::byte* byte = stored.view.origin; byte != stored.view.owner_end; ++byte)
+      *byte = ~*byte;
   }
 
   StoredPixels::Palette read_palette(int bits) const {
@@ -99,7 +101,8 @@ class TiffDecoder final : public FileDecoder {
       fail("its palette is missing");
     StoredPixels::Palette palette(1 << bits);
     for (std::size_t index = 0; index < palette.size(); ++index) {
-      for (int channel = 0; channel < 3; ++channel) palette[index][channel] = maps[channel][index] >> 8;
+      for (int channel = 0; channel < 3; ++channel)
+        palette[index][channel] = maps[channel][index] >> 8;
     }
     return palette;
   }
@@ -110,7 +113,8 @@ class TiffDecoder final : public FileDecoder {
     const bool is_planar = field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
     const auto [width, height, channels] = image.extent;
     const std::int64_t across = is_tiled ? field<std::uint32_t>(TIFFTAG_TILEWIDTH) : width;
-    const std::int64_t down = field<std::uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
+    const std::int64_t down =
+        field<std::uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
     const tmsize_t piece_bytes = is_tiled ? TIFFTileSize(tiff_) : TIFFStripSize(tiff_);
     if (across < 1 || down < 1 || piece_bytes < 1 || piece_bytes > kLargestAllocation)
       fail("the size of its tiles or strips is out of range");
@@ -121,8 +125,9 @@ class TiffDecoder final : public FileDecoder {
         for (std::int64_t left = 0; left < width; left += across) {
           void* buffer = piece.bytes.get();
           const tmsize_t count =
-              is_tiled ? TIFFReadTile(tiff_, buffer, left, top, 0, plane)
-                       : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, top, plane), buffer, -1);
+              is_tiled
+                  ? TIFFReadTile(tiff_, buffer, left, top, 0, plane)
+                  : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, top, plane), buffer, -1);
           ImageView target = image.cropped(
               {left, top, std::min(across, width - left), std::min(down, height - top)});
           if (count < target.extent.height * piece.row_bytes) fail();
@@ -162,7 +167,8 @@ class TiffDecoder final : public FileDecoder {
     ImageView view = ImageView::take(pool, DType::uint8, {extent().width, extent().height, 4});
     // Given the file's own orientation, it turns nothing.
     if (TIFFReadRGBAImageOriented(tiff_, view.extent.width, view.extent.height,
-                                  reinterpret_cast<std::uint32_t*>(view.origin), orientation(), 1) == 0)
+                                  reinterpret_cast<std::uint32_t*>(view.origin), orientation(),
+                                  1) == 0)
       fail();
     view.extent.channels = 3;
     return view;

@@ -32,7 +32,8 @@ class WebpDecoder final : public FileDecoder {
   StoredPixels read_stored(Region region, BufferPool& pool) override {
     WebPIterator frame{};
     if (WebPDemuxGetFrame(demuxer_, 1, &frame) == 0) fail();
-    const ImageView canvas = ImageView::take(pool, DType::uint8, {extent().width, extent().height, 3});
+    const ImageView canvas =
+        ImageView::take(pool, DType::uint8, {extent().width, extent().height, 3});
     std::uint8_t* const end = canvas.row_u8(canvas.extent.height);
     if (frame.width < extent().width || frame.height < extent().height)
       std::fill(canvas.row_u8(0), end, 0);

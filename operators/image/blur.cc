@@ -16,9 +16,11 @@ constexpr double kWidestWindow = 1001;
 
 // One of the two may be 0, and then follows from the other.
 std::vector<float> gaussian(double sigma, std::int64_t window) {
-  if (sigma == 0 && window == 0) throw SampleError("needs argument 'sigma' or 'window_size' above 0");
+  if (sigma == 0 && window == 0)
+    throw SampleError("needs argument 'sigma' or 'window_size' above 0");
   if (window == 0) window = 2 * static_cast<std::int64_t>(std::ceil(3 * sigma)) + 1;
-  if (window % 2 == 0) throw SampleError(fmt::format("argument 'window_size' must be odd, not {}", window));
+  if (window % 2 == 0)
+    throw SampleError(fmt::format("argument 'window_size' must be odd, not {}", window));
   if (sigma == 0) sigma = 0.15 * static_cast<double>(window) + 0.35;
   std::vector<double> bell;
   for (std::int64_t tap = -(window / 2); tap <= window / 2; ++tap) {
@@ -41,7 +43,9 @@ void reflect(SampleContext& sample, const Strided& padded, int axis, std::int64_
     for (std::int64_t done = 0; done < margin;) {
       const std::int64_t count = std::clamp<std::int64_t>(size - 1, 1, margin - done);
       const std::int64_t edge = margin + size + done;
-      copy_elements(sample, view.window(axis, edge - count - (size > 1 ? 1 : 0), count).reversed(axis), view.window(axis, edge, count));
+      copy_elements(sample,
+                    view.window(axis, edge - count - (size > 1 ? 1 : 0), count).reversed(axis),
+                    view.window(axis, edge, count));
       done += count;
     }
   }
@@ -57,22 +61,27 @@ void blur(SampleContext& sample) {
   const std::int64_t top = std::ssize(down) / 2;
   const std::int64_t left = std::ssize(across) / 2;
 
-  const Tensor padded = sample.scratch(input.dtype(), {height + 2 * top, width + 2 * left, channels});
+  const Tensor padded =
+      sample.scratch(input.dtype(), {height + 2 * top, width + 2 * left, channels});
   const Strided middle = Strided(padded).window(0, top, height);
-  copy_elements(sample, Tensor(input.dtype(), {height, width, channels}, input.buffer()), middle.window(1, left, width));
+  copy_elements(sample, Tensor(input.dtype(), {height, width, channels}, input.buffer()),
+                middle.window(1, left, width));
   reflect(sample, middle, 1, left);
   reflect(sample, padded, 0, top);
 
   const std::int64_t wide = (width + 2 * left) * channels;
   const std::int64_t narrow = width * channels;
   const Tensor halfway = sample.scratch(DType::float32, {height, wide});
-  submit(sample, {sweeps::Convolve{wide, wide, wide, std::ssize(down)}, height, wide}, padded, halfway, as_table(down));
-  submit(sample, {sweeps::Convolve{wide, narrow, channels, std::ssize(across)}, height, narrow}, halfway, sample.allocate_output(0, input.shape()), as_table(across));
+  submit(sample, {sweeps::Convolve{wide, wide, wide, std::ssize(down)}, height, wide}, padded,
+         halfway, as_table(down));
+  submit(sample, {sweeps::Convolve{wide, narrow, channels, std::ssize(across)}, height, narrow},
+         halfway, sample.allocate_output(0, input.shape()), as_table(across));
 }
 
 TensorSpec infer(const BoundNode& node) {
   expect_pixel_type(node);
-  for (int axis = 0; axis < 2 && !node.is_per_sample("sigma") && !node.is_per_sample("window_size"); ++axis)
+  for (int axis = 0; axis < 2 && !node.is_per_sample("sigma") && !node.is_per_sample("window_size");
+       ++axis)
     gaussian(node.list<double>("sigma")[axis], node.list<std::int64_t>("window_size")[axis]);
   TensorSpec output = interleaved_image(node);
   output.dtype = dtype_or(node, output.dtype);
@@ -82,14 +91,26 @@ TensorSpec infer(const BoundNode& node) {
 }  // namespace
 
 void add_blur_operator(Registry& registry) {
-  registry.add_function(with_output(infer, {
-      .name = "gaussian_blur",
-      .doc = "Blurs an image. Beyond its edges it is mirrored.",
-      .tolerance = "torchvision, within 1",
-      .arguments = {arg::reals("sigma", "Down and across. 0 stands for `0.15 * window_size + 0.35`.", 0).length(2).within(0, 166).per_sample(),
-                    arg::integers("window_size", "Down and across, odd. 0 stands for `2 * ceil(3 * sigma) + 1`.", 0).length(2).within(0, kWidestWindow).per_sample(),
-                    arg::text("dtype", "The output's element type; by default the input's.").one_of({"uint8", "uint16", "float32"})},
-      .supports_gpu = true}), blur);
+  registry.add_function(
+      with_output(
+          infer,
+          {.name = "gaussian_blur",
+           .doc = "Blurs an image. Beyond its edges it is mirrored.",
+           .tolerance = "torchvision, within 1",
+           .arguments =
+               {arg::reals("sigma", "Down and across. 0 stands for `0.15 * window_size + 0.35`.", 0)
+                    .length(2)
+                    .within(0, 166)
+                    .per_sample(),
+                arg::integers("window_size",
+                              "Down and across, odd. 0 stands for `2 * ceil(3 * sigma) + 1`.", 0)
+                    .length(2)
+                    .within(0, kWidestWindow)
+                    .per_sample(),
+                arg::text("dtype", "The output's element type; by default the input's.")
+                    .one_of({"uint8", "uint16", "float32"})},
+           .supports_gpu = true}),
+      blur);
 }
 
 }  // namespace headrace

@@ -30,12 +30,15 @@ class Decode final : public ImageOperator {
 
 class PeekShape final : public Operator {
  public:
-  explicit PeekShape(const BoundNode& node) : adjust_orientation_(node.flag("adjust_orientation")) {}
+  explicit PeekShape(const BoundNode& node)
+      : adjust_orientation_(node.flag("adjust_orientation")) {}
 
   void run(SampleContext& sample) const override {
     std::unique_ptr<ImageDecoder> decoder = open_image(sample.input(0).values<std::uint8_t>(), {});
-    const Extent extent = adjust_orientation_ ? upright(std::move(decoder))->extent() : decoder->extent();
-    sample.set_output<std::int64_t>(0, {3}, std::array{extent.height, extent.width, extent.channels});
+    const Extent extent =
+        adjust_orientation_ ? upright(std::move(decoder))->extent() : decoder->extent();
+    sample.set_output<std::int64_t>(0, {3},
+                                    std::array{extent.height, extent.width, extent.channels});
   }
 
  private:
@@ -44,29 +47,35 @@ class PeekShape final : public Operator {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   expect_file_bytes(node);
-  return {{dtype_named(node.text("dtype")), {kVaries, kVaries, node.text("output_type") == "rgb" ? 3 : 1}, "HWC"}};
+  return {{dtype_named(node.text("dtype")),
+           {kVaries, kVaries, node.text("output_type") == "rgb" ? 3 : 1},
+           "HWC"}};
 }
 
 }  // namespace
 
 void add_image_decoder(Registry& registry) {
-  const ArgumentSpec adjust_orientation = arg::flag("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
+  const ArgumentSpec adjust_orientation =
+      arg::flag("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
   registry.add<PeekShape>({
       .name = "peek_image_shape",
-      .doc = "The height, width and channels that `decoders.image` gives by default, from the header alone.",
+      .doc = "The height, width and channels that `decoders.image` gives by default, from the "
+             "header alone.",
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = {adjust_orientation},
-      .infer = [](const BoundNode& node) {
+      .infer =
+          [](const BoundNode& node) {
             expect_file_bytes(node);
             return std::vector<TensorSpec>{{DType::int64, {3}}};
           },
   });
   registry.add<Decode>({
       .name = "decoders.image",
-      .doc = "Decodes JPEG, PNG, WebP, TIFF, BMP, PGM and PPM, told apart by content, to layout HWC. "
-             "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
-             "frame is read.",
+      .doc =
+          "Decodes JPEG, PNG, WebP, TIFF, BMP, PGM and PPM, told apart by content, to layout HWC. "
+          "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
+          "frame is read.",
       .tolerance = "Pillow, exactly; but 16-bit grey is scaled, where Pillow clips it",
       .min_inputs = 1,
       .max_inputs = 1,
@@ -74,12 +83,14 @@ void add_image_decoder(Registry& registry) {
           {
               {.name = "output_type",
                .type = ArgumentType::text,
-               .doc = "`indices` is for masks: one channel of palette indices or grey values, as stored.",
+               .doc = "`indices` is for masks: one channel of palette indices or grey values, as "
+                      "stored.",
                .fallback = "rgb",
                .choices = {"rgb", "gray", "indices"}},
               {.name = "dtype",
                .type = ArgumentType::text,
-               .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied by 257 in uint16. Indices are never scaled.",
+               .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied "
+                      "by 257 in uint16. Indices are never scaled.",
                .fallback = "uint8",
                .choices = {"uint8", "uint16"}},
               adjust_orientation,

@@ -37,8 +37,12 @@ Schema encoder_schema(const char* name, const char* doc, std::vector<ArgumentSpe
       throw GraphError("needs a uint8 image with layout HWC, but its input is " + to_string(image));
     return std::vector<TensorSpec>{{DType::uint8, {kVaries}}};
   };
-  return {.name = name, .doc = doc, .min_inputs = 1, .max_inputs = 1,
-          .arguments = std::move(arguments), .infer = infer};
+  return {.name = name,
+          .doc = doc,
+          .min_inputs = 1,
+          .max_inputs = 1,
+          .arguments = std::move(arguments),
+          .infer = infer};
 }
 
 }  // namespace
@@ -53,7 +57,8 @@ void add_image_encoders(Registry& registry) {
         .per_sample = true,
         .minimum = 1,
         .maximum = 100}}));
-  registry.add<Encode>(encoder_schema("encoders.png", "Encodes a grey, RGB or RGBA image as a PNG.", {}));
+  registry.add<Encode>(
+      encoder_schema("encoders.png", "Encodes a grey, RGB or RGBA image as a PNG.", {}));
 }
 
 }  // namespace headrace

@@ -33,7 +33,8 @@ double beta_draw(double alpha, RandomStream& random) {
 const Tensor& partner(const SampleContext& sample, int input) {
   const Tensor& other = *sample.batch_input(input, 2).back();
   if (other.shape() != sample.input(input).shape())
-    throw Error(fmt::format("needs samples of one shape, but has {} and {}; resize them first", to_string(other.shape()), to_string(sample.input(input).shape())));
+    throw Error(fmt::format("needs samples of one shape, but has {} and {}; resize them first",
+                            to_string(other.shape()), to_string(sample.input(input).shape())));
   return other;
 }
 
@@ -41,15 +42,18 @@ template <typename T>
 void mix_as(SampleContext& sample, int input, float share) {
   const std::span<const T> own = sample.input(input).values<T>();
   const T* __restrict other = partner(sample, input).values<T>().data();
-  T* __restrict output = sample.allocate_output(input, sample.input(input).shape()).mutable_values<T>().data();
+  T* __restrict output =
+      sample.allocate_output(input, sample.input(input).shape()).mutable_values<T>().data();
   for (std::size_t index = 0; index < own.size(); ++index)
-    output[index] = sweeps::to_pixel<T>(share * static_cast<float>(own[index]) + (1 - share) * static_cast<float>(other[index]));
+    output[index] = sweeps::to_pixel<T>(share * static_cast<float>(own[index]) +
+                                        (1 - share) * static_cast<float>(other[index]));
 }
 
 void mixup(SampleContext& sample) {
   RandomStream random = sample.random();
   const auto share = static_cast<float>(beta_draw(sample.number("alpha"), random));
-  sample.input(0).dtype() == DType::uint8 ? mix_as<std::uint8_t>(sample, 0, share) : mix_as<float>(sample, 0, share);
+  sample.input(0).dtype() == DType::uint8 ? mix_as<std::uint8_t>(sample, 0, share)
+                                          : mix_as<float>(sample, 0, share);
   mix_as<float>(sample, 1, share);
 }
 
@@ -71,27 +75,35 @@ void cutmix(SampleContext& sample) {
     to = to.window(axis, begin, size);
   }
   copy_elements(sample, from, to);
-  mix_as<float>(sample, 1, 1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
+  mix_as<float>(sample, 1,
+                1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
 }
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   if (node.node.op == "cutmix") {
     ImageSpec::of_input(node);
   } else {
-    expect_input(node, 0, node.inputs[0].dtype == DType::uint8 || node.inputs[0].dtype == DType::float32, "uint8 or float32");
+    expect_input(node, 0,
+                 node.inputs[0].dtype == DType::uint8 || node.inputs[0].dtype == DType::float32,
+                 "uint8 or float32");
   }
-  expect_input(node, 1, node.inputs[1].dtype == DType::float32, "float32 labels, such as those of one_hot");
+  expect_input(node, 1, node.inputs[1].dtype == DType::float32,
+               "float32 labels, such as those of one_hot");
   return node.inputs;
 }
 
 Schema mixing_schema(const char* name, const std::string& doc) {
   return {.name = name,
-          .doc = doc + " Each sample draws its own share. Its partner is the good sample before it in the batch; the first takes the last.",
+          .doc = doc +
+                 " Each sample draws its own share. Its partner is the good sample before it in "
+                 "the batch; the first takes the last.",
           .tolerance = "NumPy, within 1e-5 for the share that it drew, or 1 in uint8",
           .min_inputs = 2,
           .max_inputs = 2,
           .outputs = {"image", "label"},
-          .arguments = {arg::real("alpha", "Shares are drawn from Beta(alpha, alpha).", 1).within(1e-3, 1e6).per_sample()},
+          .arguments = {arg::real("alpha", "Shares are drawn from Beta(alpha, alpha).", 1)
+                            .within(1e-3, 1e6)
+                            .per_sample()},
           .random = true,
           .mixes_batch = true,
           .infer = infer};
@@ -100,8 +112,12 @@ Schema mixing_schema(const char* name, const std::string& doc) {
 }  // namespace
 
 void add_mixing_operators(Registry& registry) {
-  registry.add_function(mixing_schema("mixup", "Blends an image and its label with a partner's."), mixup);
-  registry.add_function(mixing_schema("cutmix", "Pastes a window of a partner over an image, and blends their labels by area."), cutmix);
+  registry.add_function(mixing_schema("mixup", "Blends an image and its label with a partner's."),
+                        mixup);
+  registry.add_function(
+      mixing_schema("cutmix",
+                    "Pastes a window of a partner over an image, and blends their labels by area."),
+      cutmix);
 }
 
 }  // namespace headrace

@@ -23,7 +23,8 @@ Shape resized(Shape shape, std::int64_t height, std::int64_t width) {
 void warp_to(SampleContext& sample, Extent target, const AffineMap& map) {
   const Tensor& input = sample.input(0);
   check_image_size(target.width, target.height);
-  warp(sample, input, sample.allocate_output(0, resized(input.shape(), target.height, target.width)), map,
+  warp(sample, input,
+       sample.allocate_output(0, resized(input.shape(), target.height, target.width)), map,
        sample.node().text("interp_type") == "linear", sample.numbers("fill_value"));
 }
 
@@ -39,7 +40,8 @@ Extent rotated_extent(double degrees, Extent source) {
   if (map[0] == 0) return {source.height, source.width};
   const auto side = [&](std::int64_t own, std::int64_t other) {
     const double centre = static_cast<double>(own) / 2;
-    const double reach = std::abs(map[0]) * centre + std::abs(map[1]) * static_cast<double>(other) / 2;
+    const double reach =
+        std::abs(map[0]) * centre + std::abs(map[1]) * static_cast<double>(other) / 2;
     return static_cast<std::int64_t>(std::ceil(centre + reach) - std::floor(centre - reach));
   };
   return {side(source.width, source.height), side(source.height, source.width)};
@@ -48,14 +50,16 @@ Extent rotated_extent(double degrees, Extent source) {
 void rotate(SampleContext& sample) {
   const double angle = sample.number("angle");
   const Extent source = extent_of(sample.input(0).shape());
-  const Extent target = size_or(sample, sample.node().flag("keep_size") ? source : rotated_extent(angle, source));
+  const Extent target =
+      size_or(sample, sample.node().flag("keep_size") ? source : rotated_extent(angle, source));
   warp_to(sample, target, rotation(angle, source, target));
 }
 
 AffineMap inverted(const AffineMap& map) {
   const auto [a, b, c, d, e, f] = map;
   const double size = a * e - b * d;
-  const AffineMap inverse = {e / size, -b / size, (b * f - e * c) / size, -d / size, a / size, (d * c - a * f) / size};
+  const AffineMap inverse = {e / size,  -b / size, (b * f - e * c) / size,
+                             -d / size, a / size,  (d * c - a * f) / size};
   if (!std::ranges::all_of(inverse, [](double entry) { return std::abs(entry) <= kLargestEntry; }))
     throw SampleError("argument 'matrix' has no inverse");
   return inverse;
@@ -64,7 +68,8 @@ AffineMap inverted(const AffineMap& map) {
 void warp_affine(SampleContext& sample) {
   AffineMap map{};
   std::ranges::copy(sample.numbers("matrix"), map.begin());
-  warp_to(sample, size_or(sample, extent_of(sample.input(0).shape())), sample.node().flag("inverse_map") ? map : inverted(map));
+  warp_to(sample, size_or(sample, extent_of(sample.input(0).shape())),
+          sample.node().flag("inverse_map") ? map : inverted(map));
 }
 
 TensorSpec infer(const BoundNode& node) {
@@ -80,27 +85,37 @@ TensorSpec infer(const BoundNode& node) {
 
 Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> arguments) {
   arguments.insert(arguments.end(),
-      {arg::integers("size", "The output's height and width.").length(2).within(1, limits::kImageSide).per_sample(),
-       arg::text("interp_type", "The filter. Use nearest for masks.", "linear").one_of({"nearest", "linear"}),
-       arg::reals("fill_value", "Outside the input, for all channels or for each.", 0).per_sample()});
-  return with_output(infer, {.name = name,
-                             .doc = doc,
-                             .tolerance = "Pillow, within 1 if linear; nearest picks the same pixels, but for ties",
-                             .arguments = std::move(arguments),
-                             .supports_gpu = true});
+                   {arg::integers("size", "The output's height and width.")
+                        .length(2)
+                        .within(1, limits::kImageSide)
+                        .per_sample(),
+                    arg::text("interp_type", "The filter. Use nearest for masks.", "linear")
+                        .one_of({"nearest", "linear"}),
+                    arg::reals("fill_value", "Outside the input, for all channels or for each.", 0)
+                        .per_sample()});
+  return with_output(
+      infer,
+      {.name = name,
+       .doc = doc,
+       .tolerance = "Pillow, within 1 if linear; nearest picks the same pixels, but for ties",
+       .arguments = std::move(arguments),
+       .supports_gpu = true});
 }
 
 }  // namespace
 
 AffineMap rotation(double degrees, Extent source, Extent target) {
   const double angle = -std::fmod(degrees, 360) * std::numbers::pi / 180;
-  const auto tidy = [](double value) { return std::round(value * 1e15) / 1e15; };  // Right angles are exact.
+  const auto tidy = [](double value) {
+    return std::round(value * 1e15) / 1e15;
+  };  // Right angles are exact.
   const double cos = tidy(std::cos(angle));
   const double sin = tidy(std::sin(angle));
   const auto half = [](std::int64_t side) { return static_cast<double>(side) / 2; };
   const double x = half(target.width);
   const double y = half(target.height);
-  return {cos, sin, half(source.width) - cos * x - sin * y, -sin, cos, half(source.height) + sin * x - cos * y};
+  return {cos,  sin, half(source.width) - cos * x - sin * y,
+          -sin, cos, half(source.height) + sin * x - cos * y};
 }
 
 Extent extent_of(const Shape& shape) {
@@ -109,22 +124,38 @@ Extent extent_of(const Shape& shape) {
   return {shape[1], shape[0], shape.rank() == 2 ? 1 : shape[2]};
 }
 
-void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map, bool is_linear, const std::vector<double>& fill) {
+void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map,
+          bool is_linear, const std::vector<double>& fill) {
   const Extent source = extent_of(from.shape());
   const Extent target = extent_of(to.shape());
-  const sweeps::WarpGeometry geometry{map, source.width, source.height, target.width, source.channels};
+  const sweeps::WarpGeometry geometry{map, source.width, source.height, target.width,
+                                      source.channels};
   Sweep sweep{sweeps::WarpNearest{geometry}, target.height, target.width};
   if (is_linear) sweep.task = sweeps::WarpLinear{geometry};
-  const Tensor outside = numbers_as(is_linear ? DType::float32 : to.dtype(), one_each(fill, source.channels, "fill_value", "channels"));
+  const Tensor outside = numbers_as(is_linear ? DType::float32 : to.dtype(),
+                                    one_each(fill, source.channels, "fill_value", "channels"));
   submit(sample, sweep, from, to, outside.bytes());
 }
 
 void add_warp_operators(Registry& registry) {
-  registry.add_function(warp_schema("rotate", "Turns an image about its centre. By default the output grows to hold all of it.",
-      {arg::real("angle", "Degrees, counterclockwise.").required().per_sample(), arg::flag("keep_size", "The output is as large as the input.")}), rotate);
-  registry.add_function(warp_schema("warp_affine", "Applies an affine map to an image. Coordinates are x and y in pixels, from the top left corner. By default the output is as large as the input.",
-      {arg::reals("matrix", "Two rows of three.").length(6).within(-kLargestEntry, kLargestEntry).required().per_sample(),
-       arg::flag("inverse_map", "The matrix leads from the output to the input.", true)}), warp_affine);
+  registry.add_function(
+      warp_schema("rotate",
+                  "Turns an image about its centre. By default the output grows to hold all of it.",
+                  {arg::real("angle", "Degrees, counterclockwise.").required().per_sample(),
+                   arg::flag("keep_size", "The output is as large as the input.")}),
+      rotate);
+  registry.add_function(
+      warp_schema(
+          "warp_affine",
+          "Applies an affine map to an image. Coordinates are x and y in pixels, from the top left "
+          "corner. By default the output is as large as the input.",
+          {arg::reals("matrix", "Two rows of three.")
+               .length(6)
+               .within(-kLargestEntry, kLargestEntry)
+               .required()
+               .per_sample(),
+           arg::flag("inverse_map", "The matrix leads from the output to the input.", true)}),
+      warp_affine);
 }
 
 }  // namespace headrace

@@ -18,6 +18,7 @@ AffineMap rotation(double degrees, Extent source, Extent target);
 Extent extent_of(const Shape& shape);
 
 // `fill` is for all channels or for each.
-void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map, bool is_linear, const std::vector<double>& fill);
+void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map,
+          bool is_linear, const std::vector<double>& fill);
 
 }  // namespace headrace

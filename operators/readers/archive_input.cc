@@ -45,7 +45,10 @@ void ArchiveInput::fail(const std::string& context) const {
 }
 
 bool looks_compressed(std::string_view head) {
-  return head.starts_with("\x1f\x8b") || head.starts_with("BZh") || head.starts_with("\xfd" "7zXZ") ||
+  return head.starts_with("\x1f\x8b") || head.starts_with("BZh") ||
+         head.starts_with(
+             "\xfd"
+             "7zXZ") ||
          head.starts_with("\x28\xb5\x2f\xfd");
 }
 

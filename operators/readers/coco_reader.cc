@@ -39,7 +39,8 @@ void fill_polygon(const CocoAnnotations::Polygon& polygon, std::int32_t label, c
     const double x = polygon[from];
     const double y = polygon[from + 1];
     const auto [top, bottom] = std::minmax(polygon[from + 1], polygon[to + 1]);
-    for (auto row = first_centre(top, image.height); row < first_centre(bottom, image.height); ++row) {
+    for (auto row = first_centre(top, image.height); row < first_centre(bottom, image.height);
+         ++row) {
       const double share = (static_cast<double>(row) + 0.5 - y) / (polygon[to + 1] - y);
       crossings.emplace_back(row, first_centre(x + share * (polygon[to] - x), image.width));
     }
@@ -86,7 +87,8 @@ class CocoReader final : public Reader {
       }
       hasher.add_text(image.file_name).add_number(std::ssize(image.objects));
       for (const Object& object : image.objects)
-        hasher.add_number(labels_.at(object.category_id)).add_bytes(std::as_bytes(std::span(object.box)));
+        hasher.add_number(labels_.at(object.category_id))
+            .add_bytes(std::as_bytes(std::span(object.box)));
       contents.has_urls = contents.has_urls || is_url(image.file_name);
       images_.push_back(std::move(image));
     }
@@ -136,7 +138,8 @@ class CocoReader final : public Reader {
   void draw_mask(const Image& image, int output, SampleContext& sample) const {
     check_image_size(image.width, image.height);
     const std::span<std::int32_t> mask =
-        sample.allocate_output(output, {image.height, image.width, 1}).mutable_values<std::int32_t>();
+        sample.allocate_output(output, {image.height, image.width, 1})
+            .mutable_values<std::int32_t>();
     std::ranges::fill(mask, 0);
     for (const Object& object : image.objects) {
       for (const CocoAnnotations::Polygon& polygon : object.polygons)
@@ -175,31 +178,31 @@ void add_coco_reader(Registry& registry) {
              "`vertices`. `mask` has the label of the last polygon around each pixel's centre, or "
              "0. Crowds have no polygons.",
       .outputs_argument = "fields",
-      .arguments =
-          {{.name = "file_root",
-            .type = ArgumentType::text,
-            .doc = "The folder of the images.",
-            .required = true,
-            .location = true},
-           {.name = "annotations_file",
-            .type = ArgumentType::text,
-            .doc = "The JSON file.",
-            .required = true,
-            .location = true},
-           {.name = "fields",
-            .type = ArgumentType::texts,
-            .doc = "The outputs.",
-            .fallback = std::vector{"data", "boxes", "labels"},
-            .choices = {"data", "boxes", "labels", "polygons", "vertices", "mask", "image_id"}},
-           arg::flag("ltrb", "Boxes end in right and bottom, not in width and height."),
-           arg::flag("ratio", "Coordinates are shares of the image's size, not pixels."),
-           arg::flag("skip_empty", "Leaves out images without objects."),
-           arg::flag("include_iscrowd", "Keeps crowds.", true),
-           arg::flag("avoid_class_remapping", "Labels are the ids of the categories."),
-           {.name = "size_threshold",
-            .doc = "Leaves out objects that are narrower or lower, in pixels.",
-            .fallback = 0.1,
-            .minimum = 0}},
+      .arguments = {{.name = "file_root",
+                     .type = ArgumentType::text,
+                     .doc = "The folder of the images.",
+                     .required = true,
+                     .location = true},
+                    {.name = "annotations_file",
+                     .type = ArgumentType::text,
+                     .doc = "The JSON file.",
+                     .required = true,
+                     .location = true},
+                    {.name = "fields",
+                     .type = ArgumentType::texts,
+                     .doc = "The outputs.",
+                     .fallback = std::vector{"data", "boxes", "labels"},
+                     .choices = {"data", "boxes", "labels", "polygons", "vertices", "mask",
+                                 "image_id"}},
+                    arg::flag("ltrb", "Boxes end in right and bottom, not in width and height."),
+                    arg::flag("ratio", "Coordinates are shares of the image's size, not pixels."),
+                    arg::flag("skip_empty", "Leaves out images without objects."),
+                    arg::flag("include_iscrowd", "Keeps crowds.", true),
+                    arg::flag("avoid_class_remapping", "Labels are the ids of the categories."),
+                    {.name = "size_threshold",
+                     .doc = "Leaves out objects that are narrower or lower, in pixels.",
+                     .fallback = 0.1,
+                     .minimum = 0}},
       .removed_arguments = {{"polygon_masks", kAdvice},
                             {"pixelwise_masks", kAdvice},
                             {"image_ids", kAdvice}},

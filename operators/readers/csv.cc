@@ -22,13 +22,15 @@ CsvRows::CsvRows(std::string_view contents, std::string path, bool has_quotes)
 }
 
 void CsvRows::check_encoding() {
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-8"), iconv_close);
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-8"),
+                                                          iconv_close);
   std::array<char, 4096> discarded{};
   char* input = const_cast<char*>(rest_.data());
   for (std::size_t left = rest_.size(); left > 0;) {
     char* output = discarded.data();
     std::size_t room = discarded.size();
-    if (iconv(converter.get(), &input, &left, &output, &room) != SIZE_MAX || errno == E2BIG) continue;
+    if (iconv(converter.get(), &input, &left, &output, &room) != SIZE_MAX || errno == E2BIG)
+      continue;
     row_line_ += std::ranges::count(rest_.substr(0, rest_.size() - left), '\n');
     fail("the line is not UTF-8; save the file as UTF-8");
   }

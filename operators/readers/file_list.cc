@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <span>
+
 #include <algorithm>
 #include <climits>
 
@@ -35,8 +37,10 @@ std::size_t collapse_quotes(std::span<char> field) {
 // `line` is trimmed, not empty, and part of `table.text`.
 void add_line(std::string_view line, bool has_labels, FileTable& table) {
   const std::size_t label_start =
-      has_labels ? std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin() : line.size();
-  const auto label = !has_labels ? 0 : parse_number<std::int32_t>(unquote(line.substr(label_start)));
+      has_labels ? std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin()
+                 : line.size();
+  const auto label =
+      !has_labels ? 0 : parse_number<std::int32_t>(unquote(line.substr(label_start)));
   std::string_view field = trim(line.substr(0, label_start));
   if (!field.empty() && is_mark(field.back())) field = trim(field.substr(0, field.size() - 1));
   const std::string_view path = unquote(field);

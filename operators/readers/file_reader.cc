@@ -153,7 +153,8 @@ std::vector<TensorSpec> infer_paired(const BoundNode& node) {
   if (count == 0) throw GraphError("argument 'names' is empty");
   for (const char* argument : {"file_roots", "suffixes"}) {
     if (node.has(argument) && node.list<std::string>(argument).size() != count)
-      throw GraphError(fmt::format("argument '{}' needs {} values, as 'names' has", argument, count));
+      throw GraphError(
+          fmt::format("argument '{}' needs {} values, as 'names' has", argument, count));
   }
   return std::vector(count, TensorSpec{DType::uint8, {kVaries}});
 }

@@ -18,6 +18,7 @@ struct FolderFilters {
 
 // Lists class folders or a flat folder, in an order that is the same on every file system.
 // Paths are relative to `root`. Throws Error if a folder cannot be read or nothing is found.
-FileTable scan_folder(const std::string& root, const FolderFilters& filters, const Storage& storage = Storage());
+FileTable scan_folder(const std::string& root, const FolderFilters& filters,
+                      const Storage& storage = Storage());
 
 }  // namespace headrace

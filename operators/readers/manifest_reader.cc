@@ -42,7 +42,8 @@ struct Column {
     const auto expect = [&](bool holds, const char* what) {
       if (holds) return;
       const bool has_comma = cell.find(',') != std::string::npos;
-      rows.fail(fmt::format("column '{}' needs {}, but holds '{}'{}", name, what, cell.substr(0, 80),
+      rows.fail(fmt::format("column '{}' needs {}, but holds '{}'{}", name, what,
+                            cell.substr(0, 80),
                             has_comma ? "; write numbers with a point and no commas" : ""));
     };
     if (type == "file") expect(!cell.empty(), "a path");
@@ -87,7 +88,8 @@ class ManifestReader final : public Reader {
     contents.fingerprint = hasher.hex();
     contents.weights = weigh(node);
     columns_.resize(types.size());
-    if (const auto first = std::ranges::find(columns_, "class", &Column::type); first != columns_.end())
+    if (const auto first = std::ranges::find(columns_, "class", &Column::type);
+        first != columns_.end())
       contents.class_names = first->cells.class_names;
     announce(std::move(contents));
   }
@@ -159,7 +161,8 @@ class ManifestReader final : public Reader {
   }
 
   std::string record_name(std::int64_t row) const override {
-    std::string name = fmt::format("{}:{}", manifests_[rows_[row].manifest].location, rows_[row].line);
+    std::string name =
+        fmt::format("{}:{}", manifests_[rows_[row].manifest].location, rows_[row].line);
     for (const Column& column : columns_) {
       if (column.type == "file") name.append(", ").append(column[row]);
     }

@@ -71,20 +71,19 @@ void Reader::read_file_into(const std::string& location, int output, SampleConte
 }
 
 Schema reader_schema(Schema schema) {
-  schema.arguments.insert(
-      schema.arguments.end(),
-      {{.name = "max_file_bytes",
-        .type = ArgumentType::integer,
-        .doc = "A larger file, member or record is a bad sample.",
-        .fallback = limits::kSampleFileBytes,
-        .minimum = 1,
-        .maximum = limits::kTensorBytes},
-       {.name = "samples_per_epoch",
-        .type = ArgumentType::integer,
-        .doc = "Repeats or thins out the data to an epoch of this length.",
-        .minimum = 1,
-        .maximum = limits::kSamples},
-       shuffle_argument()});
+  schema.arguments.insert(schema.arguments.end(),
+                          {{.name = "max_file_bytes",
+                            .type = ArgumentType::integer,
+                            .doc = "A larger file, member or record is a bad sample.",
+                            .fallback = limits::kSampleFileBytes,
+                            .minimum = 1,
+                            .maximum = limits::kTensorBytes},
+                           {.name = "samples_per_epoch",
+                            .type = ArgumentType::integer,
+                            .doc = "Repeats or thins out the data to an epoch of this length.",
+                            .minimum = 1,
+                            .maximum = limits::kSamples},
+                           shuffle_argument()});
   schema.renamed_arguments.emplace("shuffle_after_epoch", "random_shuffle");
   schema.removed_arguments.emplace("initial_fill", "the shuffle covers the whole dataset");
   schema.random = true;
@@ -93,15 +92,16 @@ Schema reader_schema(Schema schema) {
 }
 
 std::vector<ArgumentSpec> path_arguments(const std::string& noun) {
-  return {{.name = "paths",
-           .type = ArgumentType::texts,
-           .doc = "Each is a " + noun + ", a folder of them, or a pattern with braces or wildcards.",
-           .required = true,
-           .location = true},
-          {.name = "weights",
-           .type = ArgumentType::reals,
-           .doc = "The share of an epoch that each of `paths` gets, whatever its size.",
-           .minimum = 0}};
+  return {
+      {.name = "paths",
+       .type = ArgumentType::texts,
+       .doc = "Each is a " + noun + ", a folder of them, or a pattern with braces or wildcards.",
+       .required = true,
+       .location = true},
+      {.name = "weights",
+       .type = ArgumentType::reals,
+       .doc = "The share of an epoch that each of `paths` gets, whatever its size.",
+       .minimum = 0}};
 }
 
 void check_path_arguments(const BoundNode& node) {
@@ -120,7 +120,8 @@ std::vector<double> weigh_groups(const std::vector<std::int32_t>& group_of_recor
     totals[group_of_record[record]] += weights[record];
   for (auto& [group, total] : totals) {
     if (!shares.empty() && (group < 0 || group >= std::ssize(shares)))
-      throw GraphError(fmt::format("there are {} weights, so label {} has none", shares.size(), group));
+      throw GraphError(
+          fmt::format("there are {} weights, so label {} has none", shares.size(), group));
     if (total > 0) total = (shares.empty() ? 1 : shares[group]) / total;
   }
   for (std::size_t record = 0; record < weights.size(); ++record)

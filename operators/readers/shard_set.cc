@@ -137,7 +137,8 @@ bool ShardSet::has_urls() const {
 std::vector<double> ShardSet::weights() const {
   if (!node_.has("weights")) return {};
   std::vector<std::int32_t> paths;
-  for (std::size_t shard = 0; shard < size(); ++shard) paths.resize(ends_[shard], shards_[shard].path);
+  for (std::size_t shard = 0; shard < size(); ++shard)
+    paths.resize(ends_[shard], shards_[shard].path);
   return weigh_groups(paths, node_.list<double>("weights"));
 }
 

@@ -43,7 +43,8 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
   std::int64_t end = 0;
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(input.get(), &entry)) != ARCHIVE_EOF;) {
-    if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || archive_entry_pathname(entry) == nullptr)
+    if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) ||
+        archive_entry_pathname(entry) == nullptr)
       input.fail(fmt::format("is damaged or cut short after byte {}", end));
     ShardIndex::Member member{archive_filter_bytes(input.get(), 0), archive_entry_size(entry),
                               archive_entry_pathname(entry)};

@@ -1,7 +1,9 @@
 // A record is a uint64 length, its checksum, the data, and the data's checksum.
 
 #include <fmt/format.h>
+
 #include <isa-l/crc.h>
+#include <utility>
 
 #include <bit>
 #include <cstring>

@@ -11,9 +11,9 @@ namespace {
 
 const std::map<std::string, TensorSpec>& feature_types() {
   static const std::map<std::string, TensorSpec> types = {
-      {"bytes", {DType::uint8, {kVaries}}},   {"texts", {DType::uint8, {kVaries, kVaries}}},
-      {"int", {DType::int64, {1}}},           {"ints", {DType::int64, {kVaries}}},
-      {"float", {DType::float32, {1}}},       {"floats", {DType::float32, {kVaries}}}};
+      {"bytes", {DType::uint8, {kVaries}}}, {"texts", {DType::uint8, {kVaries, kVaries}}},
+      {"int", {DType::int64, {1}}},         {"ints", {DType::int64, {kVaries}}},
+      {"float", {DType::float32, {1}}},     {"floats", {DType::float32, {kVaries}}}};
   return types;
 }
 
@@ -119,8 +119,9 @@ void add_tfrecord_reader(Registry& registry) {
                        .required = true});
   arguments.push_back({.name = "types",
                        .type = ArgumentType::texts,
-                       .doc = "For each feature. `bytes`, `int` and `float` take exactly one value, "
-                              "and the others any number. `texts` gives rows padded with zeros.",
+                       .doc =
+                           "For each feature. `bytes`, `int` and `float` take exactly one value, "
+                           "and the others any number. `texts` gives rows padded with zeros.",
                        .required = true,
                        .choices = {"bytes", "texts", "int", "ints", "float", "floats"}});
   registry.add<TfrecordReader>(reader_schema({

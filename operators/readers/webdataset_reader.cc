@@ -90,7 +90,8 @@ class WebdatasetReader final : public Reader {
     check_extensions();
     Contents contents{shards_.record_count(), shards_.fingerprint(), shards_.has_urls(),
                       shards_.weights()};
-    for (const Samples& samples : samples_) contents.ignored_entries += samples.keys.ignored_entries;
+    for (const Samples& samples : samples_)
+      contents.ignored_entries += samples.keys.ignored_entries;
     announce(std::move(contents));
   }
 
@@ -203,7 +204,8 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext"))
-    specs.push_back(is_label(ext) ? TensorSpec{DType::int32, {1}} : TensorSpec{DType::uint8, {kVaries}});
+    specs.push_back(is_label(ext) ? TensorSpec{DType::int32, {1}}
+                                  : TensorSpec{DType::uint8, {kVaries}});
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;
 }

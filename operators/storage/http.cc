@@ -31,11 +31,18 @@ constexpr const char* kEmptySha256 =
     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 bool is_passing(CURLcode code) {
-  constexpr std::array kPassing = {
-      CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT,
-      CURLE_OPERATION_TIMEDOUT,    CURLE_SSL_CONNECT_ERROR,    CURLE_PARTIAL_FILE,
-      CURLE_GOT_NOTHING,           CURLE_SEND_ERROR,           CURLE_RECV_ERROR,
-      CURLE_WEIRD_SERVER_REPLY,    CURLE_HTTP2,                CURLE_HTTP2_STREAM};
+  constexpr std::array kPassing = {CURLE_COULDNT_RESOLVE_PROXY,
+                                   CURLE_COULDNT_RESOLVE_HOST,
+                                   CURLE_COULDNT_CONNECT,
+                                   CURLE_OPERATION_TIMEDOUT,
+                                   CURLE_SSL_CONNECT_ERROR,
+                                   CURLE_PARTIAL_FILE,
+                                   CURLE_GOT_NOTHING,
+                                   CURLE_SEND_ERROR,
+                                   CURLE_RECV_ERROR,
+                                   CURLE_WEIRD_SERVER_REPLY,
+                                   CURLE_HTTP2,
+                                   CURLE_HTTP2_STREAM};
   return std::ranges::find(kPassing, code) != kPassing.end();
 }
 

@@ -62,7 +62,8 @@ std::vector<std::string> files_of(const Storage& storage, const std::string& pat
         found.push_back(join_location(path, name));
     }
     if (found.empty())
-      throw FileError(path, fmt::format("holds no file that matches {}", fmt::join(in_folder, " ")));
+      throw FileError(path,
+                      fmt::format("holds no file that matches {}", fmt::join(in_folder, " ")));
     return found;
   }
   // In an HTTP URL, these start a query or enclose an address.
@@ -94,7 +95,8 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
       refuse_count(pattern);
     std::vector<std::string> longer;
     for (const std::string& start : results) {
-      for (const std::string& choice : choices) longer.emplace_back(start).append(literal) += choice;
+      for (const std::string& choice : choices)
+        longer.emplace_back(start).append(literal) += choice;
     }
     results = std::move(longer);
   }
@@ -112,7 +114,8 @@ std::vector<std::string> find_files(const Storage& storage, const std::string& p
                                     const std::vector<std::string>& in_folder) {
   std::vector<std::string> found;
   for (const std::string& path : expand_braces(pattern)) {
-    std::ranges::move(files_of(storage, storage.locate(path), in_folder), std::back_inserter(found));
+    std::ranges::move(files_of(storage, storage.locate(path), in_folder),
+                      std::back_inserter(found));
     if (std::ssize(found) > limits::kShards) refuse_count(pattern);
   }
   return found;

@@ -38,7 +38,8 @@ S3Service::S3Service()
 std::string S3Service::bucket_url(std::string_view bucket) const {
   if (!endpoint_.empty()) {
     if (!endpoint_.starts_with("http://") && !endpoint_.starts_with("https://"))
-      throw Error(fmt::format("the S3 endpoint '{}' must start with http:// or https://", endpoint_));
+      throw Error(
+          fmt::format("the S3 endpoint '{}' must start with http:// or https://", endpoint_));
     return join_location(endpoint_, bucket);
   }
   // Amazon's certificate covers no bucket with a dot in its name.

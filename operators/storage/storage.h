@@ -20,8 +20,8 @@ namespace headrace {
 struct StoredObject {
   std::string location{};
   std::int64_t size_bytes = 0;
-  std::string version{};      // Changes with the contents. Empty if the server gives none.
-  std::string local_copy{};   // If set, it is read in place of `location`, and the above are its.
+  std::string version{};     // Changes with the contents. Empty if the server gives none.
+  std::string local_copy{};  // If set, it is read in place of `location`, and the above are its.
 };
 
 // Local files, HTTP and S3 behind one interface. Thread-safe; calls wait. What is wrong with one
@@ -50,7 +50,8 @@ class Storage {
   std::string read_whole(const std::string& location, std::int64_t limit_bytes) const;
 
   // Fills all of `destination`. Throws Error if the object has changed.
-  void read(const StoredObject& object, std::int64_t offset, std::span<std::byte> destination) const;
+  void read(const StoredObject& object, std::int64_t offset,
+            std::span<std::byte> destination) const;
   // The same for bytes that are not worth caching.
   void read_once(const StoredObject& object, std::int64_t offset,
                  std::span<std::byte> destination) const;

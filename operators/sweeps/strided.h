@@ -28,9 +28,13 @@ struct Strided {
 void copy_elements(SampleContext& sample, const Strided& from, const Strided& to);
 
 // `values` are one for all elements, or one for each place along `axis`.
-void fill_elements(SampleContext& sample, const Strided& to, std::span<const double> values, int axis = -1);
+void fill_elements(SampleContext& sample, const Strided& to, std::span<const double> values,
+                   int axis = -1);
 
-// Puts `from` in `to` with its first element at `corner`, which may lie outside, and fills the rest.
-void place_elements(SampleContext& sample, Strided from, const Strided& to, const std::vector<std::int64_t>& corner, std::span<const double> values, int axis = -1);
+// Puts `from` in `to` with its first element at `corner`, which may lie outside, and fills the
+// rest.
+void place_elements(SampleContext& sample, Strided from, const Strided& to,
+                    const std::vector<std::int64_t>& corner, std::span<const double> values,
+                    int axis = -1);
 
 }  // namespace headrace

@@ -45,7 +45,8 @@ void submit(SampleContext& sample, Sweep sweep, std::span<const std::byte> table
   sweeps::dispatch(sweep);
 }
 
-void submit(SampleContext& sample, Sweep sweep, const Tensor& from, const Tensor& to, std::span<const std::byte> table) {
+void submit(SampleContext& sample, Sweep sweep, const Tensor& from, const Tensor& to,
+            std::span<const std::byte> table) {
   sweep.from = from.buffer().get();
   sweep.to = to.buffer().get();
   sweep.from_dtype = from.dtype();
@@ -55,14 +56,17 @@ void submit(SampleContext& sample, Sweep sweep, const Tensor& from, const Tensor
 
 Tensor numbers_as(DType dtype, std::span<const double> numbers) {
   Tensor tensor = Tensor::zeros(dtype, {std::ssize(numbers)});
-  visit_dtype(dtype, [&]<typename T>(T) { std::ranges::transform(numbers, tensor.mutable_values<T>().begin(), saturate_cast<T, double>); });
+  visit_dtype(dtype, [&]<typename T>(T) {
+    std::ranges::transform(numbers, tensor.mutable_values<T>().begin(), saturate_cast<T, double>);
+  });
   return tensor;
 }
 
 void expect_pixel_type(const BoundNode& node) {
   const DType dtype = node.inputs[0].dtype;
   if (dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::float32) return;
-  throw GraphError("needs uint8, uint16 or float32, but its input is " + to_string(node.inputs[0]) + "; cast it first");
+  throw GraphError("needs uint8, uint16 or float32, but its input is " + to_string(node.inputs[0]) +
+                   "; cast it first");
 }
 
 }  // namespace headrace

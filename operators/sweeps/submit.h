@@ -12,7 +12,8 @@ namespace headrace {
 void submit(SampleContext& sample, Sweep sweep, std::span<const std::byte> table = {});
 
 // The same, with the sweep's pointers and types taken from tensors.
-void submit(SampleContext& sample, Sweep sweep, const Tensor& from, const Tensor& to, std::span<const std::byte> table = {});
+void submit(SampleContext& sample, Sweep sweep, const Tensor& from, const Tensor& to,
+            std::span<const std::byte> table = {});
 
 template <typename T>
 std::span<const std::byte> as_table(const std::vector<T>& entries) {

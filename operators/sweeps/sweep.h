@@ -11,8 +11,9 @@ namespace headrace {
 
 // One pass of a kernel over one sample. It is plain data, which a GPU can read.
 struct Sweep {
-  std::variant<sweeps::Copy, sweeps::WarpNearest, sweeps::WarpLinear, sweeps::ColorMatrix, sweeps::Convolve, sweeps::Lookup,
-               sweeps::Noise, sweeps::ChunkMoments, sweeps::JoinMoments, sweeps::Rescale>
+  std::variant<sweeps::Copy, sweeps::WarpNearest, sweeps::WarpLinear, sweeps::ColorMatrix,
+               sweeps::Convolve, sweeps::Lookup, sweeps::Noise, sweeps::ChunkMoments,
+               sweeps::JoinMoments, sweeps::Rescale>
       task{};
   std::int64_t rows = 1;
   std::int64_t columns = 0;
@@ -49,7 +50,8 @@ struct Sweep {
   template <typename In, typename Out, typename Entry = float, typename Task, typename Each>
   constexpr void call(const Task& kernel, const Each& each) const {
     each([&](std::int64_t row, std::int64_t begin, std::int64_t end) {
-      kernel.run(sweeps::Span<In, Out, Entry>{static_cast<const In*>(from), static_cast<Out*>(to), static_cast<const Entry*>(table), row, begin, end});
+      kernel.run(sweeps::Span<In, Out, Entry>{static_cast<const In*>(from), static_cast<Out*>(to),
+                                              static_cast<const Entry*>(table), row, begin, end});
     });
   }
 
@@ -62,7 +64,8 @@ struct Sweep {
       visit_pixel(to_dtype, [&]<typename T>(T) { call<T, T>(kernel, each); });
     } else if constexpr (std::is_same_v<Task, Lookup>) {
       visit_dtype(from_dtype, [&]<typename Key>(Key) {
-        if constexpr (std::is_integral_v<Key>) visit_bits(to_dtype, [&]<typename T>(T) { call<Key, T, T>(kernel, each); });
+        if constexpr (std::is_integral_v<Key>)
+          visit_bits(to_dtype, [&]<typename T>(T) { call<Key, T, T>(kernel, each); });
       });
     } else if constexpr (std::is_same_v<Task, ChunkMoments>) {
       visit_pixel(from_dtype, [&]<typename In>(In) { call<In, Moments>(kernel, each); });

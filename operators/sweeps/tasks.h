@@ -62,7 +62,8 @@ struct Copy {
     } else if (from_stride == 0 && to_stride == 1) {
       for (std::int64_t x = span.begin; x < span.end; ++x) to[x] = *from;
     } else {
-      for (std::int64_t x = span.begin; x < span.end; ++x) to[x * to_stride] = from[x * from_stride];
+      for (std::int64_t x = span.begin; x < span.end; ++x)
+        to[x * to_stride] = from[x * from_stride];
     }
   }
 };
@@ -80,7 +81,9 @@ struct WarpGeometry {
 struct WarpNearest : WarpGeometry {
   template <typename Bits>
   constexpr void run(Span<Bits, Bits, Bits> span) const {
-    const auto fixed = [](double value) { return static_cast<std::int64_t>(std::floor(value * 65536 + 0.5)); };
+    const auto fixed = [](double value) {
+      return static_cast<std::int64_t>(std::floor(value * 65536 + 0.5));
+    };
     const auto [a, b, c, d, e, f] = matrix;
     const std::int64_t x_step = fixed(a);
     const std::int64_t y_step = fixed(d);
@@ -93,8 +96,10 @@ struct WarpNearest : WarpGeometry {
       for (std::int64_t column = span.begin; column < span.end; ++column) {
         const auto x = static_cast<std::uint64_t>((x_start + column * x_step) >> 16);
         const auto y = static_cast<std::uint64_t>((y_start + column * y_step) >> 16);
-        const Bits* pixel = x < columns && y < rows ? span.from + (y * columns + x) * count : span.table;
-        for (std::int64_t channel = 0; channel < count; ++channel) to[column * count + channel] = pixel[channel];
+        const Bits* pixel =
+            x < columns && y < rows ? span.from + (y * columns + x) * count : span.table;
+        for (std::int64_t channel = 0; channel < count; ++channel)
+          to[column * count + channel] = pixel[channel];
       }
     };
     channels == 3 ? move_pixels(std::integral_constant<std::int64_t, 3>()) : move_pixels(channels);
@@ -111,8 +116,10 @@ struct WarpLinear : WarpGeometry {
       const double x = matrix[0] * centre + matrix[1] * row + matrix[2];
       const double y = matrix[3] * centre + matrix[4] * row + matrix[5];
       Out* to = span.to + (span.row * width + column) * channels;
-      if (x < 0 || y < 0 || x >= static_cast<double>(source_width) || y >= static_cast<double>(source_height)) {
-        for (std::int64_t channel = 0; channel < channels; ++channel) to[channel] = to_pixel<Out>(span.table[channel]);
+      if (x < 0 || y < 0 || x >= static_cast<double>(source_width) ||
+          y >= static_cast<double>(source_height)) {
+        for (std::int64_t channel = 0; channel < channels; ++channel)
+          to[channel] = to_pixel<Out>(span.table[channel]);
         continue;
       }
       const Neighbours across(x, source_width);
@@ -134,7 +141,9 @@ struct WarpLinear : WarpGeometry {
           share(place - 0.5 - static_cast<double>(low)) {
       low = low > 0 ? low : 0;
     }
-    constexpr double mix(double first, double second) const { return first + (second - first) * share; }
+    constexpr double mix(double first, double second) const {
+      return first + (second - first) * share;
+    }
 
     std::int64_t low;
     std::int64_t high;
@@ -156,12 +165,14 @@ struct ColorMatrix {
   }
 
   template <int From, int To, typename In, typename Out>
-  constexpr void apply(const In* __restrict from, Out* __restrict to, std::int64_t begin, std::int64_t end) const {
+  constexpr void apply(const In* __restrict from, Out* __restrict to, std::int64_t begin,
+                       std::int64_t end) const {
     const auto matrix = rows;  // A copy, which stores cannot alias.
     for (std::int64_t pixel = begin; pixel < end; ++pixel) {
       for (int output = 0; output < To; ++output) {
         float sum = matrix[output][3];
-        for (int input = 0; input < From; ++input) sum += matrix[output][input] * static_cast<float>(from[pixel * From + input]);
+        for (int input = 0; input < From; ++input)
+          sum += matrix[output][input] * static_cast<float>(from[pixel * From + input]);
         to[pixel * To + output] = to_pixel<Out>(sum);
       }
     }
@@ -182,7 +193,8 @@ struct Convolve {
       for (std::int64_t column = span.begin; column < span.end; ++column) sum<1>(span, column);
       return;
     }
-    for (std::int64_t column = span.begin; column + kBlock < span.end; column += kBlock) sum<kBlock>(span, column);
+    for (std::int64_t column = span.begin; column + kBlock < span.end; column += kBlock)
+      sum<kBlock>(span, column);
     sum<kBlock>(span, span.end - kBlock);
   }
 
@@ -192,7 +204,8 @@ struct Convolve {
     const In* from = span.from + span.row * from_row_stride + first;
     for (std::int64_t tap = 0; tap < taps; ++tap) {
       const float weight = span.table[tap];
-      for (int index = 0; index < Count; ++index) sums[index] += weight * static_cast<float>(from[tap * tap_stride + index]);
+      for (int index = 0; index < Count; ++index)
+        sums[index] += weight * static_cast<float>(from[tap * tap_stride + index]);
     }
     Out* to = span.to + span.row * to_row_stride + first;
     for (int index = 0; index < Count; ++index) to[index] = to_pixel<Out>(sums[index]);
@@ -225,7 +238,8 @@ struct Noise {
     const In* __restrict from = span.from;
     Out* __restrict to = span.to;
     for (std::int64_t index = span.begin; index < span.end; ++index)
-      to[index] = to_pixel<Out>(static_cast<float>(from[index]) + own.mean + own.stddev * normal(own.bits(index)));
+      to[index] = to_pixel<Out>(static_cast<float>(from[index]) + own.mean +
+                                own.stddev * normal(own.bits(index)));
   }
 
   // Philox2x32-10.
@@ -234,7 +248,8 @@ struct Noise {
     auto right = static_cast<std::uint32_t>((index ^ key) >> 32);
     for (std::uint32_t round = 0; round < 10; ++round) {
       const std::uint64_t product = std::uint64_t{0xD256D193} * left;
-      left = static_cast<std::uint32_t>(product >> 32) ^ right ^ (static_cast<std::uint32_t>(key) + round * 0x9E3779B9);
+      left = static_cast<std::uint32_t>(product >> 32) ^ right ^
+             (static_cast<std::uint32_t>(key) + round * 0x9E3779B9);
       right = static_cast<std::uint32_t>(product);
     }
     return left;
@@ -250,8 +265,12 @@ struct Noise {
       ((sum = sum * at + coefficients), ...);
       return sum;
     };
-    const float centre = polynomial(w - 2.5F, 2.81022636e-08F, 3.43273939e-07F, -3.5233877e-06F, -4.39150654e-06F, 0.00021858087F, -0.00125372503F, -0.00417768164F, 0.246640727F, 1.50140941F);
-    const float tail = polynomial(std::sqrt(w) - 3, -0.000200214257F, 0.000100950558F, 0.00134934322F, -0.00367342844F, 0.00573950773F, -0.0076224613F, 0.00943887047F, 1.00167406F, 2.83297682F);
+    const float centre =
+        polynomial(w - 2.5F, 2.81022636e-08F, 3.43273939e-07F, -3.5233877e-06F, -4.39150654e-06F,
+                   0.00021858087F, -0.00125372503F, -0.00417768164F, 0.246640727F, 1.50140941F);
+    const float tail = polynomial(std::sqrt(w) - 3, -0.000200214257F, 0.000100950558F,
+                                  0.00134934322F, -0.00367342844F, 0.00573950773F, -0.0076224613F,
+                                  0.00943887047F, 1.00167406F, 2.83297682F);
     return std::numbers::sqrt2_v<float> * x * (w < 5 ? centre : tail);
   }
 };
@@ -313,17 +332,23 @@ struct JoinMoments : Grouping {
         double sum = 0;
         for (std::int64_t chunk = 0; chunk < chunks(); ++chunk) {
           const std::int64_t left = members() - chunk * kChunk;
-          sum += term(span.from[group * chunks() + chunk], static_cast<double>(left < kChunk ? left : kChunk));
+          sum += term(span.from[group * chunks() + chunk],
+                      static_cast<double>(left < kChunk ? left : kChunk));
         }
         return sum;
       };
       double mean = span.table[2 * group];
-      if (std::isnan(mean)) mean = total([](Moments part, double count) { return part.mean * count; }) / static_cast<double>(members());
+      if (std::isnan(mean))
+        mean = total([](Moments part, double count) { return part.mean * count; }) /
+               static_cast<double>(members());
       const double given = span.table[2 * group + 1];
-      const double squares = total([&](Moments part, double count) { return part.squares + count * (part.mean - mean) * (part.mean - mean); });
+      const double squares = total([&](Moments part, double count) {
+        return part.squares + count * (part.mean - mean) * (part.mean - mean);
+      });
       const double variance = epsilon + (std::isnan(given) ? squares / degrees : given * given);
       span.to[2 * group] = static_cast<Out>(mean);
-      span.to[2 * group + 1] = static_cast<Out>(variance > 0 && degrees > 0 ? scale / std::sqrt(variance) : 0);
+      span.to[2 * group + 1] =
+          static_cast<Out>(variance > 0 && degrees > 0 ? scale / std::sqrt(variance) : 0);
     }
   }
 };
@@ -342,7 +367,9 @@ struct Rescale : Grouping {
     const float* __restrict pair = pairs != nullptr ? pairs : span.table;
     const auto apply = [&, added = shift](auto group_of) {
       for (std::int64_t x = span.begin; x < span.end; ++x)
-        to[x] = to_pixel<Out>((static_cast<float>(from[x]) - pair[2 * group_of(x)]) * pair[2 * group_of(x) + 1] + added);
+        to[x] = to_pixel<Out>((static_cast<float>(from[x]) - pair[2 * group_of(x)]) *
+                                  pair[2 * group_of(x) + 1] +
+                              added);
     };
     if (inner == 1) return apply([](std::int64_t column) { return column; });
     apply([group = span.row % groups](std::int64_t) { return group; });

@@ -15,28 +15,37 @@ using Box = std::array<float, 4>;  // Left, top, right and bottom.
 
 void expect_boxes(const BoundNode& node) {
   const TensorSpec& boxes = node.inputs[0];
-  expect_input(node, 0, boxes.dtype == DType::float32 && boxes.shape.rank() == 2 && (boxes.shape[1] == 4 || boxes.shape[1] == kVaries), "boxes, float32[?, 4]");
+  expect_input(node, 0,
+               boxes.dtype == DType::float32 && boxes.shape.rank() == 2 &&
+                   (boxes.shape[1] == 4 || boxes.shape[1] == kVaries),
+               "boxes, float32[?, 4]");
 }
 
 std::vector<Box> read_boxes(const SampleContext& sample) {
   constexpr float kSlack = 0.5;  // Annotations often reach a little outside.
   const Tensor& input = sample.input(0);
-  if (input.shape()[1] != 4) throw SampleError("needs boxes of 4 numbers, but has shape " + to_string(input.shape()));
+  if (input.shape()[1] != 4)
+    throw SampleError("needs boxes of 4 numbers, but has shape " + to_string(input.shape()));
   std::vector<Box> boxes(input.shape()[0]);
   const float* next = input.values<float>().data();
   for (Box& box : boxes) {
     for (float& number : box) number = *next++;
-    if (!std::ranges::all_of(box, [](float number) { return number >= -kSlack && number <= 1 + kSlack; }))
-      throw SampleError(fmt::format("the box [{}] is not in shares of the image's size; read boxes with `ratio`", fmt::join(box, ", ")));
+    if (!std::ranges::all_of(
+            box, [](float number) { return number >= -kSlack && number <= 1 + kSlack; }))
+      throw SampleError(
+          fmt::format("the box [{}] is not in shares of the image's size; read boxes with `ratio`",
+                      fmt::join(box, ", ")));
     if (!sample.node().flag("ltrb")) box = {box[0], box[1], box[0] + box[2], box[1] + box[3]};
     if (box[2] < box[0] || box[3] < box[1])
-      throw SampleError(fmt::format("the box [{}] ends before it starts; check argument 'ltrb'", fmt::join(box, ", ")));
+      throw SampleError(fmt::format("the box [{}] ends before it starts; check argument 'ltrb'",
+                                    fmt::join(box, ", ")));
   }
   return boxes;
 }
 
 void write_boxes(SampleContext& sample, int output, const std::vector<Box>& boxes) {
-  float* next = sample.allocate_output(output, {std::ssize(boxes), 4}).mutable_values<float>().data();
+  float* next =
+      sample.allocate_output(output, {std::ssize(boxes), 4}).mutable_values<float>().data();
   for (Box box : boxes) {
     if (!sample.node().flag("ltrb")) box = {box[0], box[1], box[2] - box[0], box[3] - box[1]};
     next = std::ranges::copy(box, next).out;
@@ -59,9 +68,11 @@ bool holds_centre(const Box& window, const Box& box) {
 }
 
 // Writes the boxes whose centre is in the window, cut to it, and then their labels.
-void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes, const Box& window) {
+void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes,
+                    const Box& window) {
   const Tensor& labels = sample.input(1);
-  if (labels.shape()[0] != std::ssize(boxes)) throw SampleError(fmt::format("has {} boxes but {} labels", boxes.size(), labels.shape()[0]));
+  if (labels.shape()[0] != std::ssize(boxes))
+    throw SampleError(fmt::format("has {} boxes but {} labels", boxes.size(), labels.shape()[0]));
   std::vector<Box> kept;
   std::vector<std::int64_t> indices;
   for (std::int64_t index = 0; index < std::ssize(boxes); ++index) {
@@ -69,13 +80,15 @@ void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& b
     indices.push_back(index);
     Box& box = kept.emplace_back(boxes[index]);
     for (int edge = 0; edge < 4; ++edge)
-      box[edge] = std::clamp((box[edge] - window[edge % 2]) / (window[edge % 2 + 2] - window[edge % 2]), 0.0F, 1.0F);
+      box[edge] = std::clamp(
+          (box[edge] - window[edge % 2]) / (window[edge % 2 + 2] - window[edge % 2]), 0.0F, 1.0F);
   }
   write_boxes(sample, output, kept);
   Shape shape = labels.shape();
   shape[0] = std::ssize(kept);
   auto next = sample.allocate_output(output + 1, shape).mutable_bytes().begin();
-  for (const std::int64_t index : indices) next = std::ranges::copy(labels.slice(index).bytes(), next).out;
+  for (const std::int64_t index : indices)
+    next = std::ranges::copy(labels.slice(index).bytes(), next).out;
 }
 
 std::vector<TensorSpec> infer_kept(const BoundNode& node) {
@@ -89,11 +102,15 @@ std::vector<TensorSpec> infer_kept(const BoundNode& node) {
 void crop_boxes(SampleContext& sample) {
   const std::vector<double> start = sample.numbers("rel_start");
   const std::vector<double> size = sample.numbers("rel_shape");
-  const Box window = {static_cast<float>(start[0]), static_cast<float>(start[1]), static_cast<float>(start[0] + size[0]), static_cast<float>(start[1] + size[1])};
+  const Box window = {static_cast<float>(start[0]), static_cast<float>(start[1]),
+                      static_cast<float>(start[0] + size[0]),
+                      static_cast<float>(start[1] + size[1])};
   keep_in_window(sample, 0, read_boxes(sample), window);
 }
 
-float area(const Box& box) { return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F); }
+float area(const Box& box) {
+  return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
+}
 
 Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes) {
   constexpr int kRounds = 100;
@@ -105,22 +122,31 @@ Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes
   const bool needs_all = node.flag("all_boxes_above_threshold");
   RandomStream random = sample.random();
   for (int round = 0; round < kRounds; ++round) {
-    const std::int64_t option = random.below(std::ssize(thresholds) + (node.flag("allow_no_crop") ? 1 : 0));
+    const std::int64_t option =
+        random.below(std::ssize(thresholds) + (node.flag("allow_no_crop") ? 1 : 0));
     if (option == std::ssize(thresholds)) break;
     for (std::int64_t attempt = node.integer("num_attempts"); attempt > 0; --attempt) {
       const double width = random.uniform(scaling[0], scaling[1]);
-      const double height = aspect[0] == aspect[1] ? width / aspect[0] : random.uniform(scaling[0], scaling[1]);
-      if (height > 1 || (aspect[0] < aspect[1] && (width < aspect[0] * height || width > aspect[1] * height))) continue;
+      const double height =
+          aspect[0] == aspect[1] ? width / aspect[0] : random.uniform(scaling[0], scaling[1]);
+      if (height > 1 ||
+          (aspect[0] < aspect[1] && (width < aspect[0] * height || width > aspect[1] * height)))
+        continue;
       const double left = random.uniform(0, 1 - width);
       const double top = random.uniform(0, 1 - height);
-      const Box window = {static_cast<float>(left), static_cast<float>(top), static_cast<float>(left + width), static_cast<float>(top + height)};
+      const Box window = {static_cast<float>(left), static_cast<float>(top),
+                          static_cast<float>(left + width), static_cast<float>(top + height)};
       const auto overlaps = [&](const Box& box) {
-        const float both = area({std::max(box[0], window[0]), std::max(box[1], window[1]), std::min(box[2], window[2]), std::min(box[3], window[3])});
+        const float both = area({std::max(box[0], window[0]), std::max(box[1], window[1]),
+                                 std::min(box[2], window[2]), std::min(box[3], window[3])});
         return both >= thresholds[option] * (is_iou ? area(box) + area(window) - both : area(box));
       };
       if (boxes.empty()) return window;
-      if (!(needs_all ? std::ranges::all_of(boxes, overlaps) : std::ranges::any_of(boxes, overlaps))) continue;
-      if (std::ranges::any_of(boxes, [&](const Box& box) { return holds_centre(window, box); })) return window;
+      if (!(needs_all ? std::ranges::all_of(boxes, overlaps)
+                      : std::ranges::any_of(boxes, overlaps)))
+        continue;
+      if (std::ranges::any_of(boxes, [&](const Box& box) { return holds_centre(window, box); }))
+        return window;
     }
   }
   return {0, 0, 1, 1};
@@ -136,7 +162,8 @@ void crop_at_random(SampleContext& sample) {
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   for (const char* name : {"scaling", "aspect_ratio"}) {
-    if (!std::ranges::is_sorted(node.list<double>(name))) throw GraphError(fmt::format("argument '{}' must rise", name));
+    if (!std::ranges::is_sorted(node.list<double>(name)))
+      throw GraphError(fmt::format("argument '{}' must rise", name));
   }
   if (node.list<double>("thresholds").empty()) throw GraphError("argument 'thresholds' is empty");
   std::vector<TensorSpec> outputs = infer_kept(node);
@@ -148,7 +175,9 @@ void transform_points(SampleContext& sample) {
   const BoundNode& node = sample.node();
   const Tensor& points = sample.input(0);
   const std::int64_t size = points.shape()[points.shape().rank() - 1];
-  if (size < 1 || size > limits::kRank) throw SampleError(fmt::format("a point must have 1 to {} coordinates, not {}", limits::kRank, size));
+  if (size < 1 || size > limits::kRank)
+    throw SampleError(
+        fmt::format("a point must have 1 to {} coordinates, not {}", limits::kRank, size));
   const bool is_joined = node.has("MT");
   const std::int64_t stride = is_joined ? size + 1 : size;
   const char* name = is_joined ? "MT" : "M";
@@ -160,7 +189,8 @@ void transform_points(SampleContext& sample) {
     const std::int64_t row = index % size;
     double sum = is_joined && given.size() > 1 ? matrix[row * stride + size] : shift[row];
     for (std::int64_t column = 0; column < size; ++column) {
-      if (given.size() > 1 || column == row) sum += matrix[row * stride + column] * points.number(index - row + column);
+      if (given.size() > 1 || column == row)
+        sum += matrix[row * stride + column] * points.number(index - row + column);
     }
     output[index] = static_cast<float>(sum);
   }
@@ -181,47 +211,84 @@ TensorSpec infer_flip(const BoundNode& node) {
 }  // namespace
 
 void add_box_operators(Registry& registry) {
-  const auto ltrb = [](bool fallback) { return arg::flag("ltrb", "Boxes end in right and bottom, not in width and height.", fallback); };
-  registry.add_function(with_output(infer_flip, {
-      .name = "bb_flip",
-      .doc = "Mirrors boxes as `flip` mirrors their image. Boxes are shares of the image's size, so a resize leaves them as they are.",
-      .tolerance = "NumPy, within 1e-6",
-      .arguments = {arg::flag("horizontal", "Swaps left and right.", true).per_sample(), arg::flag("vertical", "Swaps top and bottom.").per_sample(), ltrb(false)},
-      .light = true}), flip_boxes);
-  registry.add_function({
-      .name = "bb_crop",
-      .doc = "Takes boxes and labels through a `slice` of their image. A box stays if its centre is in the window, and is cut to it.",
-      .tolerance = "NumPy, within 1e-6",
-      .min_inputs = 2,
-      .max_inputs = 2,
-      .outputs = {"boxes", "labels"},
-      .arguments = {arg::reals("rel_start", "The window's left and top, as shares of the image.").length(2).within(-1000, 1).required().per_sample(),
-                    arg::reals("rel_shape", "Its width and height.").length(2).within(1e-3, 1000).required().per_sample(), ltrb(true)},
-      .light = true,
-      .infer = infer_kept}, crop_boxes);
-  registry.add_function({
-      .name = "random_bbox_crop",
-      .doc = "Chooses a window that suits some boxes, as SSD does, and applies `bb_crop` to them and their labels. Give `anchor` and `shape` to `slice`. It draws a threshold, tries windows that keep a box, and draws again; after 100 rounds it keeps the whole image.",
-      .tolerance = "NumPy, within 1e-6 for the window that it chose",
-      .min_inputs = 2,
-      .max_inputs = 2,
-      .outputs = {"anchor", "shape", "boxes", "labels"},
-      .arguments = {arg::reals("thresholds", "The least overlaps to draw from.", 0).within(0, 1),
-                    arg::text("threshold_type", "The shared area counts against the union, or against the box.", "iou").one_of({"iou", "overlap"}),
-                    arg::flag("all_boxes_above_threshold", "All boxes must overlap so much, not only one.", true),
-                    arg::flag("allow_no_crop", "Keeping the whole image is drawn as often as each threshold.", true),
-                    arg::reals("scaling", "The range of the window's sides, as shares of the image's.", 1).length(2).within(1e-3, 1),
-                    arg::reals("aspect_ratio", "The range of the one share over the other.", 1).length(2).within(1e-3, 1e3),
-                    arg::integer("num_attempts", "Windows to try per round.", 1).within(1, 1000), ltrb(true)},
-      .random = true,
-      .infer = infer_random_crop}, crop_at_random);
-  registry.add_function(with_output(infer_points, {
-      .name = "coord_transform",
-      .doc = "Computes `M * point + T` in float32, for points along the last axis. With `MT`, points follow a `warp_affine` that has the same `matrix` and no `inverse_map`.",
-      .tolerance = "NumPy, within 1e-6 of the result",
-      .arguments = {arg::reals("M", "A square matrix, row by row, or one factor.", 1).per_sample(),
-                    arg::reals("T", "For all coordinates or for each.", 0).per_sample(),
-                    arg::reals("MT", "Both, with T as the last column.").per_sample()}}), transform_points);
+  const auto ltrb = [](bool fallback) {
+    return arg::flag("ltrb", "Boxes end in right and bottom, not in width and height.", fallback);
+  };
+  registry.add_function(
+      with_output(
+          infer_flip,
+          {.name = "bb_flip",
+           .doc = "Mirrors boxes as `flip` mirrors their image. Boxes are shares of the image's "
+                  "size, so a resize leaves them as they are.",
+           .tolerance = "NumPy, within 1e-6",
+           .arguments = {arg::flag("horizontal", "Swaps left and right.", true).per_sample(),
+                         arg::flag("vertical", "Swaps top and bottom.").per_sample(), ltrb(false)},
+           .light = true}),
+      flip_boxes);
+  registry.add_function(
+      {.name = "bb_crop",
+       .doc = "Takes boxes and labels through a `slice` of their image. A box stays if its centre "
+              "is in the window, and is cut to it.",
+       .tolerance = "NumPy, within 1e-6",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .outputs = {"boxes", "labels"},
+       .arguments = {arg::reals("rel_start", "The window's left and top, as shares of the image.")
+                         .length(2)
+                         .within(-1000, 1)
+                         .required()
+                         .per_sample(),
+                     arg::reals("rel_shape", "Its width and height.")
+                         .length(2)
+                         .within(1e-3, 1000)
+                         .required()
+                         .per_sample(),
+                     ltrb(true)},
+       .light = true,
+       .infer = infer_kept},
+      crop_boxes);
+  registry.add_function(
+      {.name = "random_bbox_crop",
+       .doc =
+           "Chooses a window that suits some boxes, as SSD does, and applies `bb_crop` to them and "
+           "their labels. Give `anchor` and `shape` to `slice`. It draws a threshold, tries "
+           "windows that keep a box, and draws again; after 100 rounds it keeps the whole image.",
+       .tolerance = "NumPy, within 1e-6 for the window that it chose",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .outputs = {"anchor", "shape", "boxes", "labels"},
+       .arguments =
+           {arg::reals("thresholds", "The least overlaps to draw from.", 0).within(0, 1),
+            arg::text("threshold_type",
+                      "The shared area counts against the union, or against the box.", "iou")
+                .one_of({"iou", "overlap"}),
+            arg::flag("all_boxes_above_threshold", "All boxes must overlap so much, not only one.",
+                      true),
+            arg::flag("allow_no_crop",
+                      "Keeping the whole image is drawn as often as each threshold.", true),
+            arg::reals("scaling", "The range of the window's sides, as shares of the image's.", 1)
+                .length(2)
+                .within(1e-3, 1),
+            arg::reals("aspect_ratio", "The range of the one share over the other.", 1)
+                .length(2)
+                .within(1e-3, 1e3),
+            arg::integer("num_attempts", "Windows to try per round.", 1).within(1, 1000),
+            ltrb(true)},
+       .random = true,
+       .infer = infer_random_crop},
+      crop_at_random);
+  registry.add_function(
+      with_output(
+          infer_points,
+          {.name = "coord_transform",
+           .doc = "Computes `M * point + T` in float32, for points along the last axis. With `MT`, "
+                  "points follow a `warp_affine` that has the same `matrix` and no `inverse_map`.",
+           .tolerance = "NumPy, within 1e-6 of the result",
+           .arguments =
+               {arg::reals("M", "A square matrix, row by row, or one factor.", 1).per_sample(),
+                arg::reals("T", "For all coordinates or for each.", 0).per_sample(),
+                arg::reals("MT", "Both, with T as the last column.").per_sample()}}),
+      transform_points);
 }
 
 }  // namespace headrace

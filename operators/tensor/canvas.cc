@@ -19,8 +19,10 @@ std::vector<int> padded_axes(const BoundNode& node) {
   return axes.empty() ? all_axes(node.inputs[0].shape.rank()) : axes;
 }
 
-void put_on_canvas(SampleContext& sample, const Shape& shape, const std::vector<std::int64_t>& corner) {
-  place_elements(sample, sample.input(0), sample.allocate_output(0, shape), corner, sample.numbers("fill_value"), channel_axis(sample.node().inputs[0]));
+void put_on_canvas(SampleContext& sample, const Shape& shape,
+                   const std::vector<std::int64_t>& corner) {
+  place_elements(sample, sample.input(0), sample.allocate_output(0, shape), corner,
+                 sample.numbers("fill_value"), channel_axis(sample.node().inputs[0]));
 }
 
 // `numbers` gives an argument's values. Extents that vary stay so.
@@ -48,12 +50,15 @@ void pad(SampleContext& sample) {
       for (const int axis : axes) shape[axis] = std::max(shape[axis], other->shape()[axis]);
     }
   }
-  put_on_canvas(sample, padded_shape(node, shape, [&](const char* name) { return sample.numbers(name); }), std::vector<std::int64_t>(shape.rank()));
+  put_on_canvas(sample,
+                padded_shape(node, shape, [&](const char* name) { return sample.numbers(name); }),
+                std::vector<std::int64_t>(shape.rank()));
 }
 
 TensorSpec infer_pad(const BoundNode& node) {
   if (!node.schema->mixes_batch && !node.has("shape") && !node.has("align"))
-    throw GraphError("needs argument 'shape' or 'align'; pad_to_batch pads to the largest sample of a batch");
+    throw GraphError(
+        "needs argument 'shape' or 'align'; pad_to_batch pads to the largest sample of a batch");
   TensorSpec output = node.inputs[0];
   if (node.is_per_sample("shape")) {
     for (const int axis : padded_axes(node)) output.shape[axis] = kVaries;
@@ -73,7 +78,8 @@ void paste(SampleContext& sample) {
   const int first = height_axis(sample.node());
   for (int axis = first; const char* position : {"paste_y", "paste_x"}) {
     const auto side = static_cast<double>(shape[axis]);
-    const double canvas = std::floor(std::max(side * sample.number("ratio"), sample.number("min_canvas_size")));
+    const double canvas =
+        std::floor(std::max(side * sample.number("ratio"), sample.number("min_canvas_size")));
     corner[axis] = static_cast<std::int64_t>(sample.number(position) * (canvas - side));
     shape[axis++] = static_cast<std::int64_t>(canvas);
   }
@@ -96,18 +102,23 @@ void erase(SampleContext& sample) {
   const BoundNode& node = sample.node();
   const std::vector<int> axes = erased_axes(node);
   const std::vector<double> anchors = sample.numbers("anchor");
-  const std::vector<double> sizes = one_each(sample.numbers("shape"), std::ssize(anchors), "shape", "numbers of 'anchor'");
+  const std::vector<double> sizes =
+      one_each(sample.numbers("shape"), std::ssize(anchors), "shape", "numbers of 'anchor'");
   if (anchors.size() % axes.size() != 0)
-    throw SampleError(fmt::format("argument 'anchor' has {} values, but each region needs {}", anchors.size(), axes.size()));
+    throw SampleError(fmt::format("argument 'anchor' has {} values, but each region needs {}",
+                                  anchors.size(), axes.size()));
   const Strided output = sample.allocate_output(0, sample.input(0).shape());
   copy_elements(sample, sample.input(0), output);
   for (std::size_t index = 0; index < anchors.size();) {
     Strided region = output;
     for (const int axis : axes) {
       const auto extent = static_cast<double>(output.shape[axis]);
-      const auto unit = [&](const char* flag) { return node.flag("normalized") || node.flag(flag) ? extent : 1; };
+      const auto unit = [&](const char* flag) {
+        return node.flag("normalized") || node.flag(flag) ? extent : 1;
+      };
       const double size = sizes[index] * unit("normalized_shape");
-      const double start = anchors[index++] * unit("normalized_anchor") - (node.flag("centered_anchor") ? size / 2 : 0);
+      const double start = anchors[index++] * unit("normalized_anchor") -
+                           (node.flag("centered_anchor") ? size / 2 : 0);
       const auto edge = [&](double place) { return std::llround(std::clamp(place, 0.0, extent)); };
       region = region.window(axis, edge(start), edge(start + size) - edge(start));
     }
@@ -123,42 +134,70 @@ TensorSpec infer_erase(const BoundNode& node) {
 }  // namespace
 
 void add_canvas_operators(Registry& registry) {
-  const ArgumentSpec fill = arg::reals("fill_value", "For all channels or for each.", 0).per_sample();
-  Schema padding = with_output(infer_pad, {
-      .name = "pad",
-      .doc = "Lengthens axes at their ends. It never cuts.",
-      .tolerance = "NumPy, exactly",
-      .arguments = with_axes("The axes to pad; by default all.",
-          {arg::integers("shape", "Their least extents.", 0).within(-1, kLongest).per_sample(),
-           arg::integers("align", "Their extents become multiples of this.", 1).within(1, kLongest), fill}),
-      .supports_gpu = true});
+  const ArgumentSpec fill =
+      arg::reals("fill_value", "For all channels or for each.", 0).per_sample();
+  Schema padding = with_output(
+      infer_pad,
+      {.name = "pad",
+       .doc = "Lengthens axes at their ends. It never cuts.",
+       .tolerance = "NumPy, exactly",
+       .arguments = with_axes(
+           "The axes to pad; by default all.",
+           {arg::integers("shape", "Their least extents.", 0).within(-1, kLongest).per_sample(),
+            arg::integers("align", "Their extents become multiples of this.", 1)
+                .within(1, kLongest),
+            fill}),
+       .supports_gpu = true});
   registry.add_function(padding, pad);
   padding.name = "pad_to_batch";
   padding.doc = "Lengthens axes at their ends, to the largest extents in the batch.";
   padding.mixes_batch = true;
   registry.add_function(padding, pad);
 
-  registry.add_function(with_output(infer_paste, {
-      .name = "paste",
-      .doc = "Puts an image on a larger canvas.",
-      .tolerance = "NumPy, exactly",
-      .arguments = {arg::real("ratio", "The canvas's sides over the image's.").within(1, 1000).required().per_sample(),
-                    arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5).within(0, 1).per_sample(),
-                    arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5).within(0, 1).per_sample(),
-                    arg::real("min_canvas_size", "The canvas's least side.", 0).within(0, limits::kImageSide).per_sample(), fill},
-      .supports_gpu = true}), paste);
-  registry.add_function(with_output(infer_erase, {
-      .name = "erase",
-      .doc = "Fills regions with a constant. Their edges are rounded to nearest, and they may reach outside.",
-      .tolerance = "NumPy, exactly",
-      .arguments = with_axes("The axes that the numbers belong to; by default height, then width.",
-          {arg::reals("anchor", "The start of each region, one region after another.").within(-kLongest, kLongest).required().per_sample(),
-           arg::reals("shape", "The extents of each region.").within(0, kLongest).required().per_sample(),
-           arg::flag("normalized_anchor", "Anchors are shares of the extents."),
-           arg::flag("normalized_shape", "Shapes are shares of the extents."),
-           arg::flag("normalized", "Both are."),
-           arg::flag("centered_anchor", "An anchor is its region's centre."), fill}),
-      .supports_gpu = true}), erase);
+  registry.add_function(
+      with_output(
+          infer_paste,
+          {.name = "paste",
+           .doc = "Puts an image on a larger canvas.",
+           .tolerance = "NumPy, exactly",
+           .arguments = {arg::real("ratio", "The canvas's sides over the image's.")
+                             .within(1, 1000)
+                             .required()
+                             .per_sample(),
+                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5)
+                             .within(0, 1)
+                             .per_sample(),
+                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5)
+                             .within(0, 1)
+                             .per_sample(),
+                         arg::real("min_canvas_size", "The canvas's least side.", 0)
+                             .within(0, limits::kImageSide)
+                             .per_sample(),
+                         fill},
+           .supports_gpu = true}),
+      paste);
+  registry.add_function(
+      with_output(infer_erase,
+                  {.name = "erase",
+                   .doc = "Fills regions with a constant. Their edges are rounded to nearest, and "
+                          "they may reach outside.",
+                   .tolerance = "NumPy, exactly",
+                   .arguments = with_axes(
+                       "The axes that the numbers belong to; by default height, then width.",
+                       {arg::reals("anchor", "The start of each region, one region after another.")
+                            .within(-kLongest, kLongest)
+                            .required()
+                            .per_sample(),
+                        arg::reals("shape", "The extents of each region.")
+                            .within(0, kLongest)
+                            .required()
+                            .per_sample(),
+                        arg::flag("normalized_anchor", "Anchors are shares of the extents."),
+                        arg::flag("normalized_shape", "Shapes are shares of the extents."),
+                        arg::flag("normalized", "Both are."),
+                        arg::flag("centered_anchor", "An anchor is its region's centre."), fill}),
+                   .supports_gpu = true}),
+      erase);
 }
 
 }  // namespace headrace

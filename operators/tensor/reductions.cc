@@ -10,7 +10,8 @@ namespace {
 enum class Kind : std::uint8_t { sum, min, max, mean, mean_square, rms, variance, std_dev };
 
 std::vector<int> reduced_axes(const BoundNode& node) {
-  return node.has("axes") || node.has("axis_names") ? chosen_axes(node) : all_axes(node.inputs[0].shape.rank());
+  return node.has("axes") || node.has("axis_names") ? chosen_axes(node)
+                                                    : all_axes(node.inputs[0].shape.rank());
 }
 
 TensorSpec result_of(Kind kind, const BoundNode& node, const Shape& shape) {
@@ -25,7 +26,8 @@ TensorSpec result_of(Kind kind, const BoundNode& node, const Shape& shape) {
     if (!input.layout.empty()) layout += input.layout[axis];
   }
   DType dtype = input.dtype;
-  if (kind == Kind::sum && !is_float(dtype)) dtype = is_signed(dtype) || dtype == DType::boolean ? DType::int64 : DType::uint64;
+  if (kind == Kind::sum && !is_float(dtype))
+    dtype = is_signed(dtype) || dtype == DType::boolean ? DType::int64 : DType::uint64;
   if (kind >= Kind::mean && dtype != DType::float64) dtype = DType::float32;
   return {dtype_or(node, dtype), Shape(extents), layout};
 }
@@ -69,7 +71,9 @@ void reduce_rows(Kind kind, const Tensor& rows, Tensor& output, std::int64_t ddo
       result = reduce<Number>(kind, row, ddof);
     }
   });
-  visit_dtype(output.dtype(), [&]<typename T>(T) { std::ranges::transform(results, output.mutable_values<T>().begin(), saturate_cast<T, Number>); });
+  visit_dtype(output.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(results, output.mutable_values<T>().begin(), saturate_cast<T, Number>);
+  });
 }
 
 void run(Kind kind, SampleContext& sample) {
@@ -79,7 +83,8 @@ void run(Kind kind, SampleContext& sample) {
   if (output.shape().elements() == 0) return;
   const std::vector<int> reduced = reduced_axes(node);
   std::vector<int> order = all_axes(input.shape().rank());
-  std::ranges::stable_partition(order, [&](int axis) { return std::ranges::count(reduced, axis) == 0; });
+  std::ranges::stable_partition(order,
+                                [&](int axis) { return std::ranges::count(reduced, axis) == 0; });
   Tensor rows = input;  // With the reduced axes last.
   if (!std::ranges::is_sorted(order)) {
     const Strided turned = Strided(input).permuted(order);
@@ -87,23 +92,33 @@ void run(Kind kind, SampleContext& sample) {
     copy_elements(sample, turned, rows);
   }
   const std::int64_t ddof = kind >= Kind::variance ? node.integer("ddof") : 0;
-  if (is_float(input.dtype()) || kind >= Kind::mean) return reduce_rows<double>(kind, rows, output, ddof);
+  if (is_float(input.dtype()) || kind >= Kind::mean)
+    return reduce_rows<double>(kind, rows, output, ddof);
   if (is_signed(input.dtype())) return reduce_rows<std::int64_t>(kind, rows, output, ddof);
   reduce_rows<std::uint64_t>(kind, rows, output, ddof);
 }
 
-void add_reduction(Registry& registry, Kind kind, const std::string& name, const std::string& result) {
+void add_reduction(Registry& registry, Kind kind, const std::string& name,
+                   const std::string& result) {
   const char* usual = kind >= Kind::mean ? "float32, or float64 for that" : "the input's";
   Schema schema{
       .name = "reductions." + name,
       .doc = result + " along some axes.",
       .tolerance = "NumPy, within 1e-6 of the result",
-      .arguments = with_axes("Those axes; by default all.",
+      .arguments = with_axes(
+          "Those axes; by default all.",
           {arg::flag("keep_dims", "Keeps them, with extent 1."),
-           arg::text("dtype", std::string("The output's element type; by default ") + usual + (kind == Kind::sum ? ", with integers widened to 64 bits." : ".")).one_of(dtype_names())})};
-  if (kind >= Kind::variance) schema.arguments.push_back(arg::integer("ddof", "Is taken from the count that divides the squares.", 0).at_least(0));
-  registry.add_function(with_output([=](const BoundNode& node) { return result_of(kind, node, node.inputs[0].shape); }, schema),
-                        [=](SampleContext& sample) { run(kind, sample); });
+           arg::text("dtype", std::string("The output's element type; by default ") + usual +
+                                  (kind == Kind::sum ? ", with integers widened to 64 bits." : "."))
+               .one_of(dtype_names())})};
+  if (kind >= Kind::variance)
+    schema.arguments.push_back(
+        arg::integer("ddof", "Is taken from the count that divides the squares.", 0).at_least(0));
+  registry.add_function(
+      with_output(
+          [=](const BoundNode& node) { return result_of(kind, node, node.inputs[0].shape); },
+          schema),
+      [=](SampleContext& sample) { run(kind, sample); });
 }
 
 }  // namespace

@@ -17,27 +17,34 @@ using Reshaper = TensorSpec (*)(const BoundNode& node, const Shape& shape);
 
 void copy_as(SampleContext& sample, const Shape& shape) {
   const Tensor& input = sample.input(0);
-  copy_elements(sample, Tensor(input.dtype(), shape, input.buffer()), sample.allocate_output(0, shape));
+  copy_elements(sample, Tensor(input.dtype(), shape, input.buffer()),
+                sample.allocate_output(0, shape));
 }
 
 void add_reshaper(Registry& registry, Reshaper reshaper, Schema schema) {
   schema.tolerance = "NumPy, exactly";
   schema.supports_gpu = schema.light = true;
   registry.add_function(
-      with_output([=](const BoundNode& node) { return reshaper(node, node.inputs[0].shape); }, std::move(schema)),
-      [=](SampleContext& sample) { copy_as(sample, reshaper(sample.node(), sample.input(0).shape()).shape); });
+      with_output([=](const BoundNode& node) { return reshaper(node, node.inputs[0].shape); },
+                  std::move(schema)),
+      [=](SampleContext& sample) {
+        copy_as(sample, reshaper(sample.node(), sample.input(0).shape()).shape);
+      });
 }
 
 TensorSpec reshaped(const BoundNode& node, const Shape& shape) {
   const TensorSpec& input = node.inputs[0];
-  if (!node.has("shape") && !node.has("layout")) throw GraphError("needs argument 'shape' or 'layout'");
+  if (!node.has("shape") && !node.has("layout"))
+    throw GraphError("needs argument 'shape' or 'layout'");
   const std::string layout = node.has("layout") ? node.text("layout") : "";
   if (!node.has("shape")) return {input.dtype, shape, layout};
   const Shape wanted(node.list<std::int64_t>("shape"));
-  if (std::ranges::count(wanted, kVaries) > 1) throw GraphError("argument 'shape' can hold -1 only once");
+  if (std::ranges::count(wanted, kVaries) > 1)
+    throw GraphError("argument 'shape' can hold -1 only once");
   if (!shape.is_fixed()) return {input.dtype, wanted, layout};
   Shape result = wanted;
-  if (const auto axis = static_cast<int>(std::ranges::find(wanted, kVaries) - wanted.begin()); axis < wanted.rank()) {
+  if (const auto axis = static_cast<int>(std::ranges::find(wanted, kVaries) - wanted.begin());
+      axis < wanted.rank()) {
     result[axis] = 1;
     result[axis] = shape.elements() / std::max<std::int64_t>(result.elements(), 1);
   }
@@ -63,7 +70,8 @@ TensorSpec squeezed(const BoundNode& node, const Shape& shape) {
 }
 
 // `added` maps each new axis, counted in the result, to its letter or to nothing.
-TensorSpec with_new_axes(const TensorSpec& input, const Shape& shape, const std::map<int, std::string>& added) {
+TensorSpec with_new_axes(const TensorSpec& input, const Shape& shape,
+                         const std::map<int, std::string>& added) {
   std::vector<std::int64_t> extents(shape.begin(), shape.end());
   std::string layout = input.layout;
   for (const auto& [axis, name] : added) {
@@ -76,10 +84,12 @@ TensorSpec with_new_axes(const TensorSpec& input, const Shape& shape, const std:
 TensorSpec expanded(const BoundNode& node, const Shape& shape) {
   const std::vector<std::int64_t> axes = node.list<std::int64_t>("axes");
   const std::string& names = node.text("new_axis_names");
-  if (!names.empty() && names.size() != axes.size()) throw GraphError("argument 'new_axis_names' needs one letter per new axis");
+  if (!names.empty() && names.size() != axes.size())
+    throw GraphError("argument 'new_axis_names' needs one letter per new axis");
   std::map<int, std::string> added;
   for (std::size_t index = 0; index < axes.size(); ++index)
-    added[checked_axis(axes[index], shape.rank() + static_cast<int>(axes.size()))] = names.empty() ? "" : names.substr(index, 1);
+    added[checked_axis(axes[index], shape.rank() + static_cast<int>(axes.size()))] =
+        names.empty() ? "" : names.substr(index, 1);
   if (added.size() != axes.size()) throw GraphError("an axis is named twice");
   return with_new_axes(node.inputs[0], shape, added);
 }
@@ -87,7 +97,8 @@ TensorSpec expanded(const BoundNode& node, const Shape& shape) {
 std::vector<int> order_of(const BoundNode& node) {
   const int rank = node.inputs[0].shape.rank();
   std::vector<int> order;
-  for (const std::int64_t axis : node.list<std::int64_t>("perm")) order.push_back(checked_axis(axis, rank));
+  for (const std::int64_t axis : node.list<std::int64_t>("perm"))
+    order.push_back(checked_axis(axis, rank));
   if (!std::ranges::is_permutation(order, all_axes(rank)))
     throw GraphError(fmt::format("argument 'perm' must name each of the {} axes once", rank));
   return order;
@@ -118,7 +129,8 @@ class Join final : public Operator {
     if (stacks_ || !node.has("axis_name")) return;
     node.exclude_each_other({"axis", "axis_name"});
     const std::string& name = node.text("axis_name");
-    expect_input(node, 0, name.size() == 1 && first.layout.find(name) != std::string::npos, "an axis named " + name);
+    expect_input(node, 0, name.size() == 1 && first.layout.find(name) != std::string::npos,
+                 "an axis named " + name);
     axis_ = static_cast<int>(first.layout.find(name));
   }
 
@@ -126,7 +138,10 @@ class Join final : public Operator {
     TensorSpec output = part(node_.inputs[0].shape);
     for (int index = 1; index < std::ssize(node_.inputs); ++index) {
       const TensorSpec& input = node_.inputs[index];
-      expect_input(node_, index, input.dtype == output.dtype && input.shape.rank() == node_.inputs[0].shape.rank(), "inputs of one type and rank");
+      expect_input(
+          node_, index,
+          input.dtype == output.dtype && input.shape.rank() == node_.inputs[0].shape.rank(),
+          "inputs of one type and rank");
       extend(output.shape, part(input.shape).shape);
     }
     return output;
@@ -134,13 +149,15 @@ class Join final : public Operator {
 
   void run(SampleContext& sample) const override {
     Shape shape = part(sample.input(0).shape()).shape;
-    for (int index = 1; index < sample.input_count(); ++index) extend(shape, part(sample.input(index).shape()).shape);
+    for (int index = 1; index < sample.input_count(); ++index)
+      extend(shape, part(sample.input(index).shape()).shape);
     const Strided output = sample.allocate_output(0, shape);
     std::int64_t begin = 0;
     for (int index = 0; index < sample.input_count(); ++index) {
       const Tensor& input = sample.input(index);
       const Shape own = part(input.shape()).shape;
-      copy_elements(sample, Tensor(input.dtype(), own, input.buffer()), output.window(axis_, begin, own[axis_]));
+      copy_elements(sample, Tensor(input.dtype(), own, input.buffer()),
+                    output.window(axis_, begin, own[axis_]));
       begin += own[axis_];
     }
   }
@@ -149,14 +166,16 @@ class Join final : public Operator {
   TensorSpec part(const Shape& shape) const {
     const TensorSpec& first = node_.inputs[0];
     if (!stacks_) return {first.dtype, shape, first.layout};
-    return with_new_axes(first, shape, {{axis_, node_.has("axis_name") ? node_.text("axis_name") : ""}});
+    return with_new_axes(first, shape,
+                         {{axis_, node_.has("axis_name") ? node_.text("axis_name") : ""}});
   }
 
   void extend(Shape& whole, const Shape& next) const {
     for (int axis = 0; axis < whole.rank(); ++axis) {
       const bool varies = whole[axis] == kVaries || next[axis] == kVaries;
       if (axis != axis_ && !varies && whole[axis] != next[axis])
-        throw SampleError(fmt::format("its inputs differ along axis {}: {} and {}", axis, whole[axis], next[axis]));
+        throw SampleError(fmt::format("its inputs differ along axis {}: {} and {}", axis,
+                                      whole[axis], next[axis]));
       if (axis != axis_) {
         whole[axis] = std::max(whole[axis], next[axis]);
       } else if (varies || __builtin_add_overflow(whole[axis], next[axis], &whole[axis])) {
@@ -171,39 +190,52 @@ class Join final : public Operator {
 };
 
 void add_join(Registry& registry, const char* name, const char* doc, const char* axis_name_doc) {
-  registry.add<Join>(with_output([](const BoundNode& node) { return Join(node).infer(); }, {
-      .name = name,
-      .doc = doc,
-      .tolerance = "NumPy, exactly",
-      .max_inputs = kMostJoined,
-      .arguments = {arg::integer("axis", "That axis.", 0), arg::text("axis_name", axis_name_doc)},
-      .supports_gpu = true,
-      .light = true}));
+  registry.add<Join>(with_output(
+      [](const BoundNode& node) { return Join(node).infer(); },
+      {.name = name,
+       .doc = doc,
+       .tolerance = "NumPy, exactly",
+       .max_inputs = kMostJoined,
+       .arguments = {arg::integer("axis", "That axis.", 0), arg::text("axis_name", axis_name_doc)},
+       .supports_gpu = true,
+       .light = true}));
 }
 
 }  // namespace
 
 void add_shape_operators(Registry& registry) {
-  add_reshaper(registry, reshaped, {
-      .name = "reshape",
-      .doc = "Gives the same elements another shape or layout.",
-      .arguments = {arg::integers("shape", "One extent may be -1, for what is left.").at_least(-1),
-                    arg::text("layout", "The output's layout, such as HWC.")}});
-  add_reshaper(registry, squeezed, {.name = "squeeze", .doc = "Removes axes of extent 1.", .arguments = with_axes("Those axes.")});
-  add_reshaper(registry, expanded, {
-      .name = "expand_dims",
-      .doc = "Adds axes of extent 1.",
-      .arguments = {arg::integers("axes", "Their places in the output.").required(),
-                    arg::text("new_axis_names", "Their letters. Without them the layout is dropped.", "")}});
-  registry.add_function(with_output(infer_transpose, {
-      .name = "transpose",
-      .doc = "Reorders the axes, and the layout with them.",
-      .tolerance = "NumPy, exactly",
-      .arguments = {arg::integers("perm", "For each axis of the output, the input's axis.").required(),
-                    arg::text("output_layout", "Replaces the layout.")},
-      .supports_gpu = true}), transpose);
-  add_join(registry, "cat", "Joins its inputs along an axis.", "The same, as a letter of the layout.");
-  add_join(registry, "stack", "Joins its inputs along a new axis.", "Its letter. Without one the layout is dropped.");
+  add_reshaper(
+      registry, reshaped,
+      {.name = "reshape",
+       .doc = "Gives the same elements another shape or layout.",
+       .arguments = {arg::integers("shape", "One extent may be -1, for what is left.").at_least(-1),
+                     arg::text("layout", "The output's layout, such as HWC.")}});
+  add_reshaper(registry, squeezed,
+               {.name = "squeeze",
+                .doc = "Removes axes of extent 1.",
+                .arguments = with_axes("Those axes.")});
+  add_reshaper(
+      registry, expanded,
+      {.name = "expand_dims",
+       .doc = "Adds axes of extent 1.",
+       .arguments = {
+           arg::integers("axes", "Their places in the output.").required(),
+           arg::text("new_axis_names", "Their letters. Without them the layout is dropped.", "")}});
+  registry.add_function(
+      with_output(
+          infer_transpose,
+          {.name = "transpose",
+           .doc = "Reorders the axes, and the layout with them.",
+           .tolerance = "NumPy, exactly",
+           .arguments =
+               {arg::integers("perm", "For each axis of the output, the input's axis.").required(),
+                arg::text("output_layout", "Replaces the layout.")},
+           .supports_gpu = true}),
+      transpose);
+  add_join(registry, "cat", "Joins its inputs along an axis.",
+           "The same, as a letter of the layout.");
+  add_join(registry, "stack", "Joins its inputs along a new axis.",
+           "Its letter. Without one the layout is dropped.");
 }
 
 }  // namespace headrace

@@ -86,8 +86,11 @@ def test_each_folder_includes_only_those_before_it():
         "boost/": "net",
         "openssl/": "net",
         "jpeglib": "operators",
-        "png.h": "operators",
     }
+    data_libraries = (
+        "png.h tiff webp/ sndfile soxr kiss_ archive curl/ pugixml simdjson protozero/ isa-l"
+    )
+    owners |= dict.fromkeys(data_libraries.split(), "operators")
     for depth, layer in enumerate(layers):
         for path in [*(ROOT / layer).rglob("*.h"), *(ROOT / layer).rglob("*.cc")]:
             text = path.read_text()

@@ -1,11 +1,13 @@
 """Pixels against Pillow's, which are also torchvision's."""
 
+import io
 import json
 
 import numpy as np
 import pytest
 from conftest import ROOT, headrace, load, picture, run
 from PIL import Image, ImageOps
+from pipelines import apply, assert_near, each, photo
 
 FILTERS = {
     "nearest": Image.NEAREST,
@@ -61,6 +63,16 @@ def test_colour_modes_equal_pillow_whatever_the_extension(tmp_path):
     kinds = [("JPEG", mode, {}) for mode in ("L", "RGB", "CMYK")]
     kinds += [("JPEG", "RGB", {"progressive": True}), ("JPEG", "RGB", {"subsampling": 0})]
     kinds += [("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
+    kinds += [("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")]
+    kinds += [("PPM", mode, {}) for mode in ("L", "RGB")]
+    kinds += [("WEBP", mode, {"lossless": mode == "RGB"}) for mode in ("RGB", "RGBA")]
+    kinds += [
+        ("TIFF", mode, {"compression": "tiff_lzw"})
+        for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")
+    ]
+    kinds += [
+        ("TIFF", "RGB", {"compression": name}) for name in ("raw", "jpeg", "tiff_adobe_deflate")
+    ]
     files = [tmp_path / f"{index}.jpg" for index in range(len(kinds))]
     for file, (form, mode, options) in zip(files, kinds, strict=True):
         image = source.convert(mode)
@@ -75,7 +87,7 @@ def test_colour_modes_equal_pillow_whatever_the_extension(tmp_path):
         np.testing.assert_array_equal(images[file], reference(file), file.name)
 
 
-@pytest.mark.parametrize("extension", ["jpg", "png"])
+@pytest.mark.parametrize("extension", ["jpg", "png", "webp"])
 def test_exif_orientation(tmp_path, extension):
     files = [tmp_path / f"{orientation}.{extension}" for orientation in range(1, 9)]
     for orientation, file in enumerate(files, 1):
@@ -101,10 +113,10 @@ def assert_validation_recipe(pipeline, photos, tmp_path):
     run(pipeline, photos, "--out", tmp_path / "out")
     files = sorted(photos.glob("*/*"))
     for file, image in zip(files, load(tmp_path / "out" / "image"), strict=True):
-        photo = Image.open(file).convert("RGB")
-        width, height = (int(256 * side / min(photo.size)) for side in photo.size)
+        whole = Image.open(file).convert("RGB")
+        width, height = (int(256 * side / min(whole.size)) for side in whole.size)
         left, top = round((width - 224) / 2), round((height - 224) / 2)
-        expected = photo.resize((width, height), Image.BILINEAR).crop(
+        expected = whole.resize((width, height), Image.BILINEAR).crop(
             (left, top, left + 224, top + 224)
         )
         levels = image.transpose(1, 2, 0) * [58.395, 57.12, 57.375] + [123.675, 116.28, 103.53]
@@ -129,12 +141,62 @@ def test_png_suite(shared, tmp_path):
         np.testing.assert_array_equal(image, reference(file), file.name)
 
 
-def test_jpeg_collections(shared, tmp_path):
-    files = sorted((shared / "data" / "formats").rglob("*.jpg"))
+def test_every_other_collection(shared, tmp_path):
+    suffixes = {".jpg", ".png", ".webp", ".tiff", ".bmp", ".ppm"}
+    files = sorted(
+        file
+        for file in (shared / "data" / "formats").rglob("*")
+        if file.suffix in suffixes and "pngsuite" not in file.parts
+    )
     images, refused = decode(tmp_path, files)
-    assert len(images) > len(files) / 2
     for file, image in images.items():
         np.testing.assert_array_equal(image, reference(file), str(file))
     for file in refused:
-        with pytest.raises((OSError, Image.DecompressionBombError)):
-            reference(file)
+        assert ("DNL" if "dnl" in file.name else "12-bit") in apply_to(
+            file.read_bytes(), status=1
+        ), file
+
+
+def apply_to(data, op="decoders.image", **arguments):
+    found = each(op, [np.frombuffer(data, np.uint8)], **arguments)
+    return found if "status" in arguments else found[0]
+
+
+def saved(image, form, **options):
+    file = io.BytesIO()
+    image.save(file, form, **options)
+    return file.getvalue()
+
+
+def test_depth_indices_and_grey_on_request():
+    deep = np.random.default_rng(0).integers(0, 65536, (9, 14), np.uint16)
+    palette = picture(0, 14, 9).quantize(11)
+    for form in ("PNG", "TIFF"):
+        assert_near(
+            apply_to(saved(Image.fromarray(deep), form), dtype="uint16", output_type="gray")[
+                ..., 0
+            ],
+            deep,
+        )
+    for form in ("PNG", "TIFF", "BMP"):
+        assert_near(apply_to(saved(palette, form), output_type="indices")[..., 0], palette)
+        assert_near(
+            apply_to(saved(palette, form), output_type="gray")[..., 0], palette.convert("L")
+        )
+    assert apply_to(saved(palette, "PNG"), "peek_image_shape").tolist() == [9, 14, 3]
+
+
+def test_a_cut_file_of_any_format_is_a_bad_sample():
+    for form in ("PNG", "TIFF", "BMP", "WEBP", "PPM", "JPEG"):
+        whole = saved(picture(0, 60, 40), form)
+        for size in (12, len(whole) // 2, len(whole) - 20):
+            assert "(sample 0): " in apply_to(whole[:size], status=1), (form, size)
+
+
+def test_encoders():
+    for image in (photo(), photo()[..., 0]):
+        assert_near(np.asarray(Image.open(io.BytesIO(apply("encoders.png", image)))), image)
+        expected = Image.open(io.BytesIO(saved(Image.fromarray(image), "JPEG", quality=80)))
+        assert_near(
+            np.asarray(Image.open(io.BytesIO(apply("encoders.jpeg", image, quality=80)))), expected
+        )

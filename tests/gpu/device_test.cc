@@ -95,6 +95,46 @@ TEST_P(OnDevice, RandomChainsEqualTheCpuOnRaggedOddAndTinyImages) {
   }
 }
 
+TEST_P(OnDevice, SweepsEqualTheCpu) {
+  using Numbers = std::vector<double>;
+  const std::vector<std::pair<std::string, Arguments>> calls = {
+      {"rotate", {{"angle", 33}, {"fill_value", Numbers{1, 2, 3}}}},
+      {"warp_affine", {{"matrix", Numbers{1, 0.2, -3, 0.1, 0.9, 2}}, {"interp_type", "nearest"}}},
+      {"pad", {{"axis_names", "HW"}, {"align", 16}, {"fill_value", Numbers{1, 2, 3}}}},
+      {"pad_to_batch", {}},
+      {"slice", {{"start", -2}, {"shape", 20}, {"out_of_bounds_policy", "pad"}}},
+      {"slice", {{"rel_start", 0.2}, {"rel_end", 0.9}}},
+      {"paste", {{"ratio", 1.5}}},
+      {"erase", {{"anchor", Numbers{0, 0, 5, 5}}, {"shape", 9}, {"fill_value", 7}}},
+      {"transpose", {{"perm", Numbers{2, 0, 1}}}},
+      {"reshape", {{"shape", -1}}},
+      {"stack", {{"axis", 1}}},
+      {"brightness_contrast", {{"contrast", 1.7}, {"dtype", "float32"}}},
+      {"hsv", {{"hue", 50}}},
+      {"color_twist", {{"saturation", 0.3}, {"brightness", 1.2}}},
+      {"color_space_conversion", {{"image_type", "rgb"}, {"output_type", "gray"}}},
+      {"gaussian_blur", {{"sigma", Numbers{2, 0.7}}}},
+      {"lookup_table", {{"keys", Numbers{3, 90}}, {"values", Numbers{1, 2}}, {"default_value", 5}}},
+      {"noise.gaussian", {{"stddev", 20}}},
+      {"normalize", {{"axis_names", "HW"}}},
+      {"normalize", {{"mean", 100}, {"stddev", 3}}}};
+  const std::vector<Tensor> images = {synthetic_image(0, 1, 1), synthetic_image(1, 2, 37),
+                                      synthetic_image(2, 129, 3), synthetic_image(3, 50, 41)};
+  for (const auto& call : calls) {
+    for (const std::string dtype : {"uint8", "uint16", "float32"}) {
+      if (call.first == "lookup_table" && dtype == "float32") continue;
+      SCOPED_TRACE(call.first + " of " + dtype);
+      expect_same_as_cpu(
+          images,
+          [&](GraphBuilder& graph, const Edge& image) -> Edge {
+            return graph.add(call.first, {graph.add("cast", {image}, {{"dtype", dtype}})},
+                             call.second);
+          },
+          "HWC");
+    }
+  }
+}
+
 TEST_P(OnDevice, RandomProgramsEqualTheCpuInGraphAndDebugMode) {
   for (int seed = 0; seed < 25; ++seed) {
     const auto built = [&](bool on_gpu) {

@@ -1,6 +1,7 @@
 // The fixtures stand for what users have stored. Never change one, or a value pinned here.
 
 #include "core/file.h"
+#include "graph/cache_formats.h"
 #include "graph/envelope.h"
 #include "tests/support.h"
 
@@ -49,6 +50,17 @@ TEST(StoredFormats, AnyDamageIsNoticed) {
   newer[8] = 99;
   EXPECT_THAT(error_of([&] { deserialize(newer); }), HasSubstr("format version 99"));
   EXPECT_THAT(error_of([&] { deserialize(whole); }), HasSubstr("not a Headrace graph"));
+}
+
+TEST(StoredFormats, CacheFilesOfVersion1Open) {
+  const ShardIndex index = ShardIndex::parse(fixture("shard-index-v1.bin")).value_or(ShardIndex());
+  EXPECT_EQ(index.version, "tag");
+  EXPECT_EQ(index.members,
+            (std::vector<ShardIndex::Member>{{512, 3, "a.cls"}, {1536, 70000, "a.jpg"}}));
+  const CachedBytes cached =
+      CachedBytes::parse(fixture("cached-bytes-v1.bin")).value_or(CachedBytes());
+  EXPECT_EQ(cached.version + cached.bytes, "tagcontent");
+  EXPECT_FALSE(ShardIndex::parse(fixture("cached-bytes-v1.bin")));
 }
 
 TEST(StoredFormats, AMalformedGraphWithAValidChecksumIsRefusedOrSound) {

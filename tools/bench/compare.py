@@ -8,9 +8,13 @@ import cluster
 import local
 from measure import Bench
 
+import examples
+
 PARTS = {
     "recipe": local.recipe,
     "loader": local.loader,
+    "examples": examples.recipes,
+    "storage": examples.storage,
     "chain": local.chain,
     "memory": local.memory,
     "list": local.long_list,
@@ -29,6 +33,7 @@ def main() -> None:
         "--torch", type=Path, metavar="PYTHON", help="one with torchvision, headrace"
     )
     parser.add_argument("--tf", type=Path, metavar="PYTHON", help="one that has TensorFlow")
+    parser.add_argument("--weed", type=Path, help="the program of SeaweedFS")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=100, help="of the recipe, per measurement")
     parser.add_argument("--rounds", type=int, default=5)

@@ -205,10 +205,11 @@ int dispatch(int argc, char** argv) {
   add_run_flags(run_command, pipeline.options, run_request);
 
   CheckRequest check_request;
-  CLI::App& check_command =
-      add_pipeline_command(app, "check", "Validates a pipeline, and with --data its dataset", pipeline);
-  check_command.add_flag("--data", check_request.reads_data,
-                         "Also reads the whole dataset, and prints its classes and every bad sample");
+  CLI::App& check_command = add_pipeline_command(
+      app, "check", "Validates a pipeline, and with --data its dataset", pipeline);
+  check_command.add_flag(
+      "--data", check_request.reads_data,
+      "Also reads the whole dataset, and prints its classes and every bad sample");
   add_machine_flags(check_command, pipeline.options.gpu_index, pipeline.options.threads);
   check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")
       ->type_name("FILE");

@@ -15,8 +15,9 @@ std::string describe_ports(const Schema& schema) {
   if (!schema.outputs_argument.empty())
     outputs = fmt::format("as `{}` says", schema.outputs_argument);
   std::string facts = fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
-                     schema.supports_gpu ? " or a GPU" : "");
-  if (schema.mixes_batch) facts += " Its result depends on the batch, and so on the batch size and the ranks.";
+                                  schema.supports_gpu ? " or a GPU" : "");
+  if (schema.mixes_batch)
+    facts += " Its result depends on the batch, and so on the batch size and the ranks.";
   if (!schema.tolerance.empty()) facts += fmt::format(" Agrees with {}.", schema.tolerance);
   return facts;
 }

@@ -19,9 +19,10 @@ constexpr std::int64_t kSmallestTile = 96;
 constexpr std::int64_t kLargestTile = 224;
 constexpr std::int64_t kGap = 4;
 constexpr std::uint8_t kBackground = 32;
+constexpr std::array<std::uint8_t, 3> kOutline = {0, 255, 0};
 
 bool is_image(const TensorSpec& spec) {
-  return spec.layout == "HWC" || spec.layout == "CHW" || spec.layout == "HW";
+  return spec.layout == "HWC" || spec.layout == "CHW" || spec.layout == "HW" || spec.layout == "ft";
 }
 
 // As three channels: the first three, or the first one repeated.
@@ -29,12 +30,14 @@ ImageView as_rgb(const Batch& batch, std::size_t index) {
   ImageView view = ImageView::of(batch[index], batch.spec.layout == "CHW");
   if (view.extent.channels < 3) view.channel_bytes = 0;
   view.extent.channels = 3;
-  return view;
+  return view.flipped(false, batch.spec.layout == "ft");  // Low frequencies go at the bottom.
 }
 
-// Maps each channel's range over the batch to 0-255, which undoes a normalization.
+// Maps each channel's range over the batch to 0-255, which undoes a normalization and shows the
+// classes of a mask.
 Normalization stretch_contrast(const Batch& batch) {
-  if (batch.spec.dtype == DType::uint8) return {{0, 0, 0}, {1, 1, 1}};
+  if (batch.spec.dtype == DType::uint8 && as_rgb(batch, 0).channel_bytes != 0)
+    return {{0, 0, 0}, {1, 1, 1}};
   std::vector<double> low(3, std::numeric_limits<float>::max());
   std::vector<double> high(3, std::numeric_limits<float>::lowest());
   for (std::size_t index = 0; index < batch.size(); ++index) {
@@ -58,9 +61,30 @@ Normalization stretch_contrast(const Batch& batch) {
   return stretch;
 }
 
-void draw_tile(const ImageView& image, const Normalization& stretch, const ImageView& tile,
-               BufferPool& pool) {
-  if (image.extent.width == 0 || image.extent.height == 0) return;
+void outline_boxes(const Tensor& boxes, const ImageView& image) {
+  for (std::int64_t box = 0; box < boxes.shape()[0]; ++box) {
+    const auto edge = [&](int index, std::int64_t side) {
+      return std::clamp<std::int64_t>(
+          saturate_cast<std::int64_t>(boxes.number(box * 4 + index) * static_cast<double>(side)), 0,
+          side - 1);
+    };
+    const std::int64_t left = edge(0, image.extent.width);
+    const std::int64_t top = edge(1, image.extent.height);
+    const std::int64_t right = edge(2, image.extent.width);
+    const std::int64_t bottom = edge(3, image.extent.height);
+    for (std::int64_t y = top; y <= bottom; ++y) {
+      for (std::int64_t x = left; x <= right; ++x) {
+        if (x == left || x == right || y == top || y == bottom)
+          std::ranges::copy(kOutline, image.row_u8(y) + 3 * x);
+      }
+    }
+  }
+}
+
+// Returns the part of the tile that it drew on.
+ImageView draw_tile(const ImageView& image, const Normalization& stretch, const ImageView& tile,
+                    BufferPool& pool) {
+  if (image.extent.width == 0 || image.extent.height == 0) return tile;
   const std::int64_t side = tile.extent.width;
   const std::int64_t longer = std::max(image.extent.width, image.extent.height);
   ImageRecipe recipe(image.extent);
@@ -71,14 +95,14 @@ void draw_tile(const ImageView& image, const Normalization& stretch, const Image
   recipe.filter = Filter{longer < side ? FilterKind::nearest : FilterKind::linear};
   recipe.normalization = stretch;
   ViewSource source(image);
-  render(recipe, source,
-         tile.cropped({(side - recipe.x.size) / 2, (side - recipe.y.size) / 2, recipe.x.size,
-                       recipe.y.size}),
-         pool);
+  ImageView drawn = tile.cropped(
+      {(side - recipe.x.size) / 2, (side - recipe.y.size) / 2, recipe.x.size, recipe.y.size});
+  render(recipe, source, drawn, pool);
+  return drawn;
 }
 
-// The outputs of one sample lie side by side.
-Tensor contact_sheet(const std::vector<const Batch*>& batches) {
+// The outputs of one sample lie side by side. `boxes` may be null.
+Tensor contact_sheet(const std::vector<const Batch*>& batches, const Batch* boxes) {
   const std::int64_t outputs = std::ssize(batches);
   const std::int64_t samples = std::ssize(*batches.front());
   std::int64_t side = kSmallestTile;
@@ -98,8 +122,9 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches) {
     for (std::int64_t sample = 0; sample < samples; ++sample) {
       const Region tile{(sample % per_row * outputs + output) * pitch + kGap,
                         sample / per_row * pitch + kGap, side, side};
-      draw_tile(as_rgb(*batches[output], sample), stretch, ImageView::of(sheet).cropped(tile),
-                pool);
+      const ImageView drawn = draw_tile(as_rgb(*batches[output], sample), stretch,
+                                        ImageView::of(sheet).cropped(tile), pool);
+      if (boxes != nullptr) outline_boxes((*boxes)[sample], drawn);
     }
   }
   return sheet;
@@ -117,12 +142,15 @@ void preview(const PipelineRequest& request, const std::string& png_path) {
   Pipeline pipeline(std::move(graph), options, registry);
   const StepResult step = pipeline.to_host(pipeline.next().value_or(StepResult()));
   std::vector<const Batch*> images;
+  const Batch* boxes = nullptr;
   for (const NamedBatch& output : step.outputs) {
+    if (output.name == "boxes" && output.batch.spec.shape == Shape{kVaries, 4})
+      boxes = &output.batch;
     if (is_image(output.batch.spec)) images.push_back(&output.batch);
   }
   if (images.empty())
-    throw GraphError(request.path + ": no output is an image with layout HWC, CHW or HW");
-  write_file(png_path, encode_png(contact_sheet(images)));
+    throw GraphError(request.path + ": no output is an image with layout HWC, CHW, HW or ft");
+  write_file(png_path, encode_png(contact_sheet(images, boxes)));
   fmt::print("contact sheet: {}\n", printable(png_path));
 }
 

@@ -1,0 +1,204 @@
+"""HTTP and S3, on loopback."""
+
+import hashlib
+import http.server
+import json
+import subprocess
+import threading
+import urllib.parse
+
+import datasets
+import pytest
+from conftest import ROOT, TRAIN, command, headrace, run, wait_until
+from local_s3 import LocalS3, delayed
+from pipelines import numbers, read, texts
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body=b"", sent=None, **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body[:sent])
+        self.close_connection = sent is not None
+        self.server.bytes_sent += len(body[:sent])
+
+    def do_GET(self):
+        server = self.server
+        server.clients.add(self.client_address)
+        path = server.root / urllib.parse.unquote(self.path[1:])
+        if server.failures:
+            return self.answer(server.failures.pop())
+        if self.path in server.redirects:
+            return self.answer(302, Location=server.redirects[self.path])
+        if not path.is_file():
+            return self.answer(404)
+        data = path.read_bytes()
+        tag = hashlib.sha1(data).hexdigest()
+        if self.headers["If-None-Match"] == tag:
+            return self.answer(304)
+        first, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")
+        first, body = int(first), data[int(first) : int(last or len(data)) + 1]
+        span = f"bytes {first}-{first + len(body) - 1}/{len(data)}"
+        return self.answer(206, body, server.cut(first), ETag=tag, Content_Range=span)
+
+
+@pytest.fixture
+def web(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(http.server.ThreadingHTTPServer, "request_queue_size", 256)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        vars(server).update(
+            root=tmp_path,
+            failures=[],
+            redirects={},
+            clients=set(),
+            bytes_sent=0,
+            cut=lambda first: None,
+        )
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    weed = ROOT / "build" / "seaweedfs" / "bin" / "weed"
+    if not weed.exists():
+        pytest.skip("SeaweedFS is absent; tools/dev installs it if it finds micromamba")
+    with LocalS3(weed, tmp_path / "s3") as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def from_shards(photos, tmp_path):
+    """The training recipe, for the photos in tmp_path/shards."""
+    datasets.pack(photos, tmp_path / "shards", 7)
+    (tmp_path / "shards.yaml").write_text(datasets.read_from_shards(TRAIN.read_text()))
+    return tmp_path / "shards.yaml"
+
+
+def test_cut_and_refused_answers_are_retried(web, photos, from_shards, monkeypatch):
+    web.failures, web.cut = [503, 500, 429], lambda first: 20_000
+    shards = web.url + "/shards/{000..002}.tar"
+    assert run(from_shards, shards)["digest"] == run(TRAIN, photos)["digest"]
+    monkeypatch.setenv("HEADRACE_STORAGE_PATIENCE", "1")
+    web.cut = lambda first: max(0, 5000 - first) if first < 5001 else None
+    message = headrace(
+        "run", from_shards, f"--set=data={shards}", "--on-error=skip", status=1
+    ).stderr
+    assert ".tar: gave up at byte 5000" in message
+
+
+def test_connections_are_kept_and_a_missing_file_is_a_bad_sample(web, tmp_path):
+    (tmp_path / "a b+é.txt").write_text("content")
+    (tmp_path / "list.txt").write_text("a b+é.txt 1\n" * 600 + "gone.txt 2\n")
+    data, _ = read("file", ["data", "label"], "--on-error=skip", file_list=f"{web.url}/list.txt")
+    assert texts(data) == ["content"] * 600 and len(web.clients) < 200
+    assert "gone.txt (sample 0): not found" in read(
+        "file", ["data"], files=f"{web.url}/gone.txt", status=1
+    )
+
+
+def test_the_disk_cache_is_bounded_and_never_stale(web, tmp_path, own_cache, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CACHE_MIB", "1")
+    for index in range(30):
+        (tmp_path / str(index)).write_text(f"{index:03}" * 30_000)
+    urls = [f"{web.url}/{index}" for index in range(30)]
+    read("file", ["data"], files=urls[:3])
+    (tmp_path / "0").write_text("new")
+    web.bytes_sent = 0
+    assert texts(read("file", ["data"], files=urls[:3])[0]) == [
+        "new",
+        "001" * 30_000,
+        "002" * 30_000,
+    ]
+    assert web.bytes_sent == 3
+    read("file", ["data"], files=urls)
+    assert (
+        0 < sum(file.stat().st_size for file in own_cache.rglob("*") if file.is_file()) <= 1 << 20
+    )
+
+
+def test_a_node_reaches_only_its_prefixes(web, pool, tmp_path):
+    for name in ("open/a", "opened/a"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(name)
+    web.redirects = {"/open/inside": f"{web.url}/open/a", "/open/outside": f"{web.url}/opened/a"}
+    pool.add(f"--data-root={web.url}/open")
+    assert (
+        texts(
+            read(
+                "file", ["data"], *pool.flags, files=[f"{web.url}/open/a", f"{web.url}/open/inside"]
+            )[0]
+        )
+        == ["open/a"] * 2
+    )
+    for path in ("opened/a", "open/../opened/a", "open/%2e%2e/opened/a", "open/outside"):
+        web.bytes_sent = 0
+        assert "data-root" in read(
+            "file", ["data"], *pool.flags, files=f"{web.url}/{path}", status=1
+        )
+        assert web.bytes_sent == 0
+
+
+def test_folder_shards_and_s3_give_one_stream(s3, photos, from_shards, pool, tmp_path, monkeypatch):
+    (photos / "class 0" / "00.jpg").rename(photos / "class 0" / "00 a+b&c=é%20.jpg")
+    expected = run(TRAIN, photos)["digest"]
+    files, shards = (
+        s3.upload(photos, "data/my photos"),
+        s3.upload(tmp_path / "shards", "data/shards"),
+    )
+    assert run(from_shards, tmp_path / "shards")["digest"] == expected
+    assert run(TRAIN, files)["digest"] == expected
+    assert run(from_shards, shards + "/*.tar")["digest"] == expected
+    pool.add("--data-root=s3://data")
+    assert run(from_shards, shards, *pool.flags)["digest"] == expected
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    assert "SignatureDoesNotMatch" in headrace("run", TRAIN, f"--set=data={files}", status=2).stderr
+
+
+def test_s3_listings_are_paged(s3, tmp_path):
+    (tmp_path / "many").mkdir()
+    for index in range(1100):
+        (tmp_path / "many" / f"{index:04}").write_bytes(bytes([index % 251]))
+    (data,) = read(
+        "file", ["data"], file_root=s3.upload(tmp_path / "many", "many"), file_filters="*"
+    )
+    assert numbers(data) == [index % 251 for index in range(1100)]
+
+
+def test_an_s3_restart_loses_nothing(s3, photos, tmp_path, monkeypatch):
+    arguments = ["--epochs=30", "--batch-size=4"]
+    checkpoint = tmp_path / "checkpoint"
+    with delayed(s3.ports["s3.port"], 0.02) as port:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.environment(port)["AWS_ENDPOINT_URL_S3"])
+        words = command(
+            "run",
+            TRAIN,
+            f"--set=data={s3.upload(photos, 'data')}",
+            "--json",
+            "--digest",
+            "--memory-budget-mib=1",
+            f"--checkpoint={checkpoint}",
+            *arguments,
+        )
+        with subprocess.Popen(words, stdout=subprocess.PIPE) as job:
+            wait_until(checkpoint.exists)
+            s3.kill()
+            assert job.poll() is None
+            s3.start()
+            summary = json.load(job.stdout)
+    assert (summary["samples"], summary["digest"]) == (
+        600,
+        run(TRAIN, photos, *arguments)["digest"],
+    )

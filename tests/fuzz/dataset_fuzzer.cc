@@ -1,0 +1,77 @@
+// The first byte chooses one of the parsers of users' data, and the rest is its input.
+
+#include <algorithm>
+
+#include "core/npy.h"
+#include "operators/codecs/audio_decoder.h"
+#include "operators/codecs/image_decoder.h"
+#include "operators/readers/coco_annotations.h"
+#include "operators/readers/csv.h"
+#include "operators/readers/example_message.h"
+#include "operators/readers/file_list.h"
+#include "operators/readers/shard_format.h"
+#include "operators/storage/patterns.h"
+
+using namespace headrace;
+
+namespace {
+
+constexpr std::int64_t kMostPixels = 1 << 16;
+
+void index_shard(const ShardKind& kind, std::string_view data) {
+  const ByteSource source{
+      "shard", std::ssize(data), 512, [&](std::int64_t offset, std::span<std::byte> to) {
+        if (offset < 0 || offset + to.size() > data.size()) std::abort();
+        std::ranges::copy(std::as_bytes(std::span(data.substr(offset, to.size()))), to.begin());
+      }};
+  for (const ShardIndex::Member& member : kind.find_members(source)) {
+    if (member.offset < 0 || member.size < 0 || member.size > source.size - member.offset)
+      std::abort();
+  }
+}
+
+void decode_image(std::span<const std::uint8_t> file, PixelKind kind, DType dtype) {
+  BufferPool pool;
+  const auto image = upright(open_image(file, {false, kMostPixels, kind, dtype}));
+  const ImageView view = image->read({0, 0, image->extent().width, image->extent().height}, pool);
+  std::vector<double> row(view.extent.width * view.extent.channels);
+  for (std::int64_t y = 0; y < view.extent.height; ++y) view.load_row(y, row);
+}
+
+void unpack_array(std::string_view file) {
+  const NpyLayout layout = NpyLayout::parse(file, std::ssize(file));
+  Tensor tensor = Tensor::zeros(layout.dtype, layout.shape);
+  layout.unpack(file.substr(layout.data_offset), tensor);
+}
+
+void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (parser == 'i') decode_image(bytes, PixelKind::rgb, DType::uint8);
+  if (parser == 'g') decode_image(bytes, PixelKind::gray, DType::uint16);
+  if (parser == 'm') decode_image(bytes, PixelKind::indices, DType::uint8);
+  if (parser == 's') decode_sound(bytes);
+  if (parser == 'n') unpack_array(text);
+  if (parser == 't') index_shard(tar_kind(), text);
+  if (parser == 'r') index_shard(tfrecord_kind(), text);
+  if (parser == 'e') parse_example(text);
+  if (parser == 'j') CocoAnnotations::parse(std::string(text), "coco", true);
+  if (parser == 'l') parse_file_list(std::string(text), "list", true);
+  if (parser == 'b' && text.size() < 64) expand_braces(std::string(text));
+  if (parser != 'c') return;
+  CsvRows rows(text, "table", true);
+  for (std::vector<std::string> cells; rows.next(cells);) {
+    if (cells.size() != rows.header().size()) std::abort();
+  }
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    if (size > 0) parse(data[0], {data + 1, size - 1});
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
