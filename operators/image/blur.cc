@@ -5,7 +5,6 @@
 
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
-#include "operators/image/warp.h"
 #include "operators/sweeps/strided.h"
 #include "operators/sweeps/submit.h"
 

@@ -4,7 +4,7 @@
 
 #include "operators/codecs/image_encoder.h"
 #include "operators/families.h"
-#include "operators/image/image_view.h"
+#include "operators/image/image_operator.h"
 
 namespace headrace {
 namespace {
@@ -16,9 +16,9 @@ class Encode final : public Operator {
   }
 
   void run(SampleContext& sample) const override {
-    const Tensor& image = sample.input(0);
-    const Shape& shape = image.shape();
-    check_image_size(shape[1], shape[0]);
+    const Extent extent = extent_of(sample.input(0).shape());
+    const Shape shape{extent.height, extent.width, extent.channels};
+    const Tensor image(DType::uint8, shape, sample.input(0).buffer());
     if (shape[2] != 1 && shape[2] != 3 && (is_jpeg_ || shape[2] != 4))
       throw SampleError(fmt::format("cannot store {} channels", shape[2]));
     sample.set_output(0, is_jpeg_ ? encode_jpeg(image, {static_cast<int>(sample.number(*quality_))})
@@ -32,13 +32,12 @@ class Encode final : public Operator {
 
 Schema encoder_schema(const char* name, const char* doc, std::vector<ArgumentSpec> arguments) {
   const auto infer = [](const BoundNode& node) {
-    const TensorSpec& image = node.inputs[0];
-    if (image.dtype != DType::uint8 || image.shape.rank() != 3 || image.layout == "CHW")
-      throw GraphError("needs a uint8 image with layout HWC, but its input is " + to_string(image));
+    expect_input(node, 0, interleaved_image(node).dtype == DType::uint8, "a uint8 image");
     return std::vector<TensorSpec>{{DType::uint8, {kVaries}}};
   };
   return {.name = name,
           .doc = doc,
+          .tolerance = "Pillow, exactly, once decoded",
           .min_inputs = 1,
           .max_inputs = 1,
           .arguments = std::move(arguments),

@@ -8,7 +8,6 @@
 
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
-#include "operators/image/warp.h"
 
 namespace headrace {
 namespace enhance {

@@ -53,6 +53,12 @@ ImageSpec ImageSpec::of_input(const BoundNode& node) {
                                encoded ? "; decode it with decoders.image first" : ""));
 }
 
+Extent extent_of(const Shape& shape) {
+  check_image_size(shape[1], shape[0]);
+  if (shape.elements() == 0) throw SampleError("the image has no channels");
+  return {shape[1], shape[0], shape.rank() == 2 ? 1 : shape[2]};
+}
+
 TensorSpec interleaved_image(const BoundNode& node) {
   const ImageSpec image = ImageSpec::of_input(node);
   expect_input(node, 0, image.layout != "CHW", "an image with layout HWC or HW");

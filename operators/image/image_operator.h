@@ -38,5 +38,7 @@ struct ImageSpec {
 
 // The spec of the node's first input. Throws GraphError unless its layout is HWC or HW.
 TensorSpec interleaved_image(const BoundNode& node);
+// Of one such image. Throws SampleError if it is empty or too large.
+Extent extent_of(const Shape& shape);
 
 }  // namespace headrace

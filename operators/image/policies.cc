@@ -6,6 +6,7 @@
 
 #include "operators/families.h"
 #include "operators/image/enhance.h"
+#include "operators/image/image_operator.h"
 #include "operators/image/warp.h"
 
 namespace headrace {

@@ -118,12 +118,6 @@ AffineMap rotation(double degrees, Extent source, Extent target) {
           -sin, cos, half(source.height) + sin * x - cos * y};
 }
 
-Extent extent_of(const Shape& shape) {
-  check_image_size(shape[1], shape[0]);
-  if (shape.elements() == 0) throw SampleError("the image has no channels");
-  return {shape[1], shape[0], shape.rank() == 2 ? 1 : shape[2]};
-}
-
 void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map,
           bool is_linear, const std::vector<double>& fill) {
   const Extent source = extent_of(from.shape());

@@ -14,9 +14,6 @@ using AffineMap = std::array<double, 6>;
 // Counterclockwise, about the centres of both.
 AffineMap rotation(double degrees, Extent source, Extent target);
 
-// Of an image with layout HWC or HW.
-Extent extent_of(const Shape& shape);
-
 // `fill` is for all channels or for each.
 void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const AffineMap& map,
           bool is_linear, const std::vector<double>& fill);

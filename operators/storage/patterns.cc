@@ -52,6 +52,20 @@ void add_matches(const Storage& storage, const std::string& folder, const std::s
   }
 }
 
+// S3 has no folders, so a name without an extension stands for one unless it is an object.
+bool is_bare_prefix(const Storage& storage, const std::string& path) {
+  if (!is_s3(path) || path.find_first_of("*?[{") != std::string::npos ||
+      name_in_folder(path).find('.') != std::string_view::npos)
+    return false;
+  try {
+    std::string head;
+    storage.probe(path, head);
+    return false;
+  } catch (const FileError&) {
+    return true;
+  }
+}
+
 std::vector<std::string> files_of(const Storage& storage, const std::string& path,
                                   const std::vector<std::string>& in_folder) {
   std::vector<std::string> found;
@@ -112,6 +126,7 @@ bool matches_any(const std::string& name, const std::vector<std::string>& patter
 
 std::vector<std::string> find_files(const Storage& storage, const std::string& pattern,
                                     const std::vector<std::string>& in_folder) {
+  if (is_bare_prefix(storage, pattern) ) return files_of(storage, pattern + "/", in_folder);
   std::vector<std::string> found;
   for (const std::string& path : expand_braces(pattern)) {
     std::ranges::move(files_of(storage, storage.locate(path), in_folder),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/npy.h"
 #include "operators/codecs/audio_decoder.h"
 #include "operators/codecs/image_decoder.h"

@@ -1,4 +1,4 @@
-"""Writes valid inputs for the dataset fuzzer into a folder. Each starts with its parser's letter."""
+"""Writes valid inputs for the dataset fuzzer into a folder."""
 
 import io
 import json

@@ -97,7 +97,7 @@ TEST_P(OnDevice, RandomChainsEqualTheCpuOnRaggedOddAndTinyImages) {
 
 TEST_P(OnDevice, SweepsEqualTheCpu) {
   using Numbers = std::vector<double>;
-  const std::vector<std::pair<std::string, Arguments>> calls = {
+  const std::vector<std::pair<std::string, std::vector<Keyword>>> calls = {
       {"rotate", {{"angle", 33}, {"fill_value", Numbers{1, 2, 3}}}},
       {"warp_affine", {{"matrix", Numbers{1, 0.2, -3, 0.1, 0.9, 2}}, {"interp_type", "nearest"}}},
       {"pad", {{"axis_names", "HW"}, {"align", 16}, {"fill_value", Numbers{1, 2, 3}}}},
