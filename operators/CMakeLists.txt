@@ -1,7 +1,7 @@
 headrace_library(operators
   SOURCES basic.cc callbacks.cc declared_spec.cc random.cc registry.cc remote.cc sample_context.cc
           schema_parts.cc stage_runner.cc
-          audio/sampling.cc audio/spectrum.cc
+          audio/power_spectrum.cc audio/sampling.cc audio/spectrum.cc
           codecs/audio_decoder.cc codecs/bmp_decoder.cc codecs/file_decoder.cc
           codecs/image_decoder.cc codecs/jpeg_decoder.cc codecs/jpeg_encoder.cc
           codecs/png_decoder.cc codecs/png_encoder.cc codecs/pnm_decoder.cc codecs/tiff_decoder.cc
@@ -24,7 +24,7 @@ headrace_library(operators
           tensor/reductions.cc tensor/shapes.cc tensor/slice.cc
           writers/shard_writer.cc writers/writers.cc
   PUBLIC headrace::graph
-  PRIVATE JPEG::JPEG PNG::PNG PkgConfig::codecs PkgConfig::exif PkgConfig::highway PkgConfig::signal
+  PRIVATE JPEG::JPEG PNG::PNG PkgConfig::codecs PkgConfig::exif PkgConfig::highway PkgConfig::soxr
           PkgConfig::storage simdjson::simdjson)
 # Nothing reads errno or the floating-point flags, and keeping them would stop the vectorizer.
 set_source_files_properties(expression/evaluate.cc image/enhance.cc image/mixing.cc sweeps/submit.cc

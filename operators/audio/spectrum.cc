@@ -1,12 +1,12 @@
 // Spectrograms, and operators on them. They are float32[frequencies, frames], with layout ft.
 
 #include <fmt/format.h>
-#include <kiss_fftr.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "operators/audio/power_spectrum.h"
 #include "operators/expression/program.h"
 #include "operators/families.h"
 #include "operators/sweeps/submit.h"
@@ -40,7 +40,6 @@ class Spectrogram final : public Operator {
   }
 
   void run(SampleContext& sample) const override {
-    constexpr std::int64_t kBlock = 16;  // Frames that fill a cache line of each output row.
     const std::span<const float> sound = sample.input(0).values<float>();
     const std::int64_t size = std::ssize(window_);
     const std::int64_t bins = size / 2 + 1;
@@ -51,24 +50,10 @@ class Spectrogram final : public Operator {
     const std::int64_t frames = spare / step_ + 1;
     float* output = sample.allocate_output(0, {bins, frames}).mutable_values<float>().data();
 
-    // A plan holds working memory, so threads cannot share one.
-    const std::unique_ptr<kiss_fftr_state, decltype(&std::free)> plan(
-        kiss_fftr_alloc(static_cast<int>(size), 0, nullptr, nullptr), &std::free);
-    if (!plan) throw std::bad_alloc();
-    std::vector<float> frame(size);
-    std::vector<kiss_fft_cpx> spectra(kBlock * bins);
-    for (std::int64_t first = 0; first < frames; first += kBlock) {
-      const std::int64_t count = std::min(kBlock, frames - first);
-      for (std::int64_t index = 0; index < count; ++index) {
-        cut_frame(sound, (first + index) * step_ - (is_centred_ ? size / 2 : 0), frame.data());
-        kiss_fftr(plan.get(), frame.data(), &spectra[index * bins]);
-      }
-      for (std::int64_t bin = 0; bin < bins; ++bin) {
-        for (std::int64_t index = 0; index < count; ++index) {
-          const auto [real, imaginary] = spectra[index * bins + bin];
-          output[bin * frames + first + index] = real * real + imaginary * imaginary;
-        }
-      }
+    PowerSpectrum spectrum(size);
+    for (std::int64_t first = 0; first < frames; first += kTogether) {
+      cut_frames(sound, first * step_ - (is_centred_ ? size / 2 : 0), spectrum.frames().data());
+      spectrum.compute(output + first, frames, std::min(kTogether, frames - first));
     }
     if (!is_squared_)
       std::transform(output, output + bins * frames, output,
@@ -76,21 +61,23 @@ class Spectrogram final : public Operator {
   }
 
  private:
-  void cut_frame(std::span<const float> sound, std::int64_t start, float* frame) const {
+  static constexpr std::int64_t kTogether = PowerSpectrum::kFrames;
+
+  void cut_frames(std::span<const float> sound, std::int64_t start, float* __restrict frames) const {
+    const auto cut = [&](const auto& sample_at) {
+      for (std::int64_t index = 0; index < std::ssize(window_); ++index) {
+        for (std::int64_t frame = 0; frame < kTogether; ++frame)
+          frames[index * kTogether + frame] = window_[index] * sample_at(start + frame * step_ + index);
+      }
+    };
     const std::int64_t length = std::ssize(sound);
-    if (start >= 0 && start + std::ssize(window_) <= length) {
-      std::transform(window_.begin(), window_.end(), sound.begin() + start, frame,
-                     std::multiplies());
-      return;
-    }
+    if (start >= 0 && start + kTogether * step_ + std::ssize(window_) <= length)
+      return cut([&](std::int64_t place) { return sound[place]; });
     const std::int64_t period = std::max<std::int64_t>(2 * length - 2, 1);
-    for (std::int64_t place = start; const float weight : window_) {
+    cut([&](std::int64_t place) {
       const std::int64_t folded = std::abs(place) % period;
-      *frame++ = reflects_ || (place >= 0 && place < length)
-                     ? weight * sound[std::min(folded, period - folded)]
-                     : 0;
-      ++place;
-    }
+      return reflects_ || (place >= 0 && place < length) ? sound[std::min(folded, period - folded)] : 0;
+    });
   }
 
   std::int64_t step_;

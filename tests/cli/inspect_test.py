@@ -88,7 +88,7 @@ def test_each_folder_includes_only_those_before_it():
         "jpeglib": "operators",
     }
     data_libraries = (
-        "png.h tiff webp/ sndfile soxr kiss_ archive curl/ pugixml simdjson protozero/ isa-l"
+        "png.h tiff webp/ sndfile soxr kissfft/ archive curl/ pugixml simdjson protozero/ isa-l"
     )
     owners |= dict.fromkeys(data_libraries.split(), "operators")
     for depth, layer in enumerate(layers):

@@ -82,7 +82,7 @@ void outline_boxes(const Tensor& boxes, const ImageView& image) {
 }
 
 // Returns the part of the tile that it drew on.
-ImageView draw_tile(const ImageView& image, const Normalization& stretch, const ImageView& tile,
+ImageView draw_tile(const ImageView& image, bool keeps_aspect, const Normalization& stretch, const ImageView& tile,
                     BufferPool& pool) {
   if (image.extent.width == 0 || image.extent.height == 0) return tile;
   const std::int64_t side = tile.extent.width;
@@ -90,7 +90,7 @@ ImageView draw_tile(const ImageView& image, const Normalization& stretch, const 
   ImageRecipe recipe(image.extent);
   for (AxisRecipe* axis : {&recipe.x, &recipe.y}) {
     axis->scale(0, static_cast<double>(axis->size),
-                std::max<std::int64_t>(1, axis->size * side / longer));
+                keeps_aspect ? std::max<std::int64_t>(1, axis->size * side / longer) : side);
   }
   recipe.filter = Filter{longer < side ? FilterKind::nearest : FilterKind::linear};
   recipe.normalization = stretch;
@@ -122,7 +122,7 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches, const Batch* boxe
     for (std::int64_t sample = 0; sample < samples; ++sample) {
       const Region tile{(sample % per_row * outputs + output) * pitch + kGap,
                         sample / per_row * pitch + kGap, side, side};
-      const ImageView drawn = draw_tile(as_rgb(*batches[output], sample), stretch,
+      const ImageView drawn = draw_tile(as_rgb(*batches[output], sample), batches[output]->spec.layout != "ft", stretch,
                                         ImageView::of(sheet).cropped(tile), pool);
       if (boxes != nullptr) outline_boxes((*boxes)[sample], drawn);
     }
