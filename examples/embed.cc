@@ -17,7 +17,7 @@ class Solarize final : public Operator {
 
   static Schema schema() {
     return {
-        .name = "solarize",
+        .name = "my.solarize",
         .min_inputs = 1,
         .max_inputs = 1,
         .arguments = {{.name = "threshold", .fallback = 128, .per_sample = true}},
@@ -52,7 +52,7 @@ void train_on(const char* photos) {
   const Call photo = graph.add("decoders.image", {files["data"]});
   const Call window = graph.add("random_resized_crop", {photo}, {{"size", {224, 224}}});
   const Call threshold = graph.add("random.uniform", {}, {{"range", {128, 256}}});
-  graph.output("image", graph.add("solarize", {window}, {{"threshold", threshold}}));
+  graph.output("image", graph.add("my.solarize", {window}, {{"threshold", threshold}}));
   graph.output("label", files["label"]);
 
   Pipeline pipeline(graph.build(/*batch_size=*/64, /*seed=*/1), {.epochs = 2}, registry);

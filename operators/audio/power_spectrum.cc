@@ -49,7 +49,8 @@ struct PowerSpectrum::Plan {
 };
 
 PowerSpectrum::PowerSpectrum(std::int64_t size)
-    : plan_(new Plan{kissfft<Lanes>(size / 2, false), std::vector<Lanes>(size), std::vector<std::complex<Lanes>>(size / 2 + 1)}) {
+    : plan_(new Plan{kissfft<Lanes>(size / 2, false), std::vector<Lanes>(size),
+                     std::vector<std::complex<Lanes>>(size / 2 + 1)}) {
   static_assert(kLanes == kFrames);
 }
 
@@ -66,11 +67,13 @@ void PowerSpectrum::compute(float* output, std::int64_t stride, std::int64_t cou
   spectrum.back() = spectrum.front().imag();
   spectrum.front() = spectrum.front().real();
   for (std::size_t bin = 0; bin < spectrum.size(); ++bin) {
-    const Lanes power = spectrum[bin].real() * spectrum[bin].real() + spectrum[bin].imag() * spectrum[bin].imag();
+    const Lanes power =
+        spectrum[bin].real() * spectrum[bin].real() + spectrum[bin].imag() * spectrum[bin].imag();
     if (count == kLanes) {
       std::memcpy(output + bin * stride, &power, sizeof(power));
     } else {
-      for (int frame = 0; frame < count; ++frame) output[bin * stride + frame] = power.values[frame];
+      for (int frame = 0; frame < count; ++frame)
+        output[bin * stride + frame] = power.values[frame];
     }
   }
 }

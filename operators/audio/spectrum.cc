@@ -63,11 +63,13 @@ class Spectrogram final : public Operator {
  private:
   static constexpr std::int64_t kTogether = PowerSpectrum::kFrames;
 
-  void cut_frames(std::span<const float> sound, std::int64_t start, float* __restrict frames) const {
+  void cut_frames(std::span<const float> sound, std::int64_t start,
+                  float* __restrict frames) const {
     const auto cut = [&](const auto& sample_at) {
       for (std::int64_t index = 0; index < std::ssize(window_); ++index) {
         for (std::int64_t frame = 0; frame < kTogether; ++frame)
-          frames[index * kTogether + frame] = window_[index] * sample_at(start + frame * step_ + index);
+          frames[index * kTogether + frame] =
+              window_[index] * sample_at(start + frame * step_ + index);
       }
     };
     const std::int64_t length = std::ssize(sound);
@@ -76,7 +78,8 @@ class Spectrogram final : public Operator {
     const std::int64_t period = std::max<std::int64_t>(2 * length - 2, 1);
     cut([&](std::int64_t place) {
       const std::int64_t folded = std::abs(place) % period;
-      return reflects_ || (place >= 0 && place < length) ? sound[std::min(folded, period - folded)] : 0;
+      return reflects_ || (place >= 0 && place < length) ? sound[std::min(folded, period - folded)]
+                                                         : 0;
     });
   }
 

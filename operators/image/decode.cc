@@ -76,7 +76,8 @@ void add_image_decoder(Registry& registry) {
           "Decodes JPEG, PNG, WebP, TIFF, BMP, PGM and PPM, told apart by content, to layout HWC. "
           "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
           "frame is read.",
-      .tolerance = "Pillow, exactly, and within 1 for a CMYK TIFF; but Pillow clips 16-bit grey, which is scaled here, and misreads some 4-bit run-length BMPs",
+      .tolerance = "Pillow, exactly, and within 1 for a CMYK TIFF; but Pillow clips 16-bit grey, "
+                   "which is scaled here, and misreads some 4-bit run-length BMPs",
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments =

@@ -126,7 +126,7 @@ bool matches_any(const std::string& name, const std::vector<std::string>& patter
 
 std::vector<std::string> find_files(const Storage& storage, const std::string& pattern,
                                     const std::vector<std::string>& in_folder) {
-  if (is_bare_prefix(storage, pattern) ) return files_of(storage, pattern + "/", in_folder);
+  if (is_bare_prefix(storage, pattern)) return files_of(storage, pattern + "/", in_folder);
   std::vector<std::string> found;
   for (const std::string& path : expand_braces(pattern)) {
     std::ranges::move(files_of(storage, storage.locate(path), in_folder),

@@ -45,7 +45,7 @@ class LocalS3:
         }
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         self.command = [
-            str(weed),
+            str(weed.absolute()),
             "server",
             "-s3",
             "-dir=.",

@@ -82,8 +82,8 @@ void outline_boxes(const Tensor& boxes, const ImageView& image) {
 }
 
 // Returns the part of the tile that it drew on.
-ImageView draw_tile(const ImageView& image, bool keeps_aspect, const Normalization& stretch, const ImageView& tile,
-                    BufferPool& pool) {
+ImageView draw_tile(const ImageView& image, bool keeps_aspect, const Normalization& stretch,
+                    const ImageView& tile, BufferPool& pool) {
   if (image.extent.width == 0 || image.extent.height == 0) return tile;
   const std::int64_t side = tile.extent.width;
   const std::int64_t longer = std::max(image.extent.width, image.extent.height);
@@ -122,8 +122,9 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches, const Batch* boxe
     for (std::int64_t sample = 0; sample < samples; ++sample) {
       const Region tile{(sample % per_row * outputs + output) * pitch + kGap,
                         sample / per_row * pitch + kGap, side, side};
-      const ImageView drawn = draw_tile(as_rgb(*batches[output], sample), batches[output]->spec.layout != "ft", stretch,
-                                        ImageView::of(sheet).cropped(tile), pool);
+      const ImageView drawn =
+          draw_tile(as_rgb(*batches[output], sample), batches[output]->spec.layout != "ft", stretch,
+                    ImageView::of(sheet).cropped(tile), pool);
       if (boxes != nullptr) outline_boxes((*boxes)[sample], drawn);
     }
   }
