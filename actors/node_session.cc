@@ -29,13 +29,14 @@ RunOptions options_for(const NodeServices& node, bool optimize,
 }  // namespace
 
 template <typename... Arguments, typename Action>
-std::function<void(Arguments...)> NodeSession::later(Handle handle, Action action) {
-  return [loop = &node_.loop, weak = weak_from_this(), handle, action](Arguments... arguments) {
-    loop->post([=] {
-      const auto self = weak.lock();
-      if (self && (handle == 0 || self->parts_.contains(handle))) action(arguments...);
-    });
-  };
+std::function<void(Arguments...)> NodeSession::later(Handle handle, const Action& action) {
+  return
+      [loop = &node_.loop, weak = weak_from_this(), handle, action](const Arguments&... arguments) {
+        loop->post([=] {
+          const auto self = weak.lock();
+          if (self && (handle == 0 || self->parts_.contains(handle))) action(arguments...);
+        });
+      };
 }
 
 NodeSession::~NodeSession() {

@@ -62,7 +62,7 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
   // `action` as a callback for any thread. It runs on the loop, if the session and the part still
   // exist.
   template <typename... Arguments, typename Action>
-  std::function<void(Arguments...)> later(Handle handle, Action action);
+  std::function<void(Arguments...)> later(Handle handle, const Action& action);
 
   NodeServices& node_;
   std::shared_ptr<net::Channel> channel_;

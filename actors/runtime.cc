@@ -40,8 +40,10 @@ Runtime::~Runtime() {
 }
 
 ComputePool& Runtime::waiting() {
-  std::call_once(starts_waiting_,
-                 [this] { waiting_ = std::make_unique<ComputePool>(waiting_threads_); });
+  std::call_once(starts_waiting_, [this] {
+    waiting_ = std::make_unique<ComputePool>(waiting_threads_);
+    waiting_->forgo_preemption();
+  });
   return *waiting_;
 }
 

@@ -32,6 +32,12 @@ ComputePool::ComputePool(int threads) : thread_count_(threads) {
   }
 }
 
+void ComputePool::forgo_preemption() {
+  const sched_param none{};
+  for (std::thread& thread : threads_)
+    pthread_setschedparam(thread.native_handle(), SCHED_BATCH, &none);
+}
+
 void ComputePool::submit(Work work) {
   const std::int64_t order = work.order;
   const bool shareable = work.count > 1;

@@ -29,6 +29,9 @@ class ComputePool {
   };
 
   explicit ComputePool(int threads);
+
+  // For threads that wake often and briefly: they no longer push a busy thread off its core.
+  void forgo_preemption();
   ComputePool(const ComputePool&) = delete;
   ComputePool& operator=(const ComputePool&) = delete;
   ~ComputePool() { stop(); }

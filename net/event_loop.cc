@@ -31,8 +31,8 @@ class AsioSocket final : public Socket {
   explicit AsioSocket(tcp::socket socket) : socket_(std::move(socket)) {
     error_code shows_on_first_use;
     peer_ = address_of(socket_.remote_endpoint(shows_on_first_use)).text();
-    socket_.non_blocking(true, shows_on_first_use);
-    socket_.set_option(tcp::no_delay(true), shows_on_first_use);
+    std::ignore = socket_.non_blocking(true, shows_on_first_use);
+    std::ignore = socket_.set_option(tcp::no_delay(true), shows_on_first_use);
     fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
   }
 
@@ -118,7 +118,7 @@ void EventLoop::dial(const Address& address, std::chrono::milliseconds deadline,
   const auto socket = std::make_shared<tcp::socket>(state_->context);
   state_->after(deadline, [waiting = std::weak_ptr(socket)] {
     error_code ignored;
-    if (const auto late = waiting.lock()) late->close(ignored);
+    if (const auto late = waiting.lock()) std::ignore = late->close(ignored);
   });
   error_code shows_on_connect;
   const tcp::endpoint endpoint(asio::ip::make_address(address.host, shows_on_connect),
@@ -146,7 +146,7 @@ Address EventLoop::listen(const Address& address,
 
 void EventLoop::stop_listening() {
   error_code ignored;
-  state_->acceptor.close(ignored);
+  std::ignore = state_->acceptor.close(ignored);
 }
 
 }  // namespace headrace::net

@@ -51,8 +51,9 @@ class BmpDecoder final : public FileDecoder {
     const bool has_runs =
         (compression_ == kRuns8 && bits_ == 8) || (compression_ == kRuns4 && bits_ == 4);
     const bool has_fields = bits_ == 16 || bits_ == 24 || bits_ == 32;
-    if (!has_runs && !(has_palette && compression_ == kPlain) &&
-        !(has_fields && (compression_ == kPlain || compression_ == kBitFields)))
+    const bool has_rows = (compression_ == kPlain && (has_palette || has_fields)) ||
+                          (compression_ == kBitFields && has_fields);
+    if (!has_runs && !has_rows)
       fail(fmt::format("{} bits with compression {} are not read", bits_, compression_));
     const auto [width, height, channels] = extent();
     const std::int64_t start = number_at<std::uint32_t>(10);

@@ -42,7 +42,7 @@ class PngDecoder final : public FileDecoder {
     const bool as_stored = options().kind == PixelKind::indices;
     const int type = png_get_color_type(png_, info_);
     const bool has_colours =
-        (type & PNG_COLOR_MASK_COLOR) != 0 && !(as_stored && type == PNG_COLOR_TYPE_PALETTE);
+        (type & PNG_COLOR_MASK_COLOR) != 0 && (!as_stored || type != PNG_COLOR_TYPE_PALETTE);
     const bool is_rgb = has_colours || options().kind == PixelKind::rgb;
     const ImageView view =
         ImageView::take(pool, png_get_bit_depth(png_, info_) == 16 ? DType::uint16 : DType::uint8,

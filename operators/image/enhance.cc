@@ -114,7 +114,7 @@ void posterize(const Tensor& from, Tensor& to, int bits) {
 
 void solarize(const Tensor& from, Tensor& to, double threshold) {
   map_bytes(from, to, [first = static_cast<std::int16_t>(std::ceil(threshold))](Byte value, auto) {
-    return value < first ? value : 255 - value;
+    return static_cast<std::int16_t>(value) < first ? value : 255 - value;
   });
 }
 

@@ -73,7 +73,7 @@ void warp_affine(SampleContext& sample) {
 }
 
 TensorSpec infer(const BoundNode& node) {
-  const TensorSpec image = interleaved_image(node);
+  TensorSpec image = interleaved_image(node);
   if (node.text("interp_type") == "linear") expect_pixel_type(node);
   const bool rotates = node.node.op == "rotate";
   if (rotates) node.exclude_each_other({"size", "keep_size"});

@@ -25,6 +25,7 @@ class FileReader final : public Reader {
                       .ignored_entries = files_.table.ignored_entries};
     if (node.flag("balance_classes") || node.has("class_weights")) {
       std::vector<std::int32_t> labels;
+      labels.reserve(files_.table.entries.size());
       for (const FileTable::Entry& entry : files_.table.entries) labels.push_back(entry.label);
       contents.weights = weigh_groups(labels, node.list<double>("class_weights"));
     }
@@ -116,6 +117,7 @@ class PairedReader final : public Reader {
   }
   std::string record_name(std::int64_t record) const override {
     std::vector<std::string> names;
+    names.reserve(parts_.size());
     for (const Part& part : parts_) names.push_back(part.location(part.order[record]));
     return fmt::to_string(fmt::join(names, " and "));
   }

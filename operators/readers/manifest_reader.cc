@@ -112,6 +112,7 @@ class ManifestReader final : public Reader {
     const std::string contents = storage().read_whole(location, limits::kFileListBytes);
     CsvRows rows(contents, location, node.flag("quoted"));
     std::vector<std::size_t> places;
+    places.reserve(columns_.size());
     for (const Column& column : columns_) places.push_back(rows.column(column.name));
     const std::size_t earlier_rows = rows_.size();
     for (std::vector<std::string> cells; rows.next(cells);) {
@@ -140,6 +141,7 @@ class ManifestReader final : public Reader {
     }
     if (!node.has("weights")) return weights;
     std::vector<std::int32_t> paths;
+    paths.reserve(rows_.size());
     for (const Row& row : rows_) paths.push_back(manifests_[row.manifest].path);
     return weigh_groups(paths, node.list<double>("weights"), std::move(weights));
   }

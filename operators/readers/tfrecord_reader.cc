@@ -58,6 +58,7 @@ class TfrecordReader final : public Reader {
       const auto found = features.find(names_[output]);
       if (found == features.end()) {
         std::vector<std::string> known;
+        known.reserve(features.size());
         for (const auto& [name, feature] : features) known.emplace_back(name);
         throw SampleError(fmt::format("it has no feature '{}'{}", names_[output],
                                       suggestion(names_[output], known)));

@@ -37,7 +37,7 @@ std::int64_t remove_entry(const fs::path& path) {
 }  // namespace
 
 fs::path cache_folder() {
-  if (const std::string own = environment_text("HEADRACE_CACHE_DIR"); !own.empty()) return own;
+  if (std::string own = environment_text("HEADRACE_CACHE_DIR"); !own.empty()) return own;
   if (const std::string all = environment_text("XDG_CACHE_HOME"); !all.empty())
     return fs::path(all) / "headrace";
   const std::string home = environment_text("HOME");

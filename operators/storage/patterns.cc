@@ -32,7 +32,7 @@ std::vector<std::string> choices_of(std::string_view inside, const std::string& 
   if (*last - *first >= limits::kShards) refuse_count(pattern);
   const std::size_t width = from.starts_with('0') ? std::min<std::size_t>(from.size(), 20) : 1;
   std::vector<std::string> numbers;
-  for (std::int64_t number = *first; number <= *last; ++number)
+  for (std::uint64_t number = *first; number <= *last; ++number)
     numbers.push_back(fmt::format("{:0{}}", number, width));
   return numbers;
 }

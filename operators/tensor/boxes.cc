@@ -112,6 +112,21 @@ float area(const Box& box) {
   return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
 }
 
+// Nothing if the drawn size does not have the aspect ratio.
+std::optional<Box> draw_window(RandomStream& random, const std::vector<double>& scaling,
+                               const std::vector<double>& aspect) {
+  const double width = random.uniform(scaling[0], scaling[1]);
+  const double height =
+      aspect[0] == aspect[1] ? width / aspect[0] : random.uniform(scaling[0], scaling[1]);
+  if (height > 1 ||
+      (aspect[0] < aspect[1] && (width < aspect[0] * height || width > aspect[1] * height)))
+    return std::nullopt;
+  const double left = random.uniform(0, 1 - width);
+  const double top = random.uniform(0, 1 - height);
+  return Box{static_cast<float>(left), static_cast<float>(top), static_cast<float>(left + width),
+             static_cast<float>(top + height)};
+}
+
 Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes) {
   constexpr int kRounds = 100;
   const BoundNode& node = sample.node();
@@ -126,16 +141,9 @@ Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes
         random.below(std::ssize(thresholds) + (node.flag("allow_no_crop") ? 1 : 0));
     if (option == std::ssize(thresholds)) break;
     for (std::int64_t attempt = node.integer("num_attempts"); attempt > 0; --attempt) {
-      const double width = random.uniform(scaling[0], scaling[1]);
-      const double height =
-          aspect[0] == aspect[1] ? width / aspect[0] : random.uniform(scaling[0], scaling[1]);
-      if (height > 1 ||
-          (aspect[0] < aspect[1] && (width < aspect[0] * height || width > aspect[1] * height)))
-        continue;
-      const double left = random.uniform(0, 1 - width);
-      const double top = random.uniform(0, 1 - height);
-      const Box window = {static_cast<float>(left), static_cast<float>(top),
-                          static_cast<float>(left + width), static_cast<float>(top + height)};
+      const std::optional<Box> drawn = draw_window(random, scaling, aspect);
+      if (!drawn) continue;
+      const Box& window = *drawn;
       const auto overlaps = [&](const Box& box) {
         const float both = area({std::max(box[0], window[0]), std::max(box[1], window[1]),
                                  std::min(box[2], window[2]), std::min(box[3], window[3])});

@@ -19,7 +19,8 @@ def jpegs(photos: Path) -> list[Path]:
 def annotate(photos: Path, folder: Path) -> None:
     """Writes images/, masks/ and annotations.json, with an ellipse in the mask for each box."""
     random = np.random.default_rng(1)
-    images, objects = [], []
+    images: list[dict[str, object]] = []
+    objects: list[dict[str, object]] = []
     for name in ("images", "masks"):
         (folder / name).mkdir(parents=True)
     for index, photo in enumerate(jpegs(photos)):

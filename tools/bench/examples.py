@@ -52,10 +52,14 @@ def storage(bench: Bench) -> None:
     shards, from_shards = bench.scratch / "shards", bench.scratch / "shards.yaml"
     datasets.pack(bench.args.photos, shards, 64)
     from_shards.write_text(datasets.read_from_shards(RECIPE.read_text()))
+    # A real server is on another machine. This one, and the delay, get one core at most.
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
     with (
         LocalS3(bench.args.weed, bench.scratch / "s3") as s3,
         delayed(s3.ports["s3.port"], 0.02) as port,
     ):
+        os.sched_setaffinity(0, cores)
         os.environ.update(s3.environment(port), HEADRACE_CACHE_DIR=str(bench.scratch / "cache"))
         for title, recipe, folder in (
             ("files", RECIPE, bench.args.photos),
