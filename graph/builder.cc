@@ -150,8 +150,7 @@ Device GraphBuilder::device_of_inputs(const Schema& schema,
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const auto* edge = std::get_if<Edge>(&inputs[index].content);
     if (edge == nullptr || schema.pins_to_cpu(static_cast<int>(index))) continue;
-    expect_own(*edge);
-    for (const auto& [port, branch, moved_to] : edge->sources_) {
+    for (const auto& [port, branch, moved_to] : own(*edge).sources_) {
       devices.insert(moved_to.value_or(graph_.nodes[port.node].device));
     }
   }
@@ -179,8 +178,7 @@ void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& inst
 
 Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLocation& where) {
   if (const auto* given = std::get_if<Edge>(&operand.content)) {
-    expect_own(*given);
-    Edge edge = *given;
+    Edge edge = own(*given);
     // Splitting comes first, so that only the branch's samples are moved.
     for (Edge::Source& source : edge.sources_) {
       const Port port = into_current_branch(source);
@@ -211,8 +209,9 @@ Edge GraphBuilder::append_source(Node node) {
   return edge;
 }
 
-void GraphBuilder::expect_own(const Edge& edge) const {
+const Edge& GraphBuilder::own(const Edge& edge) const {
   if (edge.builder_ != self_) throw GraphError("it was given data from another pipeline");
+  return edge;  // NOLINT(bugprone-return-const-ref-from-parameter): no caller gives a temporary.
 }
 
 Port GraphBuilder::single_port(const Edge& edge) const {

@@ -125,7 +125,7 @@ class GraphBuilder {
  protected:
   const Graph& graph() const { return graph_; }
   // Throws GraphError if another builder made it.
-  void expect_own(const Edge& edge) const;
+  const Edge& own(const Edge& edge) const;
   // `operand` as an edge of the current branch with no transfer pending. A constant goes on
   // `device`.
   Edge promote(const Operand& operand, Device device, const SourceLocation& where);
