@@ -35,3 +35,10 @@ set_target_properties(caf::core PROPERTIES
   IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
   INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR}
   INTERFACE_LINK_LIBRARIES Threads::Threads)
+
+# Sets `sources` to the code for a schema. Clang refuses Cap'n Proto 0.9's headers as C++20.
+function(headrace_schema sources schema)
+  capnp_generate_cpp(generated headers ${schema})
+  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -std=c++17)
+  set(${sources} ${generated} PARENT_SCOPE)
+endfunction()

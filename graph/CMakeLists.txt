@@ -1,4 +1,4 @@
-capnp_generate_cpp(format_sources format_headers formats.capnp)
+headrace_schema(format_sources formats.capnp)
 
 headrace_library(graph
   SOURCES argument.cc bound_node.cc branches.cc builder.cc cache_formats.cc checkpoint.cc

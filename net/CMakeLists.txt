@@ -1,4 +1,4 @@
-capnp_generate_cpp(protocol_sources protocol_headers protocol.capnp)
+headrace_schema(protocol_sources protocol.capnp)
 
 headrace_library(net
   SOURCES address.cc batch_codec.cc channel.cc cluster_key.cc dispatcher.cc event_loop.cc frame.cc

@@ -67,6 +67,10 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
 
 }  // namespace
 
+// libsndfile 1.2.0 loses 6 KB when an Ogg's Vorbis header is damaged.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's name.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libvorbis.so"; }
+
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
