@@ -41,7 +41,9 @@ class Coordinator final : public Supervisor {
 
 CoordinatorActor spawn_coordinator(std::shared_ptr<Workplace> workplace, JobRequest request) {
   caf::actor_system& system = workplace->runtime.system();
-  return system.spawn<Coordinator>(std::move(workplace), std::move(request));
+  CoordinatorActor actor = system.spawn<Coordinator>(std::move(workplace), std::move(request));
+  CAF_SET_LOGGER_SYS(nullptr);  // See Runtime::Actors.
+  return actor;
 }
 
 }  // namespace headrace

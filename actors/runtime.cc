@@ -21,7 +21,9 @@ struct ActorConfig : caf::actor_system_config {
 }  // namespace
 
 struct Runtime::Actors {
-  explicit Actors(int threads) : config(threads), system(config) {}
+  // Making a system, or spawning in one, leaves the thread holding the system's logger, and the
+  // system's destructor waits until all have let go. Another thread may be the one to destroy it.
+  explicit Actors(int threads) : config(threads), system(config) { CAF_SET_LOGGER_SYS(nullptr); }
 
   ActorConfig config;
   caf::actor_system system;

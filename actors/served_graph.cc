@@ -64,6 +64,7 @@ ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOp
       state_->workplace,
       JobRequest{std::move(graph), std::move(registry), std::move(options), true},
       std::move(handlers.opened));
+  CAF_SET_LOGGER_SYS(nullptr);  // See Runtime::Actors.
 }
 
 ServedGraph::~ServedGraph() {

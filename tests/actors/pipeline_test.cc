@@ -155,6 +155,14 @@ TEST(Pipeline, CanBeDroppedAtAnyMomentAndFreesItsOperators) {
   EXPECT_EQ(token.use_count(), 1);
 }
 
+TEST(Pipeline, AnyThreadMayDestroyIt) {
+  auto pipeline = std::make_unique<Pipeline>(
+      parse("ops: {a: {op: readers.range, count: 3}}\noutputs: {a: a}"), RunOptions{});
+  ASSERT_TRUE(pipeline->next());
+  const auto destroyed = std::async(std::launch::async, [&] { pipeline.reset(); });
+  EXPECT_EQ(destroyed.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+}
+
 TEST(Pipeline, ReadersMustAgree) {
   const Graph graph = parse(
       "ops:\n  a: {op: readers.range, count: 3}\n  b: {op: readers.range, count: 4}\noutputs: {a: "
