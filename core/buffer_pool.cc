@@ -1,11 +1,13 @@
 #include "core/buffer_pool.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <bit>
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <vector>
 
 #include "core/error.h"
@@ -29,6 +31,13 @@ struct Block {
     memory.get_deleter().source->restrict_use(memory.get(), capacity, used);
   }
 };
+
+// How many forks lie between this process and the first one that asked.
+int fork_depth() {
+  static int depth = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
+  return depth;
+}
 
 // Four classes per doubling, so at most a fifth of a block is wasted.
 std::int64_t size_class(std::int64_t bytes) {
@@ -130,13 +139,19 @@ Buffer BufferPool::take(std::int64_t bytes) {
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
       block_.restrict_use(0);
-      if (const auto home = home_.lock()) home->put_back(std::move(block_));
+      if (fork_depth_ != fork_depth()) {
+        // A thread that the fork left behind may hold the pool's lock, or the GPU driver's.
+        std::ignore = block_.memory.release();
+      } else if (const auto home = home_.lock()) {
+        home->put_back(std::move(block_));
+      }
     }
     std::byte* data() const { return block_.memory.get(); }
 
    private:
     std::weak_ptr<Shelves> home_;
     Block block_;
+    int fork_depth_ = fork_depth();
   };
   const auto lease = std::make_shared<Lease>(shelves_, bytes);
   return {lease, lease->data()};
