@@ -8,6 +8,7 @@
 
 #include "actors/node_session.h"
 #include "core/log.h"
+#include "core/machine.h"
 #include "graph/sites.h"
 
 namespace headrace {
@@ -107,7 +108,8 @@ struct ClusterNode::State {
             node.runtime->buffers.stats().bytes_in_use,
             refused_connections,
             node.is_draining,
-            node.jobs.list()};
+            node.jobs.list(),
+            std::chrono::duration<double>(node.runtime->compute.busy_time()).count()};
   }
 
   NodeServices node;
@@ -141,7 +143,8 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
   job.runtime = node.runtime.get();
   node.registry = std::move(registry);
   node.budget_bytes = options.memory_budget_bytes.value_or(
-      std::max(std::int64_t{512} << 20, threads * (std::int64_t{64} << 20)));
+      std::min(std::max(std::int64_t{512} << 20, threads * (std::int64_t{64} << 20)),
+               available_memory_bytes() / 2));
   if (job.accelerator) options.labels.emplace_back(kGpuLabel);
   std::random_device random;
   node.hello = {std::uint64_t{random()} << 32 | random() | 1, threads, job.accelerator ? 1 : 0,

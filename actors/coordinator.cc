@@ -31,7 +31,10 @@ class Coordinator final : public Supervisor {
     Outbox& outbox = workplace().outbox;
     while (std::optional<Delivery> delivery = window_->deliver()) outbox.push(std::move(*delivery));
     while (const SharedStep step = window_->issue()) start(step);
-    if (window_->is_finished()) outbox.close();
+    job()->meters()->set_working(window_->is_working());
+    if (!window_->is_finished()) return;
+    job()->meters()->finish();
+    outbox.close();
   }
 
   std::unique_ptr<StepWindow> window_;

@@ -38,6 +38,7 @@ class StreamActor final : public GpuActor::base {
     const gpu::TraceRange range(runner.label());
 
     gpu::Poller::Watch watch;
+    const std::function<void()> stop_clock = start_clock(request);
     for (const SharedBatch& input : work.inputs) hold(*input, watch.held);
     for (const Batch& output : work.outputs) hold(output, watch.held);
     const std::optional<std::string> failure = queue_on_stream(work, watch);
@@ -53,8 +54,9 @@ class StreamActor final : public GpuActor::base {
     // Other stages follow at once, unless the host must first see what the device did.
     const bool is_awaited = runner.first_node().node.device == Device::cpu ||
                             dynamic_cast<gpu::LaunchBatch&>(*work.offload).has_findings();
-    watch.done = [answer, awaited = is_awaited ? request.work
-                                               : nullptr](const std::optional<std::string>& fault) {
+    watch.done = [answer, stop_clock, awaited = is_awaited ? request.work : nullptr](
+                     const std::optional<std::string>& fault) {
+      stop_clock();
       if (fault) {
         caf::anon_send(answer, message::Fault{*fault});
       } else if (awaited) {
@@ -63,6 +65,17 @@ class StreamActor final : public GpuActor::base {
     };
     job_->gpu()->poller.watch(std::move(watch));
     if (!is_awaited) send(answer, message::Launched{request.work});
+  }
+
+  // A launch counts from when the one before it on this stream was seen to end.
+  std::function<void()> start_clock(const message::Launch& request) const {
+    return [meters = job_->meters(), stage = request.stage, step = request.work->step->order,
+            stream = job_->plan().stages[request.stage].stream.value(), idle_since = idle_since_,
+            queued = Meters::Clock::now()] {
+      meters->spend(stage, Meters::Use::gpu, step, std::max(queued, *idle_since),
+                    std::string("GPU ") + name_of(stream));
+      *idle_since = Meters::Clock::now();
+    };
   }
 
   // Returns the first failure. Even then it records an event if it can, since part of the work may
@@ -91,6 +104,9 @@ class StreamActor final : public GpuActor::base {
 
   std::shared_ptr<const Job> job_;
   std::unique_ptr<gpu::Stream> stream_;
+  // Only the poller's thread uses it.
+  std::shared_ptr<Meters::Clock::time_point> idle_since_ =
+      std::make_shared<Meters::Clock::time_point>();
 };
 
 }  // namespace

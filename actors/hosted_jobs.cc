@@ -34,7 +34,9 @@ class HostedJobs::Entry {
 
   net::JobStatus status() const {
     const std::scoped_lock lock(mutex_);
-    return status_;
+    net::JobStatus status = status_;
+    if (pipeline_ != nullptr) status.verdict = judge(pipeline_->profile()).text();
+    return status;
   }
 
   bool has_ended() const { return has_ended_; }
@@ -59,6 +61,7 @@ class HostedJobs::Entry {
     }
     if (answer_) answer_(net::Refusal{net::Refusal::Cause::bad_graph, error});
     std::unique_lock lock(mutex_);
+    if (pipeline_ != nullptr) status_.verdict = judge(pipeline_->profile()).text();
     pipeline_ = nullptr;
     const bool was_cancelled = is_cancelled_;
     lock.unlock();

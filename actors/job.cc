@@ -4,13 +4,14 @@
 
 #include <set>
 
-#include "core/compute_pool.h"
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/log.h"
+#include "core/machine.h"
 #include "graph/placement.h"
 #include "graph/subgraph.h"
 #include "net/dispatcher.h"
+#include "operators/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
@@ -118,6 +119,25 @@ JobIdentity identify(const Plan& plan, const std::optional<Dataset>& dataset) {
   return {plan.seed, plan.fingerprint, hasher.hex(), dataset->size.value_or(0)};
 }
 
+RunOptions with_crop_indexes(RunOptions options, const JobSite& site) {
+  if (site.crop_indexes)
+    options.resources.crop_indexes = std::make_shared<CropIndexCache>(site.crop_indexes);
+  return options;
+}
+
+std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
+                                    const RunOptions& options) {
+  using Kind = OperatorProfile::Kind;
+  std::vector<OperatorProfile> stages;
+  for (const StageRunner& runner : runners) {
+    const Schema& schema = *runner.first_node().schema;
+    Kind kind = schema.name.starts_with("decoders.") ? Kind::decoder : Kind::other;
+    if (reads_storage(runner)) kind = Kind::reader;
+    stages.push_back({runner.label(), runner.remote() != nullptr ? Kind::remote : kind});
+  }
+  return std::make_shared<Meters>(std::move(stages), options.trace);
+}
+
 std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
   // Blames an operator that the user wrote, if any is on the GPU, rather than a transfer.
   const Node* user = nullptr;
@@ -149,8 +169,8 @@ std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& sche
   }
   const net::ClusterKey key =
       cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
-  return net::dispatch_to_nodes(
-      part, {nodes, key, cluster.wait, options.optimize, std::move(pool), cancelled});
+  return net::dispatch_to_nodes(part, {nodes, key, cluster.wait, options.optimize, std::move(pool),
+                                       cancelled, options.trace});
 }
 
 std::uint64_t shuffle_seed(const StageRunner& reader) {
@@ -171,13 +191,16 @@ GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
 }
 
 Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site)
-    : options_(std::move(options)),
+    : options_(with_crop_indexes(std::move(options), site)),
+      threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
       plan_(make_plan(std::move(graph), registry.schemas(),
                       {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
                        !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()})),
       gpu_(open_gpu(plan_, gpu_choice_)),
+      buffers_(site.buffers),
       runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site)),
+      meters_(make_meters(runners_, options_)),
       reader_(find_reader(runners_)),
       dataset_(combine_datasets(runners_, reader_)),
       sampler_(make_sampler(plan_, dataset_, options_)),
@@ -215,9 +238,28 @@ bool Job::waits_for_storage() const {
       runners_, [](const StageRunner& runner) { return runner.first_operator().waits(); });
 }
 
+Profile Job::profile() const {
+  Profile profile = meters_->profile();
+  profile.threads = threads_;
+  profile.peak_buffer_bytes = buffers_.stats().peak_bytes_in_use;
+  if (const CropIndexCache* indexes = options_.resources.crop_indexes.get()) {
+    profile.crop_indexes_built = indexes->built();
+    profile.crops_spliced = indexes->spliced();
+  }
+  for (std::size_t stage = 0; stage < runners_.size(); ++stage) {
+    if (const RemotePart* part = runners_[stage].remote())
+      profile.operators[stage].nodes = part->profiles();
+  }
+  return profile;
+}
+
 void Job::stop() const {
   for (RemotePart* part : remote_parts_) part->stop();
   if (gpu_) gpu_->stop();
+}
+
+bool reads_storage(const StageRunner& runner) {
+  return runner.first_node().node.op.starts_with("readers.");
 }
 
 void check_options(const RunOptions& options) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/meters.h"
 #include "actors/run_options.h"
 #include "actors/writers.h"
 #include "gpu/context.h"
@@ -12,6 +13,8 @@
 #include "operators/stage_runner.h"
 
 namespace headrace {
+
+class CropIndexMemory;
 
 // The GPU that a graph asks for, if there is one. A graph that asks for none opens none.
 struct GpuChoice {
@@ -28,6 +31,7 @@ struct JobSite {
   const std::atomic<bool>* cancelled = nullptr;  // Read while the job opens or computes.
   bool is_served = false;                        // Its steps come from a client.
   bool is_eager = false;  // Debug mode computes its steps, so the plan stays as it was written.
+  std::shared_ptr<CropIndexMemory> crop_indexes{};  // May be null.
 };
 
 // Registers `part` on nodes. Its results go into `pool`.
@@ -64,16 +68,21 @@ class Job {
   // How many steps its nodes can hold now.
   std::int64_t remote_capacity() const;
   bool waits_for_storage() const;
+  const std::shared_ptr<Meters>& meters() const { return meters_; }
+  Profile profile() const;
 
   // After this, neither its GPU nor its nodes cause a message.
   void stop() const;
 
  private:
   RunOptions options_;
+  int threads_;
   GpuChoice gpu_choice_;
   Plan plan_;
   std::shared_ptr<gpu::Context> gpu_;
+  BufferPool buffers_;
   std::vector<StageRunner> runners_;
+  std::shared_ptr<Meters> meters_;
   std::vector<RemotePart*> remote_parts_;
   const StageRunner* reader_;  // Decides the size and order of an epoch. May be null.
   std::optional<Dataset> dataset_;
@@ -81,6 +90,9 @@ class Job {
   Checkpoint start_;
   mutable Writers writers_;
 };
+
+// True for an operator that reads files, as against one that calls the user's code.
+bool reads_storage(const StageRunner& runner);
 
 // Throws GraphError for a count that is out of range.
 void check_options(const RunOptions& options);

@@ -10,6 +10,8 @@ namespace {
 
 using Cause = net::Refusal::Cause;
 
+constexpr std::chrono::milliseconds kProfileInterval(50);
+
 Graph read_graph(const std::string& bytes) {
   if (std::ssize(bytes) > limits::kPipelineFileBytes)
     throw GraphError(fmt::format("the graph is larger than the limit of {} MiB",
@@ -60,6 +62,7 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
         Cause::over_limit,
         fmt::format("it already holds the limit of {} graphs", limits::kGraphsPerNode));
   RunOptions options = options_for(node_, body.optimize, body.peers);
+  if (body.traces) options.trace = std::make_shared<Trace>();
   Graph graph = read_graph(body.graph);
   move_outputs_to_cpu(graph, node_.registry.schemas());
   const Handle handle = ++node_.last_handle;
@@ -165,6 +168,12 @@ void NodeSession::finish(Handle handle, RequestId request,
   net::Result result = step->answer(*part.job, results);
   part.step_bytes = result.step_bytes;
   result.credit_bytes = credit_bytes();
+  result.sent = Trace::Clock::now();
+  if (const auto& trace = part.job->options().trace) result.spans = trace->take();
+  if (result.sent - part.profiled >= kProfileInterval) {
+    part.profiled = result.sent;
+    result.profile = part.job->profile();
+  }
   node_.samples_total += std::ssize(step->step->sample_ids);
   const std::function<void()> sent = later<>(handle, [this, handle] {
     --parts_.at(handle).admitted;

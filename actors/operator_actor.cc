@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 
+#include "actors/sleep_watch.h"
 #include "gpu/launch_batch.h"
 
 namespace headrace {
@@ -23,7 +24,10 @@ class StageActor final : public OperatorActor::base {
         input_count_(job_->plan().stages[stage].inputs.size()),
         stage_(stage),
         routes_(std::move(routes)),
-        gpu_(std::move(gpu)) {}
+        gpu_(std::move(gpu)) {
+    if (reads_storage(*runner_) && !runner_->first_operator().waits())
+      sleep_watch_ = std::make_shared<SleepWatch>();
+  }
 
   const char* name() const override { return "operator"; }
 
@@ -91,6 +95,7 @@ class StageActor final : public OperatorActor::base {
 
   void compute(StageWork work) {
     if (workplace_->cancelled) return;
+    job_->meters()->enter(stage_);
     if (RemotePart* remote = runner_->remote()) {
       const auto shared = std::make_shared<StageWork>(std::move(work));
       return remote->run(shared, reply_when_computed(shared));
@@ -99,18 +104,28 @@ class StageActor final : public OperatorActor::base {
     lend_pools(work);
     runner_->prepare(work);
     if (runner_->is_trivial(work)) {
+      const auto begin = Meters::Clock::now();
       for (std::size_t index = 0; index < count; ++index) runner_->run(work, index);
+      job_->meters()->spend(stage_, Meters::Use::busy, work.step->order, begin);
       return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
     }
     const auto shared = std::make_shared<StageWork>(std::move(work));
-    threads().submit({
+    ComputePool& pool = threads();
+    const auto use =
+        &pool == &workplace_->runtime.compute ? Meters::Use::busy : Meters::Use::waiting;
+    pool.submit({
         .owner = job_.get(),
         .order = shared->step->order,
         .count = count,
         // Holding the job keeps the runner alive.
         .run =
-            [shared, job = job_, runner = runner_, workplace = workplace_](std::size_t index) {
-              if (!workplace->cancelled) runner->run(*shared, index);
+            [shared, job = job_, stage = stage_, workplace = workplace_, use,
+             watch = sleep_watch_](std::size_t index) {
+              if (workplace->cancelled) return;
+              const auto begin = Meters::Clock::now();
+              const auto run = [&] { job->runner(stage).run(*shared, index); };
+              watch ? watch->observe(run) : run();
+              job->meters()->spend(stage, use, shared->step->order, begin);
             },
         .done = reply_when_computed(shared),
     });
@@ -119,7 +134,9 @@ class StageActor final : public OperatorActor::base {
   ComputePool& threads() const {
     if (runner_->is_stream()) return workplace_->own_thread;
     Runtime& runtime = workplace_->runtime;
-    return runner_->first_operator().waits() ? runtime.waiting() : runtime.compute;
+    const bool waits =
+        sleep_watch_ ? sleep_watch_->mostly_sleeps() : runner_->first_operator().waits();
+    return waits ? runtime.waiting() : runtime.compute;
   }
 
   void lend_pools(StageWork& work) const {
@@ -143,11 +160,13 @@ class StageActor final : public OperatorActor::base {
     job_->gpu()->engine_callers.submit({
         .order = work->step->order,
         .run =
-            [work, batch, runner = runner_](std::size_t) {
+            [work, batch, runner = runner_, meters = job_->meters(), stage = stage_](std::size_t) {
+              const auto begin = Meters::Clock::now();
               const gpu::TraceRange range(runner->first_node().node.name);
               batch->decode_on_engine([&](std::size_t index, const auto& action) {
                 runner->attempt(*work, index, action);
               });
+              meters->spend(stage, Meters::Use::waiting, work->step->order, begin);
             },
         .done = [gpu = gpu_, launch] { caf::anon_send(gpu, launch); },
     });
@@ -159,8 +178,12 @@ class StageActor final : public OperatorActor::base {
     work.inputs.clear();
     std::vector<SharedBatch> outputs;
     outputs.reserve(work.outputs.size());
-    for (Batch& batch : work.outputs)
+    std::int64_t bytes = 0;
+    for (Batch& batch : work.outputs) {
+      bytes += batch.size_bytes();
       outputs.push_back(std::make_shared<const Batch>(std::move(batch)));
+    }
+    job_->meters()->leave(stage_, std::ssize(work.step->sample_ids), bytes);
     for (const Route& route : routes_)
       send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
   }
@@ -172,6 +195,7 @@ class StageActor final : public OperatorActor::base {
   std::size_t stage_;
   std::vector<Route> routes_;
   GpuActor gpu_;
+  std::shared_ptr<SleepWatch> sleep_watch_;  // Only for a reader of files.
   std::unordered_map<std::int64_t, Join> joins_;
 };
 

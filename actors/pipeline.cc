@@ -35,8 +35,11 @@ struct Pipeline::State {
   }
 
   std::optional<Delivery> take() const {
-    if (!debug) return workplace->outbox.pop(job->options().while_waiting);
-    return workplace->cancelled ? std::nullopt : debug->next();
+    if (debug) return workplace->cancelled ? std::nullopt : debug->next();
+    const auto begin = Meters::Clock::now();
+    std::optional<Delivery> delivery = workplace->outbox.pop(job->options().while_waiting);
+    job->meters()->add_consumer_wait(begin);
+    return delivery;
   }
 
   void record(const Delivery& delivery) {
@@ -148,6 +151,7 @@ std::optional<std::int64_t> Pipeline::steps_per_epoch() const {
   return state_->job->sampler().steps_per_epoch();
 }
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
+Profile Pipeline::profile() const { return state_->job->profile(); }
 BufferPool::Stats Pipeline::buffer_stats() const {
   return state_->workplace->runtime.buffers.stats();
 }

@@ -10,6 +10,7 @@
 #include "actors/run_options.h"
 #include "actors/step_result.h"
 #include "core/buffer_pool.h"
+#include "core/profile.h"
 #include "gpu/consumer_stream.h"
 #include "gpu/route_counts.h"
 #include "graph/plan.h"
@@ -18,7 +19,7 @@
 namespace headrace {
 
 // A running graph: the embedding API. It computes ahead of the consumer, within its byte budget.
-// One thread at a time may use it, except for `cancel`.
+// One thread at a time may use it, except for `cancel` and `profile`.
 class Pipeline {
  public:
   // Returns once the graph is checked and the dataset listed. Throws GraphError or CheckpointError.
@@ -59,6 +60,9 @@ class Pipeline {
   const std::vector<PassedOver>& passed_over() const;
   // Counts a sample once in every epoch.
   std::int64_t passed_over_count() const;
+  // Where the time has gone so far, here and on nodes. Any thread may call it. Debug mode counts
+  // nothing.
+  Profile profile() const;
   BufferPool::Stats buffer_stats() const;
   // Both are all zero without a GPU.
   BufferPool::Stats gpu_buffer_stats() const;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/trace.h"
 #include "graph/checkpoint.h"
 #include "graph/sampler.h"
 #include "net/cluster_key.h"
@@ -52,7 +53,7 @@ struct RunOptions {
   bool is_audit = false;
 
   // The rest never change the stream.
-  std::optional<int> threads{};  // By default one per core.
+  std::optional<int> threads{};  // By default one per core that cgroups and Slurm allow.
   // For steps that are running or waiting to be taken, on the host and the GPU together. One step
   // is always allowed. By default 32 MiB per thread, and at least 96 MiB (1 GiB with a GPU) and 2
   // steps (4 with URLs); with nodes, up to 2 GiB if it takes that to keep them busy.
@@ -62,7 +63,8 @@ struct RunOptions {
   // Called on the consumer's thread every 50 ms while it waits. If it throws, the wait ends with
   // that exception, and `next` can be called again.
   std::function<void()> while_waiting{};
-  Runtime* runtime = nullptr;  // For a node's jobs: used in place of threads of its own.
+  std::shared_ptr<Trace> trace{};  // If set, the job adds its timeline to it.
+  Runtime* runtime = nullptr;      // For a node's jobs: used in place of threads of its own.
 };
 
 }  // namespace headrace

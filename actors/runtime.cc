@@ -4,6 +4,8 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 
+#include "operators/jpeg/index_cache.h"
+
 namespace headrace {
 namespace {
 
@@ -31,7 +33,8 @@ struct Runtime::Actors {
 
 // A thread decodes about 1,000 photos a second, so 64 requests each cover 60 ms of latency.
 Runtime::Runtime(int threads)
-    : compute(threads),
+    : crop_indexes(std::make_shared<CropIndexMemory>()),
+      compute(threads),
       actors_(std::make_unique<Actors>(threads)),
       waiting_threads_(std::min(64 * threads, 512)) {}
 

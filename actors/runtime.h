@@ -12,8 +12,10 @@ class actor_system;
 
 namespace headrace {
 
-// The threads, buffers and actor system that jobs run on. A pipeline has its own; all jobs on a
-// node share one.
+class CropIndexMemory;
+
+// The threads, buffers, crop indexes and actor system that jobs run on. A pipeline has its own; all
+// jobs on a node share one.
 class Runtime {
  public:
   explicit Runtime(int threads);
@@ -26,6 +28,7 @@ class Runtime {
   // Many threads, for operators that wait. The first call starts them.
   ComputePool& waiting();
 
+  std::shared_ptr<CropIndexMemory> crop_indexes;
   BufferPool buffers;
   ComputePool compute;
 

@@ -26,6 +26,7 @@ class PartCoordinator final : public Supervisor {
   void serve(const message::Serve& request) override {
     open_[request.step->id] = {request.done,
                                std::vector<SharedBatch>(job()->plan().results.size())};
+    job()->meters()->set_working(true);
     start(request.step, request.feeds);
   }
 
@@ -35,6 +36,7 @@ class PartCoordinator final : public Supervisor {
     if (++open.arrived < open.results.size()) return;
     open.done(std::move(open.results));
     open_.erase(data.step->id);
+    job()->meters()->set_working(!open_.empty());
   }
 
   OnOpened on_opened_;

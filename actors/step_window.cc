@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/machine.h"
+
 namespace headrace {
 namespace {
 
@@ -19,13 +21,22 @@ std::int64_t least_steps(const Job& job) {
   return job.waits_for_storage() ? 4 : 2;
 }
 
+// Leaves most of a container's or an allocation's memory to the training program.
+std::int64_t affordable(std::int64_t bytes) {
+  static const std::int64_t most = available_memory_bytes() / 4;
+  return std::min(bytes, most);
+}
+
+std::int64_t default_budget(const Job& job) {
+  return affordable(std::max(job.gpu() ? kLeastDefaultGpuBudgetBytes : kLeastDefaultBudgetBytes,
+                             kBudgetBytesPerThread * thread_count(job.options())));
+}
+
 }  // namespace
 
 StepWindow::StepWindow(const Job& job)
     : job_(&job),
-      budget_bytes_(job.options().memory_budget_bytes.value_or(
-          std::max(job.gpu() ? kLeastDefaultGpuBudgetBytes : kLeastDefaultBudgetBytes,
-                   kBudgetBytesPerThread * thread_count(job.options())))),
+      budget_bytes_(job.options().memory_budget_bytes.value_or(default_budget(job))),
       least_steps_(least_steps(job)),
       most_steps_(std::max(kLeastStepLimit, kStepsPerThread * thread_count(job.options()))),
       errors_(job),
@@ -44,7 +55,7 @@ bool StepWindow::has_room() const {
   // Twice what the nodes hold, so that fast ones go on while the stream waits for a slow one.
   if (held_count_ < 2 * job_->remote_capacity()) {
     return bytes <= job_->options().memory_budget_bytes.value_or(
-                        std::max(budget_bytes_, kDefaultClusterBudgetBytes));
+                        std::max(budget_bytes_, affordable(kDefaultClusterBudgetBytes)));
   }
   return held_count_ < most_steps_ && bytes <= budget_bytes_;
 }

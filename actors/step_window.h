@@ -24,6 +24,7 @@ class StepWindow {
   std::optional<Delivery> deliver();
   void release() { --held_count_; }
 
+  bool is_working() const { return !pending_.empty(); }
   bool is_finished() const { return failed_ || (held_count_ == 0 && !has_more()); }
 
  private:

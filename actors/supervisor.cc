@@ -40,7 +40,8 @@ void Supervisor::open_job() {
                      workplace = workplace_.get(),
                      self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
     try {
-      const JobSite site{workplace->runtime.buffers, &workplace->cancelled, request->is_served};
+      const JobSite site{workplace->runtime.buffers, &workplace->cancelled, request->is_served,
+                         false, workplace->runtime.crop_indexes};
       workplace->job = std::make_shared<const Job>(std::move(request->graph), request->registry,
                                                    std::move(request->options), site);
       caf::anon_send(self, message::Opened{workplace->job});

@@ -26,10 +26,10 @@ if(HEADRACE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# The library of one folder. PRIVATE libraries must not show in its headers.
+# The objects of one folder. PRIVATE libraries must not show in its headers.
 function(headrace_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
-  add_library(headrace_${name} STATIC ${arg_SOURCES})
+  add_library(headrace_${name} OBJECT ${arg_SOURCES})
   add_library(headrace::${name} ALIAS headrace_${name})
   target_compile_features(headrace_${name} PUBLIC cxx_std_20)
   target_include_directories(headrace_${name} PUBLIC ${PROJECT_SOURCE_DIR})

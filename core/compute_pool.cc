@@ -17,12 +17,6 @@ constexpr std::size_t kClaimsPerThread = 32;
 
 }  // namespace
 
-int available_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
-
 ComputePool::ComputePool(int threads) : thread_count_(threads) {
   try {
     while (threads_.size() < thread_count_) threads_.emplace_back([this] { serve(); });
@@ -55,6 +49,11 @@ void ComputePool::submit(Work work) {
   } else {
     wake_.notify_one();
   }
+}
+
+std::chrono::nanoseconds ComputePool::busy_time() {
+  const std::scoped_lock lock(mutex_);
+  return busy_time_;
 }
 
 void ComputePool::stop() {
@@ -97,6 +96,7 @@ void ComputePool::serve() {
     const auto spent = std::chrono::steady_clock::now() - start;
     lock.lock();
 
+    busy_time_ += spent;
     if (const auto own = lanes_.find(progress->work.owner); own != lanes_.end())
       own->second.served += spent;
     progress->finished += end - begin;

@@ -13,9 +13,6 @@
 
 namespace headrace {
 
-// The cores that this process may run on.
-int available_cores();
-
 // The threads that do all heavy work, so that actors never block.
 class ComputePool {
  public:
@@ -29,14 +26,17 @@ class ComputePool {
   };
 
   explicit ComputePool(int threads);
-
-  // For threads that wake often and briefly: they no longer push a busy thread off its core.
-  void forgo_preemption();
   ComputePool(const ComputePool&) = delete;
   ComputePool& operator=(const ComputePool&) = delete;
   ~ComputePool() { stop(); }
 
+  // For threads that wake often and briefly: they no longer push a busy thread off its core.
+  void forgo_preemption();
+
   void submit(Work work);
+
+  // Spent in `run`, by all threads together.
+  std::chrono::nanoseconds busy_time();
 
   // Waits for the calls that are running and drops all other work, now and later.
   void stop();
@@ -62,6 +62,7 @@ class ComputePool {
   std::mutex mutex_;
   std::condition_variable wake_;
   Lanes lanes_;
+  std::chrono::nanoseconds busy_time_{};
   bool stopped_ = false;
   std::vector<std::thread> threads_;
 };

@@ -24,16 +24,19 @@ Region with_margin(Region wanted, Extent image) {
           high(wanted.y + wanted.height, image.height) - y};
 }
 
-void choose_route(DecodeJob& job, Region wanted, JpegLane& lane) {
-  const Extent image = job.on_cpu->extent();
+void choose_route(DecodeJob& job, const JpegWindow& window, Region wanted, JpegLane& lane) {
+  const auto [x, y, width, height] = window.covers;
+  const Extent image{width, height};
   for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
     // Asked of the whole image first, so that the route does not depend on the window.
-    const JpegRequest whole{job.request.file, {0, 0, image.width, image.height}, true};
+    const JpegRequest whole{window.file, {0, 0, image.width, image.height}, true};
     if (!lane.supports(route, whole)) continue;
-    const JpegRequest part{job.request.file, with_margin(wanted, image), false};
+    const JpegRequest part{window.file, with_margin(wanted.moved(-x, -y), image), false};
     const bool smaller = part.region.width < image.width || part.region.height < image.height;
     job.request = smaller && lane.supports(route, part) ? part : whole;
     job.route = route;
+    job.window = window.owner;
+    job.decoded = job.request.region.moved(x, y);
     return;
   }
 }
@@ -54,10 +57,11 @@ std::shared_ptr<JpegLane> JpegRouter::borrow_lane(bool for_hardware) {
           }};
 }
 
-ImageView JpegRouter::prepare(DecodeJob& job, Region wanted) {
-  job.request.region = wanted;
-  if (job.on_cpu->is_plain_jpeg()) choose_route(job, wanted, *borrow_lane(false));
-  const Region region = job.request.region;
+ImageView JpegRouter::prepare(DecodeJob& job, Region wanted, BufferPool& scratch) {
+  job.decoded = wanted;
+  if (const std::optional<JpegWindow> window = job.on_cpu->as_plain_jpeg(wanted, scratch))
+    choose_route(job, *window, wanted, *borrow_lane(false));
+  const Region region = job.decoded;
   job.pixels = device_.take(job.on_cpu->dtype(),
                             {region.height, region.width, job.on_cpu->extent().channels});
   job.request.pixels = job.pixels.buffer().get();
@@ -83,7 +87,7 @@ void JpegRouter::finish(DecodeJob& job, BufferPool& scratch) {
     if (borrow_lane(hardware)->decode(job.route, {&job.request, 1})) return mark_done(job);
     job.route = hardware ? JpegRoute::hybrid : JpegRoute::cpu;
   }
-  const ImageView decoded = job.on_cpu->read(job.request.region, scratch);
+  const ImageView decoded = job.on_cpu->read(job.decoded, scratch);
   job.staged = pinned_.take(job.pixels.dtype(), job.pixels.shape());
   copy_pixels(decoded, ImageView::of(job.staged));
   mark_done(job);

@@ -18,6 +18,8 @@ namespace headrace::gpu {
 struct DecodeJob {
   std::unique_ptr<ImageDecoder> on_cpu{};
   JpegRequest request{};
+  Buffer window{};   // Holds the request's file, if that was cut from the image's.
+  Region decoded{};  // The request's region, in the whole image.
   JpegRoute route = JpegRoute::cpu;
   bool is_done = false;
   Tensor pixels{};  // On the device.
@@ -33,7 +35,7 @@ class JpegRouter {
       : accelerator_(accelerator), device_(device), pinned_(pinned) {}
 
   // Chooses the route and what to decode, and returns where `wanted` will lie on the device.
-  ImageView prepare(DecodeJob& job, Region wanted);
+  ImageView prepare(DecodeJob& job, Region wanted, BufferPool& scratch);
   // Decodes all of `jobs` on the hardware engine at once. If it refuses one, none is done.
   void try_together(std::span<DecodeJob* const> jobs);
   // Decodes one job, going down the routes. Throws SampleError if even the CPU refuses it.

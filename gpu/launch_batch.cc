@@ -17,8 +17,8 @@ class DeferredImage final : public ImageDecoder {
   Extent extent() const override { return job_.on_cpu->extent(); }
   DType dtype() const override { return job_.on_cpu->dtype(); }
   int orientation() const override { return job_.on_cpu->orientation(); }
-  ImageView read(Region region, BufferPool& /*pool*/) override {
-    return router_.prepare(job_, region);
+  ImageView read(Region region, BufferPool& pool) override {
+    return router_.prepare(job_, region, pool);
   }
 
  private:
@@ -117,10 +117,8 @@ Tensor LaunchBatch::scratch(std::size_t index, DType dtype, const Shape& shape) 
 }
 
 std::unique_ptr<ImageDecoder> LaunchBatch::take_over(std::size_t index,
-                                                     std::unique_ptr<ImageDecoder> decoder,
-                                                     std::span<const std::uint8_t> file) {
-  DecodeJob& job =
-      samples_[index].decode.emplace(DecodeJob{.on_cpu = std::move(decoder), .request = {file}});
+                                                     std::unique_ptr<ImageDecoder> decoder) {
+  DecodeJob& job = samples_[index].decode.emplace(DecodeJob{.on_cpu = std::move(decoder)});
   return std::make_unique<DeferredImage>(context_.jpeg, job);
 }
 

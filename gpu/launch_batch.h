@@ -27,8 +27,8 @@ class LaunchBatch final : public Offload {
   Tensor scratch(std::size_t index, DType dtype, const Shape& shape) override;
   void render(std::size_t index, const ImageRecipe& recipe, ImageSource& source,
               const ImageView& target) override;
-  std::unique_ptr<ImageDecoder> take_over(std::size_t index, std::unique_ptr<ImageDecoder> decoder,
-                                          std::span<const std::uint8_t> file) override;
+  std::unique_ptr<ImageDecoder> take_over(std::size_t index,
+                                          std::unique_ptr<ImageDecoder> decoder) override;
 
   // Runs an action for a sample, and turns what it throws into a mark.
   using Attempt = std::function<void(std::size_t index, const std::function<void()>& action)>;

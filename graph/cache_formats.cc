@@ -6,6 +6,7 @@ namespace headrace {
 namespace {
 
 constexpr Envelope kIndexEnvelope{"\x89HRINDEX", "index", 1};
+constexpr Envelope kCropEnvelope{"\x89HRCROPS", "crop index", 1};
 constexpr Envelope kBytesEnvelope{"\x89HRBYTES", "cache entry", 1};
 
 template <typename Root, typename Reader>
@@ -39,6 +40,19 @@ std::optional<ShardIndex> ShardIndex::parse(std::string_view file) {
     for (const stored::ShardMember::Reader member : in.getMembers())
       index.members.push_back({member.getOffset(), member.getSize(), to_string(member.getName())});
     return index;
+  });
+}
+
+std::string StoredCropIndex::serialize() const {
+  return write_message<stored::CropIndex>(kCropEnvelope, [&](stored::CropIndex::Builder out) {
+    out.setFileHash(as_data(file_hash));
+    out.setMarks(as_data(marks));
+  });
+}
+
+std::optional<StoredCropIndex> StoredCropIndex::parse(std::string_view file) {
+  return try_reading<stored::CropIndex>(kCropEnvelope, file, [](stored::CropIndex::Reader in) {
+    return StoredCropIndex{to_string(in.getFileHash()), to_string(in.getMarks())};
   });
 }
 

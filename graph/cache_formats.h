@@ -27,6 +27,15 @@ struct ShardIndex {
   static std::optional<ShardIndex> parse(std::string_view file);
 };
 
+// The marks of one JPEG file, packed as operators/jpeg/crop_index.h says.
+struct StoredCropIndex {
+  std::string file_hash{};
+  std::string marks{};
+
+  std::string serialize() const;
+  static std::optional<StoredCropIndex> parse(std::string_view file);
+};
+
 // A range of an object on a server.
 struct CachedBytes {
   static constexpr std::int64_t kLargestBytes = 500 << 20;  // Cap'n Proto's lists end at 512 MiB.

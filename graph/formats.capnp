@@ -87,3 +87,8 @@ struct CachedBytes {
   version @0 :Data;
   bytes @1 :Data;
 }
+
+struct CropIndex {
+  fileHash @0 :Data;
+  marks @1 :Data;
+}

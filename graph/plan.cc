@@ -11,6 +11,7 @@
 #include "graph/partition.h"
 #include "graph/placement.h"
 #include "graph/validate.h"
+#include "graph/window_cut.h"
 
 namespace headrace {
 namespace {
@@ -112,6 +113,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
     plan.nodes = bind_nodes(graph, schemas);
   }
   if (options.distribute) {
+    if (options.optimize) cut_windows_on_nodes(graph, schemas);
     distribute(graph, schemas);
     plan.nodes = bind_nodes(graph, schemas);
   }

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "graph/placement.h"
 #include "graph/subgraph.h"
+#include "graph/window_cut.h"
 
 namespace headrace {
 namespace {
@@ -111,7 +112,8 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
   }
   bound.random_key = {graph.seed, hash64(node.random_name)};
   if (bound.schema->random && bound.has("seed")) {
-    bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")), hash64(node.op)};
+    bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")),
+                        hash64(node.op == kWindowOp ? kRandomCropOp : node.op)};
   }
   bind_sources(bound, earlier);
   infer_outputs(bound, graph.batch_size, schemas);

@@ -2,7 +2,7 @@ headrace_schema(protocol_sources protocol.capnp)
 
 headrace_library(net
   SOURCES address.cc batch_codec.cc channel.cc cluster_key.cc dispatcher.cc event_loop.cc frame.cc
-          ledger.cc node_client.cc node_finder.cc node_link.cc remote_step.cc roster.cc tls.cc
+          ledger.cc node_client.cc node_finder.cc node_link.cc node_reports.cc profile_codec.cc remote_step.cc roster.cc tls.cc
           ${protocol_sources}
   PUBLIC headrace::operators
   PRIVATE Boost::headers CapnProto::capnp OpenSSL::SSL)

@@ -8,6 +8,7 @@
 #include "graph/serialize.h"
 #include "net/ledger.h"
 #include "net/node_finder.h"
+#include "net/node_reports.h"
 #include "net/remote_step.h"
 #include "net/roster.h"
 
@@ -27,8 +28,11 @@ class Dispatcher final : public RemotePart {
       : part_(part),
         wait_(options.wait),
         cancelled_(options.cancelled),
+        reports_(options.trace),
         roster_(loop_, options.key, options.pool,
-                {serialize(part.graph), options.optimize, spell_out(options.nodes)}, part.labels,
+                {serialize(part.graph), options.optimize, spell_out(options.nodes),
+                 options.trace != nullptr},
+                part.labels,
                 {.joined =
                      [this](Roster::Member& member) {
                        grant(member, member.registration->credit_bytes);
@@ -48,6 +52,7 @@ class Dispatcher final : public RemotePart {
 
   const Dataset* dataset() const override { return dataset_ ? &*dataset_ : nullptr; }
   std::int64_t capacity() const override { return capacity_; }
+  std::vector<Profile> profiles() const override { return reports_.profiles(); }
 
   void run(std::shared_ptr<StageWork> work, std::function<void()> done) override {
     const std::scoped_lock lock(inbox_mutex_);
@@ -182,6 +187,8 @@ class Dispatcher final : public RemotePart {
         step->second.note_probe(started->sample_name);
       return ledger_.started(attempt.id);
     }
+    if (const auto* result = std::get_if<Result>(&answer))
+      reports_.note(member.address.text(), member.hello.instance, *result);
     const auto* refusal = std::get_if<Refusal>(&answer);
     if (refusal != nullptr && refusal->cause == Refusal::Cause::lost) return;
     if (refusal != nullptr && refusal->cause == Refusal::Cause::draining) {
@@ -203,6 +210,7 @@ class Dispatcher final : public RemotePart {
   std::chrono::milliseconds wait_;
   const std::atomic<bool>* cancelled_;
   Ledger ledger_;
+  NodeReports reports_;
   Roster roster_;
   std::optional<NodeFinder> finder_;
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/buffer_pool.h"
+#include "core/trace.h"
 #include "net/cluster_key.h"
 #include "operators/remote_part.h"
 
@@ -19,6 +20,7 @@ struct DispatchOptions {
   bool optimize = true;
   BufferPool pool{};                             // For results.
   const std::atomic<bool>* cancelled = nullptr;  // Ends the wait for the first node.
+  std::shared_ptr<Trace> trace{};                // If set, it gets the timelines of the nodes.
 };
 
 // Runs the steps of `part` on whichever of the nodes has room, through any failure. Returns once a

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "net/batch_codec.h"
+#include "net/profile_codec.h"
 
 namespace headrace::net {
 namespace {
@@ -47,6 +48,7 @@ struct BodyWriter {
     auto to = out.initRegisterGraph();
     to.setGraph(as_data(body.graph));
     to.setOptimize(body.optimize);
+    to.setTraces(body.traces);
     write_texts(body.peers, to.initPeers(body.peers.size()));
   }
 
@@ -84,6 +86,9 @@ struct BodyWriter {
     to.setStepBytes(body.step_bytes);
     to.setNestedSteps(body.nested_steps);
     to.setCreditBytes(body.credit_bytes);
+    if (body.profile) write_profile(*body.profile, to.initProfile());
+    write_spans(body.spans, body.sent, to.initSpans(body.spans.size()));
+    to.setSent(std::chrono::nanoseconds(body.sent.time_since_epoch()).count());
   }
 
   void operator()(const Status& body) {
@@ -95,6 +100,7 @@ struct BodyWriter {
     to.setBytesInUse(body.bytes_in_use);
     to.setRefusedConnections(body.refused_connections);
     to.setIsDraining(body.is_draining);
+    to.setBusySeconds(body.busy_seconds);
     auto job = body.jobs.begin();
     for (auto entry : to.initJobs(body.jobs.size())) {
       entry.setId(as_data(job->id));
@@ -104,6 +110,7 @@ struct BodyWriter {
       entry.setSkipped(job->skipped);
       entry.setProgress(job->progress);
       entry.setSamplesPerSecond(job->samples_per_second);
+      entry.setVerdict(as_data(job->verdict));
       entry.setError(as_data(job++->error));
     }
   }
@@ -151,6 +158,15 @@ Run read(wire::Message::Run::Reader in, const Tensor& payload) {
   return body;
 }
 
+Result read(wire::Message::Result::Reader in, const Tensor& payload) {
+  Result body{in.getStepId(), read_batches(in.getFetches(), payload), in.getStepBytes(),
+              in.getCreditBytes(), in.getNestedSteps()};
+  if (in.hasProfile()) body.profile = read_profile(in.getProfile());
+  body.sent += read_duration(in.getSent());
+  body.spans = read_spans(in.getSpans(), body.sent);
+  return body;
+}
+
 Status read(wire::Message::Status::Reader in) {
   Status body{in.getGraphs(),           in.getStepsRunning(), in.getSamplesTotal(),
               in.getSamplesPerSecond(), in.getBytesInUse(),   in.getRefusedConnections(),
@@ -158,8 +174,10 @@ Status read(wire::Message::Status::Reader in) {
   for (const auto job : in.getJobs()) {
     body.jobs.push_back({to_string(job.getId()), to_string(job.getName()),
                          to_string(job.getState()), job.getSamples(), job.getSkipped(),
-                         job.getProgress(), job.getSamplesPerSecond(), to_string(job.getError())});
+                         job.getProgress(), job.getSamplesPerSecond(), to_string(job.getError()),
+                         to_string(job.getVerdict())});
   }
+  body.busy_seconds = in.getBusySeconds();
   return body;
 }
 
@@ -210,13 +228,10 @@ Body read_body(wire::Message::Reader in, const Tensor& payload) {
     case wire::Message::REGISTER_GRAPH: {
       const auto request = in.getRegisterGraph();
       return RegisterGraph{to_string(request.getGraph()), request.getOptimize(),
-                           read_texts(request.getPeers())};
+                           read_texts(request.getPeers()), request.getTraces()};
     }
-    case wire::Message::RESULT: {
-      const auto result = in.getResult();
-      return Result{result.getStepId(), read_batches(result.getFetches(), payload),
-                    result.getStepBytes(), result.getCreditBytes(), result.getNestedSteps()};
-    }
+    case wire::Message::RESULT:
+      return read(in.getResult(), payload);
   }
   throw Error("a message is of an unknown kind");
 }

@@ -8,6 +8,8 @@
 
 #include "core/batch.h"
 #include "core/error.h"
+#include "core/profile.h"
+#include "core/trace.h"
 #include "operators/operator.h"
 
 // All that a client and a node say to each other.
@@ -64,6 +66,7 @@ struct RegisterGraph {
   std::string graph{};  // Serialized.
   bool optimize = true;
   std::vector<std::string> peers{};  // Where its own run_graph operators find nodes.
+  bool traces = false;
 };
 
 struct Registered {
@@ -95,7 +98,10 @@ struct Result {
   std::vector<NamedBatch> fetches{};
   std::int64_t step_bytes = 0;  // What a step takes of the credit.
   std::int64_t credit_bytes = 0;
-  std::int64_t nested_steps = 0;  // How many the nodes behind this one can hold.
+  std::int64_t nested_steps = 0;     // How many the nodes behind this one can hold.
+  std::optional<Profile> profile{};  // Of the graph so far. Quick steps do not all carry one.
+  std::vector<Trace::Span> spans{};  // Since the last result, by the node's clock.
+  Trace::Clock::time_point sent{};   // Likewise.
 };
 
 struct AskStatus {};
@@ -109,6 +115,7 @@ struct JobStatus {
   double progress = 0;  // From 0 to 1.
   double samples_per_second = 0;
   std::string error{};
+  std::string verdict{};  // What limits it so far.
 };
 
 struct Status {
@@ -120,6 +127,7 @@ struct Status {
   std::int64_t refused_connections = 0;
   bool is_draining = false;
   std::vector<JobStatus> jobs{};
+  double busy_seconds = 0;  // Of all compute threads together.
 };
 
 struct Submit {

@@ -42,6 +42,39 @@ struct Job {
   progress @5 :Float64;
   samplesPerSecond @6 :Float64;
   error @7 :Data;
+  verdict @8 :Data;
+}
+
+struct Profile {
+  node @0 :Data;
+  threads @1 :Int32;
+  seconds @2 :Float64;
+  blockedSeconds @3 :Float64;
+  peakBufferBytes @4 :Int64;
+  cropIndexesBuilt @5 :Int64;
+  cropsSpliced @6 :Int64;
+  operators @7 :List(Operator);
+
+  struct Operator {
+    name @0 :Data;
+    kind @1 :UInt8;
+    samples @2 :Int64;
+    busySeconds @3 :Float64;
+    waitingSeconds @4 :Float64;
+    gpuSeconds @5 :Float64;
+    starvedSeconds @6 :Float64;
+    stepBytes @7 :Int64;
+    nodes @8 :List(Profile);
+  }
+}
+
+struct Span {
+  node @0 :Data;
+  track @1 :Data;
+  name @2 :Data;
+  step @3 :Int64;
+  begin @4 :Int64;  # Nanoseconds before its result was sent.
+  end @5 :Int64;
 }
 
 struct Message {
@@ -66,6 +99,7 @@ struct Message {
       graph @12 :Data;
       optimize @13 :Bool;
       peers @14 :List(Data);
+      traces @47 :Bool;
     }
     registered :group {
       handle @15 :UInt64;
@@ -87,6 +121,9 @@ struct Message {
       stepBytes @27 :Int64;
       creditBytes @28 :Int64;
       nestedSteps @46 :Int64;
+      profile @48 :Profile;
+      spans @49 :List(Span);
+      sent @50 :Int64;  # Nanoseconds on the node's steady clock.
     }
     status :group {
       graphs @29 :Int64;
@@ -97,6 +134,7 @@ struct Message {
       refusedConnections @34 :Int64;
       isDraining @35 :Bool;
       jobs @36 :List(Job);
+      busySeconds @51 :Float64;
     }
     submit :group {
       name @37 :Data;

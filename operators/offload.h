@@ -33,8 +33,7 @@ class Offload {
                       const ImageView& target) = 0;
   // A decoder of the same image whose pixels will be on the device.
   virtual std::unique_ptr<ImageDecoder> take_over(std::size_t index,
-                                                  std::unique_ptr<ImageDecoder> decoder,
-                                                  std::span<const std::uint8_t> file) = 0;
+                                                  std::unique_ptr<ImageDecoder> decoder) = 0;
 };
 
 }  // namespace headrace

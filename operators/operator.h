@@ -16,6 +16,8 @@
 
 namespace headrace {
 
+class CropIndexCache;
+
 // What a reader found.
 struct Dataset {
   // Without a size it is a stream: asked for its samples in order, one at a time, until it ends.
@@ -51,7 +53,8 @@ struct Resources {
   FileAccess files{};                            // Operators that open files must go through it.
   const std::atomic<bool>* cancelled = nullptr;  // For operators that wait. May be null.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
-  bool is_fed = false;  // Its `feed` operators get data.
+  std::shared_ptr<CropIndexCache> crop_indexes{};  // May be null.
+  bool is_fed = false;                             // Its `feed` operators get data.
 };
 
 // The code of one node. Its constructor takes a BoundNode, which outlives it.

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <type_traits>
 
@@ -37,6 +39,10 @@ class Registry {
     });
   }
 
+  // Adds the operators of a shared library, which count as being on every node too. Loading it
+  // again does nothing. Throws GraphError, and then adds none.
+  void load_plugin(const std::filesystem::path& path);
+
   const SchemaSet& schemas() const { return schemas_; }
 
   // Throws GraphError, naming the node, whatever its constructor throws.
@@ -45,6 +51,7 @@ class Registry {
  private:
   SchemaSet schemas_;
   std::map<std::string, Factory> factories_;
+  std::set<void*> plugins_;
   bool is_on_every_node_ = false;  // Of the operators that are being added.
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/profile.h"
 #include "graph/graph.h"
 #include "operators/step.h"
 
@@ -33,6 +34,8 @@ class RemotePart {
   virtual const Dataset* dataset() const = 0;
   // How many steps the nodes can hold now.
   virtual std::int64_t capacity() const = 0;
+  // The latest from each node.
+  virtual std::vector<Profile> profiles() const = 0;
   // Returns at once. Fills the outputs of `work`, with marks if it fails, and then calls `done`.
   virtual void run(std::shared_ptr<StageWork> work, std::function<void()> done) = 0;
   // Drops all steps and connections. No `done` runs after it.

@@ -12,16 +12,10 @@ endforeach()
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bind_batches.cc bind_graphs.cc bind_runs.cc gil.cc module.cc)
-target_compile_definitions(_core PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE headrace::headrace)
 # Other extensions in the process may hold the same libraries in other versions.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-set_target_properties(_core headrace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-if(HEADRACE_HAS_CUDA)
-  get_filename_component(nvjpeg_folder ${NVJPEG_LIBRARY} DIRECTORY)
-  set_target_properties(_core headrace PROPERTIES INSTALL_RPATH ${nvjpeg_folder})
-endif()
 
 nanobind_add_stub(headrace-core-stub
   MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package} DEPENDS _core)
@@ -31,7 +25,14 @@ add_custom_command(OUTPUT ${package}/fn.pyi ${package}/ops.pyi
 add_custom_target(headrace-python ALL DEPENDS ${package}/fn.pyi headrace-core-stub)
 
 if(SKBUILD)
-  install(TARGETS _core DESTINATION headrace)
+  # Side by side, where each finds the library. A wheel holds no links, so it gets the one name
+  # that programs and plugins ask for.
+  set_target_properties(_core headrace PROPERTIES INSTALL_RPATH $ORIGIN)
+  if(HEADRACE_HAS_CUDA)
+    get_filename_component(nvjpeg_folder ${NVJPEG_LIBRARY} DIRECTORY)
+    set_target_properties(headrace_library PROPERTIES INSTALL_RPATH ${nvjpeg_folder})
+  endif()
+  install(TARGETS _core headrace headrace_library
+    RUNTIME DESTINATION headrace LIBRARY DESTINATION headrace NAMELINK_SKIP)
   install(FILES ${package}/_core.pyi ${package}/fn.pyi ${package}/ops.pyi DESTINATION headrace)
-  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

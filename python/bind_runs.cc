@@ -1,5 +1,6 @@
 #include <nanobind/stl/chrono.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <unistd.h>
 
 #include "python/bindings.h"
@@ -34,12 +35,13 @@ struct StepView {
 // The GIL guards its members.
 class Run {
  public:
-  Run(RunOptions options, const std::function<Pipeline(RunOptions)>& open)
+  Run(RunOptions options, const std::function<Pipeline(RunOptions, const Registry&)>& open)
       : gpu_index_(options.gpu_index) {
     options.epochs.reset();
     options.while_waiting = check_for_interruption;
+    const Registry& operators = registry();
     const WithoutGil unlocked;
-    pipeline_ = {new Pipeline(open(std::move(options))),
+    pipeline_ = {new Pipeline(open(std::move(options), operators)),
                  [owner = owner_](Pipeline* pipeline) { destroy(pipeline, owner); }};
     checkpoint_ = pipeline_->checkpoint();
   }
@@ -129,6 +131,7 @@ void bind_options(nb::module_& module) {
         const std::string bytes = checkpoint.serialize();
         return nb::bytes(bytes.data(), bytes.size());
       });
+  nb::class_<Trace>(module, "Trace").def("to_json", &Trace::to_json);
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<>())
       .def_rw("last_batch", &RunOptions::last_batch)
@@ -140,6 +143,8 @@ void bind_options(nb::module_& module) {
       .def_rw("threads", &RunOptions::threads)
       .def_rw("memory_budget_bytes", &RunOptions::memory_budget_bytes)
       .def_rw("optimize", &RunOptions::optimize)
+      .def("start_trace",
+           [](RunOptions& options) { return options.trace = std::make_shared<Trace>(); })
       .def("shard",
            [](RunOptions& options, std::int64_t rank, std::int64_t world) {
              options.shard = {rank, world};
@@ -188,20 +193,25 @@ void bind_runs(nb::module_& module) {
   nb::class_<Run>(module, "Run")
       .def_static("of_graph",
                   [](const Graph& graph, const RunOptions& options) {
-                    return Run(options, [&](RunOptions chosen) {
-                      return Pipeline(graph, std::move(chosen), registry());
+                    return Run(options, [&](RunOptions chosen, const Registry& operators) {
+                      return Pipeline(graph, std::move(chosen), operators);
                     });
                   })
       .def_static("of_function",
                   [](nb::callable define, std::int64_t batch_size, std::uint64_t seed,
                      const RunOptions& options) {
                     const DefineStep step = define_step(std::move(define));
-                    return Run(options, [&](RunOptions chosen) {
-                      return Pipeline::debug(step, batch_size, seed, std::move(chosen), registry());
+                    return Run(options, [&](RunOptions chosen, const Registry& operators) {
+                      return Pipeline::debug(step, batch_size, seed, std::move(chosen), operators);
                     });
                   })
       .def("next", &Run::next)
       .def("close", &Run::close)
+      .def("profile",
+           [](const Run& run) {
+             const Profile profile = run.checked()->profile();
+             return std::pair(to_json(profile), to_text(profile));
+           })
       .def_prop_ro("checkpoint", &Run::checkpoint, nb::rv_policy::copy)
       .def_prop_ro("passed_over", &Run::passed_over)
       .def_prop_ro("steps_per_epoch",

@@ -16,6 +16,7 @@ namespace headrace::python {
 
 namespace nb = nanobind;
 
+// With the plugins loaded so far. Call it with the GIL; the result lasts for ever.
 const Registry& registry();
 
 void bind_batches(nb::module_& module);

@@ -1,7 +1,18 @@
+#include "core/version.h"
 #include "python/bindings.h"
 
 namespace headrace::python {
 namespace {
+
+// The last is current. Earlier ones stay, since builders and running pipelines refer to them.
+std::vector<std::unique_ptr<const Registry>>& registries() {
+  static auto all = [] {
+    std::vector<std::unique_ptr<const Registry>> first;
+    first.push_back(std::make_unique<const Registry>(Registry::builtin()));
+    return first;
+  }();
+  return all;
+}
 
 void bind_schemas(nb::module_& module) {
   nb::class_<ArgumentSpec>(module, "Argument")
@@ -41,6 +52,11 @@ void bind_schemas(nb::module_& module) {
         }
         return text;
       });
+  module.def("load_plugin", [](const std::string& path) {
+    Registry extended = registry();
+    extended.load_plugin(path);
+    registries().push_back(std::make_unique<const Registry>(std::move(extended)));
+  });
   module.def("schemas", [] {
     std::vector<Schema> schemas;
     for (const std::string& name : registry().schemas().names())
@@ -68,10 +84,7 @@ nb::handle bind_error(nb::module_& module, const char* name, nb::handle base) {
 
 }  // namespace
 
-const Registry& registry() {
-  static const Registry builtin = Registry::builtin();
-  return builtin;
-}
+const Registry& registry() { return *registries().back(); }
 
 }  // namespace headrace::python
 
@@ -81,7 +94,7 @@ NB_MODULE(_core, module) {
   using namespace headrace::python;
   // Users may keep batches in threads and globals until the very end.
   nb::set_leak_warnings(false);
-  module.attr("version") = HEADRACE_VERSION;
+  module.attr("version") = kVersion;
   const nb::handle error = bind_error<Error>(module, "Error", PyExc_RuntimeError);
   bind_error<GraphError>(module, "GraphError", error);
   bind_error<SampleError>(module, "SampleError", error);

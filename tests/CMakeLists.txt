@@ -8,7 +8,7 @@ add_library(headrace_test_support STATIC
 target_compile_definitions(headrace_test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(headrace_test_support PUBLIC -O0)
 target_link_libraries(headrace_test_support PUBLIC
-  headrace::headrace headrace::synthetic fmt::fmt GTest::gmock_main)
+  headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main)
 
 add_executable(headrace-tests
   core/core_test.cc

@@ -11,6 +11,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("HEADRACE_BIN", ROOT / "build" / "bin"))
+PLUGIN = BIN.parent / "examples" / "libexample-plugin.so"
 TRAIN = ROOT / "examples" / "train.yaml"
 
 

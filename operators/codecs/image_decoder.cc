@@ -7,38 +7,39 @@
 
 #include "core/error.h"
 #include "operators/codecs/file_decoder.h"
+#include "operators/codecs/window_file.h"
 
 namespace headrace {
 namespace {
 
-// The stored image, transposed and then flipped as an EXIF orientation says.
+// To make an image upright, it is transposed and then flipped.
+struct Turn {
+  explicit Turn(int orientation)
+      : transposed(orientation >= 5),
+        flip_x(orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7),
+        flip_y(orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) {}
+
+  bool transposed;
+  bool flip_x;
+  bool flip_y;
+};
+
 class OrientedImage final : public ImageSource {
  public:
   OrientedImage(std::unique_ptr<ImageSource> stored, int orientation)
-      : stored_(std::move(stored)),
-        transposed_(orientation >= 5),
-        flip_x_(orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7),
-        flip_y_(orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) {}
+      : stored_(std::move(stored)), orientation_(orientation) {}
 
-  Extent extent() const override {
-    Extent extent = stored_->extent();
-    if (transposed_) std::swap(extent.width, extent.height);
-    return extent;
-  }
+  Extent extent() const override { return upright_extent(stored_->extent(), orientation_); }
 
   ImageView read(Region region, BufferPool& pool) override {
-    if (flip_x_) region.x = extent().width - region.x - region.width;
-    if (flip_y_) region.y = extent().height - region.y - region.height;
-    if (transposed_) region = {region.y, region.x, region.height, region.width};
-    const ImageView view = stored_->read(region, pool);
-    return (transposed_ ? view.transposed() : view).flipped(flip_x_, flip_y_);
+    const Turn turn(orientation_);
+    const ImageView view = stored_->read(stored_region(region, extent(), orientation_), pool);
+    return (turn.transposed ? view.transposed() : view).flipped(turn.flip_x, turn.flip_y);
   }
 
  private:
   std::unique_ptr<ImageSource> stored_;
-  bool transposed_;
-  bool flip_x_;
-  bool flip_y_;
+  int orientation_;
 };
 
 std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
@@ -59,10 +60,23 @@ std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
 
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options) {
-  std::unique_ptr<FileDecoder> decoder =
-      decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
+  const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
+  if (is_window_file(bytes)) return open_window_file(file, options);
+  std::unique_ptr<FileDecoder> decoder = decoder_for(bytes);
   decoder->open(file, options);
   return decoder;
+}
+
+Extent upright_extent(Extent stored, int orientation) {
+  if (Turn(orientation).transposed) std::swap(stored.width, stored.height);
+  return stored;
+}
+
+Region stored_region(Region region, Extent upright, int orientation) {
+  const Turn turn(orientation);
+  if (turn.flip_x) region.x = upright.width - region.x - region.width;
+  if (turn.flip_y) region.y = upright.height - region.y - region.height;
+  return turn.transposed ? Region{region.y, region.x, region.height, region.width} : region;
 }
 
 std::unique_ptr<ImageSource> upright(std::unique_ptr<ImageDecoder> decoder) {

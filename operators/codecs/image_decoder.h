@@ -2,12 +2,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "core/limits.h"
 #include "operators/image/recipe.h"
 
 namespace headrace {
+
+class CropIndexCache;
 
 enum class PixelKind : std::uint8_t { rgb, gray, indices };
 
@@ -16,6 +19,19 @@ struct DecodeOptions {
   std::int64_t max_pixels = limits::kImagePixels;
   PixelKind kind = PixelKind::rgb;
   DType dtype = DType::uint8;  // Or uint16.
+  // If positive, a JPEG is halved up to three times while its shorter side stays this long.
+  std::int64_t downscale_to = 0;
+
+  // These change no pixel.
+  CropIndexCache* crop_indexes = nullptr;
+  bool builds_index = false;  // If there is none.
+};
+
+// A JPEG file of all or part of an image. Its pixels next to a cut may differ from the image's.
+struct JpegWindow {
+  std::span<const std::uint8_t> file{};
+  Region covers{};
+  Buffer owner{};  // Null if `file` lies in the file that was opened.
 };
 
 // An image as it is stored.
@@ -24,14 +40,21 @@ class ImageDecoder : public ImageSource {
   virtual DType dtype() const = 0;
   // As EXIF counts, from 1 for upright to 8.
   virtual int orientation() const { return 1; }
-  // True if any JPEG decoder gives about the same picture: Huffman-coded grey or YCbCr.
-  virtual bool is_plain_jpeg() const { return false; }
+  // The smallest JPEG at hand that holds `wanted`, if any JPEG decoder would give about the same
+  // picture as this one: Huffman-coded grey or YCbCr.
+  virtual std::optional<JpegWindow> as_plain_jpeg(Region /*wanted*/, BufferPool& /*pool*/) {
+    return std::nullopt;
+  }
 };
 
 // Reads the header of a file, which must outlive the result.
 // This and the decoder's `read` throw SampleError.
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options);
+
+Extent upright_extent(Extent stored, int orientation);
+// The region as it is stored, of one in the image that `orientation` makes upright.
+Region stored_region(Region region, Extent upright, int orientation);
 
 // The image, turned as its EXIF orientation says.
 std::unique_ptr<ImageSource> upright(std::unique_ptr<ImageDecoder> decoder);

@@ -9,6 +9,8 @@
 
 #include "operators/codecs/file_decoder.h"
 #include "operators/codecs/jump_guard.h"
+#include "operators/jpeg/bits.h"
+#include "operators/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
@@ -29,6 +31,15 @@ void cmyk_to_rgb(const ImageView& view) {
       }
     }
   }
+}
+
+// Adds `margin` on both sides, and then makes it `least` long, all within `whole`.
+void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int64_t least,
+          std::int64_t whole) {
+  const std::int64_t first = std::max<std::int64_t>(begin - margin, 0);
+  const std::int64_t end = std::min(std::max(begin + size + margin, first + least), whole);
+  begin = std::max<std::int64_t>(std::min(first, end - least), 0);
+  size = end - begin;
 }
 
 class JpegDecoder final : public FileDecoder {
@@ -55,26 +66,44 @@ class JpegDecoder final : public FileDecoder {
                                    info_.src->bytes_in_buffer);
       if (scans.rfind("\xff\xd9") == std::string_view::npos) guard_.fail(kTruncated);
     });
-    return {info_.image_width, info_.image_height};
+    file_ = file;
+    orientation_ = read_orientation();
+    check_image_size(info_.image_width, info_.image_height, options().max_pixels);
+    const std::int64_t shorter = std::min(info_.image_width, info_.image_height);
+    const std::int64_t least = options().downscale_to;
+    while (least > 0 && shrink_ < 8 && shorter / (2 * shrink_) >= least) shrink_ *= 2;
+    return {shrunk(info_.image_width), shrunk(info_.image_height)};
   }
 
-  int orientation() const override {
-    constexpr auto kPrefix = "Exif\0\0"sv;
-    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
-      const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (text.starts_with(kPrefix)) return exif_orientation({marker->data, marker->data_length});
+  int orientation() const override { return orientation_; }
+
+  std::optional<JpegWindow> as_plain_jpeg(Region wanted, BufferPool& pool) override {
+    // A strict verdict must come from this decoder.
+    if (options().strict || options().kind != PixelKind::rgb || dtype() != DType::uint8 ||
+        shrink_ > 1 || info_.arith_code != 0 ||
+        (info_.jpeg_color_space != JCS_YCbCr && info_.jpeg_color_space != JCS_GRAYSCALE)) {
+      return std::nullopt;
     }
-    return 1;
-  }
-
-  // A strict verdict must come from this decoder.
-  bool is_plain_jpeg() const override {
-    return !options().strict && options().kind == PixelKind::rgb && dtype() == DType::uint8 &&
-           info_.arith_code == 0 &&
-           (info_.jpeg_color_space == JCS_YCbCr || info_.jpeg_color_space == JCS_GRAYSCALE);
+    // Other decoders may look further for chroma, and hardware may refuse a tiny image.
+    constexpr std::int64_t kMargin = 4;
+    constexpr std::int64_t kLeastSide = 64;
+    grow(wanted.x, wanted.width, kMargin, kLeastSide, extent().width);
+    grow(wanted.y, wanted.height, kMargin, kLeastSide, extent().height);
+    return cut(wanted, pool).value_or(JpegWindow{file_, {0, 0, extent().width, extent().height}});
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
+    const std::optional<JpegWindow> window = cut(with_context(region), pool);
+    if (window) {
+      region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
+      guard_.run([&] {
+        jpeg_abort_decompress(&info_);
+        // libjpeg takes its slow path near the end of its input.
+        jpeg_mem_src(&info_, window->file.data(), window->file.size() + jpeg::kSlackBytes);
+        jpeg_read_header(&info_, TRUE);
+      });
+    }
+    info_.scale_denom = shrink_;
     const bool cmyk = info_.num_components == 4;
     info_.out_color_space = cmyk ? JCS_CMYK : JCS_EXT_RGBX;
     const Region decoded = start(region);
@@ -98,6 +127,40 @@ class JpegDecoder final : public FileDecoder {
   }
 
  private:
+  std::int64_t shrunk(std::int64_t size) const { return (size + shrink_ - 1) / shrink_; }
+
+  int read_orientation() const {
+    constexpr auto kPrefix = "Exif\0\0"sv;
+    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (text.starts_with(kPrefix)) return exif_orientation({marker->data, marker->data_length});
+    }
+    return 1;
+  }
+
+  // The pixels of the file that decide those of `region`. See `start`.
+  Region with_context(Region region) const {
+    const std::int64_t across = info_.max_h_samp_factor;
+    const std::int64_t down = info_.max_v_samp_factor;
+    grow(region.x, region.width, across > 1 ? across : 0, 3 * across, extent().width);
+    grow(region.y, region.height, down > 1 ? down : 0, 0, extent().height);
+    return {region.x * shrink_, region.y * shrink_, region.width * shrink_,
+            region.height * shrink_};
+  }
+
+  std::optional<JpegWindow> cut(Region wanted, BufferPool& pool) const {
+    CropIndexCache* indexes = options().crop_indexes;
+    if (indexes == nullptr || options().strict || !indexes->may_cut(options().builds_index))
+      return std::nullopt;
+    const std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_);
+    if (!layout) return std::nullopt;
+    const Region region = jpeg::cuttable_region(*layout, wanted);
+    // Cutting has its price, which most of an image does not repay.
+    if (16 * region.width * region.height > 15 * layout->width * layout->height)
+      return std::nullopt;
+    return indexes->cut(file_, *layout, region, options().builds_index, pool);
+  }
+
   // Returns the region that will be decoded, which holds `wanted`.
   Region start(Region wanted) {
     guard_.run([&] { jpeg_start_decompress(&info_); });
@@ -109,8 +172,8 @@ class JpegDecoder final : public FileDecoder {
     // wanted pixels. It also switches method for regions of a few pixels.
     const std::int64_t margin = info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.x - margin, 0));
-    auto width =
-        static_cast<JDIMENSION>(std::min(wanted.x + wanted.width + margin, extent().width) - left);
+    auto width = static_cast<JDIMENSION>(
+        std::min<std::int64_t>(wanted.x + wanted.width + margin, info_.output_width) - left);
     guard_.run([&] { jpeg_crop_scanline(&info_, &left, &width); });
     return {left, wanted.y, width, wanted.height};
   }
@@ -142,6 +205,9 @@ class JpegDecoder final : public FileDecoder {
       self(info).guard_.fail("it has more than the limit of 500 scans");
   }
 
+  std::span<const std::uint8_t> file_;
+  int orientation_ = 1;
+  std::int64_t shrink_ = 1;  // 1, 2, 4 or 8.
   JumpGuard guard_{"cannot decode the JPEG"};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};

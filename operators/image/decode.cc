@@ -1,23 +1,40 @@
+#include "graph/window_cut.h"
 #include "operators/codecs/image_decoder.h"
+#include "operators/codecs/window_file.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
+#include "operators/image/random_window.h"
 
 namespace headrace {
 namespace {
 
+// A file's first visit may be its only one, so it builds no index.
+DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
+  options.builds_index = sample.epoch() > 0;
+  return options;
+}
+
+DecodeOptions options_of(const BoundNode& node, const Resources& resources) {
+  return {node.flag("strict"),
+          node.integer("max_pixels"),
+          node.choice<PixelKind>("output_type"),
+          dtype_named(node.text("dtype")),
+          node.has("downscale_to") ? node.integer("downscale_to") : 0,
+          resources.crop_indexes.get()};
+}
+
 class Decode final : public ImageOperator {
  public:
-  explicit Decode(const BoundNode& node)
+  Decode(const BoundNode& node, const Resources& resources)
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
-        options_{node.flag("strict"), node.integer("max_pixels"),
-                 node.choice<PixelKind>("output_type"), node.outputs[0].dtype} {}
+        options_(options_of(node, resources)) {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
-    const std::span<const std::uint8_t> file = sample.input(0).values<std::uint8_t>();
-    std::unique_ptr<ImageDecoder> decoder = open_image(file, options_);
+    std::unique_ptr<ImageDecoder> decoder =
+        open_image(sample.input(0).values<std::uint8_t>(), options_for(sample, options_));
     if (Offload* offload = sample.offload())
-      decoder = offload->take_over(sample.index(), std::move(decoder), file);
+      decoder = offload->take_over(sample.index(), std::move(decoder));
     if (adjust_orientation_) return upright(std::move(decoder));
     return decoder;
   }
@@ -26,6 +43,40 @@ class Decode final : public ImageOperator {
  private:
   bool adjust_orientation_;
   DecodeOptions options_;
+};
+
+class CutWindow final : public Operator {
+ public:
+  CutWindow(const BoundNode& node, const Resources& resources)
+      : adjust_orientation_(node.flag("adjust_orientation")),
+        options_(options_of(node, resources)),
+        distribution_(window_distribution(node)) {}
+
+  void run(SampleContext& sample) const override {
+    const std::span<const std::uint8_t> file = sample.input(0).values<std::uint8_t>();
+    if (const std::optional<std::string> window = cut(file, sample))
+      return sample.set_output(0, *window);
+    sample.set_output(0, {std::ssize(file)}, file);
+  }
+
+ private:
+  std::optional<std::string> cut(std::span<const std::uint8_t> file,
+                                 const SampleContext& sample) const try {
+    const std::unique_ptr<ImageDecoder> decoder = open_image(file, options_for(sample, options_));
+    const int turn = adjust_orientation_ ? decoder->orientation() : 1;
+    const Extent seen = upright_extent(decoder->extent(), turn);
+    const Region chosen = choose_window(seen, distribution_, sample.random());
+    const std::optional<JpegWindow> window =
+        decoder->as_plain_jpeg(stored_region(chosen, seen, turn), sample.pool());
+    if (!window || !window->owner) return std::nullopt;
+    return write_window_file(*window, decoder->extent(), decoder->orientation());
+  } catch (const SampleError&) {
+    return std::nullopt;  // The decoder reports it, under its own name.
+  }
+
+  bool adjust_orientation_;
+  DecodeOptions options_;
+  WindowDistribution distribution_;
 };
 
 class PeekShape final : public Operator {
@@ -70,6 +121,40 @@ void add_image_decoder(Registry& registry) {
             return std::vector<TensorSpec>{{DType::int64, {3}}};
           },
   });
+  std::vector<ArgumentSpec> arguments = {
+      {.name = "output_type",
+       .type = ArgumentType::text,
+       .doc = "`indices` is for masks: one channel of palette indices or grey values, as "
+              "stored.",
+       .fallback = "rgb",
+       .choices = {"rgb", "gray", "indices"}},
+      {.name = "dtype",
+       .type = ArgumentType::text,
+       .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied "
+              "by 257 in uint16. Indices are never scaled.",
+       .fallback = "uint8",
+       .choices = {"uint8", "uint16"}},
+      adjust_orientation,
+      {.name = "strict",
+       .type = ArgumentType::flag,
+       .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file "
+              "with damage inside decodes as it does in Pillow.",
+       .fallback = false},
+      {.name = "max_pixels",
+       .type = ArgumentType::integer,
+       .doc = "A larger image is a bad sample.",
+       .fallback = limits::kImagePixels,
+       .minimum = 1,
+       .maximum = limits::kImagePixels},
+      {.name = "downscale_to",
+       .type = ArgumentType::integer,
+       .doc = "Decodes a JPEG at 1/2, 1/4 or 1/8 of its size, the least at which its shorter side "
+              "is still this long. It is much faster for large photos, but gives other pixels than "
+              "scaling afterwards does. Other formats keep their size. On a GPU, the CPU decodes "
+              "what is scaled.",
+       .minimum = 1,
+       .maximum = limits::kImageSide},
+  };
   registry.add<Decode>({
       .name = "decoders.image",
       .doc =
@@ -80,37 +165,29 @@ void add_image_decoder(Registry& registry) {
                    "which is scaled here, and misreads some 4-bit run-length BMPs",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments =
-          {
-              {.name = "output_type",
-               .type = ArgumentType::text,
-               .doc = "`indices` is for masks: one channel of palette indices or grey values, as "
-                      "stored.",
-               .fallback = "rgb",
-               .choices = {"rgb", "gray", "indices"}},
-              {.name = "dtype",
-               .type = ArgumentType::text,
-               .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied "
-                      "by 257 in uint16. Indices are never scaled.",
-               .fallback = "uint8",
-               .choices = {"uint8", "uint16"}},
-              adjust_orientation,
-              {.name = "strict",
-               .type = ArgumentType::flag,
-               .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file "
-                      "with damage inside decodes as it does in Pillow.",
-               .fallback = false},
-              {.name = "max_pixels",
-               .type = ArgumentType::integer,
-               .doc = "A larger image is a bad sample.",
-               .fallback = limits::kImagePixels,
-               .minimum = 1,
-               .maximum = limits::kImagePixels},
-          },
+      .arguments = arguments,
       .supports_gpu = true,
       .cpu_inputs = {0},
       .fusion = FusionRole::decode,
       .infer = infer,
+  });
+  std::ranges::copy(window_arguments(), std::back_inserter(arguments));
+  registry.add<CutWindow>({
+      .name = kWindowOp,
+      .doc =
+          "The planner adds this on nodes whose files go to a GPU's `decoders.image` and "
+          "`random_resized_crop`, with the arguments of both. Of a JPEG that has a crop index, it "
+          "passes on only the window that they will read.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = arguments,
+      .random = true,
+      .infer =
+          [](const BoundNode& node) {
+            expect_file_bytes(node);
+            window_distribution(node);
+            return std::vector<TensorSpec>{{DType::uint8, {kVaries}}};
+          },
   });
 }
 

@@ -21,6 +21,10 @@ struct Region {
   std::int64_t y = 0;
   std::int64_t width = 0;
   std::int64_t height = 0;
+
+  Region moved(std::int64_t right, std::int64_t down) const {
+    return {x + right, y + down, width, height};
+  }
 };
 
 // Throws SampleError if an image is empty or has more than `max_pixels`.

@@ -1,9 +1,44 @@
 #include "operators/image/random_window.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 namespace headrace {
+
+std::vector<ArgumentSpec> window_arguments() {
+  const WindowDistribution usual;
+  return {{.name = "random_area",
+           .type = ArgumentType::reals,
+           .doc = "The range of the window's share of the image.",
+           .fallback = std::vector{usual.area[0], usual.area[1]},
+           .length = 2,
+           .maximum = 1},
+          {.name = "random_aspect_ratio",
+           .type = ArgumentType::reals,
+           .doc = "The range of the window's width over its height.",
+           .fallback = std::vector{usual.aspect[0], usual.aspect[1]},
+           .length = 2},
+          {.name = "num_attempts",
+           .type = ArgumentType::integer,
+           .doc = "Draws to try before taking a central window.",
+           .fallback = usual.attempts,
+           .minimum = 1,
+           .maximum = 10'000}};
+}
+
+WindowDistribution window_distribution(const BoundNode& node) {
+  const auto range_of = [&](const char* name) {
+    const std::vector<double> range = node.list<double>(name);
+    if (range[0] <= 0 || range[0] > range[1]) {
+      throw GraphError(fmt::format("argument '{}' must be above 0 and rise, but is [{}, {}]", name,
+                                   range[0], range[1]));
+    }
+    return std::array{range[0], range[1]};
+  };
+  return {range_of("random_area"), range_of("random_aspect_ratio"), node.integer("num_attempts")};
+}
 
 Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream random) {
   const auto& [area, aspect, attempts] = distribution;

@@ -85,11 +85,10 @@ class Resize final : public ImageOperator {
 class RandomResizedCrop final : public ImageOperator {
  public:
   explicit RandomResizedCrop(const BoundNode& node)
-      : ImageOperator(node), filter_(filter_of(node)), size_(node.list<std::int64_t>("size")) {
-    std::ranges::copy(node.list<double>("random_area"), distribution_.area.begin());
-    std::ranges::copy(node.list<double>("random_aspect_ratio"), distribution_.aspect.begin());
-    distribution_.attempts = node.integer("num_attempts");
-  }
+      : ImageOperator(node),
+        filter_(filter_of(node)),
+        size_(node.list<std::int64_t>("size")),
+        distribution_(window_distribution(node)) {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     const auto [window, whole] = sample.decide([&] {
@@ -142,13 +141,7 @@ std::vector<TensorSpec> infer_resize(const BoundNode& node) {
 }
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
-  for (const char* name : {"random_area", "random_aspect_ratio"}) {
-    const std::vector<double> range = node.list<double>(name);
-    if (range[0] <= 0 || range[0] > range[1]) {
-      throw GraphError(fmt::format("argument '{}' must be above 0 and rise, but is [{}, {}]", name,
-                                   range[0], range[1]));
-    }
-  }
+  window_distribution(node);
   const std::vector<std::int64_t> size = node.list<std::int64_t>("size");
   check_image_size(size[1], size[0]);
   ImageSpec image = ImageSpec::of_input(node);
@@ -183,11 +176,13 @@ void add_resize_operators(Registry& registry) {
                                .type = ArgumentType::flag,
                                .doc = "Widens the filter when shrinking. Nearest ignores it.",
                                .fallback = true};
-  const WindowDistribution usual;
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
   ArgumentSpec required_size = size;
   required_size.required = true;
+  std::vector<ArgumentSpec> crop_arguments = window_arguments();
+  crop_arguments.insert(crop_arguments.begin(), required_size);
+  crop_arguments.insert(crop_arguments.end(), {filter, antialias});
 
   registry.add<Resize>({
       .name = "resize",
@@ -211,26 +206,7 @@ void add_resize_operators(Registry& registry) {
              "chosen for the first, in relative coordinates.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {required_size,
-                    {.name = "random_area",
-                     .type = ArgumentType::reals,
-                     .doc = "The range of the window's share of the image.",
-                     .fallback = std::vector{usual.area[0], usual.area[1]},
-                     .length = 2,
-                     .maximum = 1},
-                    {.name = "random_aspect_ratio",
-                     .type = ArgumentType::reals,
-                     .doc = "The range of the window's width over its height.",
-                     .fallback = std::vector{usual.aspect[0], usual.aspect[1]},
-                     .length = 2},
-                    {.name = "num_attempts",
-                     .type = ArgumentType::integer,
-                     .doc = "Draws to try before taking a central window.",
-                     .fallback = usual.attempts,
-                     .minimum = 1,
-                     .maximum = 10'000},
-                    filter,
-                    antialias},
+      .arguments = crop_arguments,
       .supports_gpu = true,
       .random = true,
       .shares_decision = true,

@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/environment.h"
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/log.h"
-#include "operators/storage/environment.h"
 
 namespace headrace {
 namespace {
@@ -69,18 +69,20 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   }
 }
 
-void DiskCache::store(std::string_view key, std::string_view bytes) {
+bool DiskCache::store(std::string_view key, std::string_view bytes) {
   const fs::path path = path_of(key);
   try {
-    if (!reserve(path, std::ssize(bytes))) return;
+    if (!reserve(path, std::ssize(bytes))) return false;
     const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file.number() < 0 && errno == ENOENT) return;  // Another process has evicted it.
+    if (file.number() < 0 && errno == ENOENT) return false;  // Another process has evicted it.
     if (write(file.number(), bytes.data(), bytes.size()) != std::ssize(bytes))
       throw FileError(path, "cannot be written");
+    return true;
   } catch (const std::exception& error) {
     const std::scoped_lock lock(mutex_);
     if (!std::exchange(has_failed_, true))
       log_warning(fmt::format("going on without adding to the cache: {}", error.what()));
+    return false;
   }
 }
 

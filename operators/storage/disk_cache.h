@@ -25,8 +25,8 @@ class DiskCache {
 
   // What comes back may be half written, so it needs a checksum of its own.
   std::optional<std::string> find(std::string_view key) const;
-  // Does nothing if there is no room. Logs the first failure, and then stores no more.
-  void store(std::string_view key, std::string_view bytes);
+  // False if there is no room. Logs the first failure, and then stores no more.
+  bool store(std::string_view key, std::string_view bytes);
 
  private:
   struct Entry {

@@ -8,9 +8,9 @@
 #include <random>
 #include <thread>
 
+#include "core/environment.h"
 #include "core/file.h"
 #include "core/text.h"
-#include "operators/storage/environment.h"
 #include "operators/storage/location.h"
 #include "operators/storage/s3.h"
 

@@ -4,8 +4,8 @@
 
 #include <pugixml.hpp>
 
+#include "core/environment.h"
 #include "core/file.h"
-#include "operators/storage/environment.h"
 #include "operators/storage/location.h"
 
 namespace headrace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "core/environment.h"
 #include "core/file.h"
 #include "graph/cache_formats.h"
-#include "operators/storage/environment.h"
 
 namespace headrace {
 namespace {

@@ -6,6 +6,8 @@ from headrace._conditionals import cond, logical_and, logical_not, logical_or
 from headrace._core import CheckpointError, Error, GraphError, SampleError
 from headrace._definition import Node, PerSet, batch
 from headrace._pipeline import Pipeline, load, pipeline
+from headrace._plugins import load_plugin
+from headrace._profile import Profile
 
 __version__: str = _core.version
 
@@ -17,11 +19,13 @@ __all__ = [
     "Node",
     "PerSet",
     "Pipeline",
+    "Profile",
     "SampleError",
     "batch",
     "cond",
     "fn",
     "load",
+    "load_plugin",
     "logical_and",
     "logical_not",
     "logical_or",

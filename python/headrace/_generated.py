@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
@@ -41,16 +41,18 @@ def operator_class(schema: _core.Schema, name: str) -> Any:
     )
 
 
-def fill(module_name: str, make: Callable[[_core.Schema, str], Any]) -> None:
-    root = sys.modules[module_name]
-    for schema in SCHEMAS.values():
-        family, _, name = schema.name.rpartition(".")
-        module = root
-        if family:
-            module = sys.modules.setdefault(
-                f"{module_name}.{family}", ModuleType(f"{module_name}.{family}")
-            )
-            setattr(root, family, module)
+def fill(
+    module_name: str,
+    make: Callable[[_core.Schema, str], Any],
+    schemas: Iterable[_core.Schema] = SCHEMAS.values(),
+) -> None:
+    for schema in schemas:
+        *families, name = schema.name.split(".")
+        module = sys.modules[module_name]
+        for family in families:
+            inner = f"{module.__name__}.{family}"
+            setattr(module, family, sys.modules.setdefault(inner, ModuleType(inner)))
+            module = sys.modules[inner]
         member = HAND_WRITTEN.get(schema.name)
         if member is None:
             member = make(schema, name)

@@ -26,6 +26,7 @@ class Options:
     threads: int | None = None
     memory_budget_bytes: int | None = None
     optimize: bool = True
+    trace: bool = False
 
     def __post_init__(self) -> None:
         for name in (

@@ -14,6 +14,7 @@ from headrace._batch import Batch
 from headrace._context import Context, Notes
 from headrace._definition import operand
 from headrace._options import NAMES, Options
+from headrace._profile import Profile
 from headrace._run import Run
 
 STATE_VERSION = 1
@@ -79,6 +80,7 @@ class Pipeline:
         self._definition = definition
         self._options = options
         self._run: Run | None = None
+        self._trace: _core.Trace | None = None
         self._checkpoint: _core.Checkpoint | None = None  # Where the next run starts.
         self._epoch = 0
         self._iteration: object | None = None  # Set while an epoch is begun and not finished.
@@ -101,6 +103,7 @@ class Pipeline:
             options = self._options.for_core()
             options.first_epoch = self._epoch
             options.resume_from = self._checkpoint
+            self._trace = options.start_trace() if self._options.trace else None
             if self._options.debug:
                 run = Run(Notes())
                 run.start_debug(self._definition.define, size, seed, options)
@@ -197,6 +200,18 @@ class Pipeline:
         """Why each bad sample was skipped or replaced since the threads started, by its id."""
         return dict(self._run.core.passed_over) if self._run else {}
 
+    def profile(self) -> Profile:
+        """Where the time has gone since the threads started. Print it for a table and a verdict."""
+        if self._run is None:
+            raise _core.Error("the pipeline is not running; take some steps, and ask before close")
+        return Profile(*self._run.core.profile())
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the timeline since the threads last started, for Perfetto."""
+        if self._trace is None:
+            raise _core.Error("there is no trace; set the option trace=True, and take some steps")
+        Path(path).write_text(self._trace.to_json(), encoding="utf-8")
+
     def serialize(self) -> bytes:
         """The graph, as a file holds it and as `fn.run_graph` takes it."""
         graph = self._definition.graph().sized(self._options.batch_size, self._options.seed)
@@ -241,7 +256,8 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     """Turns a function that returns nodes into one that returns a Pipeline.
 
     Options may be given here and in the call: batch_size, seed, debug, shard, last_batch, on_error,
-    max_errors, nodes, key_file, node_wait, gpu_index, threads, memory_budget_bytes and optimize.
+    max_errors, nodes, key_file, node_wait, gpu_index, threads, memory_budget_bytes, optimize and
+    trace.
     """
     defaults = Options().changed(options)
     if function is None:

@@ -7,7 +7,7 @@ import torch
 import torch.distributed
 import torch.utils.dlpack
 
-from headrace import Batch, GraphError, Pipeline
+from headrace import Batch, GraphError, Pipeline, Profile
 
 
 def to_torch(batch: Batch) -> Any:
@@ -85,6 +85,9 @@ class Loader:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.pipeline.load_state_dict(state)
+
+    def profile(self) -> Profile:
+        return self.pipeline.profile()
 
     def close(self) -> None:
         self.pipeline.close()

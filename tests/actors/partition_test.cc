@@ -87,6 +87,46 @@ TEST(Partition, TheConsumersGpuFinishesWhatNodesDecode) {
   EXPECT_EQ(digest_of(graph, cluster.with_nodes(options)), digest_of(graph, options));
 }
 
+TEST(Partition, NodesSendAGpuOnlyTheWindowThatItDecodes) {
+  TestCluster cluster;
+  const TemporaryFolder photos;
+  for (int index = 0; index < 8; ++index) {
+    std::string file = encode_jpeg(synthetic_image(index, 400, 300), {.progressive = index == 0});
+    std::string exif(
+        "\xff\xe1\0\x22"
+        "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\0\0\0\0\0\0\0",
+        36);
+    exif[29] = static_cast<char>(index + 1);  // The orientation.
+    photos.write("class/" + std::to_string(index) + ".jpg", file.insert(2, exif));
+  }
+  photos.write("class/bad.jpg", "not an image");
+  cluster.add({.data_roots = {photos.path()}});
+  for (const std::string more : {"", ", seed: 5"}) {
+    const Graph graph = parse(R"(batch_size: 9
+params: {data: null}
+ops:
+  files: {op: readers.file, file_root: "${data}"}
+  photo: {op: decoders.image, inputs: [files.data], device: gpu}
+  window: {op: random_resized_crop, inputs: [photo], size: 16, random_area: [0.05, 0.1])" +
+                                  more + R"(}
+outputs: {x: window.cpu()})",
+                              {{"data", photos.path().string()}});
+    const RunOptions options = on(std::make_shared<SimulatedGpu>(SimulatedGpu::Options()),
+                                  {.epochs = 4, .on_error = OnError::skip});
+    // Pinned, so that the GPU is the consumer's.
+    Graph pinned = graph;
+    for (Node& node : pinned.nodes) node.place = node.op == "readers.file" ? "" : "local";
+    Pipeline pipeline(pinned, cluster.with_nodes(options));
+    Digest digest;
+    for (const StepResult& step : pipeline) digest.add(step);
+    EXPECT_EQ(digest.hex(), digest_of(graph, options));
+    EXPECT_THAT(pipeline.passed_over().at(0).message, HasSubstr("photo (decoders.image)"));
+    EXPECT_EQ(pipeline.decode_routes().cpu, 0);
+    EXPECT_GT(pipeline.profile().operators.at(0).nodes.at(0).crops_spliced, 0);
+    EXPECT_EQ(pipeline.profile().crop_indexes_built, 0);
+  }
+}
+
 TEST(Partition, RandomGraphsGiveTheSameBitsHoweverTheyAreCut) {
   TestCluster cluster;
   cluster.add({.labels = {"a"}});

@@ -1,14 +1,55 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <future>
 #include <map>
 
 #include "core/compute_pool.h"
 #include "core/file.h"
+#include "core/machine.h"
 #include "core/permutation.h"
 #include "core/text.h"
 #include "tests/support.h"
 
 namespace headrace::test {
 namespace {
+
+TEST(Machine, ALimitOnAnyAncestorCgroupBinds) {
+  const TemporaryFolder root;
+  const int cores = available_cores(root.path());
+  root.write("proc/self/cgroup", "0::/slurm/job 7/task\n");
+  root.write("sys/fs/cgroup/slurm/job 7/task/cpu.max", "max 100000\n");
+  root.write("sys/fs/cgroup/slurm/job 7/task/memory.max", "max\n");
+  EXPECT_EQ(available_cores(root.path()), cores);
+  root.write("sys/fs/cgroup/slurm/cpu.max", "50000 100000\n");
+  root.write("sys/fs/cgroup/slurm/job 7/memory.max", "1000000\n");
+  EXPECT_EQ(available_cores(root.path()), 1);
+  EXPECT_EQ(available_memory_bytes(root.path()), 1'000'000);
+}
+
+TEST(Machine, ReadsCgroupsOfVersion1) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "5:cpu,cpuacct:/pod\n4:memory:/pod\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_quota_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/memory/pod/memory.limit_in_bytes", "2000000\n");
+  EXPECT_EQ(available_cores(root.path()), 1);
+  EXPECT_EQ(available_memory_bytes(root.path()), 2'000'000);
+}
+
+// The pool's lock may belong to a thread that the child does not have.
+TEST(BufferPool, AForkedChildLeavesItAlone) {
+  BufferPool pool;
+  Buffer buffer = pool.take(100);
+  const pid_t child = fork();
+  if (child == 0) {
+    buffer.reset();
+    _exit(pool.stats().bytes_idle == 0 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
 
 TEST(SaturateCast, RoundsAndSaturates) {
   EXPECT_EQ(saturate_cast<std::uint8_t>(2.5F), 3);

@@ -6,6 +6,7 @@
 #include "graph/serialize.h"
 #include "net/frame.h"
 #include "operators/registry.h"
+#include "tests/jpeg_support.h"
 
 namespace {
 
@@ -44,11 +45,24 @@ void add_frames(const fs::path& folder) {
            Ping{}, Hello{1, 2, 3, {"label"}}, Refusal{}, RegisterGraph{"graph", true, {"a:1"}},
            Registered{1, Dataset{.size = 9, .class_names = {"cat"}}}, Started{"file"},
            Run{1, 2, 3, {4, 5}, {{"feed", batch}}, {"fetch"}},
-           Result{1, {{"a", batch}, {"b", flags}}}, Status{.jobs = {{"id"}}},
-           Submit{"name", "graph"}, CancelJob{"id"}}) {
+           Result{1,
+                  {{"a", batch}, {"b", flags}},
+                  1,
+                  1,
+                  0,
+                  Profile{.operators = {{.nodes = {{"node"}}}}},
+                  {{"node", "track"}}},
+           Status{.jobs = {{"id"}}}, Submit{"name", "graph"}, CancelJob{"id"}}) {
     std::string bytes;
     for (const Tensor& piece : encode({1, body})) bytes += piece.chars();
     add_seed(folder, bytes);
+  }
+}
+
+void add_jpegs(const fs::path& folder) {
+  for (int seed = 0; seed < 200; ++seed) {
+    RandomStream random({}, 0, seed);
+    add_seed(folder, test::random_jpeg(random));
   }
 }
 
@@ -58,6 +72,7 @@ int main(int count, char** arguments) try {
   if (count != 3) return 2;
   add_graphs(arguments[1], fs::path(arguments[2]) / "graph");
   add_frames(fs::path(arguments[2]) / "frame");
+  add_jpegs(fs::path(arguments[2]) / "jpeg");
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "actors/runtime.h"
 #include "tests/gpu/gpu_support.h"
 #include "tests/random_graphs.h"
 
@@ -258,6 +259,22 @@ TEST_P(OnDevice, DecodesCloseToTheCpuByTheRouteThatTheFileAllows) {
   EXPECT_THAT(decode_errors(files, routes), Each(::testing::Le(2)));
   EXPECT_EQ(routes.hybrid, 10);
   EXPECT_EQ(routes.cpu, 2);
+}
+
+// A node that has not built an index must give what one that has does.
+TEST_P(OnDevice, ASplicedWindowDecodesAsItsFileDoes) {
+  const Graph graph = recipe({{"decode", "gpu"}, {"finish", "gpu"}});
+  RunOptions options = on(device, feeding(twelve_jpegs()));
+  options.epochs = 6;
+  Pipeline spliced(graph, options);
+  Digest digest;
+  for (const StepResult& step : drain_to_host(spliced)) digest.add(step);
+  EXPECT_GT(spliced.profile().crops_spliced, 20);
+
+  Runtime runtime(2);
+  runtime.crop_indexes = nullptr;
+  options.runtime = &runtime;
+  EXPECT_EQ(digest_of(graph, options), digest.hex());
 }
 
 TEST_P(OnDevice, ABadFileDoesNotCostItsBatch) {

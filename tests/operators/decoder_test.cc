@@ -1,68 +1,94 @@
-#include "operators/codecs/image_decoder.h"
-#include "operators/codecs/image_encoder.h"
-#include "operators/image/write_pixels.h"
+#include "tests/jpeg_support.h"
 #include "tests/support.h"
-#include "tools/demo/synthetic_image.h"
 
 namespace headrace::test {
 namespace {
 
-std::vector<std::uint8_t> pixels_of(const ImageView& view) {
-  Tensor packed = Tensor::zeros(DType::uint8, {view.extent.height, view.extent.width, 3});
-  copy_pixels(view, ImageView::of(packed));
-  return {packed.values<std::uint8_t>().begin(), packed.values<std::uint8_t>().end()};
-}
-
-// Nothing if the file is refused.
 std::optional<ImageView> decode(const Tensor& file, std::optional<Region> region,
                                 const DecodeOptions& options = {}) {
-  static BufferPool pool;
-  try {
-    const auto image = open_image(file.values<std::uint8_t>(), options);
-    return image->read(region.value_or(Region{0, 0, image->extent().width, image->extent().height}),
-                       pool);
-  } catch (const SampleError&) {
-    return std::nullopt;
+  return decode_region(file.values<std::uint8_t>(), region, options);
+}
+
+struct Indexing {
+  DecodeOptions added_to(DecodeOptions options) {
+    options.crop_indexes = &cache;
+    options.builds_index = true;
+    return options;
   }
-}
 
-Region random_region(RandomStream& random, Extent extent) {
-  const std::int64_t x = random.below(extent.width);
-  const std::int64_t y = random.below(extent.height);
-  return {x, y, 1 + random.below(extent.width - x), 1 + random.below(extent.height - y)};
-}
-
-std::string random_jpeg(RandomStream& random) {
-  const std::array<std::int64_t, 4> channels = {1, 3, 3, 4};
-  const std::array<std::pair<int, int>, 7> steps = {
-      {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {2, 2}, {4, 1}, {3, 2}}};
-  const auto [step_x, step_y] = steps[random.below(steps.size())];
-  const std::int64_t width = 1 + random.below(120);
-  const std::int64_t height = 1 + random.below(120);
-  const Tensor image = synthetic_image(width, width, height, channels[random.below(4)]);
-  return encode_jpeg(image,
-                     {static_cast<int>(40 + random.below(61)), step_x, step_y, random.below(5) == 0,
-                      static_cast<int>(random.below(3) * random.below(5))});
-}
+  std::shared_ptr<CropIndexMemory> memory = std::make_shared<CropIndexMemory>(1 << 24);
+  CropIndexCache cache{memory};
+};
 
 std::string decode_error(const std::string& file, const std::vector<Keyword>& keywords = {}) {
   return error_of<SampleError>([&] { result_of({"decoders.image", keywords}, bytes_of(file)); });
 }
 
 TEST(Decoder, ARegionEqualsThatPartOfTheWhole) {
-  for (int seed = 0; seed < 400; ++seed) {
+  Indexing indexing;
+  for (int seed = 0; seed < 600; ++seed) {
     RandomStream random({}, 0, seed);
     const Tensor file = bytes_of(random_jpeg(random));
-    const ImageView whole = decode(file, {}, {.strict = true}).value();
+    const std::int64_t least = seed % 3 == 0 ? 1 + random.below(30) : 0;
+    const ImageView whole = decode(file, {}, {.strict = true, .downscale_to = least}).value();
     for (int repeat = 0; repeat < 8; ++repeat) {
       const Region region = random_region(random, whole.extent);
-      ASSERT_EQ(pixels_of(decode(file, region).value()), pixels_of(whole.cropped(region)))
-          << "seed " << seed;
+      const DecodeOptions plain{.downscale_to = least};
+      for (const DecodeOptions& options : {plain, indexing.added_to(plain)}) {
+        ASSERT_EQ(pixels_of(decode(file, region, options).value()),
+                  pixels_of(whole.cropped(region)))
+            << "seed " << seed << ", indexed " << options.builds_index;
+      }
     }
   }
+  EXPECT_GT(indexing.cache.spliced(), 2000);
+}
+
+TEST(CropIndex, AWindowIsAFaultlessJpeg) {
+  Indexing indexing;
+  BufferPool pool;
+  const Tensor file = bytes_of(encode_jpeg(synthetic_image(1, 300, 200), {90, 2, 2, false, 7}));
+  const Region wanted{130, 70, 80, 90};
+  const JpegWindow window = open_image(file.values<std::uint8_t>(), indexing.added_to({}))
+                                ->as_plain_jpeg(wanted, pool)
+                                .value();
+  EXPECT_LT(3 * std::ssize(window.file), file.size_bytes());
+  const Region within = wanted.moved(-window.covers.x, -window.covers.y);
+  EXPECT_EQ(pixels_of(decode_region(window.file, within, {.strict = true}).value()),
+            pixels_of(decode(file, wanted).value()));
+}
+
+TEST(CropIndex, AForgedOneDoesNoHarm) {
+  Indexing indexing;
+  int forged = 0;
+  for (int seed = 0; seed < 1000; ++seed) {
+    RandomStream random({}, 2, seed);
+    const Tensor file = bytes_of(random_jpeg(random));
+    const Region region = random_region(random, decode(file, {}).value().extent);
+    decode(file, region, indexing.added_to({}));
+    forged += damage_index(file.values<std::uint8_t>(), *indexing.memory, random) ? 1 : 0;
+    ASSERT_TRUE(decode(file, region, indexing.added_to({})).has_value()) << "seed " << seed;
+  }
+  EXPECT_GT(forged, 300);
+}
+
+TEST(CropIndex, AFullCacheStopsBuildingAndYieldsToTheNextJob) {
+  const auto memory = std::make_shared<CropIndexMemory>(2000);
+  const auto job = [&](int first_seed) {
+    CropIndexCache cache(memory);
+    for (int visit = 0; visit < 30; ++visit) {
+      decode(bytes_of(encode_jpeg(synthetic_image(first_seed + visit % 10, 128, 128))),
+             Region{40, 40, 8, 8}, {.crop_indexes = &cache, .builds_index = true});
+    }
+    return std::pair(cache.built(), cache.spliced());
+  };
+  // Two fit, and the third shows that no more do.
+  EXPECT_THAT(job(0), testing::Pair(3, 7));
+  EXPECT_THAT(job(10), testing::Pair(3, 7));
 }
 
 TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
+  Indexing indexing;
   int decoded = 0;
   for (int seed = 0; seed < 3000; ++seed) {
     RandomStream random({}, 1, seed);
@@ -77,11 +103,15 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
     const Region region = whole ? random_region(random, whole->extent) : Region{0, 0, 1, 1};
     const std::optional<ImageView> part = decode(file, region, options);
     ASSERT_EQ(part.has_value(), whole.has_value()) << "seed " << seed;
+    const std::optional<ImageView> spliced = decode(file, region, indexing.added_to(options));
+    ASSERT_EQ(spliced.has_value(), whole.has_value()) << "seed " << seed;
     if (!whole) continue;
+    ASSERT_EQ(pixels_of(*spliced), pixels_of(*part)) << "seed " << seed;
     ASSERT_EQ(pixels_of(*part), pixels_of(whole->cropped(region))) << "seed " << seed;
     ++decoded;
   }
   EXPECT_GT(decoded, 1000);
+  EXPECT_GT(indexing.cache.spliced(), 100);
 }
 
 TEST(Decoder, EveryTruncationIsRefusedEvenForTheFirstPixel) {

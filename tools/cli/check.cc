@@ -54,9 +54,9 @@ void check_data(Graph graph, const Registry& registry, RunOptions options) {
 }  // namespace
 
 void check(const PipelineRequest& pipeline, const CheckRequest& request) {
-  const Registry registry = Registry::builtin();
-  const Graph graph = pipeline.load(registry);
-  const Plan plan = pipeline.plan(graph, registry);
+  const Registry& registry = pipeline.registry;
+  const Graph graph = pipeline.load();
+  const Plan plan = pipeline.plan(graph);
   fmt::print("{}: the graph is valid\n", printable(pipeline.path));
   for (const auto& [name, port] : plan.outputs)
     fmt::print("  {}: {}\n", printable(name), printable(to_string(plan.spec_of(port))));

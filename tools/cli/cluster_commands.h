@@ -13,7 +13,8 @@ namespace headrace::cli {
 void raise_descriptor_limit();
 
 // Until SIGTERM or SIGINT.
-void serve(const NodeOptions& options, const std::optional<net::Address>& metrics_address);
+void serve(const NodeOptions& options, const Registry& registry,
+           const std::optional<net::Address>& metrics_address);
 
 int submit(const PipelineRequest& pipeline, bool wait);
 int show_status(const ClusterOptions& cluster, bool as_json);

@@ -19,16 +19,19 @@ struct PipelineRequest {
   std::optional<std::int64_t> batch_size;
   std::optional<std::uint64_t> seed;
   RunOptions options;
+  Registry registry = Registry::builtin();
 
-  Graph load(const Registry& registry) const;
+  Graph load() const;
   // Needs no GPU, and looks for one only to settle `auto`.
-  Plan plan(const Graph& graph, const Registry& registry) const;
+  Plan plan(const Graph& graph) const;
 };
 
 struct RunRequest {
   std::optional<std::string> checkpoint_path;
   std::optional<std::string> out_folder;
+  std::optional<std::string> trace_path;
   bool digest = false;
+  bool profile = false;
   bool json = false;
 };
 
@@ -44,7 +47,7 @@ void check(const PipelineRequest& pipeline, const CheckRequest& request);
 void explain(const PipelineRequest& pipeline, bool as_dot);
 void preview(const PipelineRequest& request, const std::string& png_path);
 // All operators in brief if `name` is empty.
-void describe_operators(const std::string& name);
-void print_operator_reference();
+void describe_operators(const Registry& registry, const std::string& name);
+void print_operator_reference(const Registry& registry);
 
 }  // namespace headrace::cli

@@ -152,8 +152,8 @@ void print_dot(const Plan& plan) {
 }  // namespace
 
 void explain(const PipelineRequest& pipeline, bool as_dot) {
-  const Registry registry = Registry::builtin();
-  const Plan plan = pipeline.plan(pipeline.load(registry), registry);
+  const Registry& registry = pipeline.registry;
+  const Plan plan = pipeline.plan(pipeline.load());
   as_dot ? print_dot(plan)
          : TextPrinter(registry.schemas(), pipeline.options.optimize).print_all(plan);
 }

@@ -86,6 +86,7 @@ void add_to_report(const Contact& contact, Json& report) {
                   {"steps", status.steps_running},
                   {"samples", status.samples_total},
                   {"samples_per_second", status.samples_per_second},
+                  {"busy_seconds", status.busy_seconds},
                   {"bytes_in_use", status.bytes_in_use}});
     for (const net::JobStatus& job : status.jobs) {
       report["jobs"].push_back({{"id", job.id},
@@ -96,6 +97,7 @@ void add_to_report(const Contact& contact, Json& report) {
                                 {"samples", job.samples},
                                 {"skipped", job.skipped},
                                 {"samples_per_second", job.samples_per_second},
+                                {"verdict", job.verdict},
                                 {"error", job.error}});
     }
   } catch (const Error& error) {
@@ -128,17 +130,18 @@ void print_report(const Json& report) {
     fmt::print("{:<10}{:<11}{:>7.0f}%{:>12.0f}{:>11.0f}  {:<24}{}\n", text(job, "id"),
                text(job, "state"), 100 * job.value("progress", 0.0), job.value("samples", 0.0),
                job.value("samples_per_second", 0.0), text(job, "node"), text(job, "name"));
-    if (!text(job, "error").empty()) fmt::print("  {}\n", text(job, "error"));
+    const std::string remark = text(job, text(job, "error").empty() ? "verdict" : "error");
+    if (!remark.empty()) fmt::print("  {}\n", remark);
   }
 }
 
 }  // namespace
 
 int submit(const PipelineRequest& pipeline, bool wait) {
-  const Registry registry = Registry::builtin();
+  const Registry& registry = pipeline.registry;
   const RunOptions& options = pipeline.options;
-  Graph graph = pipeline.load(registry);
-  const Plan plan = pipeline.plan(graph, registry);
+  Graph graph = pipeline.load();
+  const Plan plan = pipeline.plan(graph);
   anchor_paths(graph, registry.schemas());
   const bool needs_gpu =
       std::ranges::any_of(plan.stages, [](const Stage& stage) { return stage.stream.has_value(); });

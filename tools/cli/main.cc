@@ -6,6 +6,7 @@
 #include "core/limits.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "core/version.h"
 #include "operators/image/simd_kernels.h"
 #include "tools/cli/cluster_commands.h"
 #include "tools/cli/commands.h"
@@ -90,6 +91,18 @@ CLI::App& add_cluster_command(CLI::App& app, const char* name, const char* help,
   return command;
 }
 
+void add_plugins(CLI::App& command, Registry& registry) {
+  const auto load = [&registry](const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) registry.load_plugin(path);
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--plugin", load, "A shared library of more operators; repeatable")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
 CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help,
                                PipelineRequest& pipeline) {
   CLI::App& command = *app.add_subcommand(name, help);
@@ -103,6 +116,7 @@ CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help
   command.add_flag_callback(
       "--no-optimize", [&] { pipeline.options.optimize = false; }, "Neither merges nor fuses");
   add_cluster_flags(command, pipeline.options.cluster);
+  add_plugins(command, pipeline.registry);
   return command;
 }
 
@@ -189,13 +203,16 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
   command.add_option("--out", request.out_folder, "Writes each sample as DIR/<output>/<count>.npy")
       ->type_name("DIR");
   command.add_flag("--digest", request.digest, "Prints a hash of the whole stream");
+  command.add_flag("--profile", request.profile, "Prints where the time went, and what to change");
+  command.add_option("--trace", request.trace_path, "Writes a timeline that Perfetto opens")
+      ->type_name("FILE");
   command.add_flag("--json", request.json, "Prints the summary as JSON");
 }
 
 int dispatch(int argc, char** argv) {
   CLI::App app("Loads and preprocesses machine-learning data.", "headrace");
   app.option_defaults()->take_last();
-  app.set_version_flag("--version", fmt::format("headrace {}\nSIMD targets: {}", HEADRACE_VERSION,
+  app.set_version_flag("--version", fmt::format("headrace {}\nSIMD targets: {}", kVersion,
                                                 fmt::join(simd::available_targets(), " ")));
   app.require_subcommand(0, 1);
   PipelineRequest pipeline;
@@ -231,6 +248,7 @@ int dispatch(int argc, char** argv) {
   std::optional<net::Address> metrics_address;
   CLI::App& node_command = *app.add_subcommand("node", "Serves as a node of a cluster");
   add_node_flags(node_command, node_options, metrics_address);
+  add_plugins(node_command, pipeline.registry);
 
   bool waits = false;
   CLI::App& submit_command = add_pipeline_command(
@@ -255,6 +273,7 @@ int dispatch(int argc, char** argv) {
   CLI::Option* name_option = ops_command.add_option("NAME", operator_name, "An operator");
   ops_command.add_flag("--markdown", as_markdown, "Prints the whole reference")
       ->excludes(name_option);
+  add_plugins(ops_command, pipeline.registry);
 
   try {
     app.parse(argc, argv);
@@ -265,13 +284,13 @@ int dispatch(int argc, char** argv) {
   if (submit_command) return submit(pipeline, waits);
   if (status_command) return show_status(cluster, as_json);
   if (cancel_command) cancel(cluster, job_id);
-  if (node_command) serve(node_options, metrics_address);
+  if (node_command) serve(node_options, pipeline.registry, metrics_address);
   if (run_command) return run(pipeline, run_request);
   if (check_command) check(pipeline, check_request);
   if (explain_command) explain(pipeline, as_dot);
   if (preview_command) preview(pipeline, png_path);
-  if (ops_command && as_markdown) print_operator_reference();
-  if (ops_command && !as_markdown) describe_operators(operator_name);
+  if (ops_command && as_markdown) print_operator_reference(pipeline.registry);
+  if (ops_command && !as_markdown) describe_operators(pipeline.registry, operator_name);
   if (!app.get_subcommands().empty()) return 0;
   fmt::print(stderr, "{}", app.help());
   return kBadDefinition;

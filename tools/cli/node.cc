@@ -14,7 +14,7 @@ namespace {
 std::string metrics_text(const ClusterNode& node) {
   const net::Status status = node.status();
   std::string text;
-  const auto add = [&](const char* name, const char* type, const char* help, std::int64_t value) {
+  const auto add = [&](const char* name, const char* type, const char* help, auto value) {
     text += fmt::format("# HELP headrace_{0} {1}\n# TYPE headrace_{0} {2}\nheadrace_{0} {3}\n",
                         name, help, type, value);
   };
@@ -27,6 +27,8 @@ std::string metrics_text(const ClusterNode& node) {
   add("buffer_bytes", "gauge", "Host buffers in use.", status.bytes_in_use);
   add("draining", "gauge", "1 while shutting down.", status.is_draining ? 1 : 0);
   add("samples_total", "counter", "Samples computed for clients.", status.samples_total);
+  add("busy_seconds_total", "counter", "Time that compute threads have worked.",
+      status.busy_seconds);
   add("refused_connections_total", "counter", "Connections that never authenticated.",
       status.refused_connections);
   return text;
@@ -76,7 +78,8 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void serve(const NodeOptions& options, const std::optional<net::Address>& metrics_address) {
+void serve(const NodeOptions& options, const Registry& registry,
+           const std::optional<net::Address>& metrics_address) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -84,7 +87,7 @@ void serve(const NodeOptions& options, const std::optional<net::Address>& metric
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // Before any thread starts.
   std::signal(SIGPIPE, SIG_IGN);                  // The reader of the log may go.
 
-  ClusterNode node(options);
+  ClusterNode node(options, registry);
   fmt::print("listening on {}\n", node.address().text());
   std::optional<MetricsServer> metrics;
   if (metrics_address) metrics.emplace(node, *metrics_address);

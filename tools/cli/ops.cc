@@ -67,8 +67,7 @@ void print_markdown(const Schema& schema) {
 
 }  // namespace
 
-void describe_operators(const std::string& name) {
-  const Registry registry = Registry::builtin();
+void describe_operators(const Registry& registry, const std::string& name) {
   const SchemaSet& schemas = registry.schemas();
   if (!name.empty()) return print_text(*schemas.at(name));
   for (const std::string& known : schemas.names()) {
@@ -77,13 +76,12 @@ void describe_operators(const std::string& name) {
   }
 }
 
-void print_operator_reference() {
+void print_operator_reference(const Registry& registry) {
   fmt::print(
       "# Operators\n\n`headrace ops --markdown` writes this page from the operators' schemas. An "
       "argument that may be\n"
       "per sample also takes `{{from: NAME}}`. Where a list is expected, one value stands for all "
       "entries.\n");
-  const Registry registry = Registry::builtin();
   for (const std::string& name : registry.schemas().names())
     print_markdown(*registry.schemas().at(name));
 }

@@ -6,7 +6,7 @@
 
 namespace headrace::cli {
 
-Graph PipelineRequest::load(const Registry& registry) const {
+Graph PipelineRequest::load() const {
   Settings by_name;
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
@@ -20,7 +20,7 @@ Graph PipelineRequest::load(const Registry& registry) const {
   return graph;
 }
 
-Plan PipelineRequest::plan(const Graph& graph, const Registry& registry) const {
+Plan PipelineRequest::plan(const Graph& graph) const {
   const bool asks = std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0;
   return make_plan(graph, registry.schemas(),
                    {options.optimize, asks && GpuChoice(graph, options).accelerator,

@@ -134,8 +134,8 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches, const Batch* boxe
 }  // namespace
 
 void preview(const PipelineRequest& request, const std::string& png_path) {
-  const Registry registry = Registry::builtin();
-  Graph graph = request.load(registry);
+  const Registry& registry = request.registry;
+  Graph graph = request.load();
   graph.batch_size = std::min(graph.batch_size, kMostSamples);
   RunOptions options = request.options;
   options.writes_shards = false;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "actors/pipeline.h"
+#include "core/file.h"
 #include "core/log.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
@@ -15,10 +16,9 @@ namespace {
 
 Pipeline open_pipeline(const PipelineRequest& pipeline, const RunOptions& options,
                        const RunRequest& request) {
-  Registry registry = Registry::builtin();
-  Graph graph = pipeline.load(registry);
+  Graph graph = pipeline.load();
   try {
-    return Pipeline(std::move(graph), options, std::move(registry));
+    return Pipeline(std::move(graph), options, pipeline.registry);
   } catch (const CheckpointError& error) {
     throw CheckpointError(fmt::format("{}: {}; remove the file to start afresh",
                                       request.checkpoint_path.value_or(""), error.what()));
@@ -57,6 +57,10 @@ int run(const PipelineRequest& pipeline_request, const RunRequest& request) {
   if (request.checkpoint_path && std::filesystem::exists(*request.checkpoint_path)) {
     options.resume_from = Checkpoint::load(*request.checkpoint_path);
   }
+  if (request.trace_path) {
+    write_file(*request.trace_path, "");  // Finds an unwritable path before any work is done.
+    options.trace = std::make_shared<Trace>();
+  }
   RunSummary summary(request.digest);
   Pipeline pipeline = open_pipeline(pipeline_request, options, request);
   if (pipeline.dataset() == nullptr && !options.steps) {
@@ -64,7 +68,16 @@ int run(const PipelineRequest& pipeline_request, const RunRequest& request) {
                      ": the pipeline has no reader, so it never ends; give --steps");
   }
   const InterruptWatch::Subscription subscription(interrupt, [&] { pipeline.cancel(); });
-  consume(pipeline, options, request, summary);
+  const auto save_trace = [&] {
+    if (request.trace_path) write_file(*request.trace_path, options.trace->to_json());
+  };
+  try {
+    consume(pipeline, options, request, summary);
+  } catch (const Error&) {
+    save_trace();
+    throw;
+  }
+  save_trace();
 
   if (interrupt.exit_status() != 0) {
     log_info("interrupted");
@@ -78,6 +91,7 @@ int run(const PipelineRequest& pipeline_request, const RunRequest& request) {
     summary.print_json(pipeline);
   } else {
     summary.print_text(pipeline);
+    if (request.profile) fmt::print("\n{}", to_text(pipeline.profile()));
   }
   std::fflush(stdout);  // Before the pipeline's destructor, which an interrupt may cut short.
   return interrupt.exit_status();

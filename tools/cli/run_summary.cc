@@ -56,6 +56,7 @@ void RunSummary::print_json(const Pipeline& pipeline) const {
   }
   const auto [hardware, hybrid, cpu] = pipeline.decode_routes();
   summary["gpu_decodes"] = {{"hardware", hardware}, {"hybrid", hybrid}, {"cpu", cpu}};
+  summary["profile"] = Json::parse(to_json(pipeline.profile()));
   if (digest_) summary["digest"] = digest_->hex();
   // File names need not be UTF-8.
   fmt::print("{}\n", summary.dump(-1, ' ', false, Json::error_handler_t::replace));

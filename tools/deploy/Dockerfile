@@ -1,13 +1,12 @@
 # A node without CUDA. From the checkout: docker build -f tools/deploy/Dockerfile -t headrace .
 FROM debian:12 AS build
 COPY . /source
-RUN /source/tools/dev build && /source/tools/deploy/runtime-packages /source/build/bin/headrace > /packages
+RUN /source/tools/dev deb
 
 FROM debian:12-slim
-COPY --from=build /packages /packages
-RUN apt-get update && xargs apt-get install -y --no-install-recommends < /packages \
-    && rm -r /var/lib/apt/lists /packages
-COPY --from=build /source/build/bin/headrace /usr/local/bin/
+COPY --from=build /source/dist /dist
+RUN apt-get update && apt-get install -y --no-install-recommends /dist/*.deb \
+    && rm -r /var/lib/apt/lists /dist
 USER 65534
 EXPOSE 7410
 ENTRYPOINT ["headrace"]

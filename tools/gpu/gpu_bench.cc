@@ -7,6 +7,7 @@
 #include <future>
 
 #include "core/file.h"
+#include "core/machine.h"
 #include "gpu/launch_batch.h"
 #include "operators/image/random_window.h"
 #include "operators/readers/folder_scan.h"
@@ -44,9 +45,9 @@ class Bench {
     std::size_t index = 0;
     for (std::vector<DecodeJob>& batch : batches) {
       for (; batch.size() < kDecodeBatch; ++index) {
-        DecodeJob& job = batch.emplace_back(
-            DecodeJob{.on_cpu = open_image(file(index), {}), .request = {file(index)}});
-        context_.jpeg.prepare(job, window(index));
+        DecodeJob& job = batch.emplace_back(DecodeJob{.on_cpu = open_image(file(index), {})});
+        context_.jpeg.prepare(job, window(index), scratch_);
+        if (job.route == JpegRoute::cpu) job.request.file = file(index);  // To open it again.
       }
     }
     const auto decode_all = [&](int rounds) {

@@ -1,4 +1,4 @@
-#include "operators/storage/environment.h"
+#include "core/environment.h"
 
 #include <fmt/format.h>
 

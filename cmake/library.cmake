@@ -1,0 +1,16 @@
+# One shared library, so that the command line, Python and plugins all use the same code.
+add_library(headrace_library SHARED)
+add_library(headrace::headrace ALIAS headrace_library)
+target_link_libraries(headrace_library
+  PUBLIC Threads::Threads
+  PRIVATE headrace::core headrace::graph headrace::operators headrace::gpu headrace::net
+          headrace::actors)
+target_compile_features(headrace_library PUBLIC cxx_std_20)
+target_include_directories(headrace_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+# The process may hold the CUDA runtime in another version.
+target_link_options(headrace_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+set_target_properties(headrace_library PROPERTIES
+  OUTPUT_NAME headrace
+  EXPORT_NAME headrace
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace headrace {
+
+struct Profile;
+
+// One operator, or a fused chain of them.
+struct OperatorProfile {
+  // On the wire, so new kinds go at the end.
+  enum class Kind : std::uint8_t { other, reader, decoder, remote };
+
+  std::string name{};
+  Kind kind = Kind::other;
+  std::int64_t samples = 0;
+  // These three are summed over threads or streams, and so can exceed the job's seconds.
+  double busy_seconds = 0;     // On compute threads.
+  double waiting_seconds = 0;  // In calls that wait for storage or for a stream's source.
+  double gpu_seconds = 0;      // From launch to completion, as the host sees it.
+  // It had no step to work on, although the job was not blocked.
+  double starved_seconds = 0;
+  std::int64_t step_bytes = 0;   // Its largest output for one step.
+  std::vector<Profile> nodes{};  // Of a remote part: each node that has answered.
+};
+
+// Where the time and memory of a job have gone in one process, since its first step.
+struct Profile {
+  std::string node{};  // Its address, or empty for this process.
+  int threads = 1;
+  double seconds = 0;
+  // No operator had work, because earlier steps had not been taken or, on a node, none had come.
+  double blocked_seconds = 0;
+  double consumer_wait_seconds = 0;
+  std::int64_t peak_buffer_bytes = 0;  // On a node, of all its jobs.
+  std::int64_t crop_indexes_built = 0;
+  std::int64_t crops_spliced = 0;
+  std::vector<OperatorProfile> operators{};
+
+  // The share of the compute threads' time that operators took, from 0 to 1.
+  double utilization() const;
+};
+
+// What holds a job back.
+struct Verdict {
+  std::string limit{};   // storage, decode, operator, network, consumer, or none before any work.
+  std::string name{};    // The operator at fault, if any.
+  std::string node{};    // Where it runs, unless that is this process.
+  std::string advice{};  // What to change.
+
+  // One line.
+  std::string text() const;
+};
+
+Verdict judge(const Profile& profile);
+
+// A table per process, and then the verdict.
+std::string to_text(const Profile& profile);
+// An object with the fields above, and `verdict`.
+std::string to_json(const Profile& profile);
+
+}  // namespace headrace

@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/profile.h"
+
+namespace headrace {
+namespace {
+
+using Kind = OperatorProfile::Kind;
+
+constexpr double kSaturated = 0.7;  // Of the threads, or of a GPU stream.
+constexpr double kOften = 0.25;     // Of the job's time.
+
+Verdict blame(const Profile& profile, const OperatorProfile& slow) {
+  const auto verdict = [&](const char* limit, const char* advice) {
+    return Verdict{limit, slow.name, profile.node, advice};
+  };
+  if (slow.kind == Kind::reader) {
+    return verdict("storage",
+                   "raise the memory budget to read further ahead, pack small files into shards, "
+                   "or keep the data on a local disk (HEADRACE_CACHE_MIB does so for URLs)");
+  }
+  if (slow.gpu_seconds > slow.busy_seconds)
+    return verdict(slow.kind == Kind::decoder ? "decode" : "operator", "move work off the GPU");
+  if (slow.kind == Kind::decoder) {
+    return verdict("decode",
+                   "add cores or nodes, decode on a GPU, or set downscale_to for large photos");
+  }
+  return verdict("operator", "add cores or nodes, or give it less data, as by cropping before it");
+}
+
+Verdict judge_operators(const Profile& profile);
+
+// Nodes get steps as they finish them, so most are held back by the same thing.
+Verdict judge_nodes(const Profile& client, const OperatorProfile& part) {
+  std::map<std::string, int> votes;
+  Verdict winner{"network", part.name, client.node,
+                 "the nodes wait for steps or to send them; use a faster link, raise the memory "
+                 "budget, or send smaller samples (see `headrace explain`)"};
+  const Verdict network = winner;
+  int most = 0;
+  for (const Profile& node : part.nodes) {
+    const bool is_idle = node.blocked_seconds > 2 * kOften * node.seconds;
+    const Verdict verdict = is_idle ? network : judge_operators(node);
+    if (const int count = ++votes[verdict.limit + verdict.name]; count > most) {
+      most = count;
+      winner = verdict;
+    }
+  }
+  return winner;
+}
+
+Verdict judge_operators(const Profile& profile) {
+  const std::vector<OperatorProfile>& all = profile.operators;
+  if (all.empty() || profile.seconds <= 0) return {"none", "", "", "no step has been computed"};
+  const auto& on_gpu = *std::ranges::max_element(all, {}, &OperatorProfile::gpu_seconds);
+  if (on_gpu.gpu_seconds > kSaturated * profile.seconds) return blame(profile, on_gpu);
+  const double unblocked = 1 - profile.blocked_seconds / profile.seconds;
+  // With full threads every operator queues, so only then does its own time tell.
+  const OperatorProfile& slow =
+      profile.utilization() > kSaturated * unblocked
+          ? *std::ranges::max_element(all, {}, &OperatorProfile::busy_seconds)
+          : *std::ranges::min_element(all, {}, &OperatorProfile::starved_seconds);
+  return slow.kind == Kind::remote ? judge_nodes(profile, slow) : blame(profile, slow);
+}
+
+}  // namespace
+
+double Profile::utilization() const {
+  double busy = 0;
+  for (const OperatorProfile& entry : operators) busy += entry.busy_seconds;
+  return seconds > 0 ? std::min(1.0, busy / (seconds * std::max(threads, 1))) : 0;
+}
+
+Verdict judge(const Profile& profile) {
+  // Steps count as finished once they are queued on a GPU, so a busy one looks like a consumer.
+  const bool gpu_is_full = std::ranges::any_of(profile.operators, [&](const auto& entry) {
+    return entry.gpu_seconds > kSaturated * profile.seconds;
+  });
+  if (!gpu_is_full && profile.blocked_seconds > profile.consumer_wait_seconds) {
+    return {"consumer", "", "",
+            "steps are ready before it asks; speed up what takes them, or free cores with fewer "
+            "threads"};
+  }
+  Verdict verdict = judge_operators(profile);
+  if (!gpu_is_full && profile.blocked_seconds > kOften * profile.seconds)
+    verdict.advice = "first raise the memory budget, since work stops while a step is consumed";
+  return verdict;
+}
+
+std::string Verdict::text() const {
+  if (limit == "none") return "no verdict: " + advice;
+  return fmt::format("limited by {}{}{}{}: {}", limit == "consumer" ? "the " : "", limit,
+                     name.empty() ? "" : " (" + name + ")", node.empty() ? "" : " on node " + node,
+                     advice);
+}
+
+}  // namespace headrace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "core/profile.h"
+#include "core/trace.h"
+#include "net/batch_codec.h"
+
+namespace headrace::net {
+
+void write_profile(const Profile& profile, wire::Profile::Builder out);
+Profile read_profile(wire::Profile::Reader in);
+
+// Times go as nanoseconds before `sent`.
+void write_spans(const std::vector<Trace::Span>& spans, Trace::Clock::time_point sent,
+                 capnp::List<wire::Span>::Builder out);
+std::vector<Trace::Span> read_spans(capnp::List<wire::Span>::Reader in,
+                                    Trace::Clock::time_point sent);
+// Clamped, so that sums of a few cannot overflow.
+Trace::Clock::duration read_duration(std::int64_t nanoseconds);
+
+}  // namespace headrace::net

@@ -1,0 +1,120 @@
+#include "operators/jpeg/index_cache.h"
+
+#include "core/environment.h"
+#include "core/hash.h"
+#include "core/machine.h"
+#include "graph/cache_formats.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::int64_t kMostMib = std::int64_t{1} << 30;
+constexpr std::int64_t kDefaultShareOfMemory = 32;
+
+std::int64_t bytes_of(const jpeg::CropIndex& index) {
+  constexpr std::int64_t kBookkeepingBytes = 256;
+  return static_cast<std::int64_t>(std::span(index).size_bytes()) + kBookkeepingBytes;
+}
+
+}  // namespace
+
+CropIndexMemory::CropIndexMemory()
+    : limit_bytes_(environment_count("HEADRACE_INDEX_MEMORY_MIB",
+                                     available_memory_bytes() / kDefaultShareOfMemory >> 20,
+                                     kMostMib)
+                   << 20) {}
+
+bool CropIndexMemory::is_empty() const {
+  const std::scoped_lock lock(mutex_);
+  return entries_.empty();
+}
+
+std::int64_t CropIndexMemory::now() const {
+  const std::scoped_lock lock(mutex_);
+  return clock_;
+}
+
+SharedCropIndex CropIndexMemory::find(const std::string& hash) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = by_hash_.find(hash);
+  if (found == by_hash_.end()) return nullptr;
+  found->second->used = clock_++;
+  entries_.splice(entries_.end(), entries_, found->second);
+  return found->second->index;
+}
+
+bool CropIndexMemory::keep(const std::string& hash, SharedCropIndex index,
+                           std::int64_t spared_since) {
+  const std::scoped_lock lock(mutex_);
+  const auto drop = [&](std::list<Entry>::iterator entry) {
+    bytes_ -= bytes_of(*entry->index);
+    by_hash_.erase(entry->hash);
+    entries_.erase(entry);
+  };
+  if (const auto old = by_hash_.find(hash); old != by_hash_.end()) drop(old->second);
+  const std::int64_t bytes = bytes_of(*index);
+  while (bytes_ + bytes > limit_bytes_) {
+    if (entries_.empty() || entries_.front().used >= spared_since) return false;
+    drop(entries_.begin());
+  }
+  bytes_ += bytes;
+  entries_.push_back({hash, std::move(index), clock_++});
+  by_hash_.emplace(entries_.back().hash, std::prev(entries_.end()));
+  return true;
+}
+
+CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory)
+    : memory_(std::move(memory)), opened_(memory_->now()) {
+  if (const std::int64_t mib = environment_count("HEADRACE_INDEX_DISK_MIB", 0, kMostMib); mib > 0)
+    disk_.emplace(cache_folder() / "crops", mib << 20);
+  is_full_ = memory_->is_off() && !disk_;
+}
+
+bool CropIndexCache::may_cut(bool builds) const {
+  return (builds && !is_full_) || disk_ || !memory_->is_empty();
+}
+
+std::optional<JpegWindow> CropIndexCache::cut(std::span<const std::uint8_t> file,
+                                              const jpeg::Layout& layout, Region region,
+                                              bool builds, BufferPool& pool) {
+  // By content, so that no index can outlive a change to its file, wherever that came from.
+  const std::string hash = Hasher().add_bytes(std::as_bytes(file)).hex();
+  SharedCropIndex index = memory_->find(hash);
+  if (!index) index = load(hash);
+  if (index && index->empty()) return std::nullopt;
+  std::optional<JpegWindow> window;
+  if (index) window = jpeg::splice(layout, *index, region, pool);
+  if (!window && builds && !is_full_)
+    window = jpeg::splice(layout, *build(hash, layout, pool), region, pool);
+  if (window) ++spliced_;
+  return window;
+}
+
+SharedCropIndex CropIndexCache::load(const std::string& hash) {
+  const std::optional<std::string> bytes = disk_ ? disk_->find(hash) : std::nullopt;
+  const std::optional<StoredCropIndex> stored =
+      bytes ? StoredCropIndex::parse(*bytes) : std::nullopt;
+  if (!stored || stored->file_hash != hash || stored->marks.size() % sizeof(jpeg::Mark) != 0)
+    return nullptr;
+  const auto* marks = reinterpret_cast<const jpeg::Mark*>(stored->marks.data());
+  auto index = std::make_shared<const jpeg::CropIndex>(
+      marks, marks + stored->marks.size() / sizeof(jpeg::Mark));
+  memory_->keep(hash, index, opened_);
+  return index;
+}
+
+SharedCropIndex CropIndexCache::build(const std::string& hash, const jpeg::Layout& layout,
+                                      BufferPool& pool) {
+  auto index = std::make_shared<const jpeg::CropIndex>(jpeg::build_index(layout, pool));
+  ++built_;
+  bool is_kept = memory_->keep(hash, index, opened_);
+  if (disk_) {
+    const auto* marks = reinterpret_cast<const char*>(index->data());
+    const StoredCropIndex stored{hash, {marks, marks + std::span(*index).size_bytes()}};
+    is_kept = disk_->store(hash, stored.serialize()) || is_kept;
+  }
+  if (!is_kept) is_full_ = true;
+  return index;
+}
+
+}  // namespace headrace

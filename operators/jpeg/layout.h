@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "operators/image/image_view.h"
+
+struct jpeg_decompress_struct;
+
+namespace headrace::jpeg {
+
+// The largest sizes, in bits, that 8-bit JPEG allows.
+inline constexpr int kLargestDcSize = 11;
+inline constexpr int kLargestAcSize = 10;
+
+// As a DHT segment holds it.
+struct HuffmanTable {
+  std::array<std::uint8_t, 16> counts{};  // Of the codes of 1 to 16 bits.
+  std::vector<std::uint8_t> symbols{};
+};
+
+struct Component {
+  int columns = 1;  // Of blocks in an MCU.
+  int rows = 1;
+  std::size_t dc = 0;  // Places in the layout's tables.
+  std::size_t ac = 0;
+  std::size_t quantizer = 0;
+};
+
+// A grey or YCbCr file that has one sequential, Huffman-coded scan. That is a grid of MCUs: the
+// blocks of all components that cover one patch of the image.
+struct Layout {
+  // Of a file whose header libjpeg has just read. Nothing for any other kind of JPEG.
+  static std::optional<Layout> of(const jpeg_decompress_struct& header);
+
+  // Of a file of the given size and with no restarts, up to its scan's data.
+  std::vector<std::uint8_t> write_header(std::int64_t new_width, std::int64_t new_height) const;
+
+  std::int64_t mcu_columns() const { return (width + mcu_width - 1) / mcu_width; }
+  std::int64_t mcu_rows() const { return (height + mcu_height - 1) / mcu_height; }
+
+  std::int64_t width = 0;
+  std::int64_t height = 0;
+  std::int64_t mcu_width = 8;
+  std::int64_t mcu_height = 8;
+  std::int64_t restart_interval = 0;  // In MCUs, or 0.
+  std::vector<Component> components{};
+  // Sizes that the file has no code for are added, in a way that changes no other code.
+  std::vector<HuffmanTable> dc_tables{};
+  std::vector<HuffmanTable> ac_tables{};
+  std::vector<std::array<std::uint16_t, 64>> quantizers{};  // Row by row.
+  std::span<const std::uint8_t> scan{};                     // To the end of the file.
+};
+
+}  // namespace headrace::jpeg

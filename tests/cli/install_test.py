@@ -1,0 +1,63 @@
+"""Plugins, and building against an installed Headrace."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from conftest import BIN, PLUGIN, TRAIN, headrace
+from pipelines import compute, pipeline_file
+
+OPS = {
+    "numbers": {"op": "readers.range", "count": 4},
+    "bytes": {"op": "cast", "inputs": ["numbers"], "dtype": "uint8"},
+    "it": {"op": "my.threshold", "inputs": ["bytes"], "level": 2},
+}
+
+
+def thresholds(*flags):
+    return [sample.item() for sample in compute(OPS, ["it"], *flags)[0]]
+
+
+def test_a_plugin_in_the_command_line():
+    assert thresholds("--plugin", PLUGIN, "--plugin", PLUGIN) == [0, 0, 255, 255]
+    assert "my.threshold" in compute(OPS, ["it"], status=2)
+    assert "level" in headrace("ops", "my.threshold", "--plugin", PLUGIN).stdout
+
+
+def test_a_node_loads_plugins_by_its_own_flag(pool):
+    pool.add()
+    refusal = compute(OPS, ["it"], "--plugin", PLUGIN, *pool.flags, status=2)
+    assert "my.threshold" in refusal and pool.nodes[0].address in refusal
+    pool.add("--plugin", PLUGIN)
+    assert thresholds("--plugin", PLUGIN, *pool.flags) == [0, 0, 255, 255]
+
+
+def test_what_is_no_plugin_is_named(tmp_path):
+    library = BIN.parent / "lib" / "libheadrace.so"
+    for path, cause in [
+        (tmp_path / "absent.so", "No such file"),
+        (TRAIN, "invalid ELF header"),
+        (library, "does not use HEADRACE_PLUGIN"),
+    ]:
+        message = headrace("ops", "--plugin", path, status=2).stderr
+        assert str(path) in message and cause in message
+
+
+def test_an_app_and_a_plugin_build_against_an_installation(tmp_path, photos):
+    if "HEADRACE_SANITIZE:BOOL=ON" in (BIN.parent / "CMakeCache.txt").read_text():
+        pytest.skip("only a sanitized program can load this library")
+
+    def call(*words):
+        return subprocess.run(list(map(str, words)), check=True, stdout=subprocess.PIPE).stdout
+
+    prefix, build = tmp_path / "moved", tmp_path / "build"
+    call("cmake", "--install", BIN.parent, "--prefix", tmp_path / "installed")
+    shutil.move(tmp_path / "installed", prefix)
+    examples = prefix / "share" / "headrace" / "examples"
+    call("cmake", "-S", examples, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call("cmake", "--build", build)
+    assert b"epoch 1: [20, 224, 224, 3]" in call(build / "example-embed", photos)
+    pipeline = pipeline_file(tmp_path, OPS, ["it"])
+    plugin = f"--plugin={build}/libexample-plugin.so"
+    assert json.loads(call(prefix / "bin/headrace", "run", pipeline, plugin, "--json"))["steps"] == 1
