@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import cluster
+import large
 import local
 from measure import Bench
 
@@ -12,6 +13,9 @@ import examples
 
 PARTS = {
     "recipe": local.recipe,
+    "disk": local.cold_storage,
+    "large-batches": large.batches,
+    "large-photos": large.photos,
     "loader": local.loader,
     "examples": examples.recipes,
     "storage": examples.storage,

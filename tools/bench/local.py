@@ -1,12 +1,15 @@
 """The parts of the benchmark that run in one process."""
 
 import json
+import os
+from pathlib import Path
 
-from measure import RECIPE, Bench, Measurement, compare, execute
-from peers import BATCH_SIZE, CHAIN_LENGTH
+from measure import RECIPE, Bench, Contender, Measurement, compare, execute, report
+from peers import BATCH_SIZE, CHAIN_LENGTHS, find_jpegs
 
-CHAIN_STEPS = 1000
+CHAIN_COPIES = 100_000
 LIST_LENGTH = 10_000_000
+EPOCHS = ("Headrace, cold", "Headrace, building", "Headrace, indexed")
 
 
 def floor(bench: Bench) -> Measurement:
@@ -17,16 +20,65 @@ def floor(bench: Bench) -> Measurement:
     return Measurement(float(line), peak)
 
 
+def distinct_copies(bench: Bench) -> Path:
+    """An epoch's worth of files. A number after each one's end gives it an index of its own."""
+    folder = bench.scratch / "copies"
+    if not folder.exists():
+        folder.mkdir()
+        photos = find_jpegs(bench.args.photos)
+        for number in range(bench.args.steps * BATCH_SIZE):
+            photo = Path(photos[number % len(photos)]).read_bytes()
+            (folder / f"{number}.jpg").write_bytes(photo + str(number).encode())
+        os.sync()
+    return folder
+
+
+def compare_epochs(title: str, bench: Bench, steps: int, flags: list[str], others: dict[str, Contender]) -> None:
+    """The first three epochs of one run of the recipe, each of `steps`, beside the others."""
+
+    def one_round() -> dict[str, Measurement]:
+        # A fourth begins, or the third would gain from prefetch what it does not pay back.
+        summary, peak = bench.run(RECIPE, len(EPOCHS) * steps + 4, *flags)
+        rates = (epoch["samples"] / epoch["seconds"] for epoch in summary["epochs"])
+        own = {name: Measurement(rate, peak) for name, rate in zip(EPOCHS, rates, strict=False)}
+        return own | {name: measure() for name, measure in others.items()}
+
+    results = [one_round() for _ in range(bench.args.rounds)]
+    for name in EPOCHS:
+        report(title, "samples/s", results, name)
+
+
 def recipe(bench: Bench) -> None:
-    steps, data = bench.args.steps, f"--set=data={bench.args.photos}"
-    contenders = {"Headrace": bench.headrace(RECIPE, steps, data)}
+    steps, photos = bench.args.steps, distinct_copies(bench)
+    data = f"--set=data={photos}"
+    others: dict[str, Contender] = {}
     if bench.args.dali:
-        contenders["DALI, CPU"] = bench.peer(bench.args.dali, "dali", steps, BATCH_SIZE)
+        others["DALI, CPU"] = bench.peer(bench.args.dali, "dali", steps, BATCH_SIZE, photos)
     if bench.args.torch:
-        contenders["PyTorch DataLoader"] = bench.peer(bench.args.torch, "torch", steps, BATCH_SIZE)
-    contenders["Headrace --no-optimize"] = bench.headrace(RECIPE, steps, data, "--no-optimize")
-    contenders["Region decode alone"] = lambda: floor(bench)
-    compare(f"Recipe, {bench.args.threads} threads", "samples/s", contenders, bench.args.rounds)
+        others["PyTorch DataLoader"] = bench.peer(bench.args.torch, "torch", steps, BATCH_SIZE, photos)
+    others["Headrace --no-optimize"] = bench.headrace(RECIPE, steps, data, "--no-optimize")
+    others["Region decode alone"] = lambda: floor(bench)
+    compare_epochs(f"Recipe, {bench.args.threads} threads", bench, steps, [data], others)
+
+
+def cold_storage(bench: Bench) -> None:
+    steps, photos = bench.args.steps, distinct_copies(bench)
+
+    def uncached(contender: Contender) -> Contender:
+        def measure() -> Measurement:
+            for path in photos.iterdir():
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            return contender()
+
+        return measure
+
+    first_epoch = bench.headrace(RECIPE, steps, f"--set=data={photos}")
+    contenders = {"Headrace": uncached(first_epoch), "Headrace, page cache": first_epoch}
+    if bench.args.dali:
+        dali = bench.peer(bench.args.dali, "dali", steps, BATCH_SIZE, photos)
+        contenders["DALI, CPU"] = uncached(dali)
+    compare("First epoch, from disk", "samples/s", contenders, bench.args.rounds)
 
 
 def loader(bench: Bench) -> None:
@@ -42,14 +94,16 @@ def loader(bench: Bench) -> None:
 
 
 def chain(bench: Bench) -> None:
-    lines = ["ops:", "  c0: {op: random.uniform}"]
-    lines += [f"  c{n + 1}: {{op: copy, inputs: [c{n}]}}" for n in range(CHAIN_LENGTH)]
-    pipeline = bench.scratch / "chain.yaml"
-    pipeline.write_text("\n".join([*lines, f"outputs: {{value: c{CHAIN_LENGTH}}}"]))
-    contenders = {"Headrace": bench.headrace(pipeline, CHAIN_STEPS, "--no-optimize")}
-    if bench.args.dali:
-        contenders["DALI, CPU"] = bench.peer(bench.args.dali, "dali-chain", CHAIN_STEPS, 1)
-    compare(f"{CHAIN_LENGTH} copies, batch size 1", "steps/s", contenders, bench.args.rounds)
+    for length in CHAIN_LENGTHS:
+        lines = ["ops:", "  c0: {op: random.uniform}"]
+        lines += [f"  c{n + 1}: {{op: copy, inputs: [c{n}]}}" for n in range(length)]
+        pipeline = bench.scratch / "chain.yaml"
+        pipeline.write_text("\n".join([*lines, f"outputs: {{value: c{length}}}"]))
+        steps = CHAIN_COPIES // length
+        contenders = {"Headrace": bench.headrace(pipeline, steps, "--no-optimize")}
+        if bench.args.dali:
+            contenders["DALI, CPU"] = bench.peer(bench.args.dali, f"dali-chain-{length}", steps, 1)
+        compare(f"{length} copies, batch size 1", "steps/s", contenders, bench.args.rounds)
 
 
 def memory(bench: Bench) -> None:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).parent
 RECIPE = HERE.parents[1] / "examples" / "train.yaml"
@@ -35,12 +36,10 @@ def execute(*command: object) -> tuple[str, float]:
     return output.splitlines()[-1], usage.ru_maxrss * 1024 / 1e6
 
 
-def compare(title: str, unit: str, contenders: dict[str, Contender], rounds: int) -> None:
-    """The first contender is Headrace. Ratios are taken within each round."""
-    results = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
-    own = next(iter(contenders))
-    print(f"\n{title:<28}{unit:>12}{'peak MB':>10}   Headrace's rate over it (range)")
-    for name in contenders:
+def report(title: str, unit: str, results: list[dict[str, Measurement]], own: str) -> None:
+    """`results` has an entry per round. Ratios are taken within each."""
+    print(f"\n{title:<28}{unit:>12}{'peak MB':>10}   The rate of {own} over it (range)")
+    for name in results[0]:
         rate = statistics.median(result[name].rate for result in results)
         peak = max(result[name].peak_mb for result in results)
         ratios = [result[own].rate / result[name].rate for result in results]
@@ -48,12 +47,18 @@ def compare(title: str, unit: str, contenders: dict[str, Contender], rounds: int
         print(f"{name:<28}{rate:>12.0f}{peak:>10.0f}   {'' if name == own else ratio}", flush=True)
 
 
+def compare(title: str, unit: str, contenders: dict[str, Contender], rounds: int) -> None:
+    """The first contender is Headrace."""
+    results = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    report(title, unit, results, next(iter(contenders)))
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.args = args
         self.scratch = scratch
 
-    def run(self, pipeline: Path, steps: int, *flags: str) -> tuple[dict[str, float], float]:
+    def run(self, pipeline: Path, steps: int, *flags: str) -> tuple[dict[str, Any], float]:
         limits = ["--steps", steps, "--epochs", steps + 1, "--threads", self.args.threads]
         line, peak = execute(self.args.bin / "headrace", "run", pipeline, "--json", *limits, *flags)
         return json.loads(line), peak
@@ -65,11 +70,12 @@ class Bench:
 
         return measure
 
-    def peer(self, python: Path, loader: str, steps: int, batch_size: int) -> Contender:
+    def peer(
+        self, python: Path, loader: str, steps: int, batch_size: int, photos: Path | None = None
+    ) -> Contender:
         def measure() -> Measurement:
-            line, peak = execute(
-                python, HERE / "peers.py", loader, self.args.photos, self.args.threads, steps
-            )
+            job = [photos or self.args.photos, self.args.threads, steps]
+            line, peak = execute(python, HERE / "peers.py", loader, *job)
             return Measurement(float(line) * batch_size, peak)
 
         return measure

@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,7 +13,8 @@ from typing import Any
 BATCH_SIZE, SIDE, WARMUP_STEPS = 64, 224, 8
 MEAN, STD = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 AREA, ASPECT = (0.08, 1.0), (3 / 4, 4 / 3)
-CHAIN_LENGTH = 100
+CHAIN_LENGTHS = (100, 1000)
+LARGE_BATCH_SIZE = 1024
 
 
 def dali_steps(outputs: Any, batch_size: int, threads: int, gpu: bool = False) -> Iterator[object]:
@@ -27,7 +29,7 @@ def dali_steps(outputs: Any, batch_size: int, threads: int, gpu: bool = False) -
         yield pipeline.run()
 
 
-def dali_recipe(files: list[str], threads: int, gpu: bool = False) -> Iterator[object]:
+def dali_recipe(files: list[str], threads: int, gpu: bool = False, batch_size: int = BATCH_SIZE) -> Iterator[object]:
     from nvidia.dali import fn, types
 
     def outputs() -> list[Any]:
@@ -40,15 +42,17 @@ def dali_recipe(files: list[str], threads: int, gpu: bool = False) -> Iterator[o
         mirror = fn.random.coin_flip()
         return [fn.crop_mirror_normalize(image, mean=MEAN, std=STD, mirror=mirror), label]
 
-    return dali_steps(outputs, BATCH_SIZE, threads, gpu)
+    return dali_steps(outputs, batch_size, threads, gpu)
 
 
-def dali_chain(_files: list[str], threads: int) -> Iterator[object]:
+def dali_chain(length: int, _files: list[str], threads: int) -> Iterator[object]:
     from nvidia.dali import fn
+
+    sys.setrecursionlimit(20 * length)  # DALI walks its graph recursively.
 
     def outputs() -> list[Any]:
         value = fn.random.uniform()
-        for _ in range(CHAIN_LENGTH):
+        for _ in range(length):
             value = fn.copy(value)
         return [value]
 
@@ -145,13 +149,19 @@ def headrace_loader(files: list[str], threads: int) -> Iterator[object]:
 
 LOADERS: dict[str, Callable[[list[str], int], Iterator[object]]] = {
     "dali": dali_recipe,
-    "dali-chain": dali_chain,
+    **{f"dali-chain-{length}": partial(dali_chain, length) for length in CHAIN_LENGTHS},
+    "dali-large-batch": partial(dali_recipe, batch_size=LARGE_BATCH_SIZE),
     "dali-gpu": partial(dali_recipe, gpu=True),
     "headrace": headrace_loader,
     "tf-service": tf_service_recipe,
     "torch": torch_recipe,
     "torch-gpu": torch_gpu_recipe,
 }
+
+
+def find_jpegs(folder: Path) -> list[str]:
+    paths = folder.resolve().rglob("[!.]*")
+    return sorted(str(path) for path in paths if path.suffix.lower() in {".jpg", ".jpeg"})
 
 
 def main() -> None:
@@ -162,9 +172,7 @@ def main() -> None:
     parser.add_argument("steps", type=int)
     args = parser.parse_args()
 
-    paths = args.photos.resolve().rglob("[!.]*")
-    files = sorted(str(path) for path in paths if path.suffix.lower() in {".jpg", ".jpeg"})
-    steps = LOADERS[args.loader](files, args.threads)
+    steps = LOADERS[args.loader](find_jpegs(args.photos), args.threads)
     for _ in range(WARMUP_STEPS):
         next(steps)
     start = time.perf_counter()
