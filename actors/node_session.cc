@@ -170,8 +170,10 @@ void NodeSession::finish(Handle handle, RequestId request,
   result.credit_bytes = credit_bytes();
   result.sent = Trace::Clock::now();
   if (const auto& trace = part.job->options().trace) result.spans = trace->take();
-  if (result.sent - part.profiled >= kProfileInterval) {
-    part.profiled = result.sent;
+  if (result.sent >= part.next_profile) {
+    // Sooner at first, so that the last figures of a short job cover most of it.
+    part.next_profile = result.sent + std::min<Trace::Clock::duration>(
+                                          kProfileInterval, (result.sent - part.opened) / 16);
     result.profile = part.job->profile();
   }
   node_.samples_total += std::ssize(step->step->sample_ids);

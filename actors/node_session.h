@@ -37,7 +37,8 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
     std::deque<RequestId> queued{};
     std::int64_t admitted = 0;
     std::int64_t step_bytes = 0;
-    Trace::Clock::time_point profiled{};
+    Trace::Clock::time_point opened = Trace::Clock::now();
+    Trace::Clock::time_point next_profile{};
   };
 
   void handle(RequestId request, net::RegisterGraph& body);

@@ -35,6 +35,8 @@ Verdict judge_operators(const Profile& profile);
 
 // Nodes get steps as they finish them, so most are held back by the same thing.
 Verdict judge_nodes(const Profile& client, const OperatorProfile& part) {
+  if (part.nodes.empty())
+    return {"operator", part.name, client.node, "its nodes have sent no figures"};
   std::map<std::string, int> votes;
   Verdict winner{"network", part.name, client.node,
                  "the nodes wait for steps or to send them; use a faster link, raise the memory "

@@ -4,7 +4,7 @@
 
 namespace headrace::net {
 
-void write_profile(const Profile& profile, wire::Profile::Builder out) {
+void write_profile(const Profile& profile, wire::Profile::Builder out, int depth) {
   out.setNode(as_data(profile.node));
   out.setThreads(profile.threads);
   out.setSeconds(profile.seconds);
@@ -23,8 +23,9 @@ void write_profile(const Profile& profile, wire::Profile::Builder out) {
     to.setGpuSeconds(from.gpu_seconds);
     to.setStarvedSeconds(from.starved_seconds);
     to.setStepBytes(from.step_bytes);
+    if (depth == 0) continue;
     auto node = from.nodes.begin();
-    for (auto nested : to.initNodes(from.nodes.size())) write_profile(*node++, nested);
+    for (auto nested : to.initNodes(from.nodes.size())) write_profile(*node++, nested, depth - 1);
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace headrace::net {
 
-void write_profile(const Profile& profile, wire::Profile::Builder out);
+// With the nodes that it pulls from, to `depth` levels, since each level multiplies the size.
+void write_profile(const Profile& profile, wire::Profile::Builder out, int depth = 2);
 Profile read_profile(wire::Profile::Reader in);
 
 // Times go as nanoseconds before `sent`.

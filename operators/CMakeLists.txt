@@ -12,7 +12,8 @@ headrace_library(operators
           image/enhance.cc image/image_operator.cc image/image_view.cc image/mixing.cc
           image/policies.cc image/random_window.cc image/recipe.cc image/resample.cc image/resize.cc
           image/simd_kernels.cc image/taps.cc image/warp.cc image/write_pixels.cc
-          jpeg/bits.cc jpeg/huffman.cc jpeg/index_cache.cc jpeg/layout.cc jpeg/scan.cc jpeg/splice.cc
+          jpeg/bits.cc jpeg/entropy_decoder.cc jpeg/huffman.cc jpeg/index_cache.cc jpeg/layout.cc
+          jpeg/scan.cc jpeg/scan_reader.cc jpeg/splice.cc
           readers/archive_input.cc readers/coco_annotations.cc readers/coco_reader.cc readers/csv.cc
           readers/example_message.cc readers/file_list.cc readers/file_reader.cc readers/file_set.cc
           readers/folder_scan.cc readers/manifest_reader.cc readers/numpy_reader.cc

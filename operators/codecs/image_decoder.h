@@ -25,6 +25,7 @@ struct DecodeOptions {
   // These change no pixel.
   CropIndexCache* crop_indexes = nullptr;
   bool builds_index = false;  // If there is none.
+  bool libjpeg_only = false;  // As a measure for tests and benchmarks.
 };
 
 // A JPEG file of all or part of an image. Its pixels next to a cut may differ from the image's.

@@ -9,7 +9,7 @@
 
 #include "operators/codecs/file_decoder.h"
 #include "operators/codecs/jump_guard.h"
-#include "operators/jpeg/bits.h"
+#include "operators/jpeg/entropy_decoder.h"
 #include "operators/jpeg/index_cache.h"
 
 namespace headrace {
@@ -96,32 +96,17 @@ class JpegDecoder final : public FileDecoder {
     const std::optional<JpegWindow> window = cut(with_context(region), pool);
     if (window) {
       region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
-      guard_.run([&] {
-        jpeg_abort_decompress(&info_);
-        // libjpeg takes its slow path near the end of its input.
-        jpeg_mem_src(&info_, window->file.data(), window->file.size() + jpeg::kSlackBytes);
-        jpeg_read_header(&info_, TRUE);
-      });
+      reopen(window->file);
     }
-    info_.scale_denom = shrink_;
-    const bool cmyk = info_.num_components == 4;
-    info_.out_color_space = cmyk ? JCS_CMYK : JCS_EXT_RGBX;
-    const Region decoded = start(region);
-    // The spare row lets vector loads run past the last pixel.
-    ImageView view = ImageView::take(pool, DType::uint8, {decoded.width, decoded.height + 1, 4});
-    view.extent = {decoded.width, decoded.height, 3};
-    guard_.run([&] {
-      if (decoded.y > 0) jpeg_skip_scanlines(&info_, decoded.y);
-      std::array<JSAMPROW, 16> rows{};
-      for (std::int64_t y = 0; y < decoded.height;) {
-        const std::int64_t count = std::min(std::ssize(rows), decoded.height - y);
-        for (std::int64_t row = 0; row < count; ++row) rows[row] = view.row_u8(y + row);
-        y += jpeg_read_scanlines(&info_, rows.data(), count);
-      }
-      if (options().strict) jpeg_finish_decompress(&info_);
-    });
-    view = view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
-    if (cmyk) cmyk_to_rgb(view);
+    const bool is_plain = options().strict || options().libjpeg_only;
+    std::optional<ImageView> pixels =
+        decode(region, is_plain ? std::nullopt : jpeg::Layout::of(info_), pool);
+    if (!pixels) {
+      reopen(window ? window->file : file_);
+      pixels = decode(region, std::nullopt, pool);
+    }
+    ImageView view = *pixels;
+    if (info_.num_components == 4) cmyk_to_rgb(view);
     if (info_.num_components == 1 && options().kind != PixelKind::rgb) view.extent.channels = 1;
     return {view};
   }
@@ -159,6 +144,40 @@ class JpegDecoder final : public FileDecoder {
     if (16 * region.width * region.height > 15 * layout->width * layout->height)
       return std::nullopt;
     return indexes->cut(file_, *layout, region, options().builds_index, pool);
+  }
+
+  void reopen(std::span<const std::uint8_t> file) {
+    guard_.run([&] {
+      jpeg_abort_decompress(&info_);
+      jpeg_mem_src(&info_, file.data(), file.size());
+      jpeg_read_header(&info_, TRUE);
+    });
+  }
+
+  // Given a layout it reads the scan itself, and returns nothing if that is damaged.
+  std::optional<ImageView> decode(Region region, std::optional<jpeg::Layout> layout,
+                                  BufferPool& pool) {
+    info_.scale_denom = shrink_;
+    info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
+    const Region decoded = start(region);
+    std::optional<jpeg::EntropyDecoder> entropy;
+    if (layout) {
+      entropy.emplace(info_, std::move(*layout), decoded.x * shrink_,
+                      (decoded.x + decoded.width) * shrink_, pool);
+    }
+    // The spare row lets vector loads run past the last pixel.
+    ImageView view = ImageView::take(pool, DType::uint8, {decoded.width, decoded.height + 1, 4});
+    view.extent = {decoded.width, decoded.height, 3};
+    std::vector<JSAMPROW> rows(decoded.height);
+    for (std::int64_t y = 0; y < decoded.height; ++y) rows[y] = view.row_u8(y);
+    guard_.run([&] {
+      if (decoded.y > 0) jpeg_skip_scanlines(&info_, decoded.y);
+      for (std::size_t y = 0; y < rows.size();)
+        y += jpeg_read_scanlines(&info_, &rows[y], rows.size() - y);
+      if (options().strict) jpeg_finish_decompress(&info_);
+    });
+    if (entropy && entropy->met_damage()) return std::nullopt;
+    return view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
   }
 
   // Returns the region that will be decoded, which holds `wanted`.

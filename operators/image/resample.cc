@@ -17,6 +17,7 @@ simd::RowFilter make_row_filter(const Taps& columns, const ImageView& source) {
   const std::int64_t width = round_up(columns.size(), simd::kGroup);
   simd::RowFilter filter{.channels = static_cast<int>(source.extent.channels),
                          .pixel_bytes = static_cast<int>(source.pixel_bytes),
+                         .row_bytes = source.row_bytes,
                          .tap_count = std::ranges::max(columns.count),
                          .offsets = std::vector<std::int32_t>(width)};
   filter.weights.resize(width * filter.tap_count);

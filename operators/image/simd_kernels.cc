@@ -14,6 +14,8 @@
 #define HWY_TARGET_INCLUDE "operators/image/simd_kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// After those.
+#include <hwy/cache_control.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace headrace::simd::HWY_NAMESPACE {
@@ -145,6 +147,8 @@ void filter_row_of(const RowFilter& filter, const std::uint8_t* source,
   const std::int64_t width = std::ssize(filter.offsets);
   for (std::int64_t group = 0; group < width; group += kGroup) {
     const std::int32_t* weights = filter.weights.data() + group * filter.tap_count;
+    for (const std::int64_t lane : {std::int64_t{0}, kGroup / 2})
+      hwy::Prefetch(source + 2 * filter.row_bytes + filter.offsets[group + lane]);
     for (std::int64_t lane = 0; lane < kGroup; lane += kLanes) {
       Sums<Channels> sums;
       add_taps(filter, source, filter.offsets.data() + group + lane, weights + lane, sums);

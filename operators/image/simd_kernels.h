@@ -15,8 +15,9 @@ namespace headrace::simd {
 inline constexpr std::int64_t kGroup = 16;
 
 struct RowFilter {
-  int channels = 0;     // 1 to 4.
-  int pixel_bytes = 0;  // In the source; from `channels` to 4.
+  int channels = 0;            // 1 to 4.
+  int pixel_bytes = 0;         // In the source; from `channels` to 4.
+  std::int64_t row_bytes = 0;  // In the source, for prefetching.
   std::int64_t tap_count = 0;
   std::vector<std::int32_t> offsets{};  // Per output pixel: its first tap's byte in the source row.
   std::vector<std::int32_t> weights{};  // By group, then tap, then pixel of the group.

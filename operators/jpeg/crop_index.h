@@ -12,8 +12,6 @@
 // index of places in the scan lets a region's bits be copied out into a small JPEG of their own.
 namespace headrace::jpeg {
 
-using Predictors = std::array<std::int16_t, 3>;  // Each component's last DC value.
-
 // The state after the MCUs before some MCU, and before any restart. Stored as it is in memory.
 struct [[gnu::packed]] Mark {
   std::uint32_t bit = 0;  // In the stuffed scan.
@@ -54,8 +52,8 @@ CropIndex build_index(const Layout& layout, BufferPool& pool);
 // The smallest region that can be cut out and holds `wanted`.
 Region cuttable_region(const Layout& layout, Region wanted);
 
-// A JPEG file with the coefficients of a cuttable region. kSlackBytes of zeros follow it. Nothing
-// if the index does not fit the layout.
+// A JPEG file with the coefficients of a cuttable region. Nothing if the index does not fit the
+// layout.
 std::optional<JpegWindow> splice(const Layout& layout, const CropIndex& index, Region region,
                                  BufferPool& pool);
 

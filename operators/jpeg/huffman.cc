@@ -5,35 +5,125 @@
 #include <cstdlib>
 
 namespace headrace::jpeg {
+namespace {
+
+constexpr Codes::Symbol kInvalidSymbol = {1, Codes::kInvalid};
+
+// By the count of coefficients covered. The end of a block puts its zero in the last place.
+constexpr auto kPlaces = [] {
+  std::array<std::uint8_t, 64 + Codes::kInvalid> places{};
+  places.fill(63);
+  std::ranges::copy(kZigzag, places.begin() + 1);
+  return places;
+}();
+
+// Each symbol must wait for the one before it. Loading ahead keeps memory out of that chain.
+struct Cursor {
+  Cursor(const std::uint8_t* bytes, std::uint64_t at)
+      : bytes(bytes), at(at), bits(peek(bytes, at)) {}
+
+  // By at most 56 bits.
+  void advance(unsigned count) {
+    bits = bits << count | peek(bytes + 7, at) >> (56 - count);
+    at += count;
+  }
+
+  const std::uint8_t* bytes;
+  std::uint64_t at;
+  std::uint64_t bits;
+};
+
+// `value` is the DC coefficient. Returns whether the block ended as it should.
+template <bool Stores>
+[[gnu::always_inline]] inline bool read_ac(const Codes& codes, Cursor& in, std::int16_t* block,
+                                           std::int16_t value) {
+  std::size_t covered = 1;
+  std::size_t place = 0;
+  const auto read = [&](std::uint64_t bits) {
+    const Codes::Symbol symbol = codes.read(bits);
+    covered += symbol.covers;
+    if constexpr (Stores) {
+      // One symbol late, since on some machines a load waits for the address of every earlier
+      // store.
+      block[place] = value;
+      place = kPlaces[covered];
+      value = symbol.number(bits);
+    }
+    return symbol.total_bits;
+  };
+  while (covered < 64) {
+    const unsigned first = read(in.bits);
+    if (covered >= 64) {
+      in.advance(first);
+      break;
+    }
+    in.advance(first + read(in.bits << first));
+  }
+  if constexpr (Stores) block[place] = value;
+  return covered == 64 || (covered > Codes::kEndOfBlock && covered <= Codes::kInvalid);
+}
+
+#ifdef __x86_64__
+[[gnu::target_clones("bmi2", "default")]]
+#endif
+bool read_blocks(const Layout& layout, const Codes* dc_codes, const Codes* ac_codes,
+                 const std::uint8_t* bytes, std::uint64_t& bit, std::int16_t* dc, Block* const* blocks) {
+  Cursor in(bytes, bit);
+  for (const Component& component : layout.components) {
+    const Codes& codes = ac_codes[component.ac];
+    for (int left = component.columns * component.rows; left > 0; --left) {
+      const Codes::Symbol symbol = dc_codes[component.dc].read(in.bits);
+      *dc = static_cast<std::int16_t>(*dc + symbol.number(in.bits));
+      // So that any two differ by a number that has a code.
+      if (symbol.covers == Codes::kInvalid || *dc < -1024 || *dc > 1023) return false;
+      in.advance(symbol.total_bits);
+      const bool is_valid = blocks == nullptr ? read_ac<false>(codes, in, nullptr, 0)
+                                              : read_ac<true>(codes, in, **blocks++, *dc);
+      if (!is_valid) return false;
+    }
+    ++dc;
+  }
+  bit = in.at;
+  return true;
+}
+
+}  // namespace
 
 Codes::Codes(const HuffmanTable& table, bool is_dc) : table_(&table), is_dc_(is_dc) {
   for (int length = 1; length <= 16; ++length) {
     const unsigned count = table.counts[length - 1];
     first_code_[length + 1] = (first_code_[length] + count) << 1;
     first_place_[length + 1] = first_place_[length] + count;
-    for (unsigned index = 0; length <= kShortBits && index < count; ++index) {
-      const int spare = kShortBits - length;
-      std::fill_n(short_codes_.begin() + ((first_code_[length] + index) << spare), 1 << spare,
-                  symbol_at(first_place_[length] + index, length));
+    if (length >= kShortBits) continue;
+    const int spare = kShortBits - length - 1;
+    for (unsigned bits = 2 * first_code_[length]; bits < first_code_[length + 1]; ++bits) {
+      std::fill_n(short_codes_.begin() + (bits << spare), 1 << spare,
+                  symbol_of(bits / 2, length, bits % 2 == 0));
     }
   }
 }
 
-Codes::Symbol Codes::symbol_at(std::size_t place, int code_bits) const {
+Codes::Symbol Codes::symbol_of(unsigned code, int length, bool is_negative) const {
+  const std::size_t place = first_place_[length] + code - first_code_[length];
   const int size = table_->symbols[place] & 15;
   const int zeros = table_->symbols[place] >> 4;
-  if (size > (is_dc_ ? kLargestDcSize : kLargestAcSize)) return {1, kInvalid};
-  int value = is_dc_ ? size : zeros + 1;
-  if (!is_dc_ && size == 0 && zeros < 15) value = zeros == 0 ? kEndOfBlock : kInvalid;
-  return {static_cast<std::uint8_t>(code_bits + size), static_cast<std::uint8_t>(value)};
+  if (size > (is_dc_ ? kLargestDcSize : kLargestAcSize) || place >= table_->own_count ||
+      (size == 0 && zeros % 15 != 0)) {
+    return kInvalidSymbol;
+  }
+  const bool ends = !is_dc_ && size == 0 && zeros == 0;
+  return {static_cast<std::uint8_t>(length + size),
+          static_cast<std::uint8_t>(ends ? kEndOfBlock : zeros + 1),
+          static_cast<std::uint16_t>(-(code << size) - (is_negative ? (1U << size) - 1 : 0))};
 }
 
 Codes::Symbol Codes::read_long(std::uint64_t bits) const {
-  for (int length = kShortBits + 1; length <= 16; ++length) {
-    const std::uint64_t index = (bits >> (64 - length)) - first_code_[length];
-    if (index < table_->counts[length - 1]) return symbol_at(first_place_[length] + index, length);
+  for (int length = kShortBits; length <= 16; ++length) {
+    const auto code = static_cast<unsigned>(bits >> (64 - length));
+    if (code - first_code_[length] < table_->counts[length - 1])
+      return symbol_of(code, length, (bits >> (63 - length)) % 2 == 0);
   }
-  return {1, kInvalid};
+  return kInvalidSymbol;
 }
 
 void Codes::write_dc(int difference, BitWriter& out) const {
@@ -46,7 +136,7 @@ void Codes::write_dc(int difference, BitWriter& out) const {
   out.put((first_code_[length] + place - first_place_[length]) << size | number, length + size);
 }
 
-BlockReader::BlockReader(const Layout& layout) {
+BlockReader::BlockReader(const Layout& layout) : layout_(layout) {
   dc_.reserve(layout.dc_tables.size());
   ac_.reserve(layout.ac_tables.size());
   for (const HuffmanTable& table : layout.dc_tables) dc_.emplace_back(table, true);
@@ -56,33 +146,22 @@ BlockReader::BlockReader(const Layout& layout) {
 int BlockReader::read_dc(const Component& component, const std::uint8_t* bytes,
                          std::uint64_t& bit) {
   const std::uint64_t bits = peek(bytes, bit);
-  const auto [total_bits, size] = dc_[component.dc].read(bits);
-  bit += total_bits;
-  if (size == Codes::kInvalid) is_valid_ = false;
-  if (size == Codes::kInvalid || size == 0) return 0;
-  const int mask = (1 << size) - 1;
-  const int number = static_cast<int>(bits >> (64 - total_bits)) & mask;
-  return number > mask / 2 ? number : number - mask;
+  const Codes::Symbol symbol = dc_[component.dc].read(bits);
+  bit += symbol.total_bits;
+  if (symbol.covers == Codes::kInvalid) is_valid_ = false;
+  return symbol.number(bits);
 }
 
 void BlockReader::skip_ac(const Component& component, const std::uint8_t* bytes,
                           std::uint64_t& bit) {
-  const Codes& codes = ac_[component.ac];
-  std::uint64_t at = bit;
-  int covered = 1;
-  while (covered < 64) {
-    // One load holds two symbols.
-    const std::uint64_t bits = peek(bytes, at);
-    const Codes::Symbol first = codes.read(bits);
-    at += first.total_bits;
-    covered += first.value;
-    if (covered >= 64) break;
-    const Codes::Symbol second = codes.read(bits << first.total_bits);
-    at += second.total_bits;
-    covered += second.value;
-  }
-  bit = at;
-  if (covered != 64 && (covered <= Codes::kEndOfBlock || covered > Codes::kInvalid))
+  Cursor in(bytes, bit);
+  if (!read_ac<false>(ac_[component.ac], in, nullptr, 0)) is_valid_ = false;
+  bit = in.at;
+}
+
+void BlockReader::read_mcu(const std::uint8_t* bytes, std::uint64_t& bit, Predictors& dc,
+                           Block* const* blocks) {
+  if (!read_blocks(layout_, dc_.data(), ac_.data(), bytes, bit, dc.data(), blocks))
     is_valid_ = false;
 }
 

@@ -9,14 +9,21 @@
 
 namespace headrace::jpeg {
 
+using Predictors = std::array<std::int16_t, 3>;  // Each component's last DC value.
+using Block = std::int16_t[64];  // NOLINT(modernize-avoid-c-arrays): libjpeg's type, row by row.
+
 // The codes of one table, which must outlive it.
 class Codes {
  public:
   // A code and the bits of the number after it.
   struct Symbol {
     std::uint8_t total_bits = 0;
-    // DC: the number's size. AC: how many coefficients it covers, or kEndOfBlock. Else kInvalid.
-    std::uint8_t value = 0;
+    std::uint8_t covers = 0;   // A count of coefficients, or kEndOfBlock, or kInvalid.
+    std::uint16_t offset = 0;  // Takes the code away, and gives the number its sign.
+
+    std::int16_t number(std::uint64_t bits) const {
+      return static_cast<std::int16_t>((bits >> (-total_bits & 63)) + offset);
+    }
   };
   static constexpr int kEndOfBlock = 96;
   static constexpr int kInvalid = 192;
@@ -25,15 +32,17 @@ class Codes {
 
   // The symbol at the top of `bits`.
   Symbol read(std::uint64_t bits) const {
-    const Symbol symbol = short_codes_[bits >> (64 - kShortBits)];
-    return symbol.total_bits != 0 ? symbol : read_long(bits);
+    const Symbol& symbol = short_codes_[bits >> (64 - kShortBits)];
+    if (symbol.total_bits == 0) [[unlikely]]
+      return read_long(bits);
+    return symbol;
   }
   void write_dc(int difference, BitWriter& out) const;
 
  private:
-  static constexpr int kShortBits = 10;
+  static constexpr int kShortBits = 11;  // Of a code and the bit after it, which tells the sign.
 
-  Symbol symbol_at(std::size_t place, int code_bits) const;
+  Symbol symbol_of(unsigned code, int length, bool is_negative) const;
   Symbol read_long(std::uint64_t bits) const;
 
   const HuffmanTable* table_;
@@ -44,7 +53,7 @@ class Codes {
   std::array<unsigned, 18> first_place_{};
 };
 
-// Steps through the blocks of a scan without decoding them.
+// Reads the blocks of a scan from unstuffed bytes, and moves `bit` on. The layout must outlive it.
 class BlockReader {
  public:
   explicit BlockReader(const Layout& layout);
@@ -53,11 +62,15 @@ class BlockReader {
   bool is_valid() const { return is_valid_; }
   const Codes& dc_codes(const Component& component) const { return dc_[component.dc]; }
 
-  // Both take unstuffed bytes, and move `bit` on. This returns the difference from the last block.
+  // Returns the difference from the last block.
   int read_dc(const Component& component, const std::uint8_t* bytes, std::uint64_t& bit);
   void skip_ac(const Component& component, const std::uint8_t* bytes, std::uint64_t& bit);
+  // Fills `blocks`, which hold zeros, unless that is null.
+  void read_mcu(const std::uint8_t* bytes, std::uint64_t& bit, Predictors& dc,
+                Block* const* blocks);
 
  private:
+  const Layout& layout_;
   std::vector<Codes> dc_;
   std::vector<Codes> ac_;
   bool is_valid_ = true;

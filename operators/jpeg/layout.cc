@@ -13,17 +13,13 @@ namespace {
 // A mark counts bits in 32 bits.
 constexpr std::size_t kLargestScanBytes = 500 << 20;
 
-constexpr std::array<std::uint8_t, 64> kZigzag = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
-
 std::optional<HuffmanTable> read_table(const JHUFF_TBL& stored, bool is_dc) {
   HuffmanTable table;
   std::copy_n(stored.bits + 1, 16, table.counts.begin());
   const int count = std::reduce(table.counts.begin(), table.counts.end(), 0);
   if (count > (is_dc ? 16 : 256)) return std::nullopt;
   table.symbols.assign(stored.huffval, stored.huffval + count);
+  table.own_count = count;
   if (is_dc && std::ranges::any_of(table.symbols, [](int size) { return size > 15; }))
     return std::nullopt;
   // The longest codes come last, so that more of them move no other.

@@ -16,10 +16,17 @@ namespace headrace::jpeg {
 inline constexpr int kLargestDcSize = 11;
 inline constexpr int kLargestAcSize = 10;
 
+// Where in a block each coefficient of a file belongs.
+inline constexpr std::array<std::uint8_t, 64> kZigzag = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
+    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
+    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+
 // As a DHT segment holds it.
 struct HuffmanTable {
   std::array<std::uint8_t, 16> counts{};  // Of the codes of 1 to 16 bits.
   std::vector<std::uint8_t> symbols{};
+  std::size_t own_count = 0;  // The symbols past these were added, and may only be written.
 };
 
 struct Component {

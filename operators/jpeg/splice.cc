@@ -140,11 +140,10 @@ std::optional<JpegWindow> splice(const Layout& layout, const CropIndex& index, R
 
   const std::span<const std::uint8_t> joined = joiner.finish();
   const std::vector<std::uint8_t> header = layout.write_header(region.width, region.height);
-  Buffer file = pool.take(std::ssize(header) + 2 * std::ssize(joined) + 2 + kSlack);
+  Buffer file = pool.take(std::ssize(header) + 2 * std::ssize(joined) + 2);
   std::uint8_t* end = stuff(joined, std::ranges::copy(header, bytes_of(file)).out);
   *end++ = 0xff;
   *end++ = 0xd9;
-  std::fill_n(end, kSlackBytes, 0);
   const std::span<const std::uint8_t> bytes(bytes_of(file), end);
   return JpegWindow{bytes, region, std::move(file)};
 }

@@ -29,6 +29,7 @@ def test_a_node_loads_plugins_by_its_own_flag(pool):
     pool.add()
     refusal = compute(OPS, ["it"], "--plugin", PLUGIN, *pool.flags, status=2)
     assert "my.threshold" in refusal and pool.nodes[0].address in refusal
+    pool.nodes.pop().kill()
     pool.add("--plugin", PLUGIN)
     assert thresholds("--plugin", PLUGIN, *pool.flags) == [0, 0, 255, 255]
 
@@ -60,4 +61,6 @@ def test_an_app_and_a_plugin_build_against_an_installation(tmp_path, photos):
     assert b"epoch 1: [20, 224, 224, 3]" in call(build / "example-embed", photos)
     pipeline = pipeline_file(tmp_path, OPS, ["it"])
     plugin = f"--plugin={build}/libexample-plugin.so"
-    assert json.loads(call(prefix / "bin/headrace", "run", pipeline, plugin, "--json"))["steps"] == 1
+    assert (
+        json.loads(call(prefix / "bin/headrace", "run", pipeline, plugin, "--json"))["steps"] == 1
+    )

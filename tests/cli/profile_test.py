@@ -101,7 +101,7 @@ def test_slurm_limits_the_threads(photos, monkeypatch):
 
 def test_the_table(photos):
     lines = headrace("run", TRAIN, f"--set=data={photos}", "--profile").stdout.splitlines()
-    assert any("STARVED" in line for line in lines)
+    assert any("starved s" in line for line in lines)
     assert any("files" in line and " 20 " in line for line in lines)
     assert lines[-1].startswith("limited by ")
 

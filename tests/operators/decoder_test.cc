@@ -99,7 +99,8 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
     if (seed % 4 > 1) bytes[place] = static_cast<char>(random.bits());
     const Tensor file = bytes_of(bytes);
     const DecodeOptions options{.max_pixels = 100'000};
-    const std::optional<ImageView> whole = decode(file, {}, options);
+    const std::optional<ImageView> whole =
+        decode(file, {}, {.max_pixels = options.max_pixels, .libjpeg_only = true});
     const Region region = whole ? random_region(random, whole->extent) : Region{0, 0, 1, 1};
     const std::optional<ImageView> part = decode(file, region, options);
     ASSERT_EQ(part.has_value(), whole.has_value()) << "seed " << seed;
@@ -112,6 +113,26 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
   }
   EXPECT_GT(decoded, 1000);
   EXPECT_GT(indexing.cache.spliced(), 100);
+}
+
+// Splicing adds codes to a table. In the file itself, libjpeg takes such a code for damage.
+TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
+  jpeg::Layout layout{.components = {{}},
+                      .dc_tables = {{.counts = {1}, .symbols = {0}}},
+                      .ac_tables = {{.counts = {1}, .symbols = {0}}},
+                      .quantizers = {{}}};
+  layout.quantizers[0].fill(64);
+  const std::vector<std::uint8_t> header = layout.write_header(32, 8);
+  // The first added code is a one and 15 zeros, for size 1. The other blocks are two zeros each.
+  const Tensor file =
+      bytes_of(std::string(header.begin(), header.end()) + std::string("\x80\0\x80\0\xff\xd9", 6));
+  const Region first{0, 0, 8, 8};
+  const auto expected = pixels_of(decode(file, first, {.libjpeg_only = true}).value());
+  Indexing indexing;
+  EXPECT_EQ(pixels_of(decode(file, first).value()), expected);
+  EXPECT_EQ(pixels_of(decode(file, first, indexing.added_to({})).value()), expected);
+  EXPECT_EQ(indexing.cache.built(), 1);
+  EXPECT_EQ(indexing.cache.spliced(), 0);
 }
 
 TEST(Decoder, EveryTruncationIsRefusedEvenForTheFirstPixel) {

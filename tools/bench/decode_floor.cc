@@ -1,5 +1,5 @@
-// Times region decoding alone: the recipe's windows from files in memory, with no runtime, resize
-// or output. Prints samples per second.
+// Times libjpeg's region decoding alone: the recipe's windows from files in memory, with no
+// runtime, resize or output. Prints samples per second.
 
 #include <fmt/format.h>
 
@@ -29,7 +29,8 @@ double samples_per_second(const std::filesystem::path& root, int threads, std::i
     for (std::int64_t index = next++; index < count; index = next++) {
       const std::string& file = files[index % files.size()];
       const auto image =
-          open_image({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()}, {});
+          open_image({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()},
+                     {.libjpeg_only = true});
       image->read(choose_window(image->extent(), {}, RandomStream({}, 0, index)), pool);
     }
   };

@@ -19,14 +19,19 @@ def batches(bench: Bench) -> None:
     flags = [f"--set=data={folder}", f"--batch-size={LARGE_BATCH_SIZE}", "--last-batch=drop"]
     others = {}
     if bench.args.dali:
-        others["DALI, CPU"] = bench.peer(bench.args.dali, "dali-large-batch", steps, LARGE_BATCH_SIZE, folder)
+        others["DALI, CPU"] = bench.peer(
+            bench.args.dali, "dali-large-batch", steps, LARGE_BATCH_SIZE, folder
+        )
     compare_epochs(f"Batches of {LARGE_BATCH_SIZE}", bench, steps, flags, others)
 
 
 def mosaics(source: Path, folder: Path) -> None:
     """Tiled, since an enlarged photo would have less detail than a camera's."""
     folder.mkdir()
-    tiles = [ImageOps.fit(Image.open(path).convert("RGB"), TILE_SIZE) for path in find_jpegs(source)[:256]]
+    tiles = [
+        ImageOps.fit(Image.open(path).convert("RGB"), TILE_SIZE)
+        for path in find_jpegs(source)[:256]
+    ]
     width, height = TILE_SIZE
     for number in range(PHOTO_STEPS * BATCH_SIZE):
         mosaic = Image.new("RGB", (TILES_ACROSS * width, TILES_ACROSS * height))
@@ -39,7 +44,9 @@ def mosaics(source: Path, folder: Path) -> None:
 def downscaled(recipe: Path, folder: Path) -> Path:
     text = recipe.read_text()
     path = folder / f"downscaled-{recipe.name}"
-    path.write_text(text.replace("op: decoders.image,", f"op: decoders.image, downscale_to: {DOWNSCALE_TO},"))
+    path.write_text(
+        text.replace("op: decoders.image,", f"op: decoders.image, downscale_to: {DOWNSCALE_TO},")
+    )
     return path
 
 
@@ -53,14 +60,20 @@ def print_error(bench: Bench, data: str) -> None:
         bench.run(recipe, 1, data, f"--out={out}")
         images.append(np.stack([np.load(path) for path in sorted(out.glob("image/*"))]))
     levels = np.abs(images[0] - images[1]) * np.reshape(STD, (3, 1, 1))
-    print(f"downscale_to is off by {levels.mean():.2f} levels of 255, and {levels.max():.0f} at most")
+    print(
+        f"downscale_to is off by {levels.mean():.2f} levels of 255, and {levels.max():.0f} at most"
+    )
 
 
 def photos(bench: Bench) -> None:
     folder = bench.scratch / "large"
     mosaics(bench.args.photos, folder)
     data = f"--set=data={folder}"
-    others = {f"Cold, downscale_to {DOWNSCALE_TO}": bench.headrace(downscaled(RECIPE, bench.scratch), PHOTO_STEPS, data)}
+    others = {
+        f"Cold, downscale_to {DOWNSCALE_TO}": bench.headrace(
+            downscaled(RECIPE, bench.scratch), PHOTO_STEPS, data
+        )
+    }
     if bench.args.dali:
         others["DALI, CPU"] = bench.peer(bench.args.dali, "dali", PHOTO_STEPS, BATCH_SIZE, folder)
     compare_epochs("12-megapixel photos", bench, PHOTO_STEPS, [data], others)

@@ -33,7 +33,9 @@ def distinct_copies(bench: Bench) -> Path:
     return folder
 
 
-def compare_epochs(title: str, bench: Bench, steps: int, flags: list[str], others: dict[str, Contender]) -> None:
+def compare_epochs(
+    title: str, bench: Bench, steps: int, flags: list[str], others: dict[str, Contender]
+) -> None:
     """The first three epochs of one run of the recipe, each of `steps`, beside the others."""
 
     def one_round() -> dict[str, Measurement]:
@@ -55,7 +57,9 @@ def recipe(bench: Bench) -> None:
     if bench.args.dali:
         others["DALI, CPU"] = bench.peer(bench.args.dali, "dali", steps, BATCH_SIZE, photos)
     if bench.args.torch:
-        others["PyTorch DataLoader"] = bench.peer(bench.args.torch, "torch", steps, BATCH_SIZE, photos)
+        others["PyTorch DataLoader"] = bench.peer(
+            bench.args.torch, "torch", steps, BATCH_SIZE, photos
+        )
     others["Headrace --no-optimize"] = bench.headrace(RECIPE, steps, data, "--no-optimize")
     others["Region decode alone"] = lambda: floor(bench)
     compare_epochs(f"Recipe, {bench.args.threads} threads", bench, steps, [data], others)

@@ -29,7 +29,9 @@ def dali_steps(outputs: Any, batch_size: int, threads: int, gpu: bool = False) -
         yield pipeline.run()
 
 
-def dali_recipe(files: list[str], threads: int, gpu: bool = False, batch_size: int = BATCH_SIZE) -> Iterator[object]:
+def dali_recipe(
+    files: list[str], threads: int, gpu: bool = False, batch_size: int = BATCH_SIZE
+) -> Iterator[object]:
     from nvidia.dali import fn, types
 
     def outputs() -> list[Any]:

@@ -91,7 +91,7 @@ int run(const PipelineRequest& pipeline_request, const RunRequest& request) {
     summary.print_json(pipeline);
   } else {
     summary.print_text(pipeline);
-    if (request.profile) fmt::print("\n{}", to_text(pipeline.profile()));
+    if (request.profile) fmt::print("\n{}\n", to_text(pipeline.profile()));
   }
   std::fflush(stdout);  // Before the pipeline's destructor, which an interrupt may cut short.
   return interrupt.exit_status();
