@@ -9,7 +9,7 @@ namespace headrace::jpeg {
 namespace {
 
 // Closer marks waste less beside a crop, and take more memory.
-constexpr std::int64_t kLeastSpacingPixels = 16;
+constexpr std::int64_t kLeastSpacingPixels = 48;
 constexpr std::int64_t kMostColumns = 32;
 
 std::int64_t divide_up(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }

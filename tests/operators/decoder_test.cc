@@ -73,7 +73,7 @@ TEST(CropIndex, AForgedOneDoesNoHarm) {
 }
 
 TEST(CropIndex, AFullCacheStopsBuildingAndYieldsToTheNextJob) {
-  const auto memory = std::make_shared<CropIndexMemory>(2000);
+  const auto memory = std::make_shared<CropIndexMemory>(1200);
   const auto job = [&](int first_seed) {
     CropIndexCache cache(memory);
     for (int visit = 0; visit < 30; ++visit) {
@@ -122,10 +122,10 @@ TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
                       .ac_tables = {{.counts = {1}, .symbols = {0}}},
                       .quantizers = {{}}};
   layout.quantizers[0].fill(64);
-  const std::vector<std::uint8_t> header = layout.write_header(32, 8);
+  const std::vector<std::uint8_t> header = layout.write_header(64, 8);
   // The first added code is a one and 15 zeros, for size 1. The other blocks are two zeros each.
   const Tensor file =
-      bytes_of(std::string(header.begin(), header.end()) + std::string("\x80\0\x80\0\xff\xd9", 6));
+      bytes_of(std::string(header.begin(), header.end()) + std::string("\x80\0\x80\0\0\xff\xd9", 7));
   const Region first{0, 0, 8, 8};
   const auto expected = pixels_of(decode(file, first, {.libjpeg_only = true}).value());
   Indexing indexing;

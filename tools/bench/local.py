@@ -7,7 +7,7 @@ from pathlib import Path
 from measure import RECIPE, Bench, Contender, Measurement, compare, execute, report
 from peers import BATCH_SIZE, CHAIN_LENGTHS, find_jpegs
 
-CHAIN_COPIES = 100_000
+CHAIN_COPIES = 200_000
 LIST_LENGTH = 10_000_000
 EPOCHS = ("Headrace, cold", "Headrace, building", "Headrace, indexed")
 
