@@ -124,8 +124,8 @@ TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
   layout.quantizers[0].fill(64);
   const std::vector<std::uint8_t> header = layout.write_header(64, 8);
   // The first added code is a one and 15 zeros, for size 1. The other blocks are two zeros each.
-  const Tensor file =
-      bytes_of(std::string(header.begin(), header.end()) + std::string("\x80\0\x80\0\0\xff\xd9", 7));
+  const Tensor file = bytes_of(std::string(header.begin(), header.end()) +
+                               std::string("\x80\0\x80\0\0\xff\xd9", 7));
   const Region first{0, 0, 8, 8};
   const auto expected = pixels_of(decode(file, first, {.libjpeg_only = true}).value());
   Indexing indexing;

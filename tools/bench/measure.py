@@ -2,10 +2,10 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,13 +27,13 @@ Contender = Callable[[], Measurement]
 def execute(*command: object) -> tuple[str, float]:
     """Returns a command's last line of output and its peak resident memory in MB."""
     words = [str(word) for word in command]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"failed: {' '.join(words)}")
-    return output.splitlines()[-1], usage.ru_maxrss * 1024 / 1e6
+    # Through a small program, since a child's peak starts at the size of its parent.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        timed = ["time", "--format=%M", f"--output={peak.name}", *words]
+        done = subprocess.run(timed, stdout=subprocess.PIPE, text=True, check=False)
+        if done.returncode != 0:
+            sys.exit(f"failed: {' '.join(words)}")
+        return done.stdout.splitlines()[-1], int(peak.read()) * 1024 / 1e6
 
 
 def report(title: str, unit: str, results: list[dict[str, Measurement]], own: str) -> None:
