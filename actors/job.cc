@@ -133,7 +133,8 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
     const Schema& schema = *runner.first_node().schema;
     Kind kind = schema.name.starts_with("decoders.") ? Kind::decoder : Kind::other;
     if (reads_storage(runner)) kind = Kind::reader;
-    stages.push_back({runner.label(), runner.remote() != nullptr ? Kind::remote : kind});
+    if (runner.remote() != nullptr) kind = Kind::remote;
+    stages.push_back({.name = runner.label(), .kind = kind, .nodes = {}});
   }
   return std::make_shared<Meters>(std::move(stages), options.trace);
 }

@@ -22,8 +22,9 @@ struct OperatorProfile {
   double gpu_seconds = 0;      // From launch to completion, as the host sees it.
   // It had no step to work on, although the job was not blocked.
   double starved_seconds = 0;
-  std::int64_t step_bytes = 0;   // Its largest output for one step.
-  std::vector<Profile> nodes{};  // Of a remote part: each node that has answered.
+  std::int64_t step_bytes = 0;  // Its largest output for one step.
+  // Of a remote part: each node that has answered. An initializer would need the complete type.
+  std::vector<Profile> nodes;
 };
 
 // Where the time and memory of a job have gone in one process, since its first step.

@@ -38,12 +38,12 @@ Profile read_profile(wire::Profile::Reader in) {
                   .crop_indexes_built = in.getCropIndexesBuilt(),
                   .crops_spliced = in.getCropsSpliced()};
   for (const auto from : in.getOperators()) {
+    std::vector<Profile> nodes;
+    for (const auto node : from.getNodes()) nodes.push_back(read_profile(node));
     profile.operators.push_back(
         {to_string(from.getName()), static_cast<OperatorProfile::Kind>(from.getKind()),
          from.getSamples(), from.getBusySeconds(), from.getWaitingSeconds(), from.getGpuSeconds(),
-         from.getStarvedSeconds(), from.getStepBytes()});
-    for (const auto node : from.getNodes())
-      profile.operators.back().nodes.push_back(read_profile(node));
+         from.getStarvedSeconds(), from.getStepBytes(), std::move(nodes)});
   }
   return profile;
 }

@@ -97,8 +97,8 @@ SharedCropIndex CropIndexCache::load(const std::string& hash) {
   if (!stored || stored->file_hash != hash || stored->marks.size() % sizeof(jpeg::Mark) != 0)
     return nullptr;
   const auto* marks = reinterpret_cast<const jpeg::Mark*>(stored->marks.data());
-  auto index = std::make_shared<const jpeg::CropIndex>(
-      marks, marks + stored->marks.size() / sizeof(jpeg::Mark));
+  const std::size_t count = stored->marks.size() / sizeof(jpeg::Mark);
+  auto index = std::make_shared<const jpeg::CropIndex>(marks, marks + count);
   memory_->keep(hash, index, opened_);
   return index;
 }

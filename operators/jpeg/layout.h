@@ -8,7 +8,7 @@
 
 #include "operators/image/image_view.h"
 
-struct jpeg_decompress_struct;
+struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming)
 
 namespace headrace::jpeg {
 
