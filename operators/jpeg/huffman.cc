@@ -63,11 +63,10 @@ template <bool Stores>
   return covered == 64 || (covered > Codes::kEndOfBlock && covered <= Codes::kInvalid);
 }
 
-#ifdef __x86_64__
-[[gnu::target_clones("bmi2", "default")]]
-#endif
-bool read_blocks(const Layout& layout, const Codes* dc_codes, const Codes* ac_codes,
-                 const std::uint8_t* bytes, std::uint64_t& bit, std::int16_t* dc, Block* const* blocks) {
+[[gnu::always_inline]] inline bool read_blocks(const Layout& layout, const Codes* dc_codes,
+                                               const Codes* ac_codes, const std::uint8_t* bytes,
+                                               std::uint64_t& bit, std::int16_t* dc,
+                                               Block* const* blocks) {
   Cursor in(bytes, bit);
   for (const Component& component : layout.components) {
     const Codes& codes = ac_codes[component.ac];
@@ -85,6 +84,20 @@ bool read_blocks(const Layout& layout, const Codes* dc_codes, const Codes* ac_co
   }
   bit = in.at;
   return true;
+}
+
+#ifdef __x86_64__
+[[gnu::target("bmi2")]] bool read_blocks_with_bmi2(auto&&... arguments) {
+  return read_blocks(arguments...);
+}
+#endif
+
+// Not `target_clones`, whose resolver crashes a fuzzer by running before its instrumentation.
+bool read_blocks_fastest(auto&&... arguments) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("bmi2")) return read_blocks_with_bmi2(arguments...);
+#endif
+  return read_blocks(arguments...);
 }
 
 }  // namespace
@@ -161,7 +174,7 @@ void BlockReader::skip_ac(const Component& component, const std::uint8_t* bytes,
 
 void BlockReader::read_mcu(const std::uint8_t* bytes, std::uint64_t& bit, Predictors& dc,
                            Block* const* blocks) {
-  if (!read_blocks(layout_, dc_.data(), ac_.data(), bytes, bit, dc.data(), blocks))
+  if (!read_blocks_fastest(layout_, dc_.data(), ac_.data(), bytes, bit, dc.data(), blocks))
     is_valid_ = false;
 }
 
