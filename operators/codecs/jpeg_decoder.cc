@@ -186,6 +186,10 @@ class JpegDecoder final : public FileDecoder {
     // libjpeg smooths blocks of an incomplete progressive image, and not alike at a region's edge.
     if (options().strict || info_.progressive_mode != 0)
       return {0, 0, extent().width, extent().height};
+    // When it scales, it may both enlarge a channel's blocks and upsample them, and then cropping
+    // takes the channel for half as wide as it is.
+    if (shrink_ > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) == 4)
+      return {0, wanted.y, info_.output_width, wanted.height};
 
     // Chroma upsampling treats a region's sides as the image's, so they are kept clear of the
     // wanted pixels. It also switches method for regions of a few pixels.

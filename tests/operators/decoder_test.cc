@@ -44,6 +44,27 @@ TEST(Decoder, ARegionEqualsThatPartOfTheWhole) {
   EXPECT_GT(indexing.cache.spliced(), 2000);
 }
 
+TEST(Decoder, ARegionEqualsThatPartOfTheWholeAtEverySubsamplingAndScale) {
+  Indexing indexing;
+  RandomStream random({}, 3, 0);
+  for (int steps = 0; steps < 16; ++steps) {
+    const JpegOptions sampling{.chroma_step_x = 1 + steps / 4, .chroma_step_y = 1 + steps % 4};
+    if (sampling.chroma_step_x * sampling.chroma_step_y > 8) continue;  // JPEG's limit.
+    const Tensor file = bytes_of(encode_jpeg(synthetic_image(steps, 301, 203), sampling));
+    for (const std::int64_t least : {0, 100, 50, 25}) {
+      const ImageView whole = decode(file, {}, {.strict = true, .downscale_to = least}).value();
+      for (int repeat = 0; repeat < 16; ++repeat) {
+        const Region region = random_region(random, whole.extent);
+        const DecodeOptions plain{.downscale_to = least};
+        ASSERT_EQ(
+            pixels_of(decode(file, region, repeat < 8 ? plain : indexing.added_to(plain)).value()),
+            pixels_of(whole.cropped(region)))
+            << sampling.chroma_step_x << "x" << sampling.chroma_step_y << " down to " << least;
+      }
+    }
+  }
+}
+
 TEST(CropIndex, AWindowIsAFaultlessJpeg) {
   Indexing indexing;
   BufferPool pool;
