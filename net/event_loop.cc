@@ -21,6 +21,8 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr std::chrono::milliseconds kAcceptRetry(100);
+// More would only leave the processor's cache while it waits. Bytes in flight do not count.
+constexpr int kMostUnsentBytes = 256 << 10;
 
 Address address_of(const tcp::endpoint& endpoint) {
   return {endpoint.address().to_string(), endpoint.port()};
@@ -33,6 +35,8 @@ class AsioSocket final : public Socket {
     peer_ = address_of(socket_.remote_endpoint(shows_on_first_use)).text();
     std::ignore = socket_.non_blocking(true, shows_on_first_use);
     std::ignore = socket_.set_option(tcp::no_delay(true), shows_on_first_use);
+    setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMostUnsentBytes,
+               sizeof(kMostUnsentBytes));
     fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
   }
 

@@ -12,7 +12,9 @@ namespace headrace::net {
 namespace {
 
 constexpr std::string_view kIdentity = "headrace";
-constexpr long kSocketBufferBytes = 256 << 10;
+constexpr long kWriteBufferBytes = 256 << 10;
+// Two records. OpenSSL moves all unread bytes to the front after each one, so more costs more.
+constexpr long kReadBufferBytes = 34 << 10;
 
 unsigned copy_key(SSL* ssl, unsigned char* psk, unsigned room) {
   const auto& bytes = static_cast<const ClusterKey*>(SSL_get_app_data(ssl))->bytes;
@@ -61,7 +63,7 @@ Tls::Tls(int socket, const ClusterKey& key, bool is_server)
                                kIdentity.size());
   }
   SSL_set_read_ahead(ssl_.get(), 1);
-  SSL_set_default_read_buffer_len(ssl_.get(), kSocketBufferBytes);
+  SSL_set_default_read_buffer_len(ssl_.get(), kReadBufferBytes);
 }
 
 Tls::~Tls() = default;
@@ -94,7 +96,7 @@ Tls::Wait Tls::handshake() {
   // From here on, many records go out in one system call.
   BIO* socket = SSL_get_wbio(ssl_.get());
   BIO* buffer = BIO_new(BIO_f_buffer());
-  if (buffer == nullptr || BIO_set_write_buffer_size(buffer, kSocketBufferBytes) != 1)
+  if (buffer == nullptr || BIO_set_write_buffer_size(buffer, kWriteBufferBytes) != 1)
     throw Error("out of memory for TLS");
   BIO_up_ref(socket);
   SSL_set0_wbio(ssl_.get(), BIO_push(buffer, socket));
