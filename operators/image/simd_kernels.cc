@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -26,6 +27,8 @@ using PixelTag = hn::CappedTag<std::int32_t, kGroup>;
 using Pixels = hn::Vec<PixelTag>;
 constexpr PixelTag kPixels;
 constexpr std::int64_t kLanes = hn::MaxLanes(kPixels);
+// A batch is too large for the cache, and the processor's own prefetching stops at every page.
+constexpr std::int64_t kPrefetchBytes = 2048;
 
 HWY_INLINE Pixels load_pixels(const std::uint8_t* wide) {
   return hn::LoadU(kPixels, reinterpret_cast<const std::int32_t*>(wide));
@@ -188,38 +191,77 @@ void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
                        std::span<float> output) {
   constexpr hn::Rebind<float, PixelTag> kFloats;
   const auto [channel, mean, factor, shift] = scale;
+  // A cache line that is overwritten whole need not be fetched first.
+  const bool is_whole_lines =
+      (reinterpret_cast<std::uintptr_t>(output.data()) | output.size_bytes()) % 64 == 0;
   std::int64_t x = 0;
   for (; x + kLanes <= std::ssize(output); x += kLanes) {
     const Pixels values =
         hn::And(hn::ShiftRightSame(load_pixels(wide + 4 * x), 8 * channel), hn::Set(kPixels, 0xff));
     const auto centered = hn::Sub(hn::ConvertTo(kFloats, values), hn::Set(kFloats, mean));
-    hn::StoreU(hn::Add(hn::Mul(centered, hn::Set(kFloats, factor)), hn::Set(kFloats, shift)),
-               kFloats, output.data() + x);
+    const auto scaled =
+        hn::Add(hn::Mul(centered, hn::Set(kFloats, factor)), hn::Set(kFloats, shift));
+    if (is_whole_lines) {
+      hn::Stream(scaled, kFloats, output.data() + x);
+    } else {
+      hwy::Prefetch(output.data() + x + kPrefetchBytes / sizeof(float));
+      hn::StoreU(scaled, kFloats, output.data() + x);
+    }
   }
   for (; x < std::ssize(output); ++x)
     output[x] = (static_cast<float>(wide[4 * x + channel]) - mean) * factor + shift;
 }
 
-using LevelTag = hn::CappedTag<std::uint8_t, 32>;
-constexpr LevelTag kLevels;
-constexpr std::int64_t kLevelLanes = hn::MaxLanes(kLevels);
+#if HWY_TARGET != HWY_SCALAR
+
+// Four packed pixels fill three lanes. So one shuffle of lanes and one within each block of 16
+// bytes go between them and wide pixels.
+template <typename T, std::size_t Count, typename Source>
+constexpr std::array<T, Count> shuffle_table(Source source) {
+  std::array<T, Count> table{};
+  for (std::size_t place = 0; place < Count; ++place)
+    table[place] = static_cast<T>(std::min(source(place), Count - 1));
+  return table;
+}
+
+constexpr auto skip_fourth = [](std::size_t place) { return place + place / 3; };
+constexpr auto add_fourth = [](std::size_t place) { return place - place / 4; };
+alignas(16) constexpr auto kPackBytes = shuffle_table<std::uint8_t, 16>(skip_fourth);
+constexpr auto kPackLanes = shuffle_table<std::int32_t, kLanes>(skip_fourth);
+constexpr auto kWidenLanes = shuffle_table<std::int32_t, kLanes>(add_fourth);
+
+#endif
 
 void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb) {
   std::int64_t x = 0;
-  for (hn::Vec<LevelTag> red, green, blue, unused; x + kLevelLanes <= width; x += kLevelLanes) {
-    hn::LoadInterleaved4(kLevels, wide + 4 * x, red, green, blue, unused);
-    hn::StoreInterleaved3(red, green, blue, kLevels, rgb + 3 * x);
+#if HWY_TARGET != HWY_SCALAR
+  const auto bytes = hn::LoadDup128(ByteTag(), kPackBytes.data());
+  const auto lanes = hn::SetTableIndices(kPixels, kPackLanes.data());
+  for (; 3 * x + 4 * kLanes <= 3 * width; x += kLanes) {
+    hwy::Prefetch(rgb + 3 * x + kPrefetchBytes);
+    const auto blocks = hn::TableLookupBytes(hn::LoadU(ByteTag(), wide + 4 * x), bytes);
+    const Pixels packed = hn::TableLookupLanes(hn::BitCast(kPixels, blocks), lanes);
+    hn::StoreU(hn::BitCast(ByteTag(), packed), ByteTag(), rgb + 3 * x);
   }
-  for (; x < width; ++x) std::copy_n(wide + 4 * x, 3, rgb + 3 * x);
+#endif
+  for (; x < width; ++x) std::memcpy(rgb + 3 * x, wide + 4 * x, 3);
 }
 
-void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide) {
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, bool mirrors, std::uint8_t* wide) {
   std::int64_t x = 0;
-  for (hn::Vec<LevelTag> red, green, blue; x + kLevelLanes <= width; x += kLevelLanes) {
-    hn::LoadInterleaved3(kLevels, rgb + 3 * x, red, green, blue);
-    hn::StoreInterleaved4(red, green, blue, blue, kLevels, wide + 4 * x);
+#if HWY_TARGET != HWY_SCALAR
+  const auto bytes = hn::LoadDup128(ByteTag(), kSpread[3].data());
+  const auto lanes = hn::SetTableIndices(kPixels, kWidenLanes.data());
+  for (; 3 * x + 4 * kLanes <= 3 * width; x += kLanes) {
+    hwy::Prefetch(rgb + 3 * x + kPrefetchBytes);
+    const Pixels packed = hn::BitCast(kPixels, hn::LoadU(ByteTag(), rgb + 3 * x));
+    const auto blocks = hn::BitCast(ByteTag(), hn::TableLookupLanes(packed, lanes));
+    const Pixels pixels = hn::BitCast(kPixels, hn::TableLookupBytes(blocks, bytes));
+    hn::StoreU(mirrors ? hn::Reverse(kPixels, pixels) : pixels, kPixels,
+               reinterpret_cast<std::int32_t*>(wide) + (mirrors ? width - kLanes - x : x));
   }
-  for (; x < width; ++x) std::copy_n(rgb + 3 * x, 3, wide + 4 * x);
+#endif
+  for (; x < width; ++x) std::memcpy(wide + 4 * (mirrors ? width - 1 - x : x), rgb + 3 * x, 3);
 }
 
 std::int64_t target() { return HWY_TARGET; }
@@ -260,12 +302,14 @@ void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
   HWY_DYNAMIC_DISPATCH(normalize_channel)(wide, scale, output);
 }
 
+void finish_normalizing() { hwy::FlushStream(); }
+
 void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb) {
   HWY_DYNAMIC_DISPATCH(pack_rgb)(wide, width, rgb);
 }
 
-void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide) {
-  HWY_DYNAMIC_DISPATCH(widen_rgb)(rgb, width, wide);
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, bool mirrors, std::uint8_t* wide) {
+  HWY_DYNAMIC_DISPATCH(widen_rgb)(rgb, width, mirrors, wide);
 }
 
 std::vector<std::string> available_targets() {

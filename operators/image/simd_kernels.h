@@ -34,7 +34,7 @@ void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const st
 
 // Between wide pixels and three packed bytes. Neither side needs alignment or padding.
 void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb);
-void widen_rgb(const std::uint8_t* rgb, std::int64_t width, std::uint8_t* wide);
+void widen_rgb(const std::uint8_t* rgb, std::int64_t width, bool mirrors, std::uint8_t* wide);
 
 struct ChannelScale {
   int channel = 0;
@@ -46,6 +46,8 @@ struct ChannelScale {
 // One channel of a wide row as normalized floats. Neither side needs alignment or padding.
 void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
                        std::span<float> output);
+// Those floats may bypass the cache. Call this before another thread or a GPU reads them.
+void finish_normalizing();
 
 // The instruction sets that this build and processor share, best first.
 std::vector<std::string> available_targets();

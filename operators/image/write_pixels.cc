@@ -38,8 +38,7 @@ bool is_rgb(const ImageView& view) {
 const std::uint8_t* widen_row(const ImageView& rgb, std::int64_t y, std::span<std::uint32_t> row) {
   const bool mirrored = rgb.pixel_bytes < 0;
   auto* wide = reinterpret_cast<std::uint8_t*>(row.data());
-  simd::widen_rgb(rgb.row_u8(y) - (mirrored ? 3 * (row.size() - 1) : 0), std::ssize(row), wide);
-  if (mirrored) std::ranges::reverse(row);
+  simd::widen_rgb(rgb.row_u8(y) - (mirrored ? 3 * (row.size() - 1) : 0), std::ssize(row), mirrored, wide);
   return wide;
 }
 
@@ -56,6 +55,7 @@ void normalize_to_planes(const ImageView& from, const ImageView& to,
           std::span(reinterpret_cast<float*>(to.at(0, y, channel)), to.extent.width));
     }
   }
+  simd::finish_normalizing();
 }
 
 template <typename To>
