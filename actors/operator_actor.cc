@@ -4,6 +4,7 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include <mutex>
 #include <unordered_map>
 
 #include "actors/sleep_watch.h"
@@ -102,14 +103,17 @@ class StageActor final : public OperatorActor::base {
     }
     const std::size_t count = work.step->sample_ids.size();
     lend_pools(work);
-    runner_->prepare(work);
-    if (runner_->is_trivial(work)) {
+    const bool is_light = runner_->first_node().schema->light;
+    if (is_light) runner_->prepare(work);
+    if (is_light && runner_->is_trivial(work)) {
       const auto begin = Meters::Clock::now();
       for (std::size_t index = 0; index < count; ++index) runner_->run(work, index);
       job_->meters()->spend(stage_, Meters::Use::busy, work.step->order, begin);
       return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
     }
     const auto shared = std::make_shared<StageWork>(std::move(work));
+    // A step that waits for a thread needs no room for its outputs yet.
+    const auto unprepared = is_light ? nullptr : std::make_shared<std::once_flag>();
     ComputePool& pool = threads();
     const auto use =
         &pool == &workplace_->runtime.compute ? Meters::Use::busy : Meters::Use::waiting;
@@ -119,10 +123,12 @@ class StageActor final : public OperatorActor::base {
         .count = count,
         // Holding the job keeps the runner alive.
         .run =
-            [shared, job = job_, stage = stage_, workplace = workplace_, use,
+            [shared, unprepared, job = job_, stage = stage_, workplace = workplace_, use,
              watch = sleep_watch_](std::size_t index) {
               if (workplace->cancelled) return;
               const auto begin = Meters::Clock::now();
+              if (unprepared)
+                std::call_once(*unprepared, [&] { job->runner(stage).prepare(*shared); });
               const auto run = [&] { job->runner(stage).run(*shared, index); };
               watch ? watch->observe(run) : run();
               job->meters()->spend(stage, use, shared->step->order, begin);
