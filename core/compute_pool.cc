@@ -34,7 +34,6 @@ void ComputePool::forgo_preemption() {
 
 void ComputePool::submit(Work work) {
   const std::int64_t order = work.order;
-  const bool shareable = work.count > 1;
   auto progress = std::make_shared<Progress>(Progress{std::move(work)});
   {
     const std::scoped_lock lock(mutex_);
@@ -44,11 +43,7 @@ void ComputePool::submit(Work work) {
     Lane& lane = lanes_.try_emplace(progress->work.owner, Lane{{}, level}).first->second;
     lane.queue.emplace(order, std::move(progress));
   }
-  if (shareable) {
-    wake_.notify_all();
-  } else {
-    wake_.notify_one();
-  }
+  wake_.notify_one();
 }
 
 std::chrono::nanoseconds ComputePool::busy_time() {
@@ -89,8 +84,11 @@ void ComputePool::serve() {
     progress->claimed = end;
     if (end == count) queue.erase(queue.begin());
     if (queue.empty()) lanes_.erase(lane);
+    const bool has_more = !lanes_.empty();
 
     lock.unlock();
+    // One by one. Woken all at once, hundreds of readers would crowd the cores of busy threads.
+    if (has_more) wake_.notify_one();
     const auto start = std::chrono::steady_clock::now();
     for (std::size_t index = begin; index < end; ++index) progress->work.run(index);
     const auto spent = std::chrono::steady_clock::now() - start;

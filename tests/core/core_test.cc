@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <latch>
 #include <map>
 
 #include "core/compute_pool.h"
@@ -116,6 +117,28 @@ TEST(ComputePool, RunsTheOldestStepFirst) {
   gate.set_value();
   finished.get_future().wait();
   EXPECT_THAT(seen, ElementsAre(3, 3, 9));
+}
+
+TEST(ComputePool, WakesAsManyThreadsAsThereIsWorkFor) {
+  constexpr int kThreads = 24;
+  ComputePool pool(kThreads);
+  for (const std::size_t pieces : {1, 3, 24, 1}) {
+    // No call returns until all have begun.
+    std::latch begun(kThreads);
+    const auto finished = std::make_shared<std::latch>(pieces);
+    std::atomic<int> calls = 0;
+    for (std::size_t piece = 0; piece < pieces; ++piece) {
+      pool.submit({.count = kThreads / pieces,
+                   .run =
+                       [&](std::size_t) {
+                         ++calls;
+                         begun.arrive_and_wait();
+                       },
+                   .done = [finished] { finished->count_down(); }});
+    }
+    finished->wait();
+    EXPECT_EQ(calls, kThreads);
+  }
 }
 
 TEST(ComputePool, ALongQueueDoesNotStarveAnotherOwner) {
