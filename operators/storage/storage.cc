@@ -19,7 +19,7 @@ std::unique_ptr<DiskCache> open_cache() {
 }
 
 void copy_text(std::string_view from, std::span<std::byte> to) {
-  std::ranges::copy(std::as_bytes(std::span(from)), to.begin());
+  from.copy(reinterpret_cast<char*>(to.data()), from.size());
 }
 
 std::vector<FolderEntry> list_local(const fs::path& folder) {
