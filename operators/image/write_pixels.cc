@@ -38,7 +38,8 @@ bool is_rgb(const ImageView& view) {
 const std::uint8_t* widen_row(const ImageView& rgb, std::int64_t y, std::span<std::uint32_t> row) {
   const bool mirrored = rgb.pixel_bytes < 0;
   auto* wide = reinterpret_cast<std::uint8_t*>(row.data());
-  simd::widen_rgb(rgb.row_u8(y) - (mirrored ? 3 * (row.size() - 1) : 0), std::ssize(row), mirrored, wide);
+  simd::widen_rgb(rgb.row_u8(y) - (mirrored ? 3 * (row.size() - 1) : 0), std::ssize(row), mirrored,
+                  wide);
   return wide;
 }
 
