@@ -4,13 +4,15 @@
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/random_window.h"
+#include "operators/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
 
-// A file's first visit may be its only one, so it builds no index.
 DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
-  options.builds_index = sample.epoch() > 0;
+  options.builds_index = options.crop_indexes != nullptr &&
+                         options.crop_indexes->is_worth_building(
+                             sample.input(0).values<std::uint8_t>(), sample.epoch());
   return options;
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::int64_t kMostMib = std::int64_t{1} << 30;
 constexpr std::int64_t kDefaultShareOfMemory = 32;
+constexpr std::size_t kVisitBits = 1 << 24;
+constexpr std::size_t kTellingBytes = 256;
 
 std::int64_t bytes_of(const jpeg::CropIndex& index) {
   constexpr std::int64_t kBookkeepingBytes = 256;
@@ -32,6 +34,18 @@ bool CropIndexMemory::is_empty() const {
 std::int64_t CropIndexMemory::now() const {
   const std::scoped_lock lock(mutex_);
   return clock_;
+}
+
+bool CropIndexMemory::note_visit(std::span<const std::uint8_t> file) {
+  // A mistake changes no pixel, so the length and the end will do.
+  const std::span end = file.last(std::min(file.size(), kTellingBytes));
+  const std::size_t bit =
+      (hash64({reinterpret_cast<const char*>(end.data()), end.size()}) + file.size()) % kVisitBits;
+  const std::scoped_lock lock(mutex_);
+  visited_.resize(kVisitBits);
+  const bool is_known = visited_[bit];
+  visited_[bit] = true;
+  return is_known;
 }
 
 SharedCropIndex CropIndexMemory::find(const std::string& hash) {
@@ -68,6 +82,13 @@ CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory)
   if (const std::int64_t mib = environment_count("HEADRACE_INDEX_DISK_MIB", 0, kMostMib); mib > 0)
     disk_.emplace(cache_folder() / "crops", mib << 20);
   is_full_ = memory_->is_off() && !disk_;
+}
+
+// A first visit may be the only one. Among many ranks or nodes, that holds in later epochs too,
+// unless they share their indexes on disk.
+bool CropIndexCache::is_worth_building(std::span<const std::uint8_t> file, std::int64_t epoch) {
+  const bool recurs = disk_ || (!is_full_ && memory_->note_visit(file));
+  return recurs && epoch > 0;
 }
 
 bool CropIndexCache::may_cut(bool builds) const {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "operators/jpeg/crop_index.h"
 #include "operators/storage/disk_cache.h"
@@ -28,6 +29,9 @@ class CropIndexMemory {
   // Rises with every use.
   std::int64_t now() const;
 
+  // Returns whether it was called for this file before. Rarely, a new file passes for a known one.
+  bool note_visit(std::span<const std::uint8_t> file);
+
   SharedCropIndex find(const std::string& hash);
   // Only entries last used before `spared_since` make room: under a global shuffle, an entry of the
   // running job is as likely to be needed as the new one. Returns false if there is no room.
@@ -44,6 +48,7 @@ class CropIndexMemory {
   mutable std::mutex mutex_;
   std::list<Entry> entries_;  // The longest unused first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_hash_;
+  std::vector<bool> visited_;  // By hash. Empty until the first visit.
   std::int64_t bytes_ = 0;
   std::int64_t clock_ = 0;
 };
@@ -54,6 +59,8 @@ class CropIndexCache {
   // It uses the disk if the environment says so. Throws Error if that names no size or place.
   explicit CropIndexCache(std::shared_ptr<CropIndexMemory> memory);
 
+  // Call it once for each visit to a file. Returns whether an index is likely to be used again.
+  bool is_worth_building(std::span<const std::uint8_t> file, std::int64_t epoch);
   // False if `cut` can give nothing, whatever the file.
   bool may_cut(bool builds) const;
   // The cuttable `region` of `file` as a JPEG of its own, if the file has an index, or `builds` is

@@ -42,6 +42,19 @@ def test_it_is_built_on_a_second_visit(photos, unindexed, own_cache):
     assert entries(own_cache) == []
 
 
+def test_a_rank_indexes_only_files_that_come_back(photos, tmp_path, monkeypatch):
+    pipeline = tmp_path / "named.yaml"
+    pipeline.write_text(TRAIN.read_text().replace("files.label", "files.data"))
+    flags = ("--epochs", 2, "--shard", "0/4", "--threads", 1)
+    summary = run(pipeline, photos, *flags, "--out", tmp_path / "out")
+    files = [path.read_bytes() for path in (tmp_path / "out" / "label").iterdir()]
+    repeats = len(files) - len(set(files))
+    assert 0 < repeats < 5 and counts(summary)[0] == repeats
+
+    monkeypatch.setenv("HEADRACE_INDEX_DISK_MIB", "10")
+    assert counts(run(pipeline, photos, *flags))[0] == 5
+
+
 def test_cold_warm_stale_and_damaged(photos, unindexed, own_cache, monkeypatch):
     monkeypatch.setenv("HEADRACE_INDEX_DISK_MIB", "10")
 
