@@ -8,6 +8,8 @@
 #include <cstring>
 #include <system_error>
 
+#include "net/fast_gcm.h"
+
 namespace headrace::net {
 namespace {
 
@@ -25,7 +27,7 @@ unsigned copy_key(SSL* ssl, unsigned char* psk, unsigned room) {
 
 SSL_CTX* shared_context() {
   static SSL_CTX* const context = [] {
-    SSL_CTX* made = SSL_CTX_new(TLS_method());
+    SSL_CTX* made = SSL_CTX_new_ex(fast_gcm_library(), kFastGcmQuery, TLS_method());
     if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
         SSL_CTX_set_ciphersuites(made, "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") !=
             1) {

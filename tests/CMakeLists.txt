@@ -16,9 +16,11 @@ add_executable(headrace-tests
   graph/placement_test.cc graph/sampler_test.cc graph/stored_formats_test.cc
   operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
   operators/operators_test.cc operators/write_pixels_test.cc
-  net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc
+  net/fast_gcm_test.cc net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc
   actors/debug_test.cc actors/error_policy_test.cc actors/partition_test.cc actors/pipeline_test.cc
   actors/run_graph_test.cc)
+
+target_link_libraries(headrace-tests PRIVATE OpenSSL::Crypto)
 
 add_executable(headrace-poison-node poison_node.cc)
 target_link_libraries(headrace-poison-node PRIVATE headrace::headrace fmt::fmt)

@@ -85,6 +85,7 @@ def test_each_folder_includes_only_those_before_it():
         "nanobind/": "python",
         "boost/": "net",
         "openssl/": "net",
+        "intel-ipsec-mb": "net",
         "jpeglib": "operators",
     }
     data_libraries = (
