@@ -28,11 +28,6 @@ void write_all(const FileDescriptor& file, const std::filesystem::path& path,
   }
 }
 
-int open_for_reading(const std::string& path, const FileAccess& access) {
-  access.check_read(path);
-  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 }  // namespace
 
 FileDescriptor::~FileDescriptor() {
@@ -40,10 +35,9 @@ FileDescriptor::~FileDescriptor() {
 }
 
 InputFile::InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access)
-    : path_(std::move(path)), descriptor_(open_for_reading(path_, access)) {
+    : path_(std::move(path)), descriptor_(access.open_for_reading(path_)) {
   struct stat status {};
   if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0) fail(path_, "open");
-  access.check_opened(path_, descriptor_.number());
   if (!S_ISREG(status.st_mode)) {
     throw FileError(path_,
                     S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");

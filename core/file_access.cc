@@ -1,5 +1,10 @@
 #include "core/file_access.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -20,6 +25,10 @@ fs::path real_root(const fs::path& root) {
 
 bool is_under(const fs::path& real, const fs::path& root) {
   return std::mismatch(root.begin(), root.end(), real.begin(), real.end()).first == root.end();
+}
+
+[[noreturn]] void refuse(const std::string& location) {
+  throw Error(location + ": lies outside the node's --data-root");
 }
 
 // A server may resolve any of these to a place above the one that the URL starts with.
@@ -57,11 +66,9 @@ fs::path FileAccess::locate(const fs::path& path) const {
   return read_roots_.empty() ? path : read_roots_.front() / path;
 }
 
-void FileAccess::check_real(const fs::path& path, const fs::path& real) const {
-  if (std::ranges::none_of(read_roots_,
-                           [&](const fs::path& root) { return is_under(real, root); })) {
-    throw Error(path.string() + ": lies outside the node's --data-root");
-  }
+bool FileAccess::may_read(const fs::path& real) const {
+  return std::ranges::any_of(read_roots_,
+                             [&](const fs::path& root) { return is_under(real, root); });
 }
 
 void FileAccess::check_read(const fs::path& path) const {
@@ -75,22 +82,34 @@ void FileAccess::check_read(const fs::path& path) const {
     reachable = reachable.parent_path();
     real = fs::canonical(reachable, error);
   }
-  check_real(path, real);
+  if (!may_read(real)) refuse(path);
 }
 
-void FileAccess::check_opened(const fs::path& path, int descriptor) const {
-  if (!is_restricted()) return;
+int FileAccess::open_for_reading(const fs::path& path) const {
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  if (!is_restricted()) return open(path.c_str(), kFlags);
+  // A path without `..` or links is its own real path, which spares a lookup per component.
+  if (may_read(path) && std::find(path.begin(), path.end(), "..") == path.end()) {
+    const open_how how{.flags = kFlags, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
+    const long descriptor = syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how));
+    if (descriptor >= 0) return descriptor;
+  }
+  check_read(path);
+  const int descriptor = open(path.c_str(), kFlags);
+  if (descriptor < 0) return descriptor;
+  // Again, since a link can change between the check and the opening.
   std::error_code leaves_it_empty;
-  check_real(path,
-             fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), leaves_it_empty));
+  if (may_read(fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), leaves_it_empty)))
+    return descriptor;
+  close(descriptor);
+  refuse(path);
 }
 
 void FileAccess::check_url(std::string_view url) const {
   if (!is_restricted()) return;
   const std::string closed = std::string(url) + "/";
   const auto holds = [&](const std::string& root) { return closed.starts_with(root); };
-  if (may_climb(url) || std::ranges::none_of(url_roots_, holds))
-    throw Error(std::string(url) + ": lies outside the node's --data-root");
+  if (may_climb(url) || std::ranges::none_of(url_roots_, holds)) refuse(std::string(url));
 }
 
 fs::path FileAccess::output_folder(const fs::path& path) const {

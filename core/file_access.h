@@ -27,15 +27,15 @@ class FileAccess {
   // If restricted, a relative path starts at the first read root that is a folder.
   std::filesystem::path locate(const std::filesystem::path& path) const;
   void check_read(const std::filesystem::path& path) const;
-  // The same for a file that is open, since a link can change between a check and the opening.
-  void check_opened(const std::filesystem::path& path, int descriptor) const;
+  // Returns a descriptor for the caller to close, or -1 with `errno` set.
+  int open_for_reading(const std::filesystem::path& path) const;
   void check_url(std::string_view url) const;
 
   // Creates the folder. If restricted, a relative path starts at the write root.
   std::filesystem::path output_folder(const std::filesystem::path& path) const;
 
  private:
-  void check_real(const std::filesystem::path& path, const std::filesystem::path& real) const;
+  bool may_read(const std::filesystem::path& real) const;
 
   std::vector<std::filesystem::path> read_roots_;
   std::vector<std::string> url_roots_;  // Each ends in a slash.
