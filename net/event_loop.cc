@@ -28,6 +28,14 @@ Address address_of(const tcp::endpoint& endpoint) {
   return {endpoint.address().to_string(), endpoint.port()};
 }
 
+// Within a machine there is no path to pace, and the timers of a pacing default such as BBR only
+// cost processor time. It must come before the connection does. Any process may choose Reno.
+void forgo_pacing_on_loopback(int descriptor, const tcp::endpoint& endpoint) {
+  constexpr std::string_view kReno = "reno";
+  if (endpoint.address().is_loopback())
+    setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
+}
+
 class AsioSocket final : public Socket {
  public:
   explicit AsioSocket(tcp::socket socket) : socket_(std::move(socket)) {
@@ -127,6 +135,8 @@ void EventLoop::dial(const Address& address, std::chrono::milliseconds deadline,
   error_code shows_on_connect;
   const tcp::endpoint endpoint(asio::ip::make_address(address.host, shows_on_connect),
                                address.port);
+  std::ignore = socket->open(endpoint.protocol(), shows_on_connect);
+  forgo_pacing_on_loopback(socket->native_handle(), endpoint);
   socket->async_connect(endpoint, [socket, done = std::move(done)](const error_code& error) {
     if (!socket->is_open() && (!error || error == asio::error::operation_aborted))
       return done(nullptr, "it did not answer in time");
@@ -143,6 +153,7 @@ Address EventLoop::listen(const Address& address,
   } catch (const boost::system::system_error& error) {
     throw Error(fmt::format("cannot listen on {}: {}", address.text(), error.code().message()));
   }
+  forgo_pacing_on_loopback(state_->acceptor.native_handle(), state_->acceptor.local_endpoint());
   state_->accepted = std::move(accepted);
   state_->accept();
   return address_of(state_->acceptor.local_endpoint());
