@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 import signal
@@ -160,6 +161,18 @@ def test_a_node_reads_only_under_its_roots(pool, photos, tmp_path):
     for data in (photos, f"../{photos.name}", "door", "door/../absent"):
         assert "outside the node's --data-root" in refusal(pool, data)
     assert "outside the node's" in refusal(pool, "linked", "--on-error=skip", status=1)
+
+
+@pytest.mark.parametrize("suite", ["TLS_AES_128_GCM_SHA256", "TLS_CHACHA20_POLY1305_SHA256"])
+def test_a_node_speaks_the_tls_of_stock_openssl(pool, suite):
+    node = pool.add()
+    key = hashlib.sha256(pool.key_file.read_bytes().strip()).hexdigest()
+    client = ["openssl", "s_client", "-quiet", "-connect", node.address, "-ciphersuites", suite]
+    client += ["-psk_identity", "headrace", "-psk", key]
+    with subprocess.Popen(client, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as peer:
+        start_of_frame = peer.stdout.read(2)
+        peer.kill()
+    assert start_of_frame == b"HR"
 
 
 def test_strangers_are_turned_away_while_a_job_runs(pool, photos, tmp_path):
