@@ -64,9 +64,15 @@ std::string Reader::sample_name(std::int64_t sample_id) const {
 }
 
 void Reader::read_file_into(const std::string& location, int output, SampleContext& sample) const {
+  Tensor* contents = nullptr;
   storage_.read_whole(location, max_file_bytes_, [&](std::int64_t bytes) {
     if (bytes == 0) throw FileError(location, "the file is empty");
-    return sample.allocate_output(output, {bytes}).mutable_bytes();
+    if (contents == nullptr) {
+      contents = &sample.allocate_output(output, {bytes});
+    } else if (contents->size_bytes() != bytes) {  // It was replaced during the download.
+      *contents = sample.pool().take(DType::uint8, {bytes});
+    }
+    return contents->mutable_bytes();
   });
 }
 

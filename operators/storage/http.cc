@@ -11,6 +11,7 @@
 #include "core/environment.h"
 #include "core/file.h"
 #include "core/text.h"
+#include "operators/storage/aws_signature.h"
 #include "operators/storage/location.h"
 #include "operators/storage/s3.h"
 
@@ -27,8 +28,6 @@ constexpr auto kPatienceAtFirst = 5s;
 constexpr auto kLongestSilence = 15s;
 constexpr auto kFirstPause = 50ms;
 constexpr auto kLongestPause = 2000ms;
-constexpr const char* kEmptySha256 =
-    "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 bool is_passing(CURLcode code) {
   constexpr std::array kPassing = {CURLE_COULDNT_RESOLVE_PROXY,
@@ -55,9 +54,9 @@ struct Outcome {
 // One try at a request. It adds to what earlier tries received.
 class Exchange {
  public:
-  Exchange(CURL* curl, const HttpRequest& request, HttpResponse& response,
+  Exchange(CURL* curl, const HttpRequest& request, HttpResponse& response, ResponseBody& body,
            const std::atomic<bool>* cancelled)
-      : curl_(curl), request_(request), response_(response), cancelled_(cancelled) {}
+      : curl_(curl), request_(request), response_(response), body_(body), cancelled_(cancelled) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() {
@@ -87,7 +86,7 @@ class Exchange {
 
  private:
   bool is_success() const { return status() == 200 || status() == 206; }
-  std::int64_t next_offset() const { return request_.offset + std::ssize(response_.body); }
+  std::int64_t next_offset() const { return request_.offset + body_.size(); }
 
   std::string header(const char* name) const {
     curl_header* found = nullptr;
@@ -100,11 +99,8 @@ class Exchange {
   void sign(const AwsCredentials& aws) {
     curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
     if (aws.key_id.empty()) return;
-    curl_easy_setopt(curl_, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", aws.region).c_str());
-    curl_easy_setopt(curl_, CURLOPT_USERNAME, aws.key_id.c_str());
-    curl_easy_setopt(curl_, CURLOPT_PASSWORD, aws.secret.c_str());
-    add_header(fmt::format("x-amz-content-sha256: {}", kEmptySha256));
-    if (!aws.session_token.empty()) add_header("x-amz-security-token: " + aws.session_token);
+    for (const std::string& line : sign_s3_get(aws, request_.url, std::time(nullptr)))
+      add_header(line);
   }
 
   void configure(std::chrono::seconds silence, const std::string& certificates) {
@@ -141,7 +137,7 @@ class Exchange {
     std::string version = header("ETag");
     if (version.empty()) version = header("Last-Modified");
     if (status() == 200) {
-      response_.body.clear();
+      body_.clear();
       response_.object_bytes = parse_number<std::int64_t>(header("Content-Length")).value_or(-1);
       if (request_.offset > 0 || (request_.length && response_.object_bytes < 0))
         throw Error(request_.location + ": the server does not answer range requests");
@@ -150,15 +146,15 @@ class Exchange {
       const auto total = parse_number<std::int64_t>(range.substr(range.rfind('/') + 1));
       if (!total || *total < 0 || !range.starts_with(fmt::format("bytes {}-", next_offset())))
         throw Error(fmt::format("{}: the server sent another range: {}", request_.location, range));
-      if (!response_.body.empty() && version != response_.version) {
-        response_.body.clear();
+      if (body_.size() > 0 && (version != response_.version || *total != response_.object_bytes)) {
+        body_.clear();
         problem_ = "it changed while it was read";
       }
       response_.object_bytes = *total;
     }
     response_.version = version;
     if (!request_.length) check_size(response_.object_bytes);
-    response_.body.reserve(std::max<std::int64_t>(expected_bytes(), 0));
+    body_.expect(expected_bytes());
   }
 
   void check_size(std::int64_t bytes) const {
@@ -180,16 +176,17 @@ class Exchange {
     }
     if (!has_begun_) begin();
     if (!problem_.empty()) return false;
-    const std::size_t room = request_.length.value_or(INT64_MAX) - std::ssize(response_.body);
-    response_.body += data.substr(0, room);
-    if (!request_.length) check_size(std::ssize(response_.body));
+    const std::size_t room = request_.length.value_or(INT64_MAX) - body_.size();
+    if (!body_.append(data.substr(0, room)))
+      throw Error(request_.location + ": the server sent more bytes than it announced");
+    if (!request_.length) check_size(body_.size());
     has_enough_ = data.size() > room;
     return !has_enough_;
   }
 
   Outcome judge_body() {
-    if (response_.object_bytes < 0) response_.object_bytes = std::ssize(response_.body);
-    if (std::ssize(response_.body) >= expected_bytes()) return {};
+    if (response_.object_bytes < 0) response_.object_bytes = body_.size();
+    if (body_.size() >= expected_bytes()) return {};
     return {.passing_problem = "the answer ended early"};
   }
 
@@ -226,6 +223,7 @@ class Exchange {
   CURL* curl_;
   const HttpRequest& request_;
   HttpResponse& response_;
+  ResponseBody& body_;
   const std::atomic<bool>* cancelled_;
   curl_slist* headers_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> message_{};
@@ -272,11 +270,12 @@ HttpResponse HttpClient::get(HttpRequest request) {
   access_.check_url(request.location);
   const std::shared_ptr<void> handle = borrow_handle();
   HttpResponse response;
+  ResponseBody body(request.allocate);
   auto last_progress = Clock::now();
-  std::size_t most_received = 0;
+  std::int64_t most_received = 0;
   std::chrono::milliseconds next_pause = kFirstPause;
   for (int redirects = 0;;) {
-    Exchange exchange(handle.get(), request, response, cancelled_);
+    Exchange exchange(handle.get(), request, response, body, cancelled_);
     const Outcome outcome =
         exchange.perform(std::clamp(patience_, 1s, kLongestSilence), certificates_);
     if (exchange.status() != 0) has_had_answer_ = true;
@@ -287,16 +286,19 @@ HttpResponse HttpClient::get(HttpRequest request) {
       request.url = outcome.redirect;
       continue;
     }
-    if (outcome.passing_problem.empty()) return response;
-    if (response.body.size() > most_received) {
-      most_received = response.body.size();
+    if (outcome.passing_problem.empty()) {
+      response.body = body.finish();
+      return response;
+    }
+    if (body.size() > most_received) {
+      most_received = body.size();
       last_progress = Clock::now();
       next_pause = kFirstPause;
     }
     const auto patience = has_had_answer_ ? patience_ : std::min(patience_, kPatienceAtFirst);
     if (Clock::now() - last_progress >= patience) {
       throw Error(fmt::format("{}: gave up at byte {} after trying for {} s: {}", request.location,
-                              request.offset + std::ssize(response.body), patience.count(),
+                              request.offset + body.size(), patience.count(),
                               outcome.passing_problem));
     }
     pause(next_pause, request);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/file_access.h"
+#include "operators/storage/response_body.h"
 
 namespace headrace {
 
@@ -28,6 +29,7 @@ struct HttpRequest {
   std::optional<std::int64_t> length{};  // Positive. Fewer bytes come if the object ends first.
   std::int64_t limit_bytes = 0;          // Without a length, a larger object is refused.
   std::string unless_version{};
+  AllocateBytes allocate{};  // If set, the bytes go there, and the response has no body.
 };
 
 struct HttpResponse {

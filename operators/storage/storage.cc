@@ -91,7 +91,6 @@ std::vector<FolderEntry> Storage::list(const std::string& folder) const {
 // Without a known version the server is still asked, but sends no bytes.
 HttpResponse Storage::get_through_cache(HttpRequest request,
                                         const std::string& known_version) const {
-  if (!cache_) return http_.get(request);
   const std::string key =
       fmt::format("{} {} {}", request.offset, request.length.value_or(-1), request.url);
   std::optional<CachedBytes> cached = CachedBytes::parse(cache_->find(key).value_or(""));
@@ -106,6 +105,17 @@ HttpResponse Storage::get_through_cache(HttpRequest request,
   return response;
 }
 
+std::string Storage::fetch_into(HttpRequest request, const Allocate& allocate, bool may_cache,
+                                const std::string& known_version) const {
+  if (!cache_ || !may_cache) {
+    request.allocate = allocate;
+    return http_.get(std::move(request)).version;
+  }
+  const HttpResponse response = get_through_cache(std::move(request), known_version);
+  copy_text(response.body, allocate(std::ssize(response.body)));
+  return response.version;
+}
+
 void Storage::read_whole(const std::string& location, std::int64_t limit_bytes,
                          const Allocate& allocate) const {
   if (!is_url(location)) {
@@ -114,8 +124,7 @@ void Storage::read_whole(const std::string& location, std::int64_t limit_bytes,
   }
   HttpRequest request = request_for(location);
   request.limit_bytes = limit_bytes;
-  const std::string body = get_through_cache(request, "").body;
-  copy_text(body, allocate(std::ssize(body)));
+  fetch_into(std::move(request), allocate, true, "");
 }
 
 std::string Storage::read_whole(const std::string& location, std::int64_t limit_bytes) const {
@@ -155,11 +164,12 @@ void Storage::read_range(const StoredObject& object, std::int64_t offset,
     HttpRequest request = request_for(object.location);
     request.offset = offset;
     request.length = std::ssize(destination);
-    const HttpResponse response =
-        may_cache ? get_through_cache(request, object.version) : http_.get(request);
-    expect_unchanged(response.version == object.version &&
-                     response.body.size() == destination.size());
-    copy_text(response.body, destination);
+    const auto allocate = [&](std::int64_t bytes) {
+      expect_unchanged(bytes == std::ssize(destination));
+      return destination;
+    };
+    expect_unchanged(fetch_into(std::move(request), allocate, may_cache, object.version) ==
+                     object.version);
   } catch (const FileError& error) {
     throw Error(error.what());  // It was there at the start, so no one sample is to blame.
   }

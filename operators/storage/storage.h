@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -44,7 +43,7 @@ class Storage {
   // Sorted by name. Links are followed.
   std::vector<FolderEntry> list(const std::string& folder) const;
 
-  using Allocate = std::function<std::span<std::byte>(std::int64_t bytes)>;
+  using Allocate = AllocateBytes;
   void read_whole(const std::string& location, std::int64_t limit_bytes,
                   const Allocate& allocate) const;
   std::string read_whole(const std::string& location, std::int64_t limit_bytes) const;
@@ -59,6 +58,9 @@ class Storage {
  private:
   HttpRequest request_for(const std::string& location) const;
   HttpResponse get_through_cache(HttpRequest request, const std::string& known_version) const;
+  // Returns the object's version.
+  std::string fetch_into(HttpRequest request, const Allocate& allocate, bool may_cache,
+                         const std::string& known_version) const;
   void read_range(const StoredObject& object, std::int64_t offset, std::span<std::byte> destination,
                   bool may_cache) const;
 
