@@ -4,8 +4,8 @@ import os
 from functools import partial
 
 import datasets
-from local_s3 import LocalS3, delayed
-from measure import HERE, RECIPE, Bench, Measurement, compare, execute
+from local_s3 import LocalS3, delayed, replayed
+from measure import HERE, RECIPE, Bench, Measurement, compare, execute, report
 
 BATCH_SIZES = {
     "randaugment-mixup": 64,
@@ -57,17 +57,25 @@ def storage(bench: Bench) -> None:
     os.sched_setaffinity(0, {max(cores)})
     with (
         LocalS3(bench.args.weed, bench.scratch / "s3") as s3,
-        delayed(s3.ports["s3.port"], 0.02) as port,
+        delayed(s3.ports["s3.port"], 0.02) as live_port,
+        replayed(s3.ports["s3.port"], 0.02) as replay_port,
     ):
         os.sched_setaffinity(0, cores)
-        os.environ.update(s3.environment(port), HEADRACE_CACHE_DIR=str(bench.scratch / "cache"))
+        os.environ["HEADRACE_CACHE_DIR"] = str(bench.scratch / "cache")
+        ports = {"S3, live": live_port, "S3, replayed": replay_port}
         for title, recipe, folder in (
             ("files", RECIPE, bench.args.photos),
             ("shards", from_shards, shards),
         ):
-            places = {"S3, 20 ms per request": s3.upload(folder, f"bench/{title}"), "Local": folder}
-            contenders = {
-                name: bench.headrace(recipe, bench.args.steps, f"--set=data={place}")
-                for name, place in places.items()
-            }
-            compare(f"Recipe from {title}", "samples/s", contenders, bench.args.rounds)
+            remote = s3.upload(folder, f"bench/{title}")
+            from_s3 = bench.headrace(recipe, bench.args.steps, f"--set=data={remote}")
+            from_disk = bench.headrace(recipe, bench.args.steps, f"--set=data={folder}")
+            results = []
+            for _ in range(bench.args.rounds):
+                results.append({"Local": from_disk()})
+                for name, port in ports.items():
+                    os.environ.update(s3.environment(port))
+                    results[-1][name] = from_s3()
+            for name in ports:
+                pairs = [{key: result[key] for key in (name, "Local")} for result in results]
+                report(f"From {title}, 20 ms away", "samples/s", pairs, name)
