@@ -19,15 +19,15 @@ headrace_library(operators
           readers/folder_scan.cc readers/manifest_reader.cc readers/numpy_reader.cc
           readers/reader.cc readers/shard_set.cc readers/sources.cc readers/tar_format.cc
           readers/tfrecord_format.cc readers/tfrecord_reader.cc readers/webdataset_reader.cc
-          storage/aws_signature.cc storage/disk_cache.cc storage/http.cc storage/location.cc
+          storage/disk_cache.cc storage/http.cc storage/location.cc
           storage/patterns.cc storage/s3.cc storage/storage.cc
           sweeps/strided.cc sweeps/submit.cc
           tensor/boxes.cc tensor/canvas.cc tensor/normalize.cc tensor/pointwise.cc
           tensor/reductions.cc tensor/shapes.cc tensor/slice.cc
           writers/shard_writer.cc writers/writers.cc
   PUBLIC headrace::graph
-  PRIVATE JPEG::JPEG OpenSSL::Crypto PNG::PNG PkgConfig::codecs PkgConfig::exif PkgConfig::highway
-          PkgConfig::soxr PkgConfig::storage simdjson::simdjson ${CMAKE_DL_LIBS})
+  PRIVATE JPEG::JPEG PNG::PNG PkgConfig::codecs PkgConfig::exif PkgConfig::highway PkgConfig::soxr
+          PkgConfig::storage simdjson::simdjson ${CMAKE_DL_LIBS})
 # Nothing reads errno or the floating-point flags, and keeping them would stop the vectorizer.
 set_source_files_properties(expression/evaluate.cc image/enhance.cc image/mixing.cc sweeps/submit.cc
   PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")

@@ -14,7 +14,6 @@ add_executable(headrace-tests
   core/core_test.cc
   graph/builder_test.cc graph/conditional_test.cc graph/formula_test.cc graph/pipeline_file_test.cc
   graph/placement_test.cc graph/sampler_test.cc graph/stored_formats_test.cc
-  operators/aws_signature_test.cc
   operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
   operators/operators_test.cc operators/write_pixels_test.cc
   net/fast_gcm_test.cc net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc

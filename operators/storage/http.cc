@@ -11,7 +11,6 @@
 #include "core/environment.h"
 #include "core/file.h"
 #include "core/text.h"
-#include "operators/storage/aws_signature.h"
 #include "operators/storage/location.h"
 #include "operators/storage/s3.h"
 
@@ -28,6 +27,8 @@ constexpr auto kPatienceAtFirst = 5s;
 constexpr auto kLongestSilence = 15s;
 constexpr auto kFirstPause = 50ms;
 constexpr auto kLongestPause = 2000ms;
+constexpr const char* kEmptySha256 =
+    "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 bool is_passing(CURLcode code) {
   constexpr std::array kPassing = {CURLE_COULDNT_RESOLVE_PROXY,
@@ -99,8 +100,11 @@ class Exchange {
   void sign(const AwsCredentials& aws) {
     curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
     if (aws.key_id.empty()) return;
-    for (const std::string& line : sign_s3_get(aws, request_.url, std::time(nullptr)))
-      add_header(line);
+    curl_easy_setopt(curl_, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", aws.region).c_str());
+    curl_easy_setopt(curl_, CURLOPT_USERNAME, aws.key_id.c_str());
+    curl_easy_setopt(curl_, CURLOPT_PASSWORD, aws.secret.c_str());
+    add_header(fmt::format("x-amz-content-sha256: {}", kEmptySha256));
+    if (!aws.session_token.empty()) add_header("x-amz-security-token: " + aws.session_token);
   }
 
   void configure(std::chrono::seconds silence, const std::string& certificates) {

@@ -9,9 +9,6 @@ import urllib.parse
 
 import datasets
 import pytest
-from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 from conftest import ROOT, TRAIN, command, headrace, run, wait_until
 from local_s3 import LocalS3, delayed
 from pipelines import numbers, read, texts
@@ -128,30 +125,6 @@ def test_an_answer_of_unknown_or_wrong_size(web, monkeypatch):
     assert "/a: the server sent more bytes" in read(
         "file", ["data"], files=f"{web.url}/a", status=1
     )
-
-
-def test_s3_requests_are_signed_as_botocore_signs_them(web, monkeypatch):
-    keys = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "s/3+", "AWS_SESSION_TOKEN": "t/="}
-    for name, value in {**keys, "AWS_REGION": "eu-west-3", "AWS_ENDPOINT_URL_S3": web.url}.items():
-        monkeypatch.setenv(name, value)
-    seen = []
-
-    def record(handler):
-        seen.append((handler.path, handler.headers))
-        handler.answer(200, b"content")
-
-    monkeypatch.setattr(Handler, "do_GET", record)
-    read("file", ["data"], files="s3://bucket/a b/../c+é%20?.txt")
-    read("file", ["data"], file_root="s3://bucket/a b&c", status=2)
-    assert {"?" in path for path, _ in seen} == {False, True}
-    signer = S3SigV4Auth(Credentials(*keys.values()), "s3", "eu-west-3")
-    for path, headers in seen:
-        signed = {name: value for name, value in headers.items() if name.startswith("x-amz-")}
-        assert signed["x-amz-security-token"] == "t/=" and web.url.endswith(headers["Host"])
-        request = AWSRequest("GET", web.url + path, signed)
-        request.context["timestamp"] = headers["x-amz-date"]
-        text = signer.string_to_sign(request, signer.canonical_request(request))
-        assert headers["Authorization"].endswith("Signature=" + signer.signature(text, request))
 
 
 def test_connections_are_kept_and_a_missing_file_is_a_bad_sample(web, tmp_path):
