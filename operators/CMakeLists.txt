@@ -20,7 +20,7 @@ headrace_library(operators
           readers/reader.cc readers/shard_set.cc readers/sources.cc readers/tar_format.cc
           readers/tfrecord_format.cc readers/tfrecord_reader.cc readers/webdataset_reader.cc
           storage/disk_cache.cc storage/http.cc storage/location.cc
-          storage/patterns.cc storage/s3.cc storage/storage.cc
+          storage/patterns.cc storage/s3.cc storage/storage.cc storage/transfer_loop.cc
           sweeps/strided.cc sweeps/submit.cc
           tensor/boxes.cc tensor/canvas.cc tensor/normalize.cc tensor/pointwise.cc
           tensor/reductions.cc tensor/shapes.cc tensor/slice.cc

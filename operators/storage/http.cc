@@ -27,6 +27,7 @@ constexpr auto kPatienceAtFirst = 5s;
 constexpr auto kLongestSilence = 15s;
 constexpr auto kFirstPause = 50ms;
 constexpr auto kLongestPause = 2000ms;
+constexpr std::size_t kMostLoops = 8;
 constexpr const char* kEmptySha256 =
     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
@@ -46,6 +47,13 @@ bool is_passing(CURLcode code) {
   return std::ranges::find(kPassing, code) != kPassing.end();
 }
 
+CURL* new_handle() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* handle = started == CURLE_OK ? curl_easy_init() : nullptr;
+  if (handle == nullptr) throw Error("cannot start libcurl");
+  return handle;
+}
+
 // How one try ended. With neither, the response is whole.
 struct Outcome {
   std::string redirect{};
@@ -55,19 +63,24 @@ struct Outcome {
 // One try at a request. It adds to what earlier tries received.
 class Exchange {
  public:
-  Exchange(CURL* curl, const HttpRequest& request, HttpResponse& response, ResponseBody& body,
-           const std::atomic<bool>* cancelled)
-      : curl_(curl), request_(request), response_(response), body_(body), cancelled_(cancelled) {}
+  Exchange(const HttpRequest& request, HttpResponse& response, ResponseBody& body)
+      : curl_(new_handle()), request_(request), response_(response), body_(body) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() {
-    curl_easy_reset(curl_);
+    curl_easy_cleanup(curl_);
     curl_slist_free_all(headers_);
   }
 
-  Outcome perform(std::chrono::seconds silence, const std::string& certificates) {
+  CURL* prepare(std::chrono::seconds silence, const std::string& certificates, bool is_retry) {
     configure(silence, certificates);
-    const CURLcode code = curl_easy_perform(curl_);
+    // The other kept connections may be as dead as the one that failed.
+    if (is_retry) curl_easy_setopt(curl_, CURLOPT_FRESH_CONNECT, 1L);
+    return curl_;
+  }
+
+  Outcome judge(CURLcode code) {
+    if (code == CURLE_ABORTED_BY_CALLBACK) throw Error(request_.location + ": cancelled");
     if (failure_) std::rethrow_exception(failure_);
     if (code == CURLE_OK && is_success() && !has_begun_) begin();
     if (!problem_.empty()) return {.passing_problem = problem_};
@@ -113,16 +126,13 @@ class Exchange {
     curl_easy_setopt(curl_, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl_, CURLOPT_USERAGENT, "headrace");
     curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, 128L << 10);
+    curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, 64L << 10);
     curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, seconds);
     curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_TIME, seconds);
     curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, message_.data());
     curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl_, CURLOPT_WRITEDATA, this);
-    curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, on_progress);
-    curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, this);
-    curl_easy_setopt(curl_, CURLOPT_NOPROGRESS, 0L);
     if (!certificates.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, certificates.c_str());
     if (request_.aws != nullptr) sign(*request_.aws);
     if (request_.length || next_offset() > 0) {
@@ -219,16 +229,10 @@ class Exchange {
     }
   }
 
-  static int on_progress(void* user, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-    const std::atomic<bool>* cancelled = static_cast<Exchange*>(user)->cancelled_;
-    return cancelled != nullptr && *cancelled ? 1 : 0;
-  }
-
   CURL* curl_;
   const HttpRequest& request_;
   HttpResponse& response_;
   ResponseBody& body_;
-  const std::atomic<bool>* cancelled_;
   curl_slist* headers_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> message_{};
   std::string error_body_;
@@ -246,19 +250,15 @@ HttpClient::HttpClient(FileAccess access, const std::atomic<bool>* cancelled)
       patience_(environment_count("HEADRACE_STORAGE_PATIENCE", 120, 1'000'000)),
       certificates_(environment_text("AWS_CA_BUNDLE", environment_text("SSL_CERT_FILE"))) {}
 
-std::shared_ptr<void> HttpClient::borrow_handle() {
-  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  std::shared_ptr<void> handle;
-  if (const std::scoped_lock lock(mutex_); !idle_handles_.empty()) {
-    handle = std::move(idle_handles_.back());
-    idle_handles_.pop_back();
+// On as few loops as can bear the load, since each does more per wake-up the more it has.
+std::future<int> HttpClient::start(void* handle) {
+  const std::scoped_lock lock(mutex_);
+  for (TransferLoop& loop : loops_) {
+    if (loop.transfer_count() < TransferLoop::kMostTransfers && !loop.is_saturated())
+      return loop.start(handle);
   }
-  if (!handle && started == CURLE_OK) handle = {curl_easy_init(), curl_easy_cleanup};
-  if (!handle) throw Error("cannot start libcurl");
-  return {handle.get(), [this, handle](void*) {
-            const std::scoped_lock lock(mutex_);
-            idle_handles_.push_back(handle);
-          }};
+  if (loops_.size() < kMostLoops) return loops_.emplace_back(cancelled_).start(handle);
+  return std::ranges::min_element(loops_, {}, &TransferLoop::transfer_count)->start(handle);
 }
 
 void HttpClient::pause(std::chrono::milliseconds duration, const HttpRequest& request) const {
@@ -272,16 +272,17 @@ void HttpClient::pause(std::chrono::milliseconds duration, const HttpRequest& re
 
 HttpResponse HttpClient::get(HttpRequest request) {
   access_.check_url(request.location);
-  const std::shared_ptr<void> handle = borrow_handle();
   HttpResponse response;
   ResponseBody body(request.allocate);
   auto last_progress = Clock::now();
   std::int64_t most_received = 0;
   std::chrono::milliseconds next_pause = kFirstPause;
+  const auto silence = std::clamp(patience_, 1s, kLongestSilence);
+  bool is_retry = false;
   for (int redirects = 0;;) {
-    Exchange exchange(handle.get(), request, response, body, cancelled_);
-    const Outcome outcome =
-        exchange.perform(std::clamp(patience_, 1s, kLongestSilence), certificates_);
+    Exchange exchange(request, response, body);
+    CURL* handle = exchange.prepare(silence, certificates_, is_retry);
+    const Outcome outcome = exchange.judge(static_cast<CURLcode>(start(handle).get()));
     if (exchange.status() != 0) has_had_answer_ = true;
     if (!outcome.redirect.empty()) {
       if (++redirects > kMostRedirects)
@@ -306,6 +307,7 @@ HttpResponse HttpClient::get(HttpRequest request) {
                               outcome.passing_problem));
     }
     pause(next_pause, request);
+    is_retry = true;
     next_pause = std::min(2 * next_pause, kLongestPause);
   }
 }

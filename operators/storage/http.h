@@ -3,14 +3,15 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <memory>
+#include <future>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "core/file_access.h"
 #include "operators/storage/response_body.h"
+#include "operators/storage/transfer_loop.h"
 
 namespace headrace {
 
@@ -51,7 +52,7 @@ class HttpClient {
   HttpResponse get(HttpRequest request);
 
  private:
-  std::shared_ptr<void> borrow_handle();
+  std::future<int> start(void* handle);
   void pause(std::chrono::milliseconds duration, const HttpRequest& request) const;
 
   FileAccess access_;
@@ -60,7 +61,7 @@ class HttpClient {
   std::string certificates_;
   std::atomic<bool> has_had_answer_ = false;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<void>> idle_handles_;  // Each keeps its connections.
+  std::list<TransferLoop> loops_;
 };
 
 }  // namespace headrace

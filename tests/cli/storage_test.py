@@ -3,6 +3,9 @@
 import hashlib
 import http.server
 import json
+import random
+import signal
+import ssl
 import subprocess
 import threading
 import urllib.parse
@@ -11,7 +14,7 @@ import datasets
 import pytest
 from conftest import ROOT, TRAIN, command, headrace, run, wait_until
 from local_s3 import LocalS3, delayed
-from pipelines import numbers, read, texts
+from pipelines import numbers, pipeline_file, read, texts
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -135,6 +138,72 @@ def test_connections_are_kept_and_a_missing_file_is_a_bad_sample(web, tmp_path):
     assert "gone.txt (sample 0): not found" in read(
         "file", ["data"], files=f"{web.url}/gone.txt", status=1
     )
+
+
+def test_https_needs_a_trusted_certificate(web, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=web -addext"
+    subprocess.run(
+        [*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
+        check=True,
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    monkeypatch.setattr(
+        web, "finish_request", lambda s, peer: Handler(context.wrap_socket(s, True), peer, web)
+    )
+    draws = random.Random(1)
+    contents = [draws.randbytes(int(2 ** draws.uniform(0, 22))) for _ in range(150)]
+    for index, content in enumerate(contents):
+        (tmp_path / str(index)).write_bytes(content)
+    urls = [f"https://127.0.0.1:{web.server_port}/{index}" for index in range(150)]
+    assert "certificate" in read("file", ["data"], files=urls[0], status=1)
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+    assert [data.tobytes() for data in read("file", ["data"], files=urls)[0]] == contents
+
+
+def test_more_requests_are_in_flight_than_one_loop_takes(web, monkeypatch):
+    everyone = threading.Barrier(150, timeout=60)
+
+    def when_all_have_asked(handler):
+        everyone.wait()
+        handler.answer(200, handler.path.encode())
+
+    monkeypatch.setattr(Handler, "do_GET", when_all_have_asked)
+    paths = [f"/{index}" for index in range(150)]
+    urls = [web.url + path for path in paths]
+    assert texts(read("file", ["data"], "--threads=3", "--batch-size=50", files=urls)[0]) == paths
+
+
+def test_a_retry_passes_over_the_kept_connections(web, monkeypatch):
+    came_on_a_new_one = []
+
+    def refuse_once(handler):
+        if handler.path == "/99":
+            came_on_a_new_one.append(handler.client_address not in web.clients)
+        web.clients.add(handler.client_address)
+        handler.answer(503 if handler.path == "/99" and len(came_on_a_new_one) == 1 else 200, b"a")
+
+    monkeypatch.setattr(Handler, "do_GET", refuse_once)
+    read("file", ["data"], files=[f"{web.url}/{index}" for index in range(100)])
+    assert came_on_a_new_one[1:] == [True]
+
+
+def test_ctrl_c_ends_a_job_whose_server_is_silent(web, tmp_path, monkeypatch):
+    asked, over = [], threading.Event()
+
+    def stay_silent(handler):
+        asked.append(handler.path)
+        over.wait()
+
+    monkeypatch.setattr(Handler, "do_GET", stay_silent)
+    reader = {"op": "readers.file", "files": [f"{web.url}/{index}" for index in range(20)]}
+    pipeline = pipeline_file(tmp_path, {"in": reader}, ["in.data"])
+    with subprocess.Popen(command("run", pipeline)) as job:
+        wait_until(lambda: len(asked) == 20)
+        job.send_signal(signal.SIGINT)
+    over.set()
+    assert job.returncode in (-signal.SIGINT, 128 + signal.SIGINT) and len(asked) == 20
 
 
 def test_the_disk_cache_is_bounded_and_never_stale(web, tmp_path, own_cache, monkeypatch):
