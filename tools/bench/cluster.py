@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from local_nodes import LocalNodes, resident_mb
-from measure import RECIPE, Bench, Contender, Measurement, compare, execute
+from measure import ISOLATED, RECIPE, Bench, Contender, Measurement, compare, execute
 from peers import BATCH_SIZE
 
 WAITING = """batch_size: 8
@@ -30,11 +30,10 @@ def on_nodes(bench: Bench, count: int, pipeline: Path, steps: int, *flags: str) 
 
 
 def tf_service(bench: Bench) -> Measurement:
-    """It listens on every interface, so it gets a network of its own with loopback only."""
-    isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    """It listens on every interface, so it gets a network of its own."""
     args = bench.args
     peer = [args.tf, Path(__file__).with_name("peers.py"), "tf-service", args.photos]
-    line, peak = execute(*isolated, *peer, args.threads, args.steps)
+    line, peak = execute(*ISOLATED, *peer, args.threads, args.steps)
     return Measurement(float(line) * BATCH_SIZE, peak)
 
 

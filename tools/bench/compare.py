@@ -7,6 +7,7 @@ from pathlib import Path
 import cluster
 import large
 import local
+import storage
 from measure import Bench
 
 import examples
@@ -18,7 +19,7 @@ PARTS = {
     "large-photos": large.photos,
     "loader": local.loader,
     "examples": examples.recipes,
-    "storage": examples.storage,
+    "storage": storage.s3,
     "chain": local.chain,
     "memory": local.memory,
     "list": local.long_list,

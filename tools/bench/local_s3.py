@@ -1,7 +1,6 @@
 """A SeaweedFS server on loopback, for benchmarks and tests."""
 
 import contextlib
-import itertools
 import json
 import os
 import socket
@@ -125,44 +124,11 @@ def delayed(port: int, seconds: float) -> Iterator[int]:
                 threading.Thread(target=relay, args=(server, self.request, 0), daemon=True).start()
                 relay(self.request, server, seconds)
 
-    yield from serve(Handler)
-
-
-@contextlib.contextmanager
-def replayed(port: int, seconds: float) -> Iterator[int]:
-    """As `delayed`, but asks `port` once for each URL and range, and then repeats its answer.
-
-    The client does the same work, and the server next to none, as if it had a machine of its own.
-    """
-    answers: dict[tuple[bytes, ...], bytes] = {}
-
-    def ask(lines: list[bytes]) -> bytes:
-        with socket.create_connection(("127.0.0.1", port)) as server:
-            server.sendall(b"".join(lines) + b"Connection: close\r\n\r\n")
-            with server.makefile("rb") as answer:
-                return answer.read().replace(b"Connection: close\r\n", b"", 1)
-
-    class Handler(socketserver.StreamRequestHandler):
-        disable_nagle_algorithm = True
-
-        def handle(self) -> None:
-            with contextlib.suppress(ConnectionError):
-                while lines := list(itertools.takewhile(bytes.strip, self.rfile)):
-                    time.sleep(seconds)
-                    key = tuple(line for line in lines if line.startswith((b"GET ", b"Range:")))
-                    if key not in answers:
-                        answers[key] = ask(lines)
-                    self.wfile.write(answers[key])
-
-    yield from serve(Handler)
-
-
-def serve(handler: type[socketserver.BaseRequestHandler]) -> Iterator[int]:
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads = True
         request_queue_size = 1024
 
-    with Server(("127.0.0.1", 0), handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_address[1]
         server.shutdown()

@@ -13,6 +13,8 @@ from typing import Any
 
 HERE = Path(__file__).parent
 RECIPE = HERE.parents[1] / "examples" / "train.yaml"
+# Runs a command in a network of its own, with loopback only.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @dataclass
