@@ -144,6 +144,8 @@ void TransferLoop::collect_finished() {
   int left = 0;
   while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &left))
     finish(message->easy_handle, message->data.result);
+  // With nobody waiting, the job that owns the flag may be gone.
+  if (running_.empty()) return;
   if (cancelled_ != nullptr && *cancelled_) finish_all(CURLE_ABORTED_BY_CALLBACK);
 }
 

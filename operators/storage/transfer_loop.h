@@ -18,7 +18,8 @@ class TransferLoop {
  public:
   static constexpr int kMostTransfers = 64;
 
-  // `cancelled` may be null. Once it is set, every transfer is aborted.
+  // `cancelled` may be null. Once it is set, every transfer is aborted. It is read only while a
+  // transfer runs, so the loop may outlive it.
   explicit TransferLoop(const std::atomic<bool>* cancelled);
   TransferLoop(const TransferLoop&) = delete;
   TransferLoop& operator=(const TransferLoop&) = delete;
