@@ -3,6 +3,6 @@
 namespace headrace {
 
 // CMakeLists.txt and pyproject.toml read it from here.
-inline constexpr const char* kVersion = "0.1.0";
+inline constexpr const char* kVersion = "0.2.0";
 
 }  // namespace headrace

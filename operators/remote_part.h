@@ -38,6 +38,9 @@ class RemotePart {
   virtual std::vector<Profile> profiles() const = 0;
   // Returns at once. Fills the outputs of `work`, with marks if it fails, and then calls `done`.
   virtual void run(std::shared_ptr<StageWork> work, std::function<void()> done) = 0;
+  // Says whether the consumer is waiting for a step, as it is taken to be at first. An outage of
+  // the nodes counts toward the job's patience only while it does.
+  virtual void set_wanted(bool /*is_wanted*/) {}
   // Drops all steps and connections. No `done` runs after it.
   virtual void stop() = 0;
 };

@@ -1,0 +1,30 @@
+// Defines `connect_part`, which turns a job's options into the dispatcher's.
+
+#include <algorithm>
+
+#include "actors/job.h"
+#include "graph/subgraph.h"
+#include "net/dispatcher.h"
+
+namespace headrace {
+
+std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas,
+                                         const RunOptions& options, BufferPool pool,
+                                         const std::atomic<bool>* cancelled) {
+  const ClusterOptions& cluster = options.cluster;
+  const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
+  if (nodes.empty())
+    throw GraphError("needs nodes to run on; give --nodes, or its argument 'nodes'");
+  if (!options.resources.files.is_restricted()) {
+    anchor_paths(part.graph, schemas);
+  } else if (std::ranges::any_of(nodes,
+                                 [](const std::string& entry) { return entry.starts_with('@'); })) {
+    throw GraphError("a node does not read lists of nodes from files; name the addresses");
+  }
+  const net::ClusterKey key =
+      cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
+  return net::dispatch_to_nodes(part, {nodes, key, cluster.wait, options.optimize, std::move(pool),
+                                       cancelled, options.trace});
+}
+
+}  // namespace headrace
