@@ -62,7 +62,7 @@ std::shared_ptr<SNDFILE> open_sound(MemoryFile& file, SF_INFO& info) {
 
 }  // namespace
 
-Sound decode_sound(std::span<const std::uint8_t> bytes) {
+Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& /*pool*/) {
   if (is_cut_short({reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
     fail("the file is truncated");
   MemoryFile file{bytes};

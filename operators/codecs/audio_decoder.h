@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "core/buffer_pool.h"
+
 namespace headrace {
 
 struct Sound {
@@ -13,6 +15,10 @@ struct Sound {
 };
 
 // WAV, FLAC, Ogg and what else libsndfile reads. Throws SampleError.
-Sound decode_sound(std::span<const std::uint8_t> bytes);
+Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool);
+inline Sound decode_sound(std::span<const std::uint8_t> bytes) {
+  BufferPool pool;
+  return decode_sound(bytes, pool);
+}
 
 }  // namespace headrace

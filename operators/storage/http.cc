@@ -153,7 +153,8 @@ class Exchange {
     if (status() == 200) {
       body_.clear();
       response_.object_bytes = parse_number<std::int64_t>(header("Content-Length")).value_or(-1);
-      if (request_.offset > 0 || (request_.length && response_.object_bytes < 0))
+      const bool needs_size = request_.length && !request_.wants_size_only;
+      if (request_.offset > 0 || (needs_size && response_.object_bytes < 0))
         throw Error(request_.location + ": the server does not answer range requests");
     } else {
       const std::string range = header("Content-Range");
@@ -199,6 +200,7 @@ class Exchange {
   }
 
   Outcome judge_body() {
+    if (request_.wants_size_only) return {};
     if (response_.object_bytes < 0) response_.object_bytes = body_.size();
     if (body_.size() >= expected_bytes()) return {};
     return {.passing_problem = "the answer ended early"};
@@ -213,7 +215,12 @@ class Exchange {
     curl_easy_getinfo(curl_, CURLINFO_REDIRECT_URL, &target);
     if (target != nullptr && request_.aws == nullptr) return {.redirect = target};
     std::string reason = fmt::format("the server answered {}", code);
-    if (request_.aws != nullptr) reason += explain_s3_error(code, error_body_, *request_.aws);
+    if (request_.aws != nullptr) {
+      const S3Refusal refusal = read_s3_refusal(code, error_body_, *request_.aws);
+      reason += refusal.words;
+      if (refusal.lacks_bucket)
+        throw Error(fmt::format("{}: the bucket does not exist: {}", request_.location, reason));
+    }
     if (code >= 500 || code == 408 || code == 429) return {.passing_problem = reason};
     if (code == 404 || code == 410) throw FileError(request_.location, "not found: " + reason);
     throw Error(fmt::format("{}: {}", request_.location, reason));

@@ -31,6 +31,7 @@ struct HttpRequest {
   std::int64_t limit_bytes = 0;          // Without a length, a larger object is refused.
   std::string unless_version{};
   AllocateBytes allocate{};  // If set, the bytes go there, and the response has no body.
+  bool wants_size_only = false;  // Then a server that neither cuts ranges nor tells sizes will do.
 };
 
 struct HttpResponse {
@@ -46,9 +47,10 @@ class HttpClient {
   // `cancelled` may be null.
   HttpClient(FileAccess access, const std::atomic<bool>* cancelled);
 
-  // Retries, from the last byte received. Throws FileError for an object that is missing or too
-  // large. Any other failure is a plain Error, since skipping the sample would make the stream
-  // depend on the network.
+  // Retries, from the last byte received. Throws UnreadableFile for an object that is missing, and
+  // FileError for one that is too large. A server that stays away or refuses this machine is a
+  // MachineError, since skipping the sample would make the stream depend on the network or on when
+  // credentials expire. Any other failure is a plain Error.
   HttpResponse get(HttpRequest request);
 
  private:

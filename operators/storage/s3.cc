@@ -57,9 +57,11 @@ HttpRequest S3Service::request_for(const std::string& location) const {
 std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& client) const {
   const auto [bucket, prefix] = split(join_location(folder, ""));
   std::vector<FolderEntry> entries;
-  const auto add = [&, start = prefix.size()](std::string_view key, bool is_folder) {
+  const auto add = [&, start = prefix.size()](std::string_view key, bool is_folder,
+                                              std::int64_t size_bytes) {
+    if (key.size() <= start) return;  // Consoles make such an object to stand for the folder.
     if (is_folder && key.ends_with('/')) key.remove_suffix(1);
-    if (key.size() > start) entries.push_back({std::string(key.substr(start)), is_folder});
+    if (key.size() > start) entries.push_back({std::string(key.substr(start)), is_folder, size_bytes});
   };
   for (std::string token;;) {
     // The signature needs the parameters in this order.
@@ -72,9 +74,9 @@ std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& 
     const bool parsed = document.load_buffer(xml.data(), xml.size());
     const pugi::xml_node page = document.child("ListBucketResult");
     for (const pugi::xml_node object : page.children("Contents"))
-      add(object.child_value("Key"), false);
+      add(object.child_value("Key"), false, object.child("Size").text().as_llong(-1));
     for (const pugi::xml_node common : page.children("CommonPrefixes"))
-      add(common.child_value("Prefix"), true);
+      add(common.child_value("Prefix"), true, -1);
     const std::string next = page.child_value("NextContinuationToken");
     const bool has_more = page.child("IsTruncated").text().as_bool();
     if (!parsed || !page || (has_more && (next.empty() || next == token)))
@@ -84,17 +86,17 @@ std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& 
   }
 }
 
-std::string explain_s3_error(long status, std::string_view body,
-                             const AwsCredentials& credentials) {
+S3Refusal read_s3_refusal(long status, std::string_view body, const AwsCredentials& credentials) {
   pugi::xml_document document;
   document.load_buffer(body.data(), body.size());
   std::string words;
-  if (const pugi::xml_node error = document.child("Error"))
-    words = fmt::format(" ({}: {})", error.child_value("Code"), error.child_value("Message"));
+  const pugi::xml_node error = document.child("Error");
+  const std::string_view code = error.child_value("Code");
+  if (!error.empty()) words = fmt::format(" ({}: {})", code, error.child_value("Message"));
   if (status == 301) words += "; set AWS_REGION to the bucket's region";
   if (status == 403 && credentials.key_id.empty())
     words += "; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-  return words;
+  return {code == "NoSuchBucket", words};
 }
 
 }  // namespace headrace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@ namespace headrace {
 struct FolderEntry {
   std::string name{};
   bool is_folder = false;
+  std::int64_t size_bytes = -1;  // Of a file, where the listing tells it, as S3's does.
 
   auto operator<=>(const FolderEntry&) const = default;
 };
@@ -32,7 +34,12 @@ class S3Service {
   std::string endpoint_;  // Empty for Amazon's.
 };
 
-// Words to follow the status, from the XML of an error.
-std::string explain_s3_error(long status, std::string_view body, const AwsCredentials& credentials);
+struct S3Refusal {
+  bool lacks_bucket = false;
+  std::string words{};  // To follow the status in a message.
+};
+
+// From the XML of an error.
+S3Refusal read_s3_refusal(long status, std::string_view body, const AwsCredentials& credentials);
 
 }  // namespace headrace

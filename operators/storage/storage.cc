@@ -73,6 +73,15 @@ StoredObject Storage::probe(const std::string& location, std::string& head) cons
   return {location, file.size_bytes(), file.version()};
 }
 
+std::int64_t Storage::size_of(const std::string& location) const {
+  if (!is_url(location)) return InputFile(location, INT64_MAX, access_).size_bytes();
+  // Not by HEAD, which a URL that was signed for GET does not allow.
+  HttpRequest request = request_for(location);
+  request.length = 1;
+  request.wants_size_only = true;
+  return http_.get(request).object_bytes;
+}
+
 std::vector<FolderEntry> Storage::list(const std::string& folder) const {
   std::vector<FolderEntry> entries;
   if (is_s3(folder)) {

@@ -24,7 +24,8 @@ struct StoredObject {
 };
 
 // Local files, HTTP and S3 behind one interface. Thread-safe; calls wait. What is wrong with one
-// file is a FileError; a plain Error must stop the job.
+// file is a FileError, and an UnreadableFile if it is missing here. What another try or another
+// machine may mend is a MachineError. A plain Error must stop the job.
 class Storage {
  public:
   static constexpr std::int64_t kHeadBytes = 512;
@@ -40,7 +41,9 @@ class Storage {
 
   // `head` gets the first kHeadBytes.
   StoredObject probe(const std::string& location, std::string& head) const;
-  // Sorted by name. Links are followed.
+  // It reads nothing of a local file, and one byte of an object. -1 if the server does not tell.
+  std::int64_t size_of(const std::string& location) const;
+  // Sorted by name. Links are followed. In S3, keys with `//` make a folder whose name is empty.
   std::vector<FolderEntry> list(const std::string& folder) const;
 
   using Allocate = AllocateBytes;
