@@ -27,7 +27,8 @@ headrace_library(operators
           writers/shard_writer.cc writers/writers.cc
   PUBLIC headrace::graph
   PRIVATE JPEG::JPEG PNG::PNG PkgConfig::codecs PkgConfig::exif PkgConfig::highway PkgConfig::soxr
-          PkgConfig::storage simdjson::simdjson ${CMAKE_DL_LIBS})
+          PkgConfig::storage simdjson::simdjson ${CMAKE_DL_LIBS}
+          GIF::GIF ZLIB::ZLIB ${UTF8PROC_LIBRARY})
 # Nothing reads errno or the floating-point flags, and keeping them would stop the vectorizer.
 set_source_files_properties(expression/evaluate.cc image/enhance.cc image/mixing.cc sweeps/submit.cc
   PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
