@@ -57,11 +57,10 @@ HttpRequest S3Service::request_for(const std::string& location) const {
 std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& client) const {
   const auto [bucket, prefix] = split(join_location(folder, ""));
   std::vector<FolderEntry> entries;
-  const auto add = [&, start = prefix.size()](std::string_view key, bool is_folder,
-                                              std::int64_t size_bytes) {
+  const auto add = [&, start = prefix.size()](std::string_view key, bool is_folder) {
     if (key.size() <= start) return;  // Consoles make such an object to stand for the folder.
     if (is_folder && key.ends_with('/')) key.remove_suffix(1);
-    if (key.size() > start) entries.push_back({std::string(key.substr(start)), is_folder, size_bytes});
+    if (key.size() > start) entries.push_back({std::string(key.substr(start)), is_folder});
   };
   for (std::string token;;) {
     // The signature needs the parameters in this order.
@@ -74,9 +73,9 @@ std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& 
     const bool parsed = document.load_buffer(xml.data(), xml.size());
     const pugi::xml_node page = document.child("ListBucketResult");
     for (const pugi::xml_node object : page.children("Contents"))
-      add(object.child_value("Key"), false, object.child("Size").text().as_llong(-1));
+      add(object.child_value("Key"), false);
     for (const pugi::xml_node common : page.children("CommonPrefixes"))
-      add(common.child_value("Prefix"), true, -1);
+      add(common.child_value("Prefix"), true);
     const std::string next = page.child_value("NextContinuationToken");
     const bool has_more = page.child("IsTruncated").text().as_bool();
     if (!parsed || !page || (has_more && (next.empty() || next == token)))

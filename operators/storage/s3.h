@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +11,6 @@ namespace headrace {
 struct FolderEntry {
   std::string name{};
   bool is_folder = false;
-  std::int64_t size_bytes = -1;  // Of a file, where the listing tells it, as S3's does.
 
   auto operator<=>(const FolderEntry&) const = default;
 };
