@@ -1,7 +1,5 @@
 #include "actors/eager_stage.h"
 
-#include <future>
-
 #include "gpu/launch_batch.h"
 #include "graph/conditional.h"
 #include "graph/placement.h"
@@ -57,16 +55,10 @@ std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatc
   const auto work = std::make_shared<StageWork>(StageWork{std::move(step), std::move(inputs)});
   work->scratch = work->cpu_outputs = &setup_->buffers;
   const Node& node = runner_.first_node().node;
-  if (RemotePart* remote = runner_.remote()) {
-    const auto done = std::make_shared<std::promise<void>>();
-    remote->run(work, [done] { done->set_value(); });
-    done->get_future().wait();
-  } else if (node.op == kTransferOp || (node.device == Device::gpu && node.op != kSplitOp)) {
-    blaming(node.describe(), [&] { run_on_gpu(*work); });
+  if (node.op == kTransferOp || (node.device == Device::gpu && node.op != kSplitOp)) {
+    blaming(node.describe(), [&] { run_on_gpu(work); });
   } else {
-    runner_.prepare(*work);
-    for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index)
-      runner_.run(*work, index);
+    runner_.run_here(work);
   }
   std::vector<SharedBatch> outputs;
   outputs.reserve(work->outputs.size());
@@ -74,7 +66,8 @@ std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatc
   return outputs;
 }
 
-void EagerStage::run_on_gpu(StageWork& work) const {
+void EagerStage::run_on_gpu(const std::shared_ptr<StageWork>& shared) const {
+  StageWork& work = *shared;
   gpu::Context& gpu = *setup_->gpu;
   for (SharedBatch& input : work.inputs) {
     if (input->spec.device == Device::cpu) input = pinned_copy(*input, gpu.pinned);
@@ -85,8 +78,7 @@ void EagerStage::run_on_gpu(StageWork& work) const {
   work.cpu_outputs = &gpu.pinned;
   work.gpu_outputs = &gpu.device;
   work.offload = launch;
-  runner_.prepare(work);
-  for (std::size_t index = 0; index < count; ++index) runner_.run(work, index);
+  runner_.run_here(shared);
 
   const auto attempt = [&](std::size_t index, const auto& action) {
     runner_.attempt(work, index, action);

@@ -33,7 +33,7 @@ class EagerStage {
   std::vector<SharedBatch> run(SharedStep step, std::vector<SharedBatch> inputs) const;
 
  private:
-  void run_on_gpu(StageWork& work) const;
+  void run_on_gpu(const std::shared_ptr<StageWork>& shared) const;
 
   EagerSetup* setup_;
   Plan plan_;

@@ -4,10 +4,9 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
-#include <mutex>
 #include <unordered_map>
 
-#include "actors/sleep_watch.h"
+#include "actors/sample_spread.h"
 #include "gpu/launch_batch.h"
 
 namespace headrace {
@@ -60,7 +59,7 @@ class StageActor final : public OperatorActor::base {
         [this](const message::Fault& fault) {
           // Ahead of the steps that are waiting, since they may hold garbage.
           const std::string subject = runner_->first_node().node.describe();
-          workplace_->abort(std::make_exception_ptr(Error(subject + ": " + fault.reason)));
+          workplace_->abort(std::make_exception_ptr(MachineError(subject + ": " + fault.reason)));
         },
     };
   }
@@ -88,52 +87,23 @@ class StageActor final : public OperatorActor::base {
       send(route.receiver, message::Data{start.step, route.slot, start.fed});
   }
 
-  std::function<void()> reply_when_computed(std::shared_ptr<StageWork> work) {
-    return [work = std::move(work), self = caf::actor_cast<OperatorActor>(this)] {
-      caf::anon_send(self, message::Computed{work});
-    };
-  }
-
   void compute(StageWork work) {
     if (workplace_->cancelled) return;
     job_->meters()->enter(stage_);
-    if (RemotePart* remote = runner_->remote()) {
-      const auto shared = std::make_shared<StageWork>(std::move(work));
-      return remote->run(shared, reply_when_computed(shared));
-    }
-    const std::size_t count = work.step->sample_ids.size();
     lend_pools(work);
-    const bool is_light = runner_->first_node().schema->light;
-    if (is_light) runner_->prepare(work);
-    if (is_light && runner_->is_trivial(work)) {
-      const auto begin = Meters::Clock::now();
-      for (std::size_t index = 0; index < count; ++index) runner_->run(work, index);
-      job_->meters()->spend(stage_, Meters::Use::busy, work.step->order, begin);
-      return gpu_ ? finish_on_host(std::make_shared<StageWork>(std::move(work))) : forward(work);
-    }
     const auto shared = std::make_shared<StageWork>(std::move(work));
-    // A step that waits for a thread needs no room for its outputs yet.
-    const auto unprepared = is_light ? nullptr : std::make_shared<std::once_flag>();
-    ComputePool& pool = threads();
-    const auto use =
-        &pool == &workplace_->runtime.compute ? Meters::Use::busy : Meters::Use::waiting;
-    pool.submit({
-        .owner = job_.get(),
-        .order = shared->step->order,
-        .count = count,
-        // Holding the job keeps the runner alive.
-        .run =
-            [shared, unprepared, job = job_, stage = stage_, workplace = workplace_, use,
-             watch = sleep_watch_](std::size_t index) {
-              if (workplace->cancelled) return;
-              const auto begin = Meters::Clock::now();
-              if (unprepared)
-                std::call_once(*unprepared, [&] { job->runner(stage).prepare(*shared); });
-              const auto run = [&] { job->runner(stage).run(*shared, index); };
-              watch ? watch->observe(run) : run();
-              job->meters()->spend(stage, use, shared->step->order, begin);
-            },
-        .done = reply_when_computed(shared),
+    if (runner_->is_trivial(*shared)) {
+      const auto begin = Meters::Clock::now();
+      runner_->run_here(shared);
+      job_->meters()->spend(stage_, Meters::Use::busy, shared->step->order, begin);
+      return finish_on_host(shared);
+    }
+    const auto spread = [this](std::shared_ptr<StageWork> own, SampleTask task, StepDone done) {
+      spread_samples({workplace_, job_, stage_, &threads(), sleep_watch_}, std::move(own),
+                     std::move(task), std::move(done));
+    };
+    runner_->run_step(shared, spread, [shared, self = caf::actor_cast<OperatorActor>(this)] {
+      caf::anon_send(self, message::Computed{shared});
     });
   }
 

@@ -4,6 +4,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 
+#include "core/machine.h"
 #include "operators/jpeg/index_cache.h"
 
 namespace headrace {
@@ -11,6 +12,13 @@ namespace {
 
 // Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
 constexpr int kComputeThreadsPerScheduler = 16;
+
+// Without a budget, the step window keeps an ordinary job far below this. It leaves each thread
+// room for a large photo, and most of the machine to the training program.
+std::int64_t default_memory_limit(int threads) {
+  constexpr std::int64_t kBytesPerThread = 256 << 20;
+  return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
+}
 
 struct ActorConfig : caf::actor_system_config {
   explicit ActorConfig(int compute_threads) {
@@ -32,14 +40,18 @@ struct Runtime::Actors {
 };
 
 // A thread decodes about 1,000 photos a second, so 64 requests each cover 60 ms of latency.
-Runtime::Runtime(int threads)
+Runtime::Runtime(int threads, std::optional<std::int64_t> memory_budget_bytes)
     : crop_indexes(std::make_shared<CropIndexMemory>()),
+      budget(memory_budget_bytes.value_or(default_memory_limit(threads)), available_memory_bytes()),
       compute(threads),
       actors_(std::make_unique<Actors>(threads)),
-      waiting_threads_(std::min(64 * threads, 512)) {}
+      waiting_threads_(std::min(64 * threads, 512)) {
+  buffers.limit_footprint(budget.limit_bytes());
+}
 
 // The pool's work holds actor handles, so it goes first.
 Runtime::~Runtime() {
+  budget.stop();
   compute.stop();
   if (waiting_) waiting_->stop();
 }

@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "core/buffer_pool.h"
 #include "core/compute_pool.h"
+#include "core/memory_budget.h"
 
 namespace caf {
 class actor_system;
@@ -18,7 +20,8 @@ class CropIndexMemory;
 // jobs on a node share one.
 class Runtime {
  public:
-  explicit Runtime(int threads);
+  // Throws MachineError if the threads cannot start.
+  explicit Runtime(int threads, std::optional<std::int64_t> memory_budget_bytes = std::nullopt);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   // Waits for every actor, so all jobs must have been told to end.
@@ -29,6 +32,7 @@ class Runtime {
   ComputePool& waiting();
 
   std::shared_ptr<CropIndexMemory> crop_indexes;
+  MemoryBudget budget;
   BufferPool buffers;
   ComputePool compute;
 

@@ -58,10 +58,14 @@ bool fits(const Batch& batch, const TensorSpec& spec) {
 
 std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
                                                std::size_t index) {
+  // A missing file must not hide behind another bad sample, since another node is asked for it.
+  const auto gravity = [](const SampleMark& mark) {
+    return std::pair(mark.kind, mark.is_unreadable);
+  };
   std::shared_ptr<const SampleMark> gravest;
   for (const SharedBatch& batch : batches) {
     const auto& mark = batch->samples[index].mark;
-    if (mark && (!gravest || mark->kind > gravest->kind)) gravest = mark;
+    if (mark && (!gravest || gravity(*mark) > gravity(*gravest))) gravest = mark;
   }
   return gravest;
 }

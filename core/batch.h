@@ -16,11 +16,13 @@ struct SampleMark {
     absent,         // It took another branch of a conditional.
     end_of_stream,  // A streamed source had no more samples.
     bad_sample,     // Subject to the error policy.
+    machine_fault,  // Another machine may compute it. If none can, it stops the job.
     fatal,          // Stops the job under every policy.
   };
 
   Kind kind = Kind::fatal;
-  std::string message{};  // Names the operator, its place, the file and the sample.
+  std::string message{};       // Names the operator, its place, the file and the sample.
+  bool is_unreadable = false;  // A bad sample whose file is missing or forbidden on that machine.
 
   // The one mark of that kind.
   static const std::shared_ptr<const SampleMark>& absent();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/memory_budget.h"
 
 namespace headrace {
 namespace {
@@ -61,9 +62,24 @@ class BufferPool::Shelves {
       block = allocate(capacity);
       ++stats_.allocations;
     }
-    stats_.bytes_in_use += block.capacity;
-    stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
+    count_in_use(block.capacity);
     return block;
+  }
+
+  void reserve(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    drop_idle_above(idle_allowed_beside(bytes));
+    count_in_use(bytes);
+  }
+
+  void release(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    count_in_use(-bytes);
+  }
+
+  void limit_footprint(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    footprint_limit_ = bytes;
   }
 
   void put_back(Block block) {
@@ -84,6 +100,18 @@ class BufferPool::Shelves {
   }
 
  private:
+  void count_in_use(std::int64_t bytes) {
+    stats_.bytes_in_use += bytes;
+    stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
+  }
+
+  // Sizes that are no longer asked for must not pile up.
+  std::int64_t idle_allowed_beside(std::int64_t new_bytes) const {
+    const std::int64_t peak = stats_.peak_bytes_in_use;
+    const std::int64_t room = std::max(footprint_limit_, peak) - stats_.bytes_in_use - new_bytes;
+    return std::clamp<std::int64_t>(room, 0, peak) + kIdleAllowanceBytes;
+  }
+
   // Neighbouring classes stand in for each other, or each would keep its own high-water mark.
   Block take_idle(std::int64_t capacity) {
     for (auto shelf = idle_.lower_bound(capacity);
@@ -94,13 +122,12 @@ class BufferPool::Shelves {
   }
 
   Block allocate(std::int64_t capacity) {
-    // Sizes that are no longer asked for must not pile up, and none is worth failing for.
-    for (const std::int64_t idle_allowed :
-         {stats_.peak_bytes_in_use + kIdleAllowanceBytes, std::int64_t{0}}) {
+    // No idle buffer is worth failing for.
+    for (const std::int64_t idle_allowed : {idle_allowed_beside(capacity), std::int64_t{0}}) {
       drop_idle_above(idle_allowed);
       if (std::byte* block = memory_->allocate(capacity)) return {{block, Free{memory_}}, capacity};
     }
-    throw Error(
+    throw MachineError(
         fmt::format("out of {}: {} bytes were needed, and this job holds {}; lower the batch size "
                     "or the memory budget",
                     memory_->name(), capacity, stats_.bytes_in_use));
@@ -123,6 +150,7 @@ class BufferPool::Shelves {
   std::mutex mutex_;
   std::map<std::int64_t, std::vector<Block>> idle_;
   Stats stats_;
+  std::int64_t footprint_limit_ = INT64_MAX;
 };
 
 BufferPool::BufferPool(std::shared_ptr<Memory> memory)
@@ -131,8 +159,11 @@ BufferPool::BufferPool(std::shared_ptr<Memory> memory)
 Buffer BufferPool::take(std::int64_t bytes) {
   class Lease {
    public:
-    Lease(const std::shared_ptr<Shelves>& home, std::int64_t bytes)
-        : home_(home), block_(home->take(size_class(bytes))) {
+    Lease(const std::shared_ptr<Shelves>& home, std::int64_t bytes, Device device)
+        : charge_(device == Device::cpu ? size_class(bytes) : 0),
+          home_(home),
+          block_(home->take(size_class(bytes))) {
+      charge_.raise_to(block_.capacity);
       block_.restrict_use(bytes);
     }
     Lease(const Lease&) = delete;
@@ -142,6 +173,7 @@ Buffer BufferPool::take(std::int64_t bytes) {
       if (fork_depth_ != fork_depth()) {
         // A thread that the fork left behind may hold the pool's lock, or the GPU driver's.
         std::ignore = block_.memory.release();
+        charge_.abandon();
       } else if (const auto home = home_.lock()) {
         home->put_back(std::move(block_));
       }
@@ -149,13 +181,35 @@ Buffer BufferPool::take(std::int64_t bytes) {
     std::byte* data() const { return block_.memory.get(); }
 
    private:
+    MemoryCharge charge_;  // First, so that it is paid before the block and refunded after it.
     std::weak_ptr<Shelves> home_;
     Block block_;
     int fork_depth_ = fork_depth();
   };
-  const auto lease = std::make_shared<Lease>(shelves_, bytes);
+  const auto lease = std::make_shared<Lease>(shelves_, bytes, device_);
   return {lease, lease->data()};
 }
+
+std::shared_ptr<void> BufferPool::reserve(std::int64_t bytes) {
+  class Reservation {
+   public:
+    Reservation(std::shared_ptr<Shelves> home, std::int64_t bytes)
+        : charge_(bytes), home_(std::move(home)), bytes_(bytes) {
+      home_->reserve(bytes_);
+    }
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() { home_->release(bytes_); }
+
+   private:
+    MemoryCharge charge_;
+    std::shared_ptr<Shelves> home_;
+    std::int64_t bytes_;
+  };
+  return std::make_shared<Reservation>(shelves_, bytes);
+}
+
+void BufferPool::limit_footprint(std::int64_t bytes) { shelves_->limit_footprint(bytes); }
 
 void BufferPool::free_idle() { shelves_->free_idle(); }
 

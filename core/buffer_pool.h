@@ -8,7 +8,8 @@
 namespace headrace {
 
 // Recycles 64-byte aligned buffers by size class. Thread-safe; buffers may outlive the pool.
-// Copies share one pool.
+// Copies share one pool. Host memory that a running sample takes is charged to its MemoryClaim, so
+// `take` and `reserve` may wait, or throw MemoryClaim::Postponed, which must be let through.
 class BufferPool {
  public:
   struct Stats {
@@ -29,6 +30,12 @@ class BufferPool {
     return {dtype, shape, take(checked_bytes(dtype, shape)), device_};
   }
 
+  // Accounts for memory that a library is about to allocate by itself, until the result is let go.
+  [[nodiscard]] std::shared_ptr<void> reserve(std::int64_t bytes);
+
+  // Idle buffers are freed rather than let the pool grow past this, or past the most it has had in
+  // use if that is more.
+  void limit_footprint(std::int64_t bytes);
   void free_idle();
   Stats stats() const;
 

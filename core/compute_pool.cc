@@ -22,7 +22,7 @@ ComputePool::ComputePool(int threads) : thread_count_(threads) {
     while (threads_.size() < thread_count_) threads_.emplace_back([this] { serve(); });
   } catch (const std::system_error& error) {
     stop();
-    throw Error(fmt::format("cannot start {} threads: {}", threads, error.what()));
+    throw MachineError(fmt::format("cannot start {} threads: {}", threads, error.what()));
   }
 }
 

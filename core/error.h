@@ -1,13 +1,16 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string_view>
 
 namespace headrace {
 
 // Errors are sorted by what the user can do about them.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  // Credentials in URLs are hidden here, so that no message can print them.
+  explicit Error(std::string_view message);
 };
 
 // The pipeline or its options are wrong: fix the definition.
@@ -16,8 +19,22 @@ class GraphError : public Error {
   using Error::Error;
 };
 
-// One sample is bad: repair it, or choose an error policy that passes over it.
+// One sample is bad, and would be on any machine: repair it, or choose an error policy that passes
+// over it.
 class SampleError : public Error {
+ public:
+  using Error::Error;
+};
+
+// The file of a sample is missing or forbidden here. In a cluster, another node may have it.
+class UnreadableSample : public SampleError {
+ public:
+  using SampleError::SampleError;
+};
+
+// This machine lacks descriptors, memory, threads or time, or its storage fails. The same work may
+// succeed later or elsewhere, so no error policy passes over it.
+class MachineError : public Error {
  public:
   using Error::Error;
 };
@@ -27,5 +44,15 @@ class CheckpointError : public Error {
  public:
   using Error::Error;
 };
+
+// Whose fault an error is decides what follows it. A sample's meets the error policy, a machine's
+// is tried again or elsewhere, and the job's stops it at once.
+enum class FaultOwner : std::uint8_t { sample, machine, job };
+
+// Also knows the standard library's std::bad_alloc and std::system_error.
+FaultOwner owner_of(const std::exception& error);
+// False for the values of errno that describe a path or a request, such as ENOENT. True for all
+// others, such as EMFILE, ENOMEM, EIO and ESTALE.
+bool is_machine_errno(int number);
 
 }  // namespace headrace

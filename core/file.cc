@@ -12,23 +12,27 @@
 namespace headrace {
 namespace {
 
-[[noreturn]] void fail(const std::filesystem::path& path, std::string_view action) {
-  const std::string reason = std::generic_category().message(errno);
-  throw FileError(path, fmt::format("cannot {}: {}", action, reason));
-}
-
 void write_all(const FileDescriptor& file, const std::filesystem::path& path,
                std::string_view contents) {
-  if (file.number() < 0) fail(path, "create");
+  if (file.number() < 0) fail_on_file(path, "create");
   while (!contents.empty()) {
     const ssize_t written =
         TEMP_FAILURE_RETRY(write(file.number(), contents.data(), contents.size()));
-    if (written < 0) fail(path, "write");
+    if (written < 0) fail_on_file(path, "write");
     contents.remove_prefix(written);
   }
 }
 
 }  // namespace
+
+void fail_on_file(const std::filesystem::path& path, std::string_view action, int number) {
+  const std::string reason =
+      fmt::format("cannot {}: {}", action, std::generic_category().message(number));
+  if (is_machine_errno(number)) throw MachineError(path.string() + ": " + reason);
+  if (number == ENOENT || number == ENOTDIR || number == EACCES || number == EPERM)
+    throw UnreadableFile(path, reason);
+  throw FileError(path, reason);
+}
 
 FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
@@ -37,7 +41,8 @@ FileDescriptor::~FileDescriptor() {
 InputFile::InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access)
     : path_(std::move(path)), descriptor_(access.open_for_reading(path_)) {
   struct stat status {};
-  if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0) fail(path_, "open");
+  if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0)
+    fail_on_file(path_, "open");
   if (!S_ISREG(status.st_mode)) {
     throw FileError(path_,
                     S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
@@ -57,7 +62,7 @@ void InputFile::read(std::int64_t offset, std::span<std::byte> destination) cons
   while (!destination.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(
         pread(descriptor_.number(), destination.data(), destination.size(), offset));
-    if (count < 0) fail(path_, "read");
+    if (count < 0) fail_on_file(path_, "read");
     if (count == 0) throw FileError(path_, "became shorter while it was read");
     destination = destination.subspan(count);
     offset += count;
@@ -83,7 +88,7 @@ DraftFile::DraftFile(std::filesystem::path path, std::filesystem::perms permissi
       draft_path_(fmt::format("{}.{:08x}{}", path_.string(), std::random_device()(), kSuffix)),
       descriptor_(open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                        static_cast<mode_t>(permissions))) {
-  if (descriptor_.number() < 0) fail(path_, "create");
+  if (descriptor_.number() < 0) fail_on_file(path_, "create");
 }
 
 DraftFile::~DraftFile() { unlink(draft_path_.c_str()); }
@@ -91,19 +96,19 @@ DraftFile::~DraftFile() { unlink(draft_path_.c_str()); }
 void DraftFile::append(std::string_view contents) { write_all(descriptor_, path_, contents); }
 
 void DraftFile::overwrite_start(std::string_view contents) {
-  if (lseek(descriptor_.number(), 0, SEEK_SET) != 0) fail(path_, "write");
+  if (lseek(descriptor_.number(), 0, SEEK_SET) != 0) fail_on_file(path_, "write");
   append(contents);
 }
 
 void DraftFile::publish() {
-  if (fsync(descriptor_.number()) != 0) fail(path_, "write");
-  if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail(path_, "replace");
+  if (fsync(descriptor_.number()) != 0) fail_on_file(path_, "write");
+  if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail_on_file(path_, "replace");
 }
 
 bool DraftFile::publish_unless_exists() {
-  if (fsync(descriptor_.number()) != 0) fail(path_, "write");
+  if (fsync(descriptor_.number()) != 0) fail_on_file(path_, "write");
   if (link(draft_path_.c_str(), path_.c_str()) == 0) return true;
-  if (errno != EEXIST) fail(path_, "create");
+  if (errno != EEXIST) fail_on_file(path_, "create");
   return false;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -13,7 +14,8 @@
 
 namespace headrace {
 
-// A file could not be read or written. `what()` gives the path and the reason.
+// A file could not be read or written, by its own fault or its path's: the machine's is a
+// MachineError. `what()` gives the path and the reason.
 class FileError : public Error {
  public:
   FileError(const std::filesystem::path& path, const std::string& reason)
@@ -24,6 +26,16 @@ class FileError : public Error {
  private:
   Error reason_;  // An exception, because it must copy without throwing.
 };
+
+// The file is missing or forbidden, which it need not be on another machine.
+class UnreadableFile : public FileError {
+ public:
+  using FileError::FileError;
+};
+
+// Throws MachineError, UnreadableFile or FileError, as `number` says. `action` follows "cannot".
+[[noreturn]] void fail_on_file(const std::filesystem::path& path, std::string_view action,
+                               int number = errno);
 
 class FileDescriptor {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -24,7 +25,10 @@ void visit_in_parallel(std::size_t count, const std::function<void(std::size_t)>
   };
   {
     std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(count, kThreads)) helpers.emplace_back(work);
+    try {
+      while (helpers.size() + 1 < std::min(count, kThreads)) helpers.emplace_back(work);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
+    }
     work();
   }
   for (const std::exception_ptr& error : errors) {

@@ -18,12 +18,28 @@ enum class Device : std::uint8_t { cpu, gpu, automatic };
 
 const char* name_of(Device device);
 
+// What the numbers on an edge stand for. Operators and loaders follow it.
+enum class Meaning : std::uint8_t {
+  none,
+  class_label,
+  mask,  // Each pixel is a class, so no two may be blended.
+  // From here on there is one row per object, and samples differ in how many they have.
+  per_object,
+  boxes_xywh,
+  boxes_ltrb,
+  boxes_xywh_ratio,
+  boxes_ltrb_ratio,
+};
+
+inline bool is_per_object(Meaning meaning) { return meaning >= Meaning::per_object; }
+
 // What is known about every sample on an edge before any data is read.
 struct TensorSpec {
   DType dtype = DType::uint8;
   Shape shape{};
   std::string layout{};  // One letter per axis, such as "HWC", or empty.
   Device device = Device::cpu;
+  Meaning meaning = Meaning::none;
 
   bool operator==(const TensorSpec&) const = default;
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/file.h"
+#include "core/secrets.h"
 
 namespace headrace {
 namespace {
@@ -61,7 +62,7 @@ std::vector<std::string> split(std::string_view text, char separator) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char letter : text) {
+  for (const char letter : without_secrets(text)) {
     const auto code = static_cast<unsigned char>(letter);
     if (code < 0x20 || code == 0x7f) {
       result += fmt::format("\\x{:02x}", code);

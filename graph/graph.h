@@ -99,6 +99,8 @@ template <typename Action>
 decltype(auto) blaming(const std::string& subject, const Action& action) {
   try {
     return action();
+  } catch (const MachineError& error) {
+    throw MachineError(subject + ": " + error.what());
   } catch (const Error& error) {
     throw GraphError(subject + ": " + error.what());
   }

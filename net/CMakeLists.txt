@@ -1,9 +1,8 @@
 headrace_schema(protocol_sources protocol.capnp)
 
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 headrace_library(net
-  SOURCES address.cc batch_codec.cc channel.cc cluster_key.cc dispatcher.cc event_loop.cc fast_gcm.cc
-          frame.cc ledger.cc node_client.cc node_finder.cc node_link.cc node_reports.cc
-          profile_codec.cc remote_step.cc roster.cc tls.cc ${protocol_sources}
+  SOURCES ${sources} ${protocol_sources}
   PUBLIC headrace::operators
   PRIVATE Boost::headers CapnProto::capnp OpenSSL::SSL)
 target_include_directories(headrace_net SYSTEM PRIVATE ${PROJECT_BINARY_DIR})

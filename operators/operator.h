@@ -12,6 +12,7 @@
 #include "core/tensor.h"
 #include "operators/remote_part.h"
 #include "operators/sample_context.h"
+#include "operators/step_context.h"
 #include "operators/writers/shard_writer.h"
 
 namespace headrace {
@@ -30,6 +31,9 @@ struct Dataset {
   std::int64_t ignored_entries = 0;        // Hidden, or matching no filter.
   // If an epoch is drawn from the records, rather than being each once: how many there are.
   std::int64_t drawn_from = 0;
+  // If Resources::proves_contents: a hash of the records' sizes too, by which nodes show that they
+  // hold the same data. No checkpoint holds it, so a file can be repaired between runs.
+  std::string content_proof{};
 };
 
 struct SampleKey {
@@ -55,6 +59,7 @@ struct Resources {
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
   std::shared_ptr<CropIndexCache> crop_indexes{};  // May be null.
   bool is_fed = false;                             // Its `feed` operators get data.
+  bool proves_contents = false;                    // Readers fill Dataset::content_proof.
 };
 
 // The code of one node. Its constructor takes a BoundNode, which outlives it.
@@ -66,8 +71,13 @@ class Operator {
   virtual ~Operator() = default;
 
   // Computes one sample from its inputs, arguments and random stream alone. Many threads call it
-  // at once. SampleError blames the sample; any other exception stops the job.
-  virtual void run(SampleContext& sample) const = 0;
+  // at once, and it may be called again for a sample that it did not finish. SampleError blames the
+  // sample and MachineError the machine; any other exception stops the job.
+  virtual void run(SampleContext& sample) const;
+  // Computes a whole step, by default with `run` for each sample. An operator that mixes a batch,
+  // or whose work is done elsewhere, overrides this instead. It must return quickly, and either
+  // throw or see to it that `done` is called once, from any thread.
+  virtual void run_step(const StepContext& step, StepDone done) const;
 
   // True if `run` mostly waits for a server, and so must keep off the compute threads.
   virtual bool waits() const { return false; }
@@ -77,7 +87,7 @@ class Operator {
   // Such as its file, or empty. It is asked without running the sample, which may crash.
   virtual std::string sample_name(std::int64_t /*sample_id*/) const { return ""; }
 
-  // If it has one, whole steps go there and `run` is never called.
+  // The graph on nodes that its steps go to, if any.
   virtual RemotePart* remote() const { return nullptr; }
   // If the schema says `writes_shards`. It receives the bytes of the first output, in stream order.
   virtual std::unique_ptr<ShardWriter> open_shards(const JobIdentity& /*job*/) const {

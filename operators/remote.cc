@@ -34,8 +34,8 @@ class RunGraph final : public Operator {
                                  .labels = node.list<std::string>("labels"),
                                  .nodes = node.list<std::string>("nodes")})) {}
 
-  void run(SampleContext& /*sample*/) const override {
-    throw Error("runs whole steps, never one sample");
+  void run_step(const StepContext& step, StepDone done) const override {
+    part_->run(step.work(), std::move(done));
   }
   const Dataset* dataset() const override { return part_->dataset(); }
   RemotePart* remote() const override { return part_.get(); }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/memory_budget.h"
+
 namespace headrace {
 
 SampleArgument::SampleArgument(const BoundNode& node, const std::string& name)
@@ -67,10 +69,19 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
   if (!spec.shape.is_fixed()) {
+    // A download takes its memory on a thread that serves many samples, and so must not wait.
+    std::optional<MemoryClaim> unclaimed;
+    if (work_->step->account && !MemoryClaim::is_active())
+      unclaimed.emplace(*work_->step->account, MemoryClaim::WhenFull::overdraw);
     tensor = work_->pool_for(spec).take(spec.dtype, shape);
     work_->step->bytes_allocated += tensor.size_bytes();
   }
   return tensor;
+}
+
+void SampleContext::check_count(const Shape& shape, std::size_t count) {
+  if (std::cmp_not_equal(checked_bytes(DType::uint8, shape), count))
+    throw Error(fmt::format("gave {} values for an output of shape {}", count, to_string(shape)));
 }
 
 void SampleContext::set_origin(std::string origin) {

@@ -77,9 +77,10 @@ class SampleContext {
 
   // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
   Tensor& allocate_output(int index, const Shape& shape);
-  // Allocate an output and fill it.
+  // Allocate an output and fill it. Throws Error unless there is one value for each element.
   template <typename T>
   void set_output(int index, const Shape& shape, std::span<const T> values) {
+    check_count(shape, values.size());
     std::copy(values.begin(), values.end(),
               allocate_output(index, shape).mutable_values<T>().begin());
   }
@@ -87,7 +88,7 @@ class SampleContext {
     set_output<std::uint8_t>(index, {std::ssize(bytes)},
                              {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   }
-  // For working memory.
+  // For working memory. It may wait for other samples to end, so hold no lock that they need.
   BufferPool& pool() const { return *work_->scratch; }
   // Working memory on the operator's device.
   Tensor scratch(DType dtype, const Shape& shape) const {
@@ -127,6 +128,7 @@ class SampleContext {
   void check_complete() const;
 
  private:
+  static void check_count(const Shape& shape, std::size_t count);
   const Tensor& source(int index) const {
     return (*work_->inputs[wiring_->first_source + index])[index_];
   }

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <future>
 
+#include "core/secrets.h"
 #include "graph/conditional.h"
 #include "operators/image/image_operator.h"
 
@@ -27,6 +29,16 @@ bool inherit(StageWork& work, std::size_t index, bool is_merge) {
     work.outputs[output].samples[index].mark = first.mark;
   }
   return first.mark != nullptr;
+}
+
+SampleMark::Kind kind_of(const std::exception& error) {
+  const FaultOwner owner = owner_of(error);
+  if (owner == FaultOwner::sample) return SampleMark::Kind::bad_sample;
+  return owner == FaultOwner::machine ? SampleMark::Kind::machine_fault : SampleMark::Kind::fatal;
+}
+
+const char* reason_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
 }
 
 }  // namespace
@@ -57,13 +69,48 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
   for (const Port port : stage.outputs) output_specs_.push_back(plan.spec_of(port));
   is_split_ = first_node().node.op == kSplitOp;
   is_merge_ = first_node().node.op == kMergeOp;
+  for (const TensorSpec& spec : output_specs_) {
+    if (spec.shape.is_fixed() && !is_split_)
+      fixed_sample_bytes_ += blaming(label_, [&] { return checked_bytes(spec.dtype, spec.shape); });
+  }
+}
+
+void StageRunner::run_step(const std::shared_ptr<StageWork>& work, const SampleSpreader& spread,
+                           const StepDone& done) const {
+  if (!fused_.empty()) return spread(work, nullptr, done);
+  try {
+    operators_.front()->run_step({work, first_node(), spread}, done);
+  } catch (const std::exception& error) {
+    make_places(*work);
+    for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index) {
+      if (!inherit(*work, index, is_merge_)) mark(*work, index, 0, error);
+    }
+    done();
+  }
+}
+
+void StageRunner::run_here(const std::shared_ptr<StageWork>& work) const {
+  const auto spread = [this](const std::shared_ptr<StageWork>& own, const SampleTask& task,
+                             const StepDone& done) {
+    prepare(*own);
+    for (std::size_t index = 0; index < own->step->sample_ids.size(); ++index)
+      run(*own, index, task);
+    done();
+  };
+  const auto finished = std::make_shared<std::promise<void>>();
+  run_step(work, spread, [finished] { finished->set_value(); });
+  finished->get_future().wait();
+}
+
+void StageRunner::make_places(StageWork& work) const {
+  work.outputs.clear();
+  work.outputs.reserve(output_specs_.size());
+  for (const TensorSpec& spec : output_specs_)
+    work.outputs.push_back({spec, std::vector<Sample>(work.step->sample_ids.size())});
 }
 
 void StageRunner::prepare(StageWork& work) const {
-  const std::size_t count = work.step->sample_ids.size();
-  work.outputs.reserve(output_specs_.size());
-  for (const TensorSpec& spec : output_specs_)
-    work.outputs.push_back({spec, std::vector<Sample>(count)});
+  make_places(work);
   if (is_split_) {
     for (Batch& batch : work.outputs) batch.ready = work.inputs.front()->ready;
     return;
@@ -83,19 +130,26 @@ void StageRunner::prepare(StageWork& work) const {
       }
     }
   } catch (const Error& error) {
-    for (std::size_t index = 0; index < count; ++index) {
-      mark(work, index, wirings_.size() - 1, SampleMark::Kind::fatal, error.what());
-    }
+    for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index)
+      mark(work, index, wirings_.size() - 1, error);
   }
 }
 
 bool StageRunner::is_trivial(const StageWork& work) const {
   if (!first_node().schema->light || work.step->sample_ids.size() > kTrivialSamples) return false;
   if (is_split_) return true;
-  std::int64_t bytes = 0;
+  std::int64_t bytes = fixed_output_bytes(work);
   for (const SharedBatch& input : work.inputs) bytes += input->size_bytes();
-  for (const Batch& output : work.outputs) bytes += output.size_bytes();
   return bytes <= kTrivialBytes;
+}
+
+std::int64_t StageRunner::fixed_output_bytes(const StageWork& work) const {
+  return fixed_sample_bytes_ * std::ssize(work.step->sample_ids);
+}
+
+bool StageRunner::can_run_again() const {
+  const Schema& schema = *first_node().schema;
+  return !schema.no_merge && !schema.no_prune && !is_stream();
 }
 
 template <typename Action>
@@ -103,19 +157,29 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
   std::size_t active = 0;
   try {
     action(active);
-  } catch (const SampleError& error) {
-    mark(work, index, active, SampleMark::Kind::bad_sample, error.what());
   } catch (const std::exception& error) {
-    mark(work, index, active, SampleMark::Kind::fatal, error.what());
-  } catch (...) {
-    mark(work, index, active, SampleMark::Kind::fatal,
-         "threw something that is not a std::exception");
+    mark(work, index, active, error);
+  } catch (...) {  // A postponed sample ends here too. Its claim knows, and the mark is forgotten.
+    mark(work, index, active, Error("threw something that is not a std::exception"));
   }
 }
 
-void StageRunner::run(StageWork& work, std::size_t index) const {
+void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task) const {
   if (inherit(work, index, is_merge_)) return;
-  guard(work, index, [&](std::size_t& active) { run_members(work, index, active); });
+  guard(work, index, [&](std::size_t& active) {
+    if (!fused_.empty()) return run_fused(work, index, active);
+    SampleContext sample(work, wirings_.front(), index);
+    task(sample);
+    if (!is_split_) sample.check_complete();
+  });
+}
+
+void StageRunner::forget(StageWork& work, std::size_t index) {
+  for (Batch& batch : work.outputs) {
+    Sample& sample = batch.samples[index];
+    sample.mark = nullptr;
+    if (!batch.spec.shape.is_fixed()) sample.tensor = {};
+  }
 }
 
 void StageRunner::attempt(StageWork& work, std::size_t index,
@@ -124,13 +188,8 @@ void StageRunner::attempt(StageWork& work, std::size_t index,
     guard(work, index, [&](std::size_t&) { action(); });
 }
 
-void StageRunner::run_members(StageWork& work, std::size_t index, std::size_t& active) const {
+void StageRunner::run_fused(StageWork& work, std::size_t index, std::size_t& active) const {
   SampleContext first(work, wirings_.front(), index);
-  if (fused_.empty()) {
-    operators_.front()->run(first);
-    if (!is_split_) first.check_complete();
-    return;
-  }
   const std::unique_ptr<ImageSource> source = fused_.front()->open(first);
   ImageRecipe recipe(source->extent());
   for (; active < fused_.size(); ++active) {
@@ -143,13 +202,15 @@ void StageRunner::run_members(StageWork& work, std::size_t index, std::size_t& a
 }
 
 void StageRunner::mark(StageWork& work, std::size_t index, std::size_t member,
-                       SampleMark::Kind kind, const char* reason) const {
+                       const std::exception& error) const {
   const std::int64_t id = work.step->sample_ids[index];
   const auto& origin = work.outputs.front().samples[index].origin;
-  const std::string sample =
-      origin ? fmt::format("{} (sample {})", *origin, id) : fmt::format("sample {}", id);
+  const std::string sample = origin ? fmt::format("{} (sample {})", without_secrets(*origin), id)
+                                    : fmt::format("sample {}", id);
   const auto mark = std::make_shared<const SampleMark>(SampleMark{
-      kind, fmt::format("{}: {}: {}", wirings_[member].node->node.describe(), sample, reason)});
+      kind_of(error),
+      fmt::format("{}: {}: {}", wirings_[member].node->node.describe(), sample, reason_of(error)),
+      dynamic_cast<const UnreadableSample*>(&error) != nullptr});
   for (Batch& batch : work.outputs) batch.samples[index].mark = mark;
 }
 

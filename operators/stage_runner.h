@@ -22,15 +22,27 @@ class StageRunner {
   StageRunner(const Plan& plan, const Stage& stage, const Registry& registry,
               const Resources& resources);
 
-  // Makes room for the outputs. An output of fixed shape gets one buffer for the whole batch.
+  // Gives the step to the operator, which hands its samples to `spread` or computes them itself.
+  void run_step(const std::shared_ptr<StageWork>& work, const SampleSpreader& spread,
+                const StepDone& done) const;
+  // The same with every sample on this thread. It returns when the step is done.
+  void run_here(const std::shared_ptr<StageWork>& work) const;
+
+  // For spreaders. `prepare` makes room for the outputs: one buffer for all samples of an output
+  // whose shape is fixed. Then `run` computes one sample, and after `forget` it may do so again.
   void prepare(StageWork& work) const;
-  void run(StageWork& work, std::size_t index) const;
+  void run(StageWork& work, std::size_t index, const SampleTask& task) const;
+  static void forget(StageWork& work, std::size_t index);
 
   // Runs `action` for a sample that has no mark, and marks it if that throws.
   void attempt(StageWork& work, std::size_t index, const std::function<void()>& action) const;
 
-  // True if prepared `work` costs less than handing it to another thread.
+  // True if `work` costs less than handing it to another thread.
   bool is_trivial(const StageWork& work) const;
+  // What `prepare` takes.
+  std::int64_t fixed_output_bytes(const StageWork& work) const;
+  // False if running a sample twice could have two effects or two results.
+  bool can_run_again() const;
 
   // The names of its nodes.
   const std::string& label() const { return label_; }
@@ -44,14 +56,16 @@ class StageRunner {
   template <typename Action>
   void guard(StageWork& work, std::size_t index, const Action& action) const;
   // Keeps `active` at the member that is running, for the error message.
-  void run_members(StageWork& work, std::size_t index, std::size_t& active) const;
-  void mark(StageWork& work, std::size_t index, std::size_t member, SampleMark::Kind kind,
-            const char* reason) const;
+  void run_fused(StageWork& work, std::size_t index, std::size_t& active) const;
+  void mark(StageWork& work, std::size_t index, std::size_t member,
+            const std::exception& error) const;
+  void make_places(StageWork& work) const;
 
   std::vector<std::unique_ptr<Operator>> operators_;
   std::vector<const ImageOperator*> fused_;  // Empty unless there are several operators.
   std::vector<NodeWiring> wirings_;
   std::vector<TensorSpec> output_specs_;
+  std::int64_t fixed_sample_bytes_ = 0;
   std::string label_;
   bool is_split_ = false;  // It makes no tensors of its own.
   bool is_merge_ = false;

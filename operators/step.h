@@ -11,13 +11,17 @@
 
 namespace headrace {
 
-// An order to compute some samples. Any set of samples will do, since none depends on another.
+class MemoryAccount;
+
+// An order to compute some samples. Any set of samples will do, unless an operator mixes a batch.
 struct Step {
   std::int64_t id = 0;     // Unique in a job.
   std::int64_t order = 0;  // Its place in the stream; a step of replacements has its parent's.
   std::int64_t epoch = 0;
   std::vector<std::int64_t> sample_ids{};
   mutable std::atomic<std::int64_t> bytes_allocated = 0;  // For outputs, by all stages together.
+  // Set before the first stage sees the step. Without one, no budget applies.
+  mutable std::shared_ptr<MemoryAccount> account{};
 };
 
 using SharedStep = std::shared_ptr<const Step>;

@@ -10,15 +10,8 @@ target_compile_options(headrace_test_support PUBLIC -O0)
 target_link_libraries(headrace_test_support PUBLIC
   headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main)
 
-add_executable(headrace-tests
-  core/core_test.cc
-  graph/builder_test.cc graph/conditional_test.cc graph/formula_test.cc graph/pipeline_file_test.cc
-  graph/placement_test.cc graph/sampler_test.cc graph/stored_formats_test.cc
-  operators/decoder_test.cc operators/file_reader_test.cc operators/fusion_test.cc
-  operators/operators_test.cc operators/write_pixels_test.cc
-  net/fast_gcm_test.cc net/ledger_simulation_test.cc net/ledger_test.cc net/wire_test.cc
-  actors/debug_test.cc actors/error_policy_test.cc actors/partition_test.cc actors/pipeline_test.cc
-  actors/run_graph_test.cc)
+file(GLOB test_sources CONFIGURE_DEPENDS core/*.cc graph/*.cc operators/*.cc net/*.cc actors/*.cc)
+add_executable(headrace-tests ${test_sources})
 
 target_link_libraries(headrace-tests PRIVATE OpenSSL::Crypto)
 

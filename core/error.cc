@@ -1,0 +1,35 @@
+#include "core/error.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <new>
+#include <system_error>
+
+#include "core/secrets.h"
+
+namespace headrace {
+
+Error::Error(std::string_view message) : std::runtime_error(without_secrets(message)) {}
+
+// The list is of the faults that are not the machine's, so that an unknown one drops no sample.
+bool is_machine_errno(int number) {
+  constexpr std::array kOfRequest = {ENOENT,    ENOTDIR,      EACCES, EPERM,  EISDIR,
+                                     ELOOP,     ENAMETOOLONG, EINVAL, EEXIST, EROFS,
+                                     ENOTEMPTY, EXDEV,        ENXIO,  EILSEQ};
+  return std::ranges::count(kOfRequest, number) == 0;
+}
+
+FaultOwner owner_of(const std::exception& error) {
+  if (dynamic_cast<const SampleError*>(&error) != nullptr) return FaultOwner::sample;
+  if (dynamic_cast<const MachineError*>(&error) != nullptr) return FaultOwner::machine;
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return FaultOwner::machine;
+  if (const auto* system = dynamic_cast<const std::system_error*>(&error)) {
+    const std::error_condition condition = system->code().default_error_condition();
+    if (condition.category() == std::generic_category() && is_machine_errno(condition.value()))
+      return FaultOwner::machine;
+  }
+  return FaultOwner::job;
+}
+
+}  // namespace headrace
