@@ -39,6 +39,9 @@ class FileReader final : public Reader {
         files_.table.entries[record].label;
   }
   std::string record_name(std::int64_t record) const override { return files_.location(record); }
+  std::vector<std::string> files_of(std::int64_t record) const override {
+    return {files_.location(record)};
+  }
 
   FileSet files_;
 };
@@ -116,10 +119,13 @@ class PairedReader final : public Reader {
       read_file_into(part.location(part.order[record]), output++, sample);
   }
   std::string record_name(std::int64_t record) const override {
-    std::vector<std::string> names;
-    names.reserve(parts_.size());
-    for (const Part& part : parts_) names.push_back(part.location(part.order[record]));
-    return fmt::to_string(fmt::join(names, " and "));
+    return fmt::to_string(fmt::join(files_of(record), " and "));
+  }
+  std::vector<std::string> files_of(std::int64_t record) const override {
+    std::vector<std::string> files;
+    files.reserve(parts_.size());
+    for (const Part& part : parts_) files.push_back(part.location(part.order[record]));
+    return files;
   }
 
   std::deque<Part> parts_;  // Stems point into them.
@@ -145,7 +151,7 @@ Schema file_schema() {
           [](const BoundNode& node) {
             check_file_set_arguments(node);
             node.exclude_each_other({"balance_classes", "class_weights"});
-            return std::vector<TensorSpec>{{DType::uint8, {kVaries}}, {DType::int32, {1}}};
+            return std::vector<TensorSpec>{{DType::uint8, {kVaries}}, class_label_spec()};
           },
   });
 }

@@ -126,24 +126,24 @@ class ManifestReader final : public Reader {
     if (rows_.size() == earlier_rows) rows.fail("there is a header, but no row");
   }
 
-  std::vector<double> weigh(const BoundNode& node) const {
-    std::vector<double> weights;
+  Weights weigh(const BoundNode& node) const {
+    Weights weights;
     if (const auto column = std::ranges::find(columns_, "weight", &Column::type);
         column != columns_.end()) {
       for (std::int64_t row = 0; row < std::ssize(rows_); ++row)
-        weights.push_back(*real_in((*column)[row]));
+        weights.of_record.push_back(*real_in((*column)[row]));
     }
     if (node.has("balance_column")) {
       std::vector<std::int32_t> labels;
       for (const FileTable::Entry& entry : columns_.back().cells.entries)
         labels.push_back(entry.label);
-      weights = weigh_groups(labels, {}, std::move(weights));
+      weights = weigh_groups(labels, {}, std::move(weights.of_record));
     }
     if (!node.has("weights")) return weights;
     std::vector<std::int32_t> paths;
     paths.reserve(rows_.size());
     for (const Row& row : rows_) paths.push_back(manifests_[row.manifest].path);
-    return weigh_groups(paths, node.list<double>("weights"), std::move(weights));
+    return weigh_groups(paths, node.list<double>("weights"), std::move(weights.of_record));
   }
 
   std::string file_of(const Column& column, std::int64_t row) const {
@@ -171,6 +171,14 @@ class ManifestReader final : public Reader {
     return name;
   }
 
+  std::vector<std::string> files_of(std::int64_t row) const override {
+    std::vector<std::string> files;
+    for (const Column& column : columns_) {
+      if (column.type == "file") files.push_back(file_of(column, row));
+    }
+    return files;
+  }
+
   std::vector<Column> columns_;
   std::vector<Manifest> manifests_;
   std::vector<Row> rows_;
@@ -179,11 +187,12 @@ class ManifestReader final : public Reader {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   check_path_arguments(node);
-  const std::map<std::string, DType> numbers = {
-      {"class", DType::int32}, {"int", DType::int64}, {"float", DType::float32}};
+  const std::map<std::string, TensorSpec> numbers = {{"class", class_label_spec()},
+                                                     {"int", {DType::int64, {1}}},
+                                                     {"float", {DType::float32, {1}}}};
   std::vector<TensorSpec> specs;
   for (const std::string& type : node.list<std::string>("types")) {
-    specs.push_back(numbers.contains(type) ? TensorSpec{numbers.at(type), {1}}
+    specs.push_back(numbers.contains(type) ? numbers.at(type)
                                            : TensorSpec{DType::uint8, {kVaries}});
   }
   if (specs.empty() || specs.size() != node.list<std::string>("columns").size())

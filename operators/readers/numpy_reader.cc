@@ -57,6 +57,8 @@ class NumpyReader final : public Reader {
       Hasher hasher;
       hasher.add_text(contents.fingerprint).add_bytes(std::as_bytes(std::span(ends_)));
       contents.fingerprint = hasher.hex();
+      for (const Stack& stack : stacks_) hasher.add_number(stack.object.size_bytes);
+      contents.proof_details = hasher.hex();
     }
     announce(std::move(contents));
   }
@@ -119,6 +121,11 @@ class NumpyReader final : public Reader {
   std::string record_name(std::int64_t record) const override {
     const auto [file, row] = find(record);
     return files_.location(file) + (stacks_.empty() ? "" : fmt::format(", row {}", row));
+  }
+
+  std::vector<std::string> files_of(std::int64_t record) const override {
+    if (!stacks_.empty()) return {};
+    return {files_.location(record)};
   }
 
   TensorSpec declared_;

@@ -2,65 +2,112 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-#include <map>
-#include <numeric>
+#include <algorithm>
 
 #include "core/file.h"
 #include "core/hash.h"
+#include "core/parallel.h"
+#include "core/permutation.h"
 #include "operators/families.h"
 
 namespace headrace {
+namespace {
+
+constexpr std::int64_t kProvedRecords = 512;
+constexpr std::int64_t kWatchedRecords = 16;
+
+// Some of `count` records: the same on every machine, and at no regular distance.
+std::vector<std::int64_t> some_records(std::int64_t count, std::int64_t most) {
+  const Permutation order(count, {}, 0);
+  std::vector<std::int64_t> records(std::min(count, most));
+  for (std::int64_t place = 0; std::int64_t& record : records) record = order(place++);
+  return records;
+}
+
+// Negative for a file that cannot be read. The reason is reported when its sample comes.
+std::int64_t size_of_file(const Storage& storage, const std::string& location) {
+  try {
+    return storage.size_of(location);
+  } catch (const FileError&) {
+    return -2;
+  }
+}
+
+}  // namespace
+
+Reader::Reader(const BoundNode& node, const Resources& resources)
+    : node_(node),
+      storage_(resources.files, resources.cancelled),
+      cancellation_(resources.cancelled),
+      proves_contents_(resources.proves_contents) {}
 
 void Reader::announce(Contents contents) {
   if (contents.count == 0) throw GraphError("the dataset has no samples");
-  count_ = contents.count;
   has_urls_ = contents.has_urls;
   max_file_bytes_ = node_.integer("max_file_bytes");
-  weight_sums_ = std::move(contents.weights);
-  std::partial_sum(weight_sums_.begin(), weight_sums_.end(), weight_sums_.begin());
-  if (!weight_sums_.empty() && !std::isnormal(weight_sums_.back()))
-    throw GraphError(fmt::format("the weights of its samples add up to {}", weight_sums_.back()));
+  watch_mounts(contents.count);
+  if (proves_contents_) dataset_.content_proof = prove(contents);
   const bool has_length = node_.has("samples_per_epoch");
-  dataset_ = {.size = has_length ? node_.integer("samples_per_epoch") : count_,
-              .shuffle = node_.flag("random_shuffle"),
-              .fingerprints = {std::move(contents.fingerprint)},
-              .class_names = std::move(contents.class_names),
-              .ignored_entries = contents.ignored_entries,
-              .drawn_from = has_length || !weight_sums_.empty() ? count_ : 0};
+  dataset_.size = has_length ? node_.integer("samples_per_epoch") : contents.count;
+  dataset_.shuffle = node_.flag("random_shuffle");
+  dataset_.fingerprints = {std::move(contents.fingerprint)};
+  dataset_.class_names = std::move(contents.class_names);
+  dataset_.ignored_entries = contents.ignored_entries;
+  if (!has_length && contents.weights.of_record.empty()) return;
+  dataset_.drawn_from = contents.count;
+  draw_.emplace(contents.count, *dataset_.size, std::move(contents.weights));
 }
 
-// Systematic sampling: the records lie along a line, each as long as its weight, and an epoch takes
-// evenly spaced points from a random start. So a record comes as often as its weight says, to
-// within one, and its repeats are different samples, with random draws of their own.
-std::int64_t Reader::record_of(const SampleContext& sample) const {
-  if (dataset_.drawn_from == 0) return sample.sample_id();
-  RandomStream stream({node_.random_key.seed, hash64("headrace.sampling")}, sample.epoch(), 0);
-  if (weight_sums_.empty()) {
-    const auto point = static_cast<__uint128_t>(sample.sample_id()) * count_ + stream.below(count_);
-    return static_cast<std::int64_t>(point / *dataset_.size);
+void Reader::watch_mounts(std::int64_t count) {
+  // An image and its mask lie in different trees.
+  std::vector<std::vector<std::string>> trees;
+  for (const std::int64_t record : some_records(count, kWatchedRecords)) {
+    const std::vector<std::string> files = files_of(record);
+    trees.resize(std::max(trees.size(), files.size()));
+    for (std::size_t tree = 0; tree < files.size(); ++tree) trees[tree].push_back(files[tree]);
   }
-  const double total = weight_sums_.back();
-  const double point = (static_cast<double>(sample.sample_id()) + stream.uniform()) /
-                       static_cast<double>(*dataset_.size) * total;
-  return std::ranges::upper_bound(weight_sums_, std::min(point, std::nextafter(total, 0))) -
-         weight_sums_.begin();
+  for (const std::vector<std::string>& files : trees) mounts_.add(files);
+}
+
+std::string Reader::prove(const Contents& contents) const {
+  std::vector<std::string> files;
+  for (const std::int64_t record : some_records(contents.count, kProvedRecords))
+    std::ranges::move(files_of(record), std::back_inserter(files));
+  std::vector<std::int64_t> sizes(files.size());
+  visit_in_parallel(files.size(), [&](std::size_t file) {
+    sizes[file] = size_of_file(storage_, files[file]);
+    cancellation_.check();
+  });
+  Hasher hasher;
+  hasher.add_number(contents.count).add_text(contents.fingerprint).add_text(contents.proof_details);
+  for (const std::string& name : contents.class_names) hasher.add_text(name);
+  return hasher.add_bytes(std::as_bytes(std::span(contents.weights.of_record)))
+      .add_bytes(std::as_bytes(std::span(sizes)))
+      .hex();
 }
 
 void Reader::run(SampleContext& sample) const {
-  const std::int64_t record = record_of(sample);
+  // On a node, jobs with different seeds share this object, so the seed comes with the sample.
+  const std::int64_t record =
+      draw_ ? draw_->record_of(sample.node().random_key.seed, sample.epoch(), sample.sample_id())
+            : sample.sample_id();
   const std::string name = record_name(record);
   sample.set_origin(name);
+  const auto words_of = [&](const FileError& error) {
+    return std::string_view(error.what()).starts_with(name + ": ") ? error.reason() : error.what();
+  };
   try {
     read(record, sample);
+  } catch (const UnreadableFile& error) {
+    mounts_.check();
+    throw UnreadableSample(words_of(error));
   } catch (const FileError& error) {
-    const bool is_named = std::string_view(error.what()).starts_with(name + ": ");
-    throw SampleError(is_named ? error.reason() : error.what());
+    throw SampleError(words_of(error));
   }
 }
 
 std::string Reader::sample_name(std::int64_t sample_id) const {
-  return dataset_.drawn_from == 0 ? record_name(sample_id) : "";
+  return draw_ ? "" : record_name(sample_id);
 }
 
 void Reader::read_file_into(const std::string& location, int output, SampleContext& sample) const {
@@ -74,6 +121,30 @@ void Reader::read_file_into(const std::string& location, int output, SampleConte
     }
     return contents->mutable_bytes();
   });
+}
+
+std::string read_listing(const Storage& storage, const std::string& location,
+                         std::int64_t limit_bytes) {
+  constexpr std::int64_t kPieceBytes = 8 << 20;
+  // A download reads the cancel flag by itself.
+  if (is_url(location)) return storage.read_whole(location, limit_bytes);
+  std::string contents;
+  const StoredObject file = storage.probe(location, contents);
+  if (file.size_bytes > limit_bytes) {
+    throw FileError(location,
+                    fmt::format("has {} bytes; the limit is {}", file.size_bytes, limit_bytes));
+  }
+  contents.reserve(file.size_bytes);
+  while (std::ssize(contents) < file.size_bytes) {
+    const std::int64_t offset = std::ssize(contents);
+    contents.resize(std::min(file.size_bytes, offset + kPieceBytes));
+    storage.read_once(file, offset, std::as_writable_bytes(std::span(contents).subspan(offset)));
+  }
+  return contents;
+}
+
+TensorSpec class_label_spec() {
+  return {.dtype = DType::int32, .shape = {1}, .meaning = Meaning::class_label};
 }
 
 Schema reader_schema(Schema schema) {
@@ -116,23 +187,6 @@ void check_path_arguments(const BoundNode& node) {
   if (paths == 0) throw GraphError("argument 'paths' is empty");
   if (node.has("weights") && weights != paths)
     throw GraphError(fmt::format("there are {} weights for {} paths", weights, paths));
-}
-
-std::vector<double> weigh_groups(const std::vector<std::int32_t>& group_of_record,
-                                 const std::vector<double>& shares, std::vector<double> weights) {
-  weights.resize(group_of_record.size(), 1);
-  std::map<std::int32_t, double> totals;
-  for (std::size_t record = 0; record < weights.size(); ++record)
-    totals[group_of_record[record]] += weights[record];
-  for (auto& [group, total] : totals) {
-    if (!shares.empty() && (group < 0 || group >= std::ssize(shares)))
-      throw GraphError(
-          fmt::format("there are {} weights, so label {} has none", shares.size(), group));
-    if (total > 0) total = (shares.empty() ? 1 : shares[group]) / total;
-  }
-  for (std::size_t record = 0; record < weights.size(); ++record)
-    weights[record] *= totals[group_of_record[record]];
-  return weights;
 }
 
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count) {

@@ -1,16 +1,20 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/graph.h"
 #include "operators/operator.h"
+#include "operators/readers/cancellation.h"
+#include "operators/readers/epoch_draw.h"
+#include "operators/readers/mount_watch.h"
 #include "operators/storage/storage.h"
 
 namespace headrace {
 
-// An operator over numbered records. This class picks the record of each sample; a subclass lists
-// the records in its constructor, and reads one.
+// An operator over numbered records. This class picks the record of each sample, and decides whose
+// fault a failure is. A subclass lists the records in its constructor, and reads one.
 class Reader : public Operator {
  public:
   void run(SampleContext& sample) const final;
@@ -19,39 +23,57 @@ class Reader : public Operator {
   std::string sample_name(std::int64_t sample_id) const final;
 
  protected:
-  Reader(const BoundNode& node, const Resources& resources)
-      : node_(node), storage_(resources.files, resources.cancelled) {}
+  Reader(const BoundNode& node, const Resources& resources);
 
   struct Contents {
     std::int64_t count = 0;
-    std::string fingerprint{};  // Of the records, wherever they lie.
+    std::string fingerprint{};  // Of the records, wherever they lie. Checkpoints hold it.
     bool has_urls = false;
-    std::vector<double> weights{};  // One per record, or none.
+    Weights weights{};
     std::vector<std::string> class_names{};
     std::int64_t ignored_entries = 0;
+    // What else the listing has found that nodes must agree on, or a hash of it. It is needed only
+    // if `proves_contents()`.
+    std::string proof_details{};
   };
-  // Ends the constructor.
+  // Ends the constructor. It calls `files_of`.
   void announce(Contents contents);
 
   // A FileError blames the sample.
   virtual void read(std::int64_t record, SampleContext& sample) const = 0;
   virtual std::string record_name(std::int64_t record) const = 0;
+  // The locations of the whole files that a record is read from. Nodes compare some of their sizes,
+  // and their folders are watched for a lost mount.
+  virtual std::vector<std::string> files_of(std::int64_t /*record*/) const { return {}; }
 
   const Storage& storage() const { return storage_; }
+  const Cancellation& cancellation() const { return cancellation_; }
+  bool proves_contents() const { return proves_contents_; }
   // Fills an output with the bytes of a file, which must not be empty.
   void read_file_into(const std::string& location, int output, SampleContext& sample) const;
 
  private:
-  std::int64_t record_of(const SampleContext& sample) const;
+  void watch_mounts(std::int64_t count);
+  std::string prove(const Contents& contents) const;
 
   const BoundNode& node_;
   Storage storage_;
+  Cancellation cancellation_;
+  bool proves_contents_;
   Dataset dataset_;
-  std::int64_t count_ = 0;
   std::int64_t max_file_bytes_ = 0;
   bool has_urls_ = false;
-  std::vector<double> weight_sums_;
+  std::optional<EpochDraw> draw_;  // Unset if an epoch has each record once.
+  MountWatch mounts_;
 };
+
+// The contents of a list, a manifest or annotations, which may be too large to wait for after
+// Ctrl-C.
+std::string read_listing(const Storage& storage, const std::string& location,
+                         std::int64_t limit_bytes);
+
+// An int32 of shape [1].
+TensorSpec class_label_spec();
 
 // Adds the arguments and traits that every Reader has.
 Schema reader_schema(Schema schema);
@@ -59,12 +81,6 @@ Schema reader_schema(Schema schema);
 // `paths` and their `weights`, for a reader of several files.
 std::vector<ArgumentSpec> path_arguments(const std::string& noun);
 void check_path_arguments(const BoundNode& node);
-
-// Scales `weights`, or ones if there are none, so that the records of group g together weigh
-// `shares[g]`. Without shares, all groups that have records weigh the same.
-std::vector<double> weigh_groups(const std::vector<std::int32_t>& group_of_record,
-                                 const std::vector<double>& shares,
-                                 std::vector<double> weights = {});
 
 // Makes readers that draw their samples give every record. `count` is Dataset::drawn_from.
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count);

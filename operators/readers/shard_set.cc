@@ -8,7 +8,6 @@
 #include "core/hash.h"
 #include "core/log.h"
 #include "core/parallel.h"
-#include "operators/readers/reader.h"
 #include "operators/storage/patterns.h"
 
 namespace headrace {
@@ -134,7 +133,7 @@ bool ShardSet::has_urls() const {
   });
 }
 
-std::vector<double> ShardSet::weights() const {
+Weights ShardSet::weights() const {
   if (!node_.has("weights")) return {};
   std::vector<std::int32_t> paths;
   for (std::size_t shard = 0; shard < size(); ++shard)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/bound_node.h"
+#include "operators/readers/epoch_draw.h"
 #include "operators/readers/shard_format.h"
 #include "operators/storage/storage.h"
 
@@ -33,7 +34,7 @@ class ShardSet {
   std::string fingerprint() const;
   bool has_urls() const;
   // From the reader's `weights`. Empty if it has none.
-  std::vector<double> weights() const;
+  Weights weights() const;
 
  private:
   struct Shard {

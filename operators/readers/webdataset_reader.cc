@@ -204,7 +204,7 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext"))
-    specs.push_back(is_label(ext) ? TensorSpec{DType::int32, {1}}
+    specs.push_back(is_label(ext) ? class_label_spec()
                                   : TensorSpec{DType::uint8, {kVaries}});
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;

@@ -1,0 +1,120 @@
+// An epoch's samples are dealt down a binary tree over the records. Say that four records are due
+// 0.5, 0.9, 1.2 and 0.4 of three samples.
+//
+//   1. The halves are due 1.4 and 1.6. Each takes its whole sample, and the third goes left with a
+//      chance of 0.4. Say that it does: the left half has two samples, and the right half one.
+//   2. The first two records are due 0.5 and 0.9 and have two samples, so each takes one.
+//   3. The last two are due 1.2 and 0.4 and have one sample, which the third record must take.
+//
+// Every part of the tree gets what it is due, rounded up or down, and exactly that on average. Each
+// split has a draw of its own, so no period of the rows can lock onto the choice, as it would onto
+// evenly spaced points. A sample follows one path from the root, so nothing is kept per epoch.
+
+#include "operators/readers/epoch_draw.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "core/error.h"
+#include "core/hash.h"
+
+namespace headrace {
+namespace {
+
+// Weighted shares are rounded to this many parts. Twice as many still fit 64 bits.
+constexpr std::int64_t kWeightedUnit = std::int64_t{1} << 61;
+
+// How many of `samples` go to the left one of two parts, which are due `left` and `right` units.
+std::int64_t deal(std::int64_t samples, __uint128_t left, __uint128_t right, std::int64_t unit,
+                  RandomStream random) {
+  const auto left_whole = static_cast<std::int64_t>(left / unit);
+  const std::int64_t spare = samples - left_whole - static_cast<std::int64_t>(right / unit);
+  if (spare != 1) return left_whole + spare / 2;
+  const auto left_rest = static_cast<std::int64_t>(left % unit);
+  const auto right_rest = static_cast<std::int64_t>(right % unit);
+  const std::int64_t rests = left_rest + right_rest;
+  // If the rests add up to more than a sample, both parts are often rounded up together, and this
+  // draw decides only the remaining cases.
+  const bool goes_left = rests <= unit ? random.below(rests) < left_rest
+                                       : random.below(2 * unit - rests) < unit - right_rest;
+  return left_whole + (goes_left ? 1 : 0);
+}
+
+}  // namespace
+
+Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
+                     const std::vector<double>& shares, std::vector<double> weights) {
+  weights.resize(group_of_record.size(), 1);
+  std::map<std::int32_t, double> totals;
+  std::vector<std::int64_t> starts;
+  for (std::int64_t record = 0; record < std::ssize(weights); ++record) {
+    totals[group_of_record[record]] += weights[record];
+    // More starts than groups mean that they are interleaved, and are of no use.
+    if (record > 0 && group_of_record[record] != group_of_record[record - 1] &&
+        starts.size() < totals.size())
+      starts.push_back(record);
+  }
+  if (starts.size() >= totals.size()) starts.clear();
+  for (auto& [group, total] : totals) {
+    if (!shares.empty() && (group < 0 || group >= std::ssize(shares)))
+      throw GraphError(
+          fmt::format("there are {} weights, so label {} has none", shares.size(), group));
+    if (total > 0) total = (shares.empty() ? 1 : shares[group]) / total;
+  }
+  for (std::size_t record = 0; record < weights.size(); ++record)
+    weights[record] *= totals[group_of_record[record]];
+  return {std::move(weights), std::move(starts)};
+}
+
+EpochDraw::EpochDraw(std::int64_t record_count, std::int64_t sample_count, Weights weights)
+    : record_count_(record_count),
+      sample_count_(sample_count),
+      unit_(weights.of_record.empty() ? record_count : kWeightedUnit),
+      weight_sums_(std::move(weights.of_record)),
+      group_starts_(std::move(weights.group_starts)) {
+  std::partial_sum(weight_sums_.begin(), weight_sums_.end(), weight_sums_.begin());
+  if (!weight_sums_.empty() && !std::isnormal(weight_sums_.back()))
+    throw GraphError(fmt::format("the weights of its samples add up to {}", weight_sums_.back()));
+}
+
+__uint128_t EpochDraw::due_before(std::int64_t record) const {
+  if (weight_sums_.empty() || record == 0) return static_cast<__uint128_t>(record) * sample_count_;
+  const double share = weight_sums_[record - 1] / weight_sums_.back();
+  return static_cast<__uint128_t>(share * kWeightedUnit) * sample_count_;
+}
+
+// Between groups while there are several, so that each group is a part of the tree.
+std::int64_t EpochDraw::split(std::int64_t first, std::int64_t end) const {
+  const auto from = std::ranges::upper_bound(group_starts_, first);
+  const auto to = std::ranges::lower_bound(group_starts_, end);
+  return from < to ? from[(to - from) / 2] : std::midpoint(first, end);
+}
+
+std::int64_t EpochDraw::record_of(std::uint64_t seed, std::int64_t epoch,
+                                  std::int64_t sample_id) const {
+  // The reader's name is no part of it, so that readers which advance together draw alike.
+  const RandomKey key{seed, hash64("headrace.sampling")};
+  std::int64_t first = 0;
+  std::int64_t end = record_count_;
+  for (std::int64_t samples = sample_count_, place = sample_id; end - first > 1;) {
+    const std::int64_t middle = split(first, end);
+    const __uint128_t due = due_before(middle);
+    const std::int64_t left =
+        deal(samples, due - due_before(first), due_before(end) - due, unit_, {key, epoch, middle});
+    if (place < left) {
+      end = middle;
+      samples = left;
+    } else {
+      first = middle;
+      samples -= left;
+      place -= left;
+    }
+  }
+  return first;
+}
+
+}  // namespace headrace
