@@ -23,6 +23,7 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
 
 // `code` is such as "f4".
 DType dtype_of_code(std::string_view code) {
+  if (code == "?") return DType::boolean;
   for (const std::string& name : dtype_names()) {
     const DType dtype = dtype_named(name);
     if (code == fmt::format("{}{}", name.front(), size_of(dtype))) return dtype;
@@ -83,8 +84,13 @@ NpyLayout NpyLayout::parse(std::string_view head, std::int64_t file_bytes) {
   std::string_view code = value_of(dict, "descr");
   if (code.size() < 3 || code.front() == '[') throw SampleError("the array holds records");
   code = code.substr(1, code.find(code.front(), 2) - 1);
-  const NpyLayout layout{dtype_of_code(code.substr(1)), parse_shape(value_of(dict, "shape")),
-                         code.starts_with('>'), value_of(dict, "fortran_order").starts_with("True"),
+  const bool is_big_endian = code.starts_with('>');
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  const std::string_view order = value_of(dict, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    throw SampleError("the .npy header's 'fortran_order' is neither True nor False");
+  const NpyLayout layout{dtype_of_code(code), parse_shape(value_of(dict, "shape")), is_big_endian,
+                         order.starts_with("True"),
                          static_cast<std::int64_t>(8 + length_bytes + length)};
   if (layout.shape.elements() > (file_bytes - layout.data_offset) / size_of(layout.dtype)) {
     throw SampleError(fmt::format("the file is cut short: {} bytes cannot hold {}", file_bytes,

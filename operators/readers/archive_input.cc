@@ -1,12 +1,11 @@
 #include "operators/readers/archive_input.h"
 
 #include <archive.h>
-#include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "core/file.h"
-#include "core/limits.h"
 
 namespace headrace {
 
@@ -41,41 +40,9 @@ ArchiveInput::ArchiveInput(const ByteSource& source,
 void ArchiveInput::fail(const std::string& context) const {
   if (failure_) std::rethrow_exception(failure_);
   const char* reason = archive_error_string(get());
-  throw FileError(source_.name, reason == nullptr ? context : context + ": " + reason);
-}
-
-bool looks_compressed(std::string_view head) {
-  return head.starts_with("\x1f\x8b") || head.starts_with("BZh") ||
-         head.starts_with(
-             "\xfd"
-             "7zXZ") ||
-         head.starts_with("\x28\xb5\x2f\xfd");
-}
-
-void decompress(const ByteSource& source, const std::function<void(std::string_view)>& write) {
-  const ArchiveInput input(source, [](archive* reader) {
-    archive_read_support_filter_gzip(reader);
-    archive_read_support_filter_bzip2(reader);
-    archive_read_support_filter_xz(reader);
-    archive_read_support_filter_zstd(reader);
-    archive_read_support_format_raw(reader);
-    archive_read_support_format_empty(reader);
-  });
-  archive_entry* entry = nullptr;
-  const int status = archive_read_next_header(input.get(), &entry);
-  if (status == ARCHIVE_EOF) return;
-  if (status != ARCHIVE_OK) input.fail("cannot be unpacked");
-  std::string piece(1 << 20, '\0');
-  for (std::int64_t total = 0;;) {
-    const la_ssize_t count = archive_read_data(input.get(), piece.data(), piece.size());
-    if (count < 0) input.fail(fmt::format("cannot be unpacked past byte {}", total));
-    if (count == 0) return;
-    if (total += count; total > limits::kUnpackedShardBytes) {
-      throw FileError(source.name, fmt::format("unpacks to more than the limit of {} bytes",
-                                               limits::kUnpackedShardBytes));
-    }
-    write(std::string_view(piece).substr(0, count));
-  }
+  const std::string words = reason == nullptr ? context : context + ": " + reason;
+  if (archive_errno(get()) == ENOMEM) throw MachineError(source_.name + ": " + words);
+  throw FileError(source_.name, words);
 }
 
 }  // namespace headrace

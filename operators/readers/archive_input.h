@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "operators/readers/cancellation.h"
+
 struct archive;
 
 namespace headrace {
@@ -17,6 +19,7 @@ struct ByteSource {
   std::int64_t size = 0;
   std::int64_t block_bytes = 0;  // What is worth reading at once.
   std::function<void(std::int64_t offset, std::span<std::byte> destination)> read{};
+  Cancellation cancellation{};  // For loops that can do much between two reads.
 };
 
 // libarchive, reading a ByteSource.
@@ -26,7 +29,7 @@ class ArchiveInput {
   ArchiveInput(const ByteSource& source, const std::function<void(archive*)>& choose_formats);
 
   archive* get() const { return archive_.get(); }
-  // Throws what the source threw, or else a FileError in libarchive's words.
+  // Throws what the source threw, or else a FileError or MachineError in libarchive's words.
   [[noreturn]] void fail(const std::string& context) const;
 
  private:
@@ -36,11 +39,5 @@ class ArchiveInput {
   std::exception_ptr failure_;  // It must not unwind through libarchive.
   std::shared_ptr<archive> archive_;
 };
-
-// True if `head` starts like a file from gzip, bzip2, xz or zstd.
-bool looks_compressed(std::string_view head);
-
-// Gives `write` the unpacked bytes of such a file, piece by piece. Throws FileError.
-void decompress(const ByteSource& source, const std::function<void(std::string_view)>& write);
 
 }  // namespace headrace

@@ -9,8 +9,9 @@ namespace headrace {
 // Every loop that grows with a dataset calls `check`, so that Ctrl-C never waits for a listing.
 class Cancellation {
  public:
+  Cancellation() = default;
   // `flag` may be null.
-  explicit Cancellation(const std::atomic<bool>* flag = nullptr) : flag_(flag) {}
+  explicit Cancellation(const std::atomic<bool>* flag) : flag_(flag) {}
 
   void check() const {
     if (flag_ != nullptr && flag_->load(std::memory_order_relaxed))
@@ -18,7 +19,7 @@ class Cancellation {
   }
 
  private:
-  const std::atomic<bool>* flag_;
+  const std::atomic<bool>* flag_ = nullptr;
 };
 
 }  // namespace headrace

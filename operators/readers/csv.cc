@@ -9,12 +9,18 @@
 #include <memory>
 
 #include "core/file.h"
+#include "core/log.h"
 #include "core/text.h"
 
 namespace headrace {
 
-CsvRows::CsvRows(std::string_view contents, std::string path, bool has_quotes)
-    : rest_(text_of_file(contents, path)), path_(std::move(path)), has_quotes_(has_quotes) {
+CsvRows::CsvRows(std::string_view contents, std::string path, Quotes quotes,
+                 Cancellation cancellation)
+    : rest_(text_of_file(contents, path)),
+      path_(std::move(path)),
+      has_quotes_(quotes != Quotes::plain_text),
+      doubts_quotes_(quotes == Quotes::unstated),
+      cancellation_(cancellation) {
   check_encoding();
   choose_separator();
   if (!read_row(header_)) throw FileError(path_, "is empty");
@@ -22,11 +28,14 @@ CsvRows::CsvRows(std::string_view contents, std::string path, bool has_quotes)
 }
 
 void CsvRows::check_encoding() {
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-8"),
-                                                          iconv_close);
+  iconv_t opened = iconv_open("UTF-8", "UTF-8");
+  if (reinterpret_cast<std::intptr_t>(opened) == -1)
+    throw MachineError(path_ + ": cannot check its encoding: iconv is out of resources");
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   std::array<char, 4096> discarded{};
   char* input = const_cast<char*>(rest_.data());
   for (std::size_t left = rest_.size(); left > 0;) {
+    cancellation_.check();
     char* output = discarded.data();
     std::size_t room = discarded.size();
     if (iconv(converter.get(), &input, &left, &output, &room) != SIZE_MAX || errno == E2BIG)
@@ -88,12 +97,16 @@ bool CsvRows::next(std::vector<std::string>& cells) {
 
 bool CsvRows::read_row(std::vector<std::string>& cells) {
   while (!rest_.empty()) {
+    cancellation_.check();
     row_line_ = line_;
+    const char* start = rest_.data();
     cells = {read_cell()};
     while (rest_.starts_with(cell_ends_[0])) {
       rest_.remove_prefix(1);
       cells.push_back(read_cell());
     }
+    if (doubts_quotes_ && line_ > row_line_ && !header_.empty())
+      doubt_quotes({start, rest_.data()});
     if (rest_.starts_with("\r\r\n")) rest_.remove_prefix(1);  // From Python's csv on Windows.
     if (rest_.starts_with('\r')) rest_.remove_prefix(1);
     if (rest_.starts_with('\n')) rest_.remove_prefix(1);
@@ -101,6 +114,27 @@ bool CsvRows::read_row(std::vector<std::string>& cells) {
     if (!std::ranges::all_of(cells, &std::string::empty)) return true;
   }
   return false;
+}
+
+// Transcripts have sentences that open a quote and later ones that close it, and reading those as
+// one cell swallows the rows between. So a row of several lines is in doubt if each line has the
+// cells of a whole row. Files with tabs or bars are seldom quoted, and are refused then. CSV is
+// quoted by rule, and its long texts often fit by chance, so it gets one warning.
+void CsvRows::doubt_quotes(std::string_view row) {
+  const char separator = cell_ends_[0];
+  const auto is_whole = [&](const std::string& line) {
+    return trim(line).empty() || std::ranges::count(line, separator) + 1 >= std::ssize(header_);
+  };
+  if (!std::ranges::all_of(split(row, row.find('\n') == std::string_view::npos ? '\r' : '\n'),
+                           is_whole))
+    return;
+  const std::string doubt = fmt::format(
+      "a quote joins lines {} to {} into one row, though each could be a row itself; set `quoted` "
+      "to false if quotes are plain text here, or else to true",
+      row_line_, line_);
+  if (header_.size() > 1 && (separator == '\t' || separator == '|')) fail(doubt);
+  log_warning(fmt::format("{}:{}: {}", path_, row_line_, doubt));
+  doubts_quotes_ = false;
 }
 
 void CsvRows::skip_spaces() {

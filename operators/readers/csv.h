@@ -5,14 +5,20 @@
 #include <string_view>
 #include <vector>
 
+#include "operators/readers/cancellation.h"
+
 namespace headrace {
 
 // Rows of CSV or TSV. The separator is whichever of tab, `,`, `;` and `|` the header holds most of.
 // Errors are FileErrors that name the line.
 class CsvRows {
  public:
-  // `contents` must outlive it. Without `has_quotes`, a quote is a character like any other.
-  CsvRows(std::string_view contents, std::string path, bool has_quotes);
+  // If `unstated`, quotes enclose cells, but rows that would also make sense otherwise are doubted.
+  enum class Quotes { plain_text, enclose_cells, unstated };
+
+  // `contents` must outlive it.
+  CsvRows(std::string_view contents, std::string path, Quotes quotes,
+          Cancellation cancellation = {});
 
   const std::vector<std::string>& header() const { return header_; }
   // Finds it whatever its letter case.
@@ -29,6 +35,7 @@ class CsvRows {
   void check_encoding();
   void choose_separator();
   bool read_row(std::vector<std::string>& cells);
+  void doubt_quotes(std::string_view row);
   std::string read_cell();
   std::string read_quoted_cell();
   void skip_spaces();
@@ -36,6 +43,8 @@ class CsvRows {
   std::string_view rest_;
   std::string path_;
   bool has_quotes_;
+  bool doubts_quotes_;
+  Cancellation cancellation_;
   std::string cell_ends_ = ",\r\n";  // The separator comes first.
   std::int64_t line_ = 1;
   std::int64_t row_line_ = 1;

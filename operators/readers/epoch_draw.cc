@@ -47,11 +47,13 @@ std::int64_t deal(std::int64_t samples, __uint128_t left, __uint128_t right, std
 }  // namespace
 
 Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
-                     const std::vector<double>& shares, std::vector<double> weights) {
+                     const std::vector<double>& shares, const Cancellation& cancellation,
+                     std::vector<double> weights) {
   weights.resize(group_of_record.size(), 1);
   std::map<std::int32_t, double> totals;
   std::vector<std::int64_t> starts;
   for (std::int64_t record = 0; record < std::ssize(weights); ++record) {
+    cancellation.check();
     totals[group_of_record[record]] += weights[record];
     // More starts than groups mean that they are interleaved, and are of no use.
     if (record > 0 && group_of_record[record] != group_of_record[record - 1] &&
@@ -65,8 +67,10 @@ Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
           fmt::format("there are {} weights, so label {} has none", shares.size(), group));
     if (total > 0) total = (shares.empty() ? 1 : shares[group]) / total;
   }
-  for (std::size_t record = 0; record < weights.size(); ++record)
+  for (std::size_t record = 0; record < weights.size(); ++record) {
+    cancellation.check();
     weights[record] *= totals[group_of_record[record]];
+  }
   return {std::move(weights), std::move(starts)};
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/random.h"
+#include "operators/readers/cancellation.h"
 
 namespace headrace {
 
@@ -17,7 +18,8 @@ struct Weights {
 // Scales `weights`, or ones if there are none, so that the records of group g together weigh
 // `shares[g]`. Without shares, all groups that have records weigh the same.
 Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
-                     const std::vector<double>& shares, std::vector<double> weights = {});
+                     const std::vector<double>& shares, const Cancellation& cancellation,
+                     std::vector<double> weights = {});
 
 // Chooses the records of a weighted or partial epoch. Each record, and each group, comes as often
 // as its weight says, to within one. Samples keep the order of their records.

@@ -1,5 +1,6 @@
 #include "operators/readers/example_message.h"
 
+#include <array>
 #include <protozero/pbf_reader.hpp>
 #include <string>
 
@@ -44,39 +45,55 @@ void visit_parts(protozero::data_view message, const Visit& visit) {
   }
 }
 
-void add_feature(protozero::data_view message, Feature& feature) {
-  visit_parts(message, [&](unsigned kind, protozero::data_view list) {
-    if (kind == 2 || kind == 3) add_numbers(pbf_reader(list), kind == 2, feature);
-    if (kind != 1) return;
-    visit_parts(list, [&](unsigned, auto value) { feature.bytes.push_back(text_of(value)); });
+// The same for the field with the number 1, which is where every message here repeats.
+template <typename Visit>
+void visit_items(protozero::data_view message, const Visit& visit) {
+  visit_parts(message, [&](unsigned field, protozero::data_view item) {
+    if (field == 1) visit(item);
   });
 }
 
-void add_entry(protozero::data_view entry, bool is_list,
-               std::map<std::string_view, Feature>& features) {
+// A Feature is one of three lists. If it holds several, the last kind counts, as in protobuf.
+void add_feature(protozero::data_view message, Feature& feature) {
+  const std::array earlier = {feature.bytes.size(), feature.floats.size(), feature.integers.size()};
+  visit_parts(message, [&](unsigned kind, protozero::data_view list) {
+    if (kind > 3) return;
+    if (kind != 1) feature.bytes.resize(earlier[0]);
+    if (kind != 2) feature.floats.resize(earlier[1]);
+    if (kind != 3) feature.integers.resize(earlier[2]);
+    if (kind != 1) return add_numbers(pbf_reader(list), kind == 2, feature);
+    visit_items(list, [&](auto value) { feature.bytes.push_back(text_of(value)); });
+  });
+}
+
+void add_entry(protozero::data_view entry, bool is_list, Features& features) {
   std::string_view name;
   Feature feature;
   visit_parts(entry, [&](unsigned field, protozero::data_view part) {
     if (field == 1) name = text_of(part);
     if (field != 2) return;
     if (!is_list) return add_feature(part, feature);
-    visit_parts(part, [&](unsigned, auto step) { add_feature(step, feature); });
+    visit_items(part, [&](auto step) { add_feature(step, feature); });
   });
   features[name] = std::move(feature);
 }
 
 }  // namespace
 
-std::map<std::string_view, Feature> parse_example(std::string_view message) {
-  std::map<std::string_view, Feature> features;
+Features parse_example(std::string_view message) {
+  Features features;
+  Features lists;
   try {
     visit_parts({message.data(), message.size()}, [&](unsigned field, protozero::data_view map) {
       if (field > 2) return;
-      visit_parts(map, [&](unsigned, auto entry) { add_entry(entry, field == 2, features); });
+      visit_items(map,
+                  [&](auto entry) { add_entry(entry, field == 2, field == 2 ? lists : features); });
     });
   } catch (const protozero::exception& error) {
     throw SampleError(std::string("the record is not an Example: ") + error.what());
   }
+  features.merge(lists);
+  for (const auto& [name, list] : lists) features[name].is_ambiguous = true;
   return features;
 }
 

@@ -12,10 +12,13 @@ struct Feature {
   std::vector<std::string_view> bytes{};
   std::vector<float> floats{};
   std::vector<std::int64_t> integers{};
+  bool is_ambiguous = false;  // A feature and a feature list both have this name.
 };
+
+using Features = std::map<std::string_view, Feature>;
 
 // Reads TensorFlow's `Example` or `SequenceExample`. The result points into `message`. Throws
 // SampleError.
-std::map<std::string_view, Feature> parse_example(std::string_view message);
+Features parse_example(std::string_view message);
 
 }  // namespace headrace

@@ -60,12 +60,14 @@ void add_line(std::string_view line, bool has_labels, FileTable& table) {
 
 }  // namespace
 
-FileTable parse_file_list(std::string contents, const std::string& list_path, bool has_labels) {
+FileTable parse_file_list(std::string contents, const std::string& list_path, bool has_labels,
+                          const Cancellation& cancellation) {
   FileTable table{.text = std::move(contents)};
   std::string_view rest = text_of_file(table.text, list_path);
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   table.entries.reserve(std::ranges::count(rest, line_end) + 1);
   for (std::int64_t number = 1; !rest.empty(); ++number) {
+    cancellation.check();
     const std::size_t end = std::min(rest.find(line_end), rest.size());
     const std::string_view line = trim(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));

@@ -9,7 +9,8 @@
 #include "core/hash.h"
 #include "operators/families.h"
 #include "operators/readers/file_set.h"
-#include "operators/readers/folder_scan.h"
+#include "operators/readers/left_out.h"
+#include "operators/storage/patterns.h"
 
 namespace headrace {
 namespace {
@@ -17,17 +18,17 @@ namespace {
 class FileReader final : public Reader {
  public:
   FileReader(const BoundNode& node, const Resources& resources)
-      : Reader(node, resources), files_(node, storage(), true) {
+      : Reader(node, resources), files_(node, storage(), cancellation(), true) {
     Contents contents{.count = files_.size(),
-                      .fingerprint = files_.fingerprint(),
-                      .has_urls = files_.has_urls(),
+                      .fingerprint = files_.fingerprint,
+                      .has_urls = files_.has_urls,
                       .class_names = std::move(files_.table.class_names),
                       .ignored_entries = files_.table.ignored_entries};
     if (node.flag("balance_classes") || node.has("class_weights")) {
       std::vector<std::int32_t> labels;
       labels.reserve(files_.table.entries.size());
       for (const FileTable::Entry& entry : files_.table.entries) labels.push_back(entry.label);
-      contents.weights = weigh_groups(labels, node.list<double>("class_weights"));
+      contents.weights = weigh_groups(labels, node.list<double>("class_weights"), cancellation());
     }
     announce(std::move(contents));
   }
@@ -48,25 +49,28 @@ class FileReader final : public Reader {
 
 class PairedReader final : public Reader {
  public:
-  PairedReader(const BoundNode& node, const Resources& resources) : Reader(node, resources) {
+  PairedReader(const BoundNode& node, const Resources& resources)
+      : Reader(node, resources), sure_filters_(node.list<std::string>("file_filters")) {
+    FolderFilters filters = file_filters_of(node);
+    filters.keeps_loose_files = true;
     const std::vector<std::string> suffixes = node.list<std::string>("suffixes");
     Contents contents;
     std::vector<Stems> stems;
     for (const std::string& root : node.list<std::string>("file_roots")) {
       Part& part = parts_.emplace_back(Part{storage().locate(root)});
-      part.table = scan_folder(
-          part.root, {.files = node.list<std::string>("file_filters"), .keeps_loose_files = true},
-          storage());
+      part.table = scan_folder(part.root, filters, storage(), cancellation());
       contents.ignored_entries += part.table.ignored_entries;
       contents.has_urls = contents.has_urls || is_url(part.root);
       stems.push_back(stems_of(part, suffixes.empty() ? "" : suffixes[stems.size()]));
     }
+    for (std::size_t index = 1; index < parts_.size(); ++index)
+      drop_unpaired(stems, 0, index, false);
+    for (std::size_t index = 1; index < parts_.size(); ++index)
+      drop_unpaired(stems, index, 0, node.flag("skip_unpaired"));
+    contents.ignored_entries += left_out_.report(node.node.describe());
     Hasher hasher;
-    for (std::size_t index = 0; index < parts_.size(); ++index) {
-      check_partners(stems, 0, index);
-      if (!node.flag("skip_unpaired")) check_partners(stems, index, 0);
-    }
     for (const auto& [stem, first] : stems.front()) {
+      cancellation().check();
       for (std::size_t index = 0; index < parts_.size(); ++index) {
         parts_[index].order.push_back(stems[index].at(stem));
         hasher.add_text(parts_[index].table.path(parts_[index].order.back()));
@@ -89,29 +93,49 @@ class PairedReader final : public Reader {
     }
   };
 
-  static Stems stems_of(const Part& part, const std::string& suffix) {
+  // A file with a rarer extension may be a preview, so it gives way where others are an error.
+  bool gives_way(const Part& part, const FileTable::Entry& entry) const {
+    return !matches_any(std::string(name_in_folder(part.table.path(entry))), sure_filters_);
+  }
+
+  Stems stems_of(const Part& part, const std::string& suffix) {
     Stems stems;
-    for (const FileTable::Entry& entry : part.table.entries) {
+    for (FileTable::Entry entry : part.table.entries) {
+      cancellation().check();
       std::string_view stem = part.table.path(entry);
-      if (name_in_folder(stem).find('.') != std::string_view::npos)
-        stem = stem.substr(0, stem.rfind('.'));
-      if (!stem.ends_with(suffix)) continue;
+      stem.remove_suffix(extension_of(stem).size());
+      if (!stem.ends_with(suffix)) {
+        left_out_.add("file(s) that lack their folder's suffix", part.location(entry));
+        continue;
+      }
       stem.remove_suffix(suffix.size());
-      if (const auto [other, is_new] = stems.emplace(stem, entry); !is_new) {
+      const auto [other, is_new] = stems.emplace(stem, entry);
+      if (is_new) continue;
+      if (gives_way(part, other->second)) std::swap(entry, other->second);
+      if (!gives_way(part, entry)) {
         throw FileError(part.location(entry), fmt::format("differs from {} only in its extension",
                                                           part.table.path(other->second)));
       }
+      left_out_.add("file(s) that differ from another only in their extension",
+                    part.location(entry));
     }
     return stems;
   }
 
-  void check_partners(const std::vector<Stems>& stems, std::size_t of, std::size_t in) const {
-    for (const auto& [stem, entry] : stems[of]) {
-      if (stems[in].contains(stem)) continue;
-      throw FileError(parts_[of].location(entry),
-                      fmt::format("has no partner in {}{}", parts_[in].root,
-                                  of == 0 ? "" : "; set skip_unpaired to leave such files out"));
-    }
+  // Drops the files of one folder that lack a partner in another, if that is allowed.
+  void drop_unpaired(std::vector<Stems>& stems, std::size_t of, std::size_t in, bool is_allowed) {
+    std::erase_if(stems[of], [&](const Stems::value_type& file) {
+      cancellation().check();
+      if (stems[in].contains(file.first)) return false;
+      const std::string location = parts_[of].location(file.second);
+      if (!is_allowed && !gives_way(parts_[of], file.second)) {
+        throw FileError(location,
+                        fmt::format("has no partner in {}{}", parts_[in].root,
+                                    of == 0 ? "" : "; set skip_unpaired to leave such files out"));
+      }
+      left_out_.add("file(s) without a partner", location);
+      return true;
+    });
   }
 
   void read(std::int64_t record, SampleContext& sample) const override {
@@ -128,6 +152,8 @@ class PairedReader final : public Reader {
     return files;
   }
 
+  std::vector<std::string> sure_filters_;
+  LeftOut left_out_;
   std::deque<Part> parts_;  // Stems point into them.
 };
 
@@ -189,10 +215,7 @@ void add_file_readers(Registry& registry) {
                      .type = ArgumentType::texts,
                      .doc = "For each folder, what its files have before the extension, such as "
                             "`_mask`. Other files are left out."},
-                    {.name = "file_filters",
-                     .type = ArgumentType::texts,
-                     .doc = "Shell patterns for the names of files.",
-                     .fallback = image_file_filters()},
+                    file_filters_argument(image_file_filters()),
                     {.name = "skip_unpaired",
                      .type = ArgumentType::flag,
                      .doc = "Leaves out files that have no partner in the first folder.",

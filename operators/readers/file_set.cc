@@ -2,42 +2,66 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "core/hash.h"
+#include "operators/readers/class_names.h"
 #include "operators/readers/file_list.h"
-#include "operators/readers/folder_scan.h"
 
 namespace headrace {
+namespace {
 
-FileSet::FileSet(const BoundNode& node, const Storage& storage, bool needs_labels) {
+// They are no part of the argument's default, so that giving that default gets torchvision's list
+// exactly, under the same fingerprint of the graph.
+constexpr std::array kRarerImageFilters = {"*.gif", "*.jfif", "*.jpe",  "*.jif", "*.pjpeg",
+                                           "*.pjp", "*.mpo",  "*.apng", "*.pbm", "*.pnm"};
+
+}  // namespace
+
+FileSet::FileSet(const BoundNode& node, const Storage& storage, const Cancellation& cancellation,
+                 bool needs_labels) {
   if (node.has("file_list")) root = folder_of(node.text("file_list"));
   if (node.has("file_root")) root = node.text("file_root");
   root = storage.locate(root);
   if (node.has("file_list")) {
     const std::string list = storage.locate(node.text("file_list"));
-    table = parse_file_list(storage.read_whole(list, limits::kFileListBytes), list, needs_labels);
+    table = parse_file_list(read_listing(storage, list, limits::kFileListBytes), list, needs_labels,
+                            cancellation);
   } else if (node.has("files")) {
     const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
     for (const std::string& file : node.list<std::string>("files"))
       table.add(file, static_cast<std::int32_t>(labels.empty() ? size() : labels[size()]));
   } else {
-    table = scan_folder(root,
-                        {node.list<std::string>("file_filters"),
-                         node.list<std::string>("dir_filters"), node.flag("case_sensitive_filter")},
-                        storage);
+    FolderFilters filters = file_filters_of(node);
+    filters.classes = node.list<std::string>("dir_filters");
+    filters.case_sensitive = node.flag("case_sensitive_filter");
+    table = scan_folder(root, filters, storage, cancellation);
+    if (needs_labels) warn_of_alike_classes(table.class_names, root, cancellation);
   }
-}
-
-std::string FileSet::fingerprint() const {
   Hasher hasher;
-  for (const FileTable::Entry& entry : table.entries)
+  has_urls = is_url(root);
+  for (const FileTable::Entry& entry : table.entries) {
+    cancellation.check();
     hasher.add_text(table.path(entry)).add_number(entry.label);
-  return hasher.hex();
+    has_urls = has_urls || is_url(table.path(entry));
+  }
+  fingerprint = hasher.hex();
 }
 
-bool FileSet::has_urls() const {
-  return is_url(root) || std::ranges::any_of(table.entries, [&](const FileTable::Entry& entry) {
-           return is_url(table.path(entry));
-         });
+FolderFilters file_filters_of(const BoundNode& node) {
+  FolderFilters filters{.files = node.list<std::string>("file_filters"),
+                        .is_users_choice = node.has("file_filters")};
+  if (!filters.is_users_choice && filters.files == image_file_filters())
+    filters.files.insert(filters.files.end(), kRarerImageFilters.begin(), kRarerImageFilters.end());
+  return filters;
+}
+
+ArgumentSpec file_filters_argument(const std::vector<std::string>& default_filters) {
+  std::string doc = "Shell patterns for the names of files.";
+  if (default_filters == image_file_filters())
+    doc += fmt::format(" Unless it is given, `{}` count too.", fmt::join(kRarerImageFilters, " "));
+  return {
+      .name = "file_filters", .type = ArgumentType::texts, .doc = doc, .fallback = default_filters};
 }
 
 std::vector<ArgumentSpec> file_set_arguments(const std::vector<std::string>& default_filters) {
@@ -56,10 +80,7 @@ std::vector<ArgumentSpec> file_set_arguments(const std::vector<std::string>& def
        .doc = "One for each of `files`; by default its index.",
        .minimum = INT32_MIN,
        .maximum = INT32_MAX},
-      {.name = "file_filters",
-       .type = ArgumentType::texts,
-       .doc = "Shell patterns for the names of files.",
-       .fallback = default_filters},
+      file_filters_argument(default_filters),
       {.name = "dir_filters",
        .type = ArgumentType::texts,
        .doc = "Shell patterns for the names of class folders."},

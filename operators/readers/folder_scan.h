@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "operators/readers/cancellation.h"
 #include "operators/readers/file_table.h"
 #include "operators/storage/storage.h"
 
@@ -14,11 +15,13 @@ struct FolderFilters {
   std::vector<std::string> classes{};
   bool case_sensitive = false;
   bool keeps_loose_files = false;  // Those that lie beside folders.
+  bool is_users_choice = true;     // Otherwise files that do not match get a warning.
 };
 
 // Lists class folders or a flat folder, in an order that is the same on every file system.
 // Paths are relative to `root`. Throws Error if a folder cannot be read or nothing is found.
+// It warns of what it leaves out.
 FileTable scan_folder(const std::string& root, const FolderFilters& filters,
-                      const Storage& storage = Storage());
+                      const Storage& storage = Storage(), Cancellation cancellation = {});
 
 }  // namespace headrace

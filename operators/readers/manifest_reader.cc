@@ -4,12 +4,14 @@
 #include <map>
 
 #include "core/hash.h"
+#include "core/secrets.h"
 #include "core/text.h"
 #include "operators/families.h"
+#include "operators/readers/class_names.h"
 #include "operators/readers/csv.h"
 #include "operators/readers/file_table.h"
+#include "operators/readers/path_search.h"
 #include "operators/readers/reader.h"
-#include "operators/storage/patterns.h"
 
 namespace headrace {
 namespace {
@@ -28,6 +30,11 @@ std::optional<std::int64_t> integer_in(std::string_view cell) {
 std::optional<float> real_in(std::string_view cell) {
   const auto real = parse_number<float>(cell);
   return real && std::isfinite(*real) ? real : std::nullopt;
+}
+
+CsvRows::Quotes quotes_of(const BoundNode& node) {
+  if (!node.has("quoted")) return CsvRows::Quotes::unstated;
+  return node.flag("quoted") ? CsvRows::Quotes::enclose_cells : CsvRows::Quotes::plain_text;
 }
 
 // The cells of one column. An entry's label is its class, if the column has classes.
@@ -55,14 +62,22 @@ struct Column {
     cells.add(cell, 0);
   }
 
-  void number_classes() {
+  void number_classes(const std::string& place, const Cancellation& cancellation) {
     std::map<std::string_view, std::int32_t> labels;
-    for (const FileTable::Entry& entry : cells.entries) labels[cells.path(entry)];
+    for (const FileTable::Entry& entry : cells.entries) {
+      cancellation.check();
+      labels[cells.path(entry)];
+    }
     for (auto& [text, label] : labels) {
       label = static_cast<std::int32_t>(cells.class_names.size());
       cells.class_names.emplace_back(text);
     }
-    for (FileTable::Entry& entry : cells.entries) entry.label = labels[cells.path(entry)];
+    for (FileTable::Entry& entry : cells.entries) {
+      cancellation.check();
+      entry.label = labels[cells.path(entry)];
+    }
+    warn_of_alike_classes(cells.class_names, fmt::format("{}, column '{}'", place, name),
+                          cancellation);
   }
 };
 
@@ -74,16 +89,24 @@ class ManifestReader final : public Reader {
       columns_.push_back({name, types[columns_.size()]});
     if (node.has("weight_column")) columns_.push_back({node.text("weight_column"), "weight"});
     if (node.has("balance_column")) columns_.push_back({node.text("balance_column"), "class"});
+    Contents contents;
     for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
-      for (const std::string& file : find_files(storage(), pattern, {"*.csv", "*.tsv"}))
+      LeftOut beside;
+      for (const std::string& file : search_path(storage(), pattern, {{"*.csv", "*.tsv"}}, beside))
         load(file, path, node);
+      contents.ignored_entries += beside.report(pattern);
       ++path;
     }
-    Contents contents{.count = std::ssize(rows_), .has_urls = has_urls_};
+    contents.count = std::ssize(rows_);
+    contents.has_urls = has_urls_;
     Hasher hasher;
     for (Column& column : columns_) {
-      if (column.type == "class") column.number_classes();
-      for (std::int64_t row = 0; row < contents.count; ++row) hasher.add_text(column[row]);
+      if (column.type == "class")
+        column.number_classes(manifests_.front().location, cancellation());
+      for (std::int64_t row = 0; row < contents.count; ++row) {
+        cancellation().check();
+        hasher.add_text(column[row]);
+      }
     }
     contents.fingerprint = hasher.hex();
     contents.weights = weigh(node);
@@ -96,7 +119,7 @@ class ManifestReader final : public Reader {
 
  private:
   struct Manifest {
-    std::string location;
+    std::string location;  // For messages.
     std::string root;
     std::int32_t path;  // Which of `paths` named it.
   };
@@ -108,9 +131,9 @@ class ManifestReader final : public Reader {
   void load(const std::string& location, std::int32_t path, const BoundNode& node) {
     const std::string root = node.has("file_root") ? storage().locate(node.text("file_root"))
                                                    : std::string(folder_of(location));
-    manifests_.push_back({location, root, path});
-    const std::string contents = storage().read_whole(location, limits::kFileListBytes);
-    CsvRows rows(contents, location, node.flag("quoted"));
+    manifests_.push_back({without_secrets(location), root, path});
+    const std::string contents = read_listing(storage(), location, limits::kFileListBytes);
+    CsvRows rows(contents, manifests_.back().location, quotes_of(node), cancellation());
     std::vector<std::size_t> places;
     places.reserve(columns_.size());
     for (const Column& column : columns_) places.push_back(rows.column(column.name));
@@ -130,20 +153,23 @@ class ManifestReader final : public Reader {
     Weights weights;
     if (const auto column = std::ranges::find(columns_, "weight", &Column::type);
         column != columns_.end()) {
-      for (std::int64_t row = 0; row < std::ssize(rows_); ++row)
+      for (std::int64_t row = 0; row < std::ssize(rows_); ++row) {
+        cancellation().check();
         weights.of_record.push_back(*real_in((*column)[row]));
+      }
     }
     if (node.has("balance_column")) {
       std::vector<std::int32_t> labels;
       for (const FileTable::Entry& entry : columns_.back().cells.entries)
         labels.push_back(entry.label);
-      weights = weigh_groups(labels, {}, std::move(weights.of_record));
+      weights = weigh_groups(labels, {}, cancellation(), std::move(weights.of_record));
     }
     if (!node.has("weights")) return weights;
     std::vector<std::int32_t> paths;
     paths.reserve(rows_.size());
     for (const Row& row : rows_) paths.push_back(manifests_[row.manifest].path);
-    return weigh_groups(paths, node.list<double>("weights"), std::move(weights.of_record));
+    return weigh_groups(paths, node.list<double>("weights"), cancellation(),
+                        std::move(weights.of_record));
   }
 
   std::string file_of(const Column& column, std::int64_t row) const {
@@ -223,7 +249,8 @@ void add_manifest_reader(Registry& registry) {
         .location = true},
        {.name = "quoted",
         .type = ArgumentType::flag,
-        .doc = "A cell may be in double quotes, as in CSV.",
+        .doc = "A cell may be in double quotes, as in CSV. Give it where quotes would join lines "
+               "that could also be rows of their own.",
         .fallback = true},
        {.name = "weight_column",
         .type = ArgumentType::text,

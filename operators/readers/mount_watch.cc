@@ -39,8 +39,9 @@ std::string fault_of(const std::string& folder) {
 }
 
 [[noreturn]] void report_loss(const std::string& folder, const std::string& fault) {
-  throw MachineError(fmt::format(
-      "{}: the dataset's folder {}, unlike when it was listed; was its mount lost?", folder, fault));
+  throw MachineError(
+      fmt::format("{}: the dataset's folder {}, unlike when it was listed; was its mount lost?",
+                  folder, fault));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "operators/declared_spec.h"
 #include "operators/families.h"
 #include "operators/readers/file_set.h"
+#include "operators/readers/left_out.h"
 
 namespace headrace {
 namespace {
@@ -45,14 +46,16 @@ class NumpyReader final : public Reader {
       : Reader(node, resources),
         declared_(node.outputs[0]),
         max_bytes_(node.integer("max_file_bytes")),
-        files_(node, storage(), false) {
+        files_(node, storage(), cancellation(), false) {
     Contents contents{.count = files_.size(),
-                      .fingerprint = files_.fingerprint(),
-                      .has_urls = files_.has_urls(),
+                      .fingerprint = files_.fingerprint,
+                      .has_urls = files_.has_urls,
                       .class_names = std::move(files_.table.class_names),
                       .ignored_entries = files_.table.ignored_entries};
     if (node.flag("stacked")) {
-      open_stacks();
+      LeftOut left_out;
+      open_stacks(left_out);
+      contents.ignored_entries += left_out.report(node.node.describe());
       contents.count = ends_.back();
       Hasher hasher;
       hasher.add_text(contents.fingerprint).add_bytes(std::as_bytes(std::span(ends_)));
@@ -69,17 +72,21 @@ class NumpyReader final : public Reader {
     NpyLayout layout;  // Of one row.
   };
 
-  void open_stacks() {
+  void open_stacks(LeftOut& left_out) {
     stacks_.resize(files_.size());
     ends_.resize(files_.size());
     visit_in_parallel(stacks_.size(), [&](std::size_t file) {
       auto& [object, layout] = stacks_[file];
+      cancellation().check();
       std::string head;
       object = storage().probe(files_.location(static_cast<std::int64_t>(file)), head);
       try {
         layout = NpyLayout::parse(head, object.size_bytes);
         if (layout.shape.rank() == 0 || (layout.is_column_major && layout.shape.rank() > 1))
           throw SampleError("`stacked` needs an array with rows, in C order");
+        if (layout.data_offset + layout.shape.elements() * size_of(layout.dtype) <
+            object.size_bytes)
+          left_out.add("file ending(s) after the rows that the header counts", object.location);
         ends_[file] = layout.shape[0];
         layout.shape = Shape(std::span(layout.shape.begin() + 1, layout.shape.end()));
         check_declared(layout.dtype, layout.shape, declared_);

@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "core/parallel.h"
 #include "core/permutation.h"
+#include "core/secrets.h"
 #include "operators/families.h"
 
 namespace headrace {
@@ -15,14 +16,6 @@ namespace {
 
 constexpr std::int64_t kProvedRecords = 512;
 constexpr std::int64_t kWatchedRecords = 16;
-
-// Some of `count` records: the same on every machine, and at no regular distance.
-std::vector<std::int64_t> some_records(std::int64_t count, std::int64_t most) {
-  const Permutation order(count, {}, 0);
-  std::vector<std::int64_t> records(std::min(count, most));
-  for (std::int64_t place = 0; std::int64_t& record : records) record = order(place++);
-  return records;
-}
 
 // Negative for a file that cannot be read. The reason is reported when its sample comes.
 std::int64_t size_of_file(const Storage& storage, const std::string& location) {
@@ -94,7 +87,8 @@ void Reader::run(SampleContext& sample) const {
   const std::string name = record_name(record);
   sample.set_origin(name);
   const auto words_of = [&](const FileError& error) {
-    return std::string_view(error.what()).starts_with(name + ": ") ? error.reason() : error.what();
+    const bool is_named = std::string_view(error.what()).starts_with(without_secrets(name) + ": ");
+    return is_named ? error.reason() : error.what();
   };
   try {
     read(record, sample);
@@ -110,7 +104,8 @@ std::string Reader::sample_name(std::int64_t sample_id) const {
   return draw_ ? "" : record_name(sample_id);
 }
 
-void Reader::read_file_into(const std::string& location, int output, SampleContext& sample) const {
+const Tensor& Reader::read_file_into(const std::string& location, int output,
+                                     SampleContext& sample) const {
   Tensor* contents = nullptr;
   storage_.read_whole(location, max_file_bytes_, [&](std::int64_t bytes) {
     if (bytes == 0) throw FileError(location, "the file is empty");
@@ -121,6 +116,14 @@ void Reader::read_file_into(const std::string& location, int output, SampleConte
     }
     return contents->mutable_bytes();
   });
+  return *contents;
+}
+
+std::vector<std::int64_t> some_records(std::int64_t count, std::int64_t most) {
+  const Permutation order(count, {}, 0);
+  std::vector<std::int64_t> records(std::min(count, most));
+  for (std::int64_t place = 0; std::int64_t & record : records) record = order(place++);
+  return records;
 }
 
 std::string read_listing(const Storage& storage, const std::string& location,

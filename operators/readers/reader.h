@@ -50,7 +50,8 @@ class Reader : public Operator {
   const Cancellation& cancellation() const { return cancellation_; }
   bool proves_contents() const { return proves_contents_; }
   // Fills an output with the bytes of a file, which must not be empty.
-  void read_file_into(const std::string& location, int output, SampleContext& sample) const;
+  const Tensor& read_file_into(const std::string& location, int output,
+                               SampleContext& sample) const;
 
  private:
   void watch_mounts(std::int64_t count);
@@ -66,6 +67,9 @@ class Reader : public Operator {
   std::optional<EpochDraw> draw_;  // Unset if an epoch has each record once.
   MountWatch mounts_;
 };
+
+// At most `most` of `count` records: the same on every machine, and at no regular distance.
+std::vector<std::int64_t> some_records(std::int64_t count, std::int64_t most);
 
 // The contents of a list, a manifest or annotations, which may be too large to wait for after
 // Ctrl-C.

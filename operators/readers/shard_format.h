@@ -18,7 +18,8 @@ struct ShardKind {
   std::vector<ShardIndex::Member> (*find_members)(const ByteSource& source);
 };
 
-// Members are the regular files and hard links.
+// Members are the regular files and the links. A hard link lies where its target does, and a link
+// whose contents are not at hand lies at offset 0.
 const ShardKind& tar_kind();
 
 // Members are the records' data, each with its checksum after it.

@@ -8,7 +8,9 @@
 #include "core/hash.h"
 #include "core/log.h"
 #include "core/parallel.h"
-#include "operators/storage/patterns.h"
+#include "operators/readers/compression.h"
+#include "operators/readers/path_search.h"
+#include "operators/storage/disk_cache.h"
 
 namespace headrace {
 namespace {
@@ -20,38 +22,18 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kLocalBlockBytes = 4096;
 constexpr std::int64_t kStreamingBlockBytes = 8 << 20;
 
-ByteSource source_of(const StoredObject& object, const Storage& storage) {
-  const bool is_near = !is_url(object.location) || !object.local_copy.empty();
-  return {object.location, object.size_bytes, is_near ? kLocalBlockBytes : kStreamingBlockBytes,
-          [&](std::int64_t offset, std::span<std::byte> destination) {
-            storage.read_once(object, offset, destination);
-          }};
+// Tools for shards put these beside them.
+const std::vector<std::string>& sidecar_extensions() {
+  static const std::vector<std::string> extensions = {
+      ".idx", ".index", ".tfindex", ".tfidx", ".json", ".yaml", ".yml",    ".txt",  ".pbtxt",
+      ".md",  ".csv",   ".parquet", ".crc",   ".md5",  ".sha1", ".sha256", ".lock", ".log"};
+  return extensions;
 }
 
 // The same for every working folder, and another for each S3 service.
 std::string name_in_cache(const StoredObject& object, const Storage& storage) {
   return cache_name(is_url(object.location) ? storage.url_of(object.location)
                                             : fs::absolute(object.location).string());
-}
-
-// Compressed data has no random access, so an unpacked copy stands in for it.
-void unpack(StoredObject& object, const Storage& storage) {
-  const fs::path folder = cache_folder() / "unpacked" / name_in_cache(object, storage);
-  const std::string name = cache_name(fmt::format("{} {}", object.size_bytes, object.version));
-  std::error_code draft_reports_it;
-  if (object.version.empty() || !fs::exists(folder / name, draft_reports_it)) {
-    fs::create_directories(folder, draft_reports_it);
-    DraftFile draft(folder / name);
-    ByteSource source = source_of(object, storage);
-    source.block_bytes = kStreamingBlockBytes;
-    decompress(source, [&](std::string_view piece) { draft.append(piece); });
-    draft.publish();
-    for (const fs::directory_entry& other : fs::directory_iterator(folder)) {
-      if (!other.path().filename().string().starts_with(name)) fs::remove(other, draft_reports_it);
-    }
-  }
-  object.local_copy = folder / name;
-  object.size_bytes = static_cast<std::int64_t>(fs::file_size(object.local_copy));
 }
 
 std::optional<ShardIndex> cached_index(const std::string& name, const std::string& version) {
@@ -74,46 +56,79 @@ void cache_index(const std::string& name, const ShardIndex& index) {
   }
 }
 
-std::vector<ShardIndex::Member> members_of(StoredObject& object, const ShardKind& kind,
-                                           const Storage& storage) {
+}  // namespace
+
+ShardSet::ShardSet(const BoundNode& node, const Storage& storage, Cancellation cancellation,
+                   const ShardKind& kind)
+    : node_(node), storage_(storage), cancellation_(cancellation), kind_(kind) {
+  for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
+    LeftOut beside;
+    for (std::string& location :
+         search_path(storage, pattern, {kind.file_filters, sidecar_extensions()}, beside))
+      shards_.push_back({{std::move(location)}, path});
+    ignored_entries_ += beside.report(pattern);
+    ++path;
+  }
+}
+
+// The shard's bytes for indexing, which are unpacked first if they are compressed.
+ByteSource ShardSet::open(Shard& shard, const std::string& head) const {
+  const StoredObject& object = shard.object;
+  ByteSource source{object.location, object.size_bytes, kStreamingBlockBytes,
+                    [this, &object](std::int64_t offset, std::span<std::byte> destination) {
+                      storage_.read_once(object, offset, destination);
+                    },
+                    cancellation_};
+  if (kind_.starts_plainly(head) || !looks_compressed(head)) {
+    if (!is_url(object.location)) source.block_bytes = kLocalBlockBytes;
+    return source;
+  }
+  shard.unpacked = std::make_unique<UnpackedShard>(
+      std::move(source), head, cache_folder() / "unpacked" / name_in_cache(object, storage_),
+      object.version);
+  return {object.location, shard.unpacked->size_bytes(), kLocalBlockBytes,
+          std::bind_front(&UnpackedShard::read, shard.unpacked.get()), cancellation_};
+}
+
+std::vector<ShardIndex::Member> ShardSet::members_of(Shard& shard) const {
   std::string head;
-  object = storage.probe(object.location, head);
-  if (!kind.starts_plainly(head) && looks_compressed(head)) unpack(object, storage);
-  if (object.version.empty()) return kind.find_members(source_of(object, storage));
-  const std::string name = fmt::format("{}.{}", name_in_cache(object, storage), kind.name);
+  shard.object = storage_.probe(shard.object.location, head);
+  const ByteSource source = open(shard, head);
+  if (shard.object.version.empty()) return kind_.find_members(source);
+  const std::string name = fmt::format("{}.{}", name_in_cache(shard.object, storage_), kind_.name);
   const std::string version =
-      fmt::format("{} {} {}", object.size_bytes, object.version, cache_name(head));
+      fmt::format("{} {} {}", source.size, shard.object.version, cache_name(head));
   std::optional<ShardIndex> index = cached_index(name, version);
   if (!index) {
-    index = {version, kind.find_members(source_of(object, storage))};
+    index = {version, kind_.find_members(source)};
     cache_index(name, *index);
   }
   return std::move(index->members);
 }
 
-}  // namespace
-
-ShardSet::ShardSet(const BoundNode& node, const Storage& storage, const ShardKind& kind)
-    : node_(node), storage_(storage), kind_(kind) {
-  for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
-    for (std::string& location : find_files(storage, pattern, kind.file_filters))
-      shards_.push_back({{std::move(location)}, path});
-    ++path;
-  }
-}
-
 void ShardSet::index(const Take& take) {
   ends_.resize(size());
   visit_in_parallel(size(), [&](std::size_t index) {
+    cancellation_.check();
     Shard& shard = shards_[index];
-    std::vector<ShardIndex::Member> members = members_of(shard.object, kind_, storage_);
+    std::vector<ShardIndex::Member> members = members_of(shard);
     Hasher hasher;
-    for (const ShardIndex::Member& member : members)
+    for (const ShardIndex::Member& member : members) {
+      cancellation_.check();
       hasher.add_text(member.name).add_number(member.size);
+    }
     shard.fingerprint = hasher.hex();
     ends_[index] = take(index, std::move(members));
+    if (ends_[index] == 0) left_out_.add("shard(s) that give no sample", name(index));
   });
+  ignored_entries_ += left_out_.report(node_.node.describe());
   std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
+}
+
+void ShardSet::read(std::size_t shard, std::int64_t offset,
+                    std::span<std::byte> destination) const {
+  if (shards_[shard].unpacked) return shards_[shard].unpacked->read(offset, destination);
+  storage_.read(shards_[shard].object, offset, destination);
 }
 
 ShardSet::Place ShardSet::find(std::int64_t record) const {
@@ -128,9 +143,8 @@ std::string ShardSet::fingerprint() const {
 }
 
 bool ShardSet::has_urls() const {
-  return std::ranges::any_of(shards_, [](const Shard& shard) {
-    return is_url(shard.object.location) && shard.object.local_copy.empty();
-  });
+  return std::ranges::any_of(
+      shards_, [](const Shard& shard) { return is_url(shard.object.location) && !shard.unpacked; });
 }
 
 Weights ShardSet::weights() const {
@@ -138,7 +152,7 @@ Weights ShardSet::weights() const {
   std::vector<std::int32_t> paths;
   for (std::size_t shard = 0; shard < size(); ++shard)
     paths.resize(ends_[shard], shards_[shard].path);
-  return weigh_groups(paths, node_.list<double>("weights"));
+  return weigh_groups(paths, node_.list<double>("weights"), cancellation_);
 }
 
 }  // namespace headrace

@@ -4,9 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "core/secrets.h"
 #include "graph/bound_node.h"
 #include "operators/readers/epoch_draw.h"
+#include "operators/readers/left_out.h"
 #include "operators/readers/shard_format.h"
+#include "operators/readers/unpacked_shard.h"
 #include "operators/storage/storage.h"
 
 namespace headrace {
@@ -14,10 +17,16 @@ namespace headrace {
 // The shards that a reader's `paths` name, and the records in them.
 class ShardSet {
  public:
-  ShardSet(const BoundNode& node, const Storage& storage, const ShardKind& kind);
+  ShardSet(const BoundNode& node, const Storage& storage, Cancellation cancellation,
+           const ShardKind& kind);
 
   std::size_t size() const { return shards_.size(); }
-  const StoredObject& object(std::size_t shard) const { return shards_[shard].object; }
+  // Its location, for messages.
+  std::string name(std::size_t shard) const {
+    return without_secrets(shards_[shard].object.location);
+  }
+  // For the members that a reader passes over.
+  LeftOut& left_out() { return left_out_; }
 
   // Indexes all shards in parallel, or takes their indexes from the cache. `take` keeps what it
   // needs, and returns the number of records.
@@ -31,21 +40,33 @@ class ShardSet {
   };
   Place find(std::int64_t record) const;
   std::int64_t record_count() const { return ends_.back(); }
+  // Of the names and sizes of all members.
   std::string fingerprint() const;
   bool has_urls() const;
   // From the reader's `weights`. Empty if it has none.
   Weights weights() const;
+  // All the entries that were left out.
+  std::int64_t ignored_entries() const { return ignored_entries_; }
+  // Offsets count unpacked bytes.
+  void read(std::size_t shard, std::int64_t offset, std::span<std::byte> destination) const;
 
  private:
   struct Shard {
     StoredObject object{};
     std::int32_t path = 0;  // Which of `paths` named it.
     std::string fingerprint{};
+    std::unique_ptr<UnpackedShard> unpacked{};  // If it is compressed.
   };
+
+  ByteSource open(Shard& shard, const std::string& head) const;
+  std::vector<ShardIndex::Member> members_of(Shard& shard) const;
 
   const BoundNode& node_;
   const Storage& storage_;
+  Cancellation cancellation_;
   const ShardKind& kind_;
+  LeftOut left_out_;
+  std::int64_t ignored_entries_ = 0;
   std::vector<Shard> shards_;
   std::vector<std::int64_t> ends_;  // The records in each shard and those before it.
 };

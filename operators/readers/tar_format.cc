@@ -43,6 +43,7 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
   std::int64_t end = 0;
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(input.get(), &entry)) != ARCHIVE_EOF;) {
+    source.cancellation.check();
     if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) ||
         archive_entry_pathname(entry) == nullptr)
       input.fail(fmt::format("is damaged or cut short after byte {}", end));
@@ -56,12 +57,12 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
     if (member.size < 0 || member.size > source.size - member.offset) refuse("is cut short");
     if (std::ssize(members) == limits::kShardMembers) refuse("is past the limit of members");
     end = member.offset + (member.size + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-    if (archive_entry_filetype(entry) == AE_IFLNK)
-      refuse("is a symbolic link; pack it with --dereference");
-    if (const char* target = archive_entry_hardlink(entry)) {
-      const auto found = by_name.find(target);
-      if (found == by_name.end()) refuse("is a link to a member that is not there");
+    const char* target = archive_entry_hardlink(entry);
+    if (const auto found = by_name.find(target == nullptr ? "" : target);
+        target != nullptr && found != by_name.end()) {
       member = {members[found->second].offset, members[found->second].size, member.name};
+    } else if (target != nullptr || archive_entry_filetype(entry) == AE_IFLNK) {
+      member = {.name = member.name};
     } else if (archive_entry_filetype(entry) != AE_IFREG) {
       continue;
     }

@@ -36,6 +36,7 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
   std::string block;
   std::int64_t block_start = 0;
   for (std::int64_t offset = 0; offset < source.size;) {
+    source.cancellation.check();
     const auto refuse = [&](const char* reason) {
       throw FileError(source.name,
                       fmt::format("record {} at byte {} {}", members.size(), offset, reason));

@@ -1,5 +1,10 @@
 #include <fmt/format.h>
 
+#include <mutex>
+#include <set>
+
+#include "core/log.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "operators/families.h"
 #include "operators/readers/example_message.h"
@@ -9,12 +14,25 @@
 namespace headrace {
 namespace {
 
+constexpr std::int64_t kSearchedRecords = 256;
+
+bool is_list(const std::string& type) {
+  return type == "texts" || type == "ints" || type == "floats";
+}
+
 const std::map<std::string, TensorSpec>& feature_types() {
   static const std::map<std::string, TensorSpec> types = {
       {"bytes", {DType::uint8, {kVaries}}}, {"texts", {DType::uint8, {kVaries, kVaries}}},
       {"int", {DType::int64, {1}}},         {"ints", {DType::int64, {kVaries}}},
       {"float", {DType::float32, {1}}},     {"floats", {DType::float32, {kVaries}}}};
   return types;
+}
+
+std::vector<std::string> names_in(const Features& features) {
+  std::vector<std::string> names;
+  names.reserve(features.size());
+  for (const auto& [name, feature] : features) names.emplace_back(name);
+  return names;
 }
 
 void set_texts(const std::vector<std::string_view>& texts, int output, SampleContext& sample) {
@@ -34,36 +52,92 @@ class TfrecordReader final : public Reader {
         names_(node.list<std::string>("features")),
         types_(node.list<std::string>("types")),
         max_bytes_(node.integer("max_file_bytes")),
-        shards_(node, storage(), tfrecord_kind()),
+        shards_(node, storage(), cancellation(), tfrecord_kind()),
         records_(shards_.size()) {
     shards_.index([&](std::size_t shard, const std::vector<ShardIndex::Member>& members) {
       for (const ShardIndex::Member& member : members)
         records_[shard].emplace_back(member.offset, member.size);
       return std::ssize(members);
     });
-    announce(
-        {shards_.record_count(), shards_.fingerprint(), shards_.has_urls(), shards_.weights()});
+    announce({.count = shards_.record_count(),
+              .fingerprint = shards_.fingerprint(),
+              .has_urls = shards_.has_urls(),
+              .weights = shards_.weights(),
+              .ignored_entries = shards_.ignored_entries()});
+    check_list_names();
   }
 
  private:
-  void read(std::int64_t record, SampleContext& sample) const override {
+  // A list that a record lacks is empty, so a misspelt name would give empty lists throughout.
+  void check_list_names() const {
+    std::set<std::string> known;
+    std::mutex mutex;
+    const auto unseen = [&] {
+      const std::scoped_lock lock(mutex);
+      std::vector<std::string> names;
+      for (std::size_t output = 0; output < names_.size(); ++output) {
+        if (is_list(types_[output]) && !known.contains(names_[output]))
+          names.push_back(names_[output]);
+      }
+      return names;
+    };
+    const std::vector<std::int64_t> records =
+        some_records(shards_.record_count(), kSearchedRecords);
+    const auto search = [&](std::size_t place) {
+      cancellation().check();
+      if (unseen().empty()) return;
+      const std::vector<std::string> names = feature_names_of(records[place]);
+      const std::scoped_lock lock(mutex);
+      known.insert(names.begin(), names.end());
+    };
+    search(0);  // It usually has them all.
+    if (!unseen().empty()) visit_in_parallel(records.size(), search);
+    for (const std::string& name : unseen()) {
+      log_warning(fmt::format(
+          "{}: none of {} record(s) that were tried has the feature '{}', so it may be empty "
+          "throughout{}",
+          shards_.name(0), records.size(), name, suggestion(name, {known.begin(), known.end()})));
+    }
+  }
+
+  // Empty for a bad record, which is reported when its sample comes.
+  std::vector<std::string> feature_names_of(std::int64_t record) const {
+    try {
+      std::string bytes(checked_size_of(record), '\0');
+      return names_in(load(record, std::as_writable_bytes(std::span(bytes))));
+    } catch (const SampleError&) {
+      return {};
+    }
+  }
+
+  std::int64_t checked_size_of(std::int64_t record) const {
     const auto [shard, index] = shards_.find(record);
-    const auto [offset, size] = records_[shard][index];
+    const std::int64_t size = records_[shard][index].second;
     if (size > max_bytes_)
       throw SampleError(fmt::format("it has {} bytes; the limit is {}", size, max_bytes_));
-    Tensor bytes = sample.pool().take(DType::uint8, {size});
-    storage().read(shards_.object(shard), offset, bytes.mutable_bytes());
-    const auto features = parse_example(checked_tfrecord(bytes.chars()));
+    return size;
+  }
+
+  // The result points into `bytes`.
+  Features load(std::int64_t record, std::span<std::byte> bytes) const {
+    const auto [shard, index] = shards_.find(record);
+    shards_.read(shard, records_[shard][index].first, bytes);
+    return parse_example(
+        checked_tfrecord({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+  }
+
+  void read(std::int64_t record, SampleContext& sample) const override {
+    Tensor bytes = sample.pool().take(DType::uint8, {checked_size_of(record)});
+    const Features features = load(record, bytes.mutable_bytes());
     for (int output = 0; output < std::ssize(names_); ++output) {
-      const auto found = features.find(names_[output]);
-      if (found == features.end()) {
-        std::vector<std::string> known;
-        known.reserve(features.size());
-        for (const auto& [name, feature] : features) known.emplace_back(name);
+      if (const auto found = features.find(names_[output]); found != features.end()) {
+        deliver(found->second, output, sample);
+      } else if (is_list(types_[output])) {
+        deliver({}, output, sample);
+      } else {
         throw SampleError(fmt::format("it has no feature '{}'{}", names_[output],
-                                      suggestion(names_[output], known)));
+                                      suggestion(names_[output], names_in(features))));
       }
-      deliver(found->second, output, sample);
     }
   }
 
@@ -74,8 +148,11 @@ class TfrecordReader final : public Reader {
         std::tuple(feature.bytes.size(), feature.floats.size(), feature.integers.size());
     const std::size_t count =
         dtype == DType::uint8 ? texts : (dtype == DType::int64 ? integers : floats);
-    const bool is_single = type == "bytes" || type == "int" || type == "float";
-    if (count != texts + floats + integers || (is_single && count != 1)) {
+    if (feature.is_ambiguous) {
+      throw SampleError(
+          fmt::format("'{}' is both a feature of its context and a feature list", names_[output]));
+    }
+    if (count != texts + floats + integers || (!is_list(type) && count != 1)) {
       throw SampleError(fmt::format("feature '{}' holds {} {}, which type '{}' does not fit",
                                     names_[output], texts + floats + integers,
                                     texts > 0 ? "texts" : (floats > 0 ? "floats" : "ints"), type));
@@ -89,7 +166,7 @@ class TfrecordReader final : public Reader {
 
   std::string record_name(std::int64_t record) const override {
     const auto [shard, index] = shards_.find(record);
-    return fmt::format("{}, record {} at byte {}", shards_.object(shard).location, index,
+    return fmt::format("{}, record {} at byte {}", shards_.name(shard), index,
                        records_[shard][index].first);
   }
 
@@ -122,7 +199,8 @@ void add_tfrecord_reader(Registry& registry) {
                        .type = ArgumentType::texts,
                        .doc =
                            "For each feature. `bytes`, `int` and `float` take exactly one value, "
-                           "and the others any number. `texts` gives rows padded with zeros.",
+                           "and the others any number, or none if a record lacks the feature. "
+                           "`texts` gives rows padded with zeros.",
                        .required = true,
                        .choices = {"bytes", "texts", "int", "ints", "float", "floats"}});
   registry.add<TfrecordReader>(reader_schema({

@@ -3,14 +3,13 @@
 #include <cstring>
 #include <map>
 #include <set>
-#include <unordered_map>
 
-#include "core/file.h"
 #include "core/text.h"
 #include "operators/families.h"
 #include "operators/readers/file_table.h"
 #include "operators/readers/reader.h"
 #include "operators/readers/shard_set.h"
+#include "operators/readers/tar_samples.h"
 
 namespace headrace {
 namespace {
@@ -24,10 +23,7 @@ bool is_label(const std::string& ext) {
   return name == "cls" || name.ends_with(".cls");
 }
 
-struct Range {
-  std::int64_t offset = 0;
-  std::int64_t size = -1;  // Negative if the sample has no such member.
-};
+using Range = TarSample::Range;
 
 // What is kept of one shard.
 struct Samples {
@@ -38,38 +34,6 @@ struct Samples {
   std::vector<bool> has_output{};
 };
 
-using Fields = std::map<std::string, Range>;
-
-// Members belong together if their paths agree up to the first dot of the file's name.
-std::vector<std::pair<std::string, Fields>> group_members(
-    const std::vector<ShardIndex::Member>& members, const std::string& shard,
-    std::int64_t& ignored) {
-  std::vector<std::pair<std::string, Fields>> groups;
-  std::unordered_map<std::string, std::size_t> latest;
-  for (const auto& [offset, size, path] : members) {
-    const std::size_t dot = path.find('.', folder_of(path).size());
-    const auto hides = [](const std::string& part) {
-      return part != "." && part != ".." && is_hidden(part);
-    };
-    if (dot == std::string::npos || std::ranges::any_of(split(path, '/'), hides)) {
-      ++ignored;
-      continue;
-    }
-    const std::string key = path.substr(0, dot);
-    const auto [place, is_new] = latest.emplace(key, groups.size());
-    const std::string field = lowercase(path.substr(dot + 1));
-    if (!is_new && groups[place->second].second.contains(field)) {
-      // Joined shards may use a key again.
-      if (place->second + 1 == groups.size())
-        throw FileError(shard, fmt::format("holds {} a second time, at byte {}", path, offset));
-      place->second = groups.size();
-    }
-    if (place->second == groups.size()) groups.emplace_back(key, Fields());
-    groups[place->second].second[field] = {offset, size};
-  }
-  return groups;
-}
-
 class WebdatasetReader final : public Reader {
  public:
   WebdatasetReader(const BoundNode& node, const Resources& resources)
@@ -77,26 +41,30 @@ class WebdatasetReader final : public Reader {
         extensions_(node.list<std::string>("ext")),
         when_missing_(node.text("missing_component_behavior")),
         max_bytes_(node.integer("max_file_bytes")),
-        shards_(node, storage(), tar_kind()),
+        shards_(node, storage(), cancellation(), tar_kind()),
         samples_(shards_.size()) {
     shards_.index([&](std::size_t shard, const std::vector<ShardIndex::Member>& members) {
       Samples& samples = samples_[shard];
       samples.has_output.resize(extensions_.size());
-      for (const auto& [key, fields] :
-           group_members(members, shards_.object(shard).location, samples.keys.ignored_entries))
-        add(key, fields, samples);
+      const std::string location = shards_.name(shard);
+      for (const TarSample& sample :
+           group_members(members, location, shards_.left_out(), cancellation())) {
+        cancellation().check();
+        add(sample, location, samples);
+      }
       return std::ssize(samples.keys.entries);
     });
     check_extensions();
-    Contents contents{shards_.record_count(), shards_.fingerprint(), shards_.has_urls(),
-                      shards_.weights()};
-    for (const Samples& samples : samples_)
-      contents.ignored_entries += samples.keys.ignored_entries;
-    announce(std::move(contents));
+    announce({.count = shards_.record_count(),
+              .fingerprint = shards_.fingerprint(),
+              .has_urls = shards_.has_urls(),
+              .weights = shards_.weights(),
+              .ignored_entries = shards_.ignored_entries()});
   }
 
  private:
-  void add(const std::string& key, const Fields& fields, Samples& samples) const {
+  void add(const TarSample& sample, const std::string& location, Samples& samples) {
+    const auto& [key, fields] = sample;
     std::vector<std::string> names;
     for (const auto& [name, range] : fields) {
       names.push_back(name);
@@ -113,8 +81,8 @@ class WebdatasetReader final : public Reader {
     }
     if (std::ranges::min(ranges, {}, &Range::size).size < 0) {
       if (when_missing_ == "skip") {
-        samples.keys.ignored_entries += std::ssize(fields);
-        return;
+        return shards_.left_out().add("sample(s) that lack a field",
+                                      fmt::format("{}:{}", location, key));
       }
       if (when_missing_ == "error") {
         samples.fields_of_incomplete[std::ssize(samples.keys.entries)] =
@@ -130,16 +98,15 @@ class WebdatasetReader final : public Reader {
       const auto has_it = [&](const Samples& samples) { return samples.has_output[output]; };
       if (std::ranges::any_of(samples_, has_it)) continue;
       throw GraphError(fmt::format("no sample has the field '{}'; {} has: {}", extensions_[output],
-                                   shards_.object(0).location,
-                                   fmt::join(samples_.front().fields, ", ")));
+                                   shards_.name(0), fmt::join(samples_.front().fields, ", ")));
     }
   }
 
   void read(std::int64_t record, SampleContext& sample) const override {
-    const auto [shard, index] = shards_.find(record);
-    const Samples& samples = samples_[shard];
+    const ShardSet::Place place = shards_.find(record);
+    const Samples& samples = samples_[place.shard];
     const auto ranges =
-        std::span(samples.ranges).subspan(index * extensions_.size(), extensions_.size());
+        std::span(samples.ranges).subspan(place.record * extensions_.size(), extensions_.size());
     std::int64_t first = INT64_MAX;
     std::int64_t end = 0;
     std::int64_t wanted = 0;
@@ -147,7 +114,7 @@ class WebdatasetReader final : public Reader {
       const auto [offset, size] = ranges[output];
       if (size < 0 && when_missing_ == "error") {
         throw SampleError(fmt::format("it has no field '{}', only: {}", extensions_[output],
-                                      samples.fields_of_incomplete.at(index)));
+                                      samples.fields_of_incomplete.at(place.record)));
       }
       if (size > max_bytes_) {
         throw SampleError(fmt::format("field '{}' has {} bytes; the limit is {}",
@@ -158,13 +125,12 @@ class WebdatasetReader final : public Reader {
       end = std::max(end, offset + size);
       wanted += size;
     }
-    const StoredObject& object = shards_.object(shard);
     const bool together = waits() && wanted > 0 && end - first <= wanted + kLargestGapBytes;
     Tensor span = sample.pool().take(DType::uint8, {together ? end - first : 0});
-    storage().read(object, first, span.mutable_bytes());
+    shards_.read(place.shard, first, span.mutable_bytes());
     for (int output = 0; output < std::ssize(ranges); ++output) {
       deliver(ranges[output], output, sample, [&](std::span<std::byte> destination) {
-        if (!together) return storage().read(object, ranges[output].offset, destination);
+        if (!together) return shards_.read(place.shard, ranges[output].offset, destination);
         if (destination.empty()) return;
         std::memcpy(destination.data(), &span.bytes()[ranges[output].offset - first],
                     destination.size());
@@ -190,7 +156,7 @@ class WebdatasetReader final : public Reader {
   std::string record_name(std::int64_t record) const override {
     const auto [shard, index] = shards_.find(record);
     const FileTable& keys = samples_[shard].keys;
-    return fmt::format("{}:{}", shards_.object(shard).location, keys.path(keys.entries[index]));
+    return fmt::format("{}:{}", shards_.name(shard), keys.path(keys.entries[index]));
   }
 
   std::vector<std::string> extensions_;
@@ -204,8 +170,7 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext"))
-    specs.push_back(is_label(ext) ? class_label_spec()
-                                  : TensorSpec{DType::uint8, {kVaries}});
+    specs.push_back(is_label(ext) ? class_label_spec() : TensorSpec{DType::uint8, {kVaries}});
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;
 }

@@ -59,7 +59,7 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   if (parser == 'l') parse_file_list(std::string(text), "list", true);
   if (parser == 'b' && text.size() < 64) expand_braces(std::string(text));
   if (parser != 'c') return;
-  CsvRows rows(text, "table", true);
+  CsvRows rows(text, "table", CsvRows::Quotes::enclose_cells);
   for (std::vector<std::string> cells; rows.next(cells);) {
     if (cells.size() != rows.header().size()) std::abort();
   }

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "operators/readers/left_out.h"
+#include "operators/storage/storage.h"
+
+namespace headrace {
+
+struct PathFilters {
+  std::vector<std::string> in_folder{};  // Shell patterns for the files of a folder.
+  // The extensions of indexes, checksums and notes that lie among such files. They are passed over
+  // unless the path itself ends in one.
+  std::vector<std::string> sidecars{};
+};
+
+// The files that one of a reader's `paths` stands for. What else lies in a folder that it names
+// goes to `left_out`. Throws Error if it finds nothing.
+std::vector<std::string> search_path(const Storage& storage, const std::string& path,
+                                     const PathFilters& filters, LeftOut& left_out);
+
+}  // namespace headrace
