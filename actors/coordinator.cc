@@ -22,22 +22,38 @@ class Coordinator final : public Supervisor {
     advance();
   }
 
-  void taken() override {
+  void taken(const message::Taken& step) override {
+    if (step.seek_count != seek_count_) return;  // The seek gave its room back.
     window_->release();
+    advance();
+  }
+
+  void seek(const RunStart& start) override {
+    ++seek_count_;
+    window_->seek(start);
+    advance();
+  }
+
+  void want(std::int64_t epoch) override {
+    window_->want(epoch);
     advance();
   }
 
   void advance() {
     Outbox& outbox = workplace().outbox;
-    while (std::optional<Delivery> delivery = window_->deliver()) outbox.push(std::move(*delivery));
+    while (std::optional<Delivery> delivery = window_->deliver()) {
+      delivery->seek_count = seek_count_;
+      outbox.push(std::move(*delivery));
+    }
     while (const SharedStep step = window_->issue()) start(step);
     job()->meters()->set_working(window_->is_working());
     if (!window_->is_finished()) return;
     job()->meters()->finish();
-    outbox.close();
+    outbox.close(seek_count_);
   }
 
   std::unique_ptr<StepWindow> window_;
+  std::int64_t seek_count_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/order_seed.h"
+#include "actors/stream_buffer.h"
 #include "core/limits.h"
 
 namespace headrace {
@@ -14,7 +16,14 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   if (setup_.batch_size < 1 || setup_.batch_size > limits::kBatchSize)
     throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize,
                                  setup_.batch_size));
+  streams_ = std::make_shared<StreamBuffer>(setup_.batch_size, setup_.options.shard.world);
+  streams_->rewind(start_);
   first_pass_ = run_pass(nullptr);
+  // The first step was a guess, and the stream may have ended before this rank's share of it.
+  if (first_pass_->ended_ && streams_->length(start_.epoch) > start_.consumed) {
+    calls_.clear();
+    first_pass_ = run_pass(nullptr);
+  }
   if (first_pass_->ended_ && start_.consumed > 0) {
     start_ = {start_.epoch + 1, 0};
     calls_.clear();
@@ -24,7 +33,7 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
     throw SampleError(first_pass_->ended_->message + " before its first sample");
   job_ = std::make_shared<const Job>(first_pass_->build(setup_.batch_size, setup_.seed),
                                      setup_.registry, setup_.options,
-                                     JobSite{.buffers = setup_.buffers, .is_eager = true});
+                                     JobSite{.buffers = setup_.buffers, .is_eager = true, .streams = streams_});
   window_.emplace(*job_);
 }
 
@@ -45,29 +54,48 @@ std::vector<SharedBatch> DebugRun::results_of(const SharedStep& step) {
   return (is_first ? std::move(first_pass_) : run_pass(step))->results_for(job_->plan());
 }
 
-std::optional<Delivery> DebugRun::next() {
-  try {
-    for (SharedStep step = window_->issue(); step;) {
-      const SharedStep current = step;
-      const std::vector<SharedBatch> results = results_of(current);
-      for (std::size_t index = 0; index < results.size(); ++index)
-        step = window_->receive(*current, index, results[index]);
-    }
-  } catch (...) {
-    return Delivery{.error = std::current_exception()};
+void DebugRun::compute(SharedStep step) {
+  while (step) {
+    const SharedStep current = step;
+    const std::vector<SharedBatch> results = results_of(current);
+    for (std::size_t index = 0; index < results.size(); ++index)
+      step = window_->receive(*current, index, results[index]);
   }
-  std::optional<Delivery> delivery = window_->deliver();
-  if (delivery) window_->release();
-  return delivery;
+}
+
+std::optional<Delivery> DebugRun::next() {
+  window_->want(INT64_MAX);  // Nothing is computed ahead.
+  while (SharedStep step = window_->issue()) {
+    try {
+      compute(std::move(step));
+    } catch (...) {
+      return Delivery{.error = std::current_exception()};
+    }
+    if (std::optional<Delivery> delivery = window_->deliver()) {
+      window_->release();
+      return delivery;
+    }
+  }
+  return std::nullopt;
+}
+
+// The window is made anew, since it would wait for a step that an exception has cut short.
+void DebugRun::seek(const RunStart& start) {
+  first_pass_.reset();
+  window_.emplace(*job_).seek(start);
 }
 
 SharedStep DebugRun::first_step(const StageRunner* reader) const {
   const Dataset dataset = reader != nullptr ? *reader->dataset() : Dataset();
+  const RunOptions& options = setup_.options;
   const Sampler sampler({dataset.size, dataset.shuffle,
-                         reader != nullptr ? shuffle_seed(*reader) : 0, setup_.batch_size,
-                         setup_.options.shard, setup_.options.last_batch});
-  sampler.check_divisible(sampler.settle(start_));
+                         options.order_seed.value_or(reader != nullptr ? shuffle_seed(*reader) : 0),
+                         setup_.batch_size, options.shard, options.last_batch});
   Draw draw = sampler.draw(sampler.settle(start_));
+  if (const auto length = streams_->length(start_.epoch); length && !dataset.size) {
+    Draw known = sampler.draw_from_stream(start_, *length);
+    if (!known.sample_ids.empty()) draw = std::move(known);
+  }
   auto step = std::make_shared<Step>();
   step->epoch = draw.epoch;
   step->sample_ids = std::move(draw.sample_ids);
@@ -91,8 +119,19 @@ const EagerStage& DebugRun::stage(std::size_t index, const BoundNode& node) {
   std::unique_ptr<EagerStage>& stage = stages_[index];
   if (!stage || stage->runner().first_node().node != node.node ||
       stage->runner().first_node().inputs != node.inputs)
-    stage = std::make_unique<EagerStage>(node, setup_);
+    stage = make_stage(node);
   return *stage;
+}
+
+std::unique_ptr<EagerStage> DebugRun::make_stage(BoundNode node) {
+  RunOptions& options = setup_.options;
+  if (options.order_seed) impose_order_seed(node, *options.order_seed);
+  // An operator copies its function when it is made. The program's own then goes back in place.
+  const auto functions = options.resources.functions;
+  streams_->interpose(node, options.resources);
+  auto stage = std::make_unique<EagerStage>(std::move(node), setup_);
+  options.resources.functions = functions;
+  return stage;
 }
 
 void DebugRun::check_call(std::size_t index, CallRecord call) {

@@ -22,6 +22,7 @@ class DebugRun {
 
   const std::shared_ptr<const Job>& job() const { return job_; }
   std::optional<Delivery> next();
+  void seek(const RunStart& start);
 
   // The rest is for DebugGraph.
   EagerSetup& setup() { return setup_; }
@@ -37,10 +38,14 @@ class DebugRun {
  private:
   std::unique_ptr<DebugGraph> run_pass(const SharedStep& step);
   std::vector<SharedBatch> results_of(const SharedStep& step);
+  std::unique_ptr<EagerStage> make_stage(BoundNode node);
+  // Runs a step, and all further rounds of it.
+  void compute(SharedStep step);
 
   DefineStep define_;
   EagerSetup setup_;
   Position start_;
+  std::shared_ptr<StreamBuffer> streams_;
   std::optional<std::string> why_no_gpu_;
   std::vector<std::unique_ptr<EagerStage>> stages_;
   std::vector<CallRecord> calls_;

@@ -6,14 +6,13 @@
 
 namespace headrace {
 
-ErrorBudget::ErrorBudget(const Job& job)
+ErrorBudget::ErrorBudget(const Job& job, Position start)
     : limit_(job.options().max_errors.value_or(
           std::max<std::int64_t>(100, job.start().job.dataset_size / 100))),
-      epoch_(job.start().position.epoch),
-      gave_samples_(job.start().position.consumed > 0 || job.options().is_audit) {}
+      epoch_(start.epoch),
+      gave_samples_(start.consumed > 0 || job.options().is_audit) {}
 
 void ErrorBudget::charge(const Delivery& delivery) {
-  if (delivery.result.epoch < epoch_) return;  // Issued before a stream was known to have ended.
   for (const PassedOver& sample : delivery.passed_over) {
     last_message_ = sample.message;
     if (++bad_count_ > limit_) {

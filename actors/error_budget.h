@@ -11,7 +11,7 @@ namespace headrace {
 // same step however the work was scheduled.
 class ErrorBudget {
  public:
-  explicit ErrorBudget(const Job& job);
+  ErrorBudget(const Job& job, Position start);
 
   // Throws SampleError past the budget, or at the end of a whole epoch that gave nothing.
   void charge(const Delivery& delivery);

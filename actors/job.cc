@@ -4,21 +4,36 @@
 
 #include <set>
 
+#include "actors/order_seed.h"
+#include "actors/stream_buffer.h"
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/log.h"
 #include "core/machine.h"
 #include "graph/placement.h"
+#include "graph/serialize.h"
 #include "graph/subgraph.h"
-#include "net/dispatcher.h"
 #include "operators/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
 
+Plan with_order_seed(Plan plan, const RunOptions& options) {
+  if (!options.order_seed) return plan;
+  for (BoundNode& node : plan.nodes) impose_order_seed(node, *options.order_seed);
+  return plan;
+}
+
+// The plan has been checked, so graphs nest only so deep.
+bool mixes(const Node& node, const SchemaSet& schemas) {
+  if (node.op != kRunGraphOp) return schemas.at(node.op)->mixes_batch;
+  return std::ranges::any_of(deserialize(node.arguments.at("graph").get<std::string>()).nodes,
+                             [&](const Node& inner) { return mixes(inner, schemas); });
+}
+
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
                                       const RunOptions& options, const BufferPool& results,
-                                      const JobSite& site) {
+                                      const JobSite& site, StreamBuffer& streams) {
   const auto is_part = [](const BoundNode& bound) { return bound.node.op == kRunGraphOp; };
   if (std::ranges::count_if(plan.nodes, is_part) > limits::kParts)
     throw GraphError(
@@ -29,8 +44,10 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
   resources.connect = [&](PartRequest part) {
     part.graph.batch_size = plan.batch_size;
     part.graph.seed = plan.seed;
+    if (options.order_seed) impose_order_seed(part.graph, registry.schemas(), *options.order_seed);
     return connect_part(std::move(part), registry.schemas(), options, results, site.cancelled);
   };
+  for (const BoundNode& node : plan.nodes) streams.interpose(node, resources);
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
@@ -74,17 +91,23 @@ const StageRunner* find_reader(const std::vector<StageRunner>& runners) {
   return sized != nullptr ? sized : stream;
 }
 
-void check_streams(const std::vector<StageRunner>& runners, const RunOptions& options,
-                   bool is_served) {
+void check_streams(const std::vector<StageRunner>& runners, const Job& job, bool is_served) {
+  const RunOptions& options = job.options();
+  const bool is_plain = options.last_batch == LastBatch::partial;
+  const bool repeats_steps = options.on_error == OnError::skip && job.mixes_batch();
   for (const StageRunner& runner : runners) {
     if (!runner.is_stream()) continue;
-    const std::string subject = runner.first_node().node.describe();
-    if (is_served) throw GraphError(subject + ": a stream cannot run on a node");
-    if (options.on_error == OnError::replace || options.last_batch != LastBatch::partial) {
-      throw GraphError(
-          subject +
-          ": a stream needs last_batch 'partial' and on_error 'fail' or 'skip'; give it a count");
-    }
+    const auto refuse = [&](const char* reason) {
+      throw GraphError(fmt::format("{}: {}", runner.first_node().node.describe(), reason));
+    };
+    if (is_served) refuse("a stream cannot run on a node");
+    if (options.on_error == OnError::replace)
+      refuse("a stream needs on_error 'fail' or 'skip'; give it a count");
+    if (job.sampler().options().dataset_size && options.last_batch == LastBatch::pad)
+      refuse("a stream beside a reader with a size cannot be padded; give it a count");
+    if (!StreamBuffer::serves(runner.first_node()) &&
+        (!is_plain || repeats_steps || options.shard.world > 1))
+      refuse("with these options its samples must be read twice; make it an external_source");
   }
 }
 
@@ -108,8 +131,8 @@ std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
 Sampler make_sampler(const Plan& plan, const std::optional<Dataset>& found,
                      const RunOptions& options) {
   const Dataset dataset = found.value_or(Dataset{.seed = plan.seed});
-  return Sampler({dataset.size, dataset.shuffle, dataset.seed, plan.batch_size, options.shard,
-                  options.last_batch});
+  return Sampler({dataset.size, dataset.shuffle, options.order_seed.value_or(dataset.seed),
+                  plan.batch_size, options.shard, options.last_batch});
 }
 
 JobIdentity identify(const Plan& plan, const std::optional<Dataset>& dataset) {
@@ -155,25 +178,6 @@ std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice
 
 }  // namespace
 
-std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas,
-                                         const RunOptions& options, BufferPool pool,
-                                         const std::atomic<bool>* cancelled) {
-  const ClusterOptions& cluster = options.cluster;
-  const std::vector<std::string> nodes = part.nodes.empty() ? cluster.nodes : part.nodes;
-  if (nodes.empty())
-    throw GraphError("needs nodes to run on; give --nodes, or its argument 'nodes'");
-  if (!options.resources.files.is_restricted()) {
-    anchor_paths(part.graph, schemas);
-  } else if (std::ranges::any_of(nodes,
-                                 [](const std::string& entry) { return entry.starts_with('@'); })) {
-    throw GraphError("a node does not read lists of nodes from files; name the addresses");
-  }
-  const net::ClusterKey key =
-      cluster.key ? *cluster.key : net::ClusterKey::load_or_create(cluster.key_file);
-  return net::dispatch_to_nodes(part, {nodes, key, cluster.wait, options.optimize, std::move(pool),
-                                       cancelled, options.trace});
-}
-
 std::uint64_t shuffle_seed(const StageRunner& reader) {
   return reader.remote() != nullptr ? reader.dataset()->seed : reader.first_node().random_key.seed;
 }
@@ -195,33 +199,50 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
     : options_(with_crop_indexes(std::move(options), site)),
       threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
-      plan_(make_plan(std::move(graph), registry.schemas(),
+      own_order_seed_(options_.order_seed ? own_order_seed(graph, registry.schemas()) : 0),
+      plan_(with_order_seed(make_plan(std::move(graph), registry.schemas(),
                       {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
-                       !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()})),
+                       !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()}), options_)),
+      mixes_batch_(std::ranges::any_of(plan_.nodes, [&](const BoundNode& bound) { return mixes(bound.node, registry.schemas()); })),
+      streams_(site.streams ? site.streams : std::make_shared<StreamBuffer>(plan_.batch_size, options_.shard.world)),
       gpu_(open_gpu(plan_, gpu_choice_)),
       buffers_(site.buffers),
-      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site)),
+      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site, *streams_)),
       meters_(make_meters(runners_, options_)),
       reader_(find_reader(runners_)),
       dataset_(combine_datasets(runners_, reader_)),
       sampler_(make_sampler(plan_, dataset_, options_)),
-      start_{.job = identify(plan_, dataset_), .position = {options_.first_epoch, 0}} {
+      identity_(identify(plan_, dataset_)) {
   if (gpu_choice_.was_optional && !gpu_choice_.why_none.empty())
     log_info(gpu_choice_.why_none + "; running on the CPU");
   for (const StageRunner& runner : runners_) {
     if (runner.remote() != nullptr) remote_parts_.push_back(runner.remote());
   }
-  check_streams(runners_, options_, site.is_served);
-  if (options_.resume_from) {
-    options_.resume_from->check_matches(start_.job);
-    start_ = *options_.resume_from;
-  }
-  writers_ = Writers(plan_, runners_, options_, start_.job, site.is_served);
-  start_.position = writers_.choose_start(start_.position, plan_.outputs.empty());
-  start_.position = sampler_.settle(start_.position);
-  sampler_.check_divisible(start_.position);
-  const std::int64_t next_epoch = start_.position.epoch + 1;
-  if (!options_.epochs || next_epoch < *options_.epochs) sampler_.check_divisible({next_epoch, 0});
+  check_streams(runners_, *this, site.is_served);
+  // Ranks that share an order share their checkpoints, whatever their own seeds.
+  if (options_.order_seed.value_or(own_order_seed_) != own_order_seed_)
+    identity_.seed = *options_.order_seed;
+  const Checkpoint wanted =
+      options_.resume_from.value_or(Checkpoint{identity_, {options_.first_epoch, 0}});
+  if (options_.resume_from) check_owner(wanted);  // Before a writer claims its folder.
+  writers_ = Writers(*this, runners_, identity_, site.is_served);
+  start_ = start_at(wanted);
+  if (!site.streams) streams_->rewind(start_.first_computed);
+}
+
+void Job::check_owner(const Checkpoint& checkpoint) const {
+  JobIdentity expected = identity_;
+  if (checkpoint.job.seed == plan_.seed) expected.seed = plan_.seed;
+  checkpoint.check_matches(expected);
+}
+
+RunStart Job::start_at(Checkpoint checkpoint) const {
+  checkpoint.job = identity_;
+  checkpoint.position = sampler_.settle(checkpoint.position);
+  // The rest of an epoch can always be shared out, if need be with padding.
+  const auto [epoch, consumed] = checkpoint.position;
+  if (consumed == 0 || epoch + 1 < options_.epochs.value_or(INT64_MAX)) sampler_.check_divisible();
+  return writers_.start(checkpoint);
 }
 
 std::string Job::sample_name(std::int64_t sample_id) const {
@@ -232,6 +253,10 @@ std::int64_t Job::remote_capacity() const {
   std::int64_t steps = 0;
   for (const RemotePart* part : remote_parts_) steps += part->capacity();
   return steps;
+}
+
+void Job::set_wanted(bool is_wanted) const {
+  for (RemotePart* part : remote_parts_) part->set_wanted(is_wanted);
 }
 
 bool Job::waits_for_storage() const {

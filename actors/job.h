@@ -15,6 +15,7 @@
 namespace headrace {
 
 class CropIndexMemory;
+class StreamBuffer;
 
 // The GPU that a graph asks for, if there is one. A graph that asks for none opens none.
 struct GpuChoice {
@@ -32,6 +33,8 @@ struct JobSite {
   bool is_served = false;                        // Its steps come from a client.
   bool is_eager = false;  // Debug mode computes its steps, so the plan stays as it was written.
   std::shared_ptr<CropIndexMemory> crop_indexes{};  // May be null.
+  // In debug mode, the buffer through which the streams are read. Otherwise the job makes one.
+  std::shared_ptr<StreamBuffer> streams{};
 };
 
 // Registers `part` on nodes. Its results go into `pool`.
@@ -62,11 +65,22 @@ class Job {
   // Null unless a stage uses the GPU.
   const std::shared_ptr<gpu::Context>& gpu() const { return gpu_; }
   // Where this run starts.
-  const Checkpoint& start() const { return start_; }
+  const Checkpoint& start() const { return start_.checkpoint; }
+  Position first_computed() const { return start_.first_computed; }
+  // Throws CheckpointError unless `checkpoint` is this job's, or that of a rank with its order.
+  void check_owner(const Checkpoint& checkpoint) const;
+  // Readies the writers for a run from the position of `checkpoint`. Only the consumer's thread may
+  // call it. Throws GraphError or CheckpointError.
+  RunStart start_at(Checkpoint checkpoint) const;
+  // True if an operator, here or in a graph within, reads other samples of its step.
+  bool mixes_batch() const { return mixes_batch_; }
+  StreamBuffer& streams() const { return *streams_; }
   // Only the consumer's thread may use them.
   Writers& writers() const { return writers_; }
   // How many steps its nodes can hold now.
   std::int64_t remote_capacity() const;
+  // Tells its nodes' dispatchers whether the consumer is waiting for a step.
+  void set_wanted(bool is_wanted) const;
   bool waits_for_storage() const;
   const std::shared_ptr<Meters>& meters() const { return meters_; }
   Profile profile() const;
@@ -78,7 +92,10 @@ class Job {
   RunOptions options_;
   int threads_;
   GpuChoice gpu_choice_;
+  std::uint64_t own_order_seed_;
   Plan plan_;
+  bool mixes_batch_;
+  std::shared_ptr<StreamBuffer> streams_;
   std::shared_ptr<gpu::Context> gpu_;
   BufferPool buffers_;
   std::vector<StageRunner> runners_;
@@ -87,7 +104,8 @@ class Job {
   const StageRunner* reader_;  // Decides the size and order of an epoch. May be null.
   std::optional<Dataset> dataset_;
   Sampler sampler_;
-  Checkpoint start_;
+  JobIdentity identity_;
+  RunStart start_;
   mutable Writers writers_;
 };
 

@@ -62,7 +62,19 @@ struct Opened {
 };
 
 // From the consumer: it took a step, so there is room for another.
-struct Taken {};
+struct Taken {
+  std::int64_t seek_count = 0;  // Of that step.
+};
+
+// From the consumer: drop all steps, and start there.
+struct Seek {
+  RunStart start;
+};
+
+// From the consumer: it asks for the steps of this epoch.
+struct Want {
+  std::int64_t epoch = 0;
+};
 
 }  // namespace headrace::message
 
@@ -75,6 +87,7 @@ using OperatorActor =
 using GpuActor = caf::typed_actor<caf::reacts_to<message::Launch>>;
 using CoordinatorActor =
     Receiver::extend<caf::reacts_to<message::Opened>, caf::reacts_to<message::Taken>,
+                     caf::reacts_to<message::Seek>, caf::reacts_to<message::Want>,
                      caf::reacts_to<message::Serve>>;
 
 }  // namespace headrace
@@ -89,3 +102,5 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Launched)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Fault)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Opened)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Taken)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Seek)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(headrace::message::Want)

@@ -11,19 +11,26 @@ void Outbox::open(std::shared_ptr<const Job> job) {
 void Outbox::push(Delivery delivery) {
   {
     const std::scoped_lock lock(mutex_);
-    if (closed_) return;
+    if (closed_ || delivery.seek_count != seek_count_) return;
     closed_ = delivery.error != nullptr;
     queue_.push_back(std::move(delivery));
   }
   changed_.notify_all();
 }
 
-void Outbox::fail(std::exception_ptr error) { push({.error = std::move(error)}); }
-
-void Outbox::close() {
+void Outbox::close(std::int64_t seek_count) {
   const std::scoped_lock lock(mutex_);
-  closed_ = true;
+  closed_ = closed_ || seek_count == seek_count_;
   changed_.notify_all();
+}
+
+bool Outbox::restart() {
+  const std::scoped_lock lock(mutex_);
+  if (cancelled_) return false;
+  ++seek_count_;
+  closed_ = false;
+  queue_.clear();
+  return true;
 }
 
 void Outbox::cancel(std::exception_ptr error) {

@@ -18,8 +18,10 @@ class Outbox {
   void open(std::shared_ptr<const Job> job);
   void push(Delivery delivery);
   // The consumer still gets what was pushed before.
-  void close();
-  void fail(std::exception_ptr error);
+  void close(std::int64_t seek_count);
+  // For a seek: empties and opens the box, which from now on ignores what belongs before that seek.
+  // Does nothing once cancelled, and returns false.
+  bool restart();
   // The consumer gets nothing more, or only `error`.
   void cancel(std::exception_ptr error = nullptr);
 
@@ -36,6 +38,7 @@ class Outbox {
   std::condition_variable changed_;
   std::shared_ptr<const Job> job_;
   std::deque<Delivery> queue_;
+  std::int64_t seek_count_ = 0;
   bool closed_ = false;
   bool cancelled_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace headrace {
@@ -9,24 +10,13 @@ namespace {
 
 constexpr int kReplacementAttempts = 100;
 
-template <typename T>
-void erase_dropped(std::vector<T>& items, const std::vector<bool>& dropped) {
-  std::vector<T> kept;
-  for (std::size_t index = 0; index < items.size(); ++index) {
-    if (!dropped[index]) kept.push_back(std::move(items[index]));
-  }
-  items = std::move(kept);
-}
-
 }  // namespace
 
 PendingStep::PendingStep(const Job& job, std::int64_t order, Draw draw)
-    : job_(&job),
-      order_(order),
-      draw_(std::move(draw)),
-      delivery_{.result = {draw_.epoch, draw_.sample_ids, draw_.valid_count}, .next = draw_.next},
-      open_places_(draw_.sample_ids.size()),
-      dropped_(draw_.sample_ids.size()) {
+    : job_(&job), order_(order), draw_(std::move(draw)), open_places_(draw_.sample_ids.size()) {
+  places_.reserve(draw_.sample_ids.size());
+  for (const std::int64_t id : draw_.sample_ids)
+    places_.push_back({.sample_id = id, .is_valid = std::ssize(places_) < draw_.valid_count});
   std::iota(open_places_.begin(), open_places_.end(), 0);
 }
 
@@ -35,12 +25,7 @@ SharedStep PendingStep::start_round(std::int64_t step_id) {
   step->id = step_id;
   step->order = order_;
   step->epoch = draw_.epoch;
-  for (const std::size_t place : open_places_) {
-    std::int64_t& id = delivery_.result.sample_ids[place];
-    if (round_ > 0)
-      id = job_->sampler().replacement(draw_.epoch, draw_.sample_ids[place], round_ - 1);
-    step->sample_ids.push_back(id);
-  }
+  for (const std::size_t place : open_places_) step->sample_ids.push_back(places_[place].sample_id);
   missing_ = job_->plan().results.size();
   received_.resize(missing_);
   return step;
@@ -56,84 +41,122 @@ bool PendingStep::receive(std::size_t result, SharedBatch batch) {
     open_places_.clear();
   }
   received_.clear();
-  ++round_;
   return true;
 }
 
 void PendingStep::finish_round() {
+  results_.resize(received_.size());
   for (std::size_t result = 0; result < received_.size(); ++result) {
-    if (round_ == 0) results_.push_back(*received_[result]);
+    results_[result].spec = received_[result]->spec;
+    results_[result].samples.resize(places_.size());
     for (const SharedEvent& event : received_[result]->ready) {
       delivery_.device_work.push_back(event);
-      if (round_ > 0) results_[result].ready.push_back(event);
+      results_[result].ready.push_back(event);
     }
   }
+  std::shared_ptr<const SampleMark> last_bad;
   const std::vector<std::size_t> places = std::exchange(open_places_, {});
   for (std::size_t index = 0; index < places.size(); ++index) {
     const std::size_t place = places[index];
-    if (ended_stream_) {
-      dropped_[place] = true;
+    if (stream_end_ && places_[place].sample_id >= *stream_end_) {
+      places_[place].is_dropped = true;
     } else if (const auto mark = gravest_failure(received_, index)) {
-      if (handle_mark(*mark, place)) open_places_.push_back(place);
+      handle_mark(*mark, place);
+      if (mark->kind == SampleMark::Kind::bad_sample) last_bad = mark;
     } else {
       accept(index, place);
     }
+  }
+  if (!last_bad) return;
+  if (job_->options().shard.world > 1 && std::ranges::all_of(places_, &Place::is_dropped))
+    keep_ranks_in_step(*last_bad);
+  if (!job_->mixes_batch()) return;
+  results_.assign(results_.size(), {});
+  open_places_.clear();
+  for (std::size_t place = 0; place < places_.size(); ++place) {
+    if (!places_[place].is_dropped) open_places_.push_back(place);
   }
 }
 
 void PendingStep::accept(std::size_t index, std::size_t place) {
   const Plan& plan = job_->plan();
   for (std::size_t result = 0; result < results_.size(); ++result) {
-    const Sample& sample = received_[result]->samples[index];
-    if (round_ > 0) results_[result].samples[place] = sample;
+    const Sample& sample = results_[result].samples[place] = received_[result]->samples[index];
     if (!sample.is_absent()) continue;
     const BoundNode& source = plan.nodes[plan.results[result].node];
     if (result >= plan.outputs.size() && !source.schema->writes_shards) continue;
     throw Error(
         fmt::format("{}: has no value for sample {}, which took the other side of a split; merge "
                     "the two sides first",
-                    source.node.describe(), delivery_.result.sample_ids[place]));
+                    source.node.describe(), places_[place].sample_id));
   }
 }
 
-bool PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
-  const std::int64_t id = draw_.sample_ids[place];
-  if (mark.kind == SampleMark::Kind::fatal) throw Error(mark.message);
+void PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
+  Place& state = places_[place];
   if (mark.kind == SampleMark::Kind::end_of_stream) {
     if (job_->sampler().options().dataset_size)
       throw Error(mark.message + " before the dataset did");
-    ended_stream_ = true;
-    dropped_[place] = true;
-    delivery_.next = {draw_.epoch + 1, 0};
-    return false;
+    stream_end_ = state.sample_id;
+    state.is_dropped = true;
+    return;
   }
+  if (mark.kind == SampleMark::Kind::machine_fault) throw MachineError(mark.message);
+  if (mark.kind != SampleMark::Kind::bad_sample) throw Error(mark.message);
   const OnError policy = job_->options().on_error;
-  if (policy == OnError::fail) {
+  if (policy == OnError::fail)
     throw SampleError(mark.message + " (to go on, set --on-error to skip or replace)");
+  // Bad padding and bad replacements are reported when their own turn comes.
+  if (state.is_valid && state.replacements == 0)
+    delivery_.passed_over.push_back({state.sample_id, mark.message});
+  if (policy == OnError::skip) {
+    state.is_dropped = true;
+  } else {
+    replace(place, mark);
   }
-  if (round_ == kReplacementAttempts) {
+}
+
+void PendingStep::replace(std::size_t place, const SampleMark& mark) {
+  Place& state = places_[place];
+  const std::int64_t id = draw_.sample_ids[place];
+  if (state.replacements == kReplacementAttempts) {
     throw SampleError(
         fmt::format("found no good sample to replace sample {} in {} tries; the last: {}", id,
-                    round_, mark.message));
+                    state.replacements, mark.message));
   }
-  // Bad padding and bad replacements are reported when their own turn comes.
-  if (round_ == 0 && std::cmp_less(place, draw_.valid_count))
-    delivery_.passed_over.push_back({id, mark.message});
-  dropped_[place] = policy == OnError::skip;
-  return policy == OnError::replace;
+  state.sample_id = job_->sampler().replacement(draw_.epoch, id, state.replacements++);
+  open_places_.push_back(place);
+}
+
+void PendingStep::keep_ranks_in_step(const SampleMark& mark) {
+  if (!job_->sampler().options().dataset_size) {
+    throw SampleError(
+        "every sample of this rank's step is bad, and a stream has no other to keep the ranks in "
+        "step; the last: " +
+        mark.message);
+  }
+  places_.front().is_dropped = false;
+  places_.front().is_valid = false;
+  replace(0, mark);
 }
 
 Delivery PendingStep::take_delivery() {
   if (delivery_.error) return std::move(delivery_);
+  delivery_.next = draw_.next;
   StepResult& result = delivery_.result;
-  for (std::int64_t index = 0; index < draw_.valid_count; ++index) {
-    if (!dropped_[index]) delivery_.places.push_back(draw_.first_place + index);
+  result.epoch = draw_.epoch;
+  for (std::size_t place = 0; place < places_.size(); ++place) {
+    const Place& state = places_[place];
+    if (state.is_dropped) continue;
+    const std::size_t index = result.sample_ids.size();
+    result.sample_ids.push_back(state.sample_id);
+    for (Batch& batch : results_) std::swap(batch.samples[index], batch.samples[place]);
+    if (!state.is_valid) continue;
+    delivery_.places.push_back(draw_.first_place + static_cast<std::int64_t>(place));
+    if (state.replacements > 0) result.replacements.push_back(index);
   }
   result.valid_count = std::ssize(delivery_.places);
-  if (std::ranges::count(dropped_, true) > 0) {
-    erase_dropped(result.sample_ids, dropped_);
-    for (Batch& batch : results_) erase_dropped(batch.samples, dropped_);
-  }
+  for (Batch& batch : results_) batch.samples.resize(result.size());
   auto batch = std::make_move_iterator(results_.begin());
   for (const GraphOutput& output : job_->plan().outputs)
     result.outputs.push_back({output.name, *batch++});

@@ -10,6 +10,22 @@
 
 namespace headrace {
 
+namespace {
+
+// Tells a job's nodes, for as long as it lives, that the consumer is waiting.
+class Wanting {
+ public:
+  explicit Wanting(const Job& job) : job_(&job) { job.set_wanted(true); }
+  Wanting(const Wanting&) = delete;
+  Wanting& operator=(const Wanting&) = delete;
+  ~Wanting() { job_->set_wanted(false); }
+
+ private:
+  const Job* job_;
+};
+
+}  // namespace
+
 struct Pipeline::State {
   explicit State(const RunOptions& options)
       : own_runtime(options.runtime == nullptr ? std::make_unique<Runtime>(thread_count(options))
@@ -27,22 +43,36 @@ struct Pipeline::State {
   // A consumer that never waits must not let the host run ahead of the GPU without end.
   void release_room(const Delivery& delivery) const {
     if (debug) return;
-    const auto release = [to = coordinator](const std::optional<std::string>& fault) {
-      if (!fault) caf::anon_send(to, message::Taken{});  // The stage reports a fault.
+    const auto release = [to = coordinator, taken = message::Taken{delivery.seek_count}](const std::optional<std::string>& fault) {
+      if (!fault) caf::anon_send(to, taken);  // The stage reports a fault.
     };
     if (delivery.device_work.empty()) return release(std::nullopt);
     job->gpu()->poller.watch({.events = delivery.device_work, .done = release});
   }
 
-  std::optional<Delivery> take() const {
+  std::optional<Delivery> take() {
+    const Wanting wanting(*job);
     if (debug) return workplace->cancelled ? std::nullopt : debug->next();
+    const std::int64_t epoch = checkpoint.position.epoch;
+    if (job->options().waits_for_each_epoch && std::exchange(wanted_epoch, epoch) != epoch)
+      caf::anon_send(coordinator, message::Want{epoch});
     const auto begin = Meters::Clock::now();
     std::optional<Delivery> delivery = workplace->outbox.pop(job->options().while_waiting);
     job->meters()->add_consumer_wait(begin);
     return delivery;
   }
 
+  void seek(const Checkpoint& wanted) {
+    const RunStart start = job->start_at(wanted);
+    if (!workplace->outbox.restart()) return;
+    checkpoint = start.checkpoint;
+    error = nullptr;
+    wanted_epoch = -1;
+    debug ? debug->seek(start) : caf::anon_send(coordinator, message::Seek{start});
+  }
+
   void record(const Delivery& delivery) {
+    if (delivery.is_for_writers_only) return;
     checkpoint.position = delivery.next;
     checkpoint.samples_delivered += delivery.result.valid_count;
     passed_over_count += std::ssize(delivery.passed_over);
@@ -64,6 +94,7 @@ struct Pipeline::State {
   std::optional<gpu::ConsumerStream> downloads;
   Checkpoint checkpoint;
   std::exception_ptr error;
+  std::int64_t wanted_epoch = -1;
   std::vector<PassedOver> passed_over;
   std::unordered_set<std::int64_t> passed_over_ids;
   std::int64_t passed_over_count = 0;
@@ -76,6 +107,7 @@ Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   state_->coordinator = spawn_coordinator(
       state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
   state_->job = state_->workplace->outbox.wait_until_open(while_waiting);
+  state_->job->set_wanted(false);
   state_->checkpoint = state_->job->start();
 }
 
@@ -105,17 +137,26 @@ std::optional<StepResult> Pipeline::next_until(std::int64_t last_epoch) {
     if (state_->error) break;
     state_->release_room(*delivery);
     try {
-      state_->job->writers().write(delivery->effects, delivery->result.epoch, delivery->places,
-                                   delivery->next);
+      state_->job->writers().write(*delivery);
     } catch (const Error&) {
       state_->error = std::current_exception();
       break;
     }
     state_->record(*delivery);
-    if (delivery->result.size() > 0) return std::move(delivery->result);
+    if (delivery->result.size() > 0 && !delivery->is_for_writers_only)
+      return std::move(delivery->result);
   }
-  cancel();
   std::rethrow_exception(state_->error);
+}
+
+void Pipeline::seek(std::int64_t epoch) {
+  check_options({.first_epoch = epoch});
+  state_->seek({.position = {epoch, 0}});
+}
+
+void Pipeline::seek(const Checkpoint& checkpoint) {
+  state_->job->check_owner(checkpoint);
+  state_->seek(checkpoint);
 }
 
 gpu::ConsumerStream Pipeline::consumer_stream(void* cuda_stream) const {

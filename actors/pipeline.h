@@ -34,10 +34,17 @@ class Pipeline {
   ~Pipeline();
 
   // Waits for the next step, which is never empty. Nothing at the end, or after `cancel`. Throws
-  // SampleError or Error at the step that failed, and again on every later call.
+  // SampleError, MachineError or Error at the step that failed, and again until a `seek`.
   std::optional<StepResult> next() { return next_until(INT64_MAX); }
   // Likewise, but nothing once `last_epoch` is over. The next epoch is still computed ahead.
   std::optional<StepResult> next_until(std::int64_t last_epoch);
+
+  // Goes on as a new pipeline would with that `first_epoch` or `resume_from`, but keeps the listing
+  // of the dataset, the crop indexes and the connections to nodes. It drops the steps that were
+  // computed ahead, and also works after the last step or one that failed. If it throws GraphError
+  // or CheckpointError, the pipeline is where it was.
+  void seek(std::int64_t epoch);
+  void seek(const Checkpoint& checkpoint);
 
   // For taking GPU batches on a cudaStream_t of the pipeline's device. Throws Error if the
   // pipeline uses no GPU.
@@ -54,7 +61,8 @@ class Pipeline {
   const Plan& plan() const;
   // Null if the graph has no reader.
   const Dataset* dataset() const;
-  // Nothing if the dataset has no size. A step whose samples are all skipped is not delivered.
+  // Nothing if the dataset has no size. A single rank does not deliver a step whose samples are all
+  // skipped.
   std::optional<std::int64_t> steps_per_epoch() const;
   // Each bad sample met so far, once. Each is also logged when first met.
   const std::vector<PassedOver>& passed_over() const;

@@ -46,6 +46,9 @@ struct RunOptions {
   std::optional<Checkpoint> resume_from{};
   std::int64_t first_epoch = 0;  // Where to start if there is no checkpoint.
   Resources resources{};
+  // If set, it keys the shuffle, the readers' draws among records, and replacements, in place of
+  // the graph's seed and the readers' own. Ranks whose seeds differ need it to cover an epoch.
+  std::optional<std::uint64_t> order_seed{};
   int gpu_index = 0;                                // As CUDA counts.
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
   bool writes_shards = true;                        // If false, writers store nothing.
@@ -59,6 +62,9 @@ struct RunOptions {
   // steps (4 with URLs); with nodes, up to 2 GiB if it takes that to keep them busy.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
+  // If true, nothing of an epoch is computed until the consumer asks for a step of it. That is for
+  // sources that the program may change between epochs.
+  bool waits_for_each_epoch = false;
   ClusterOptions cluster{};
   // Called on the consumer's thread every 50 ms while it waits. If it throws, the wait ends with
   // that exception, and `next` can be called again.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/batch.h"
@@ -15,6 +16,9 @@ struct StepResult {
   std::vector<std::int64_t> sample_ids{};
   std::int64_t valid_count = 0;  // The samples after these are padding.
   std::vector<NamedBatch> outputs{};
+  // The indexes of the valid samples that stand in for bad ones. Each also has a turn of its own,
+  // so a score must leave them out.
+  std::vector<std::size_t> replacements{};
 
   std::size_t size() const { return sample_ids.size(); }
   bool is_valid(std::size_t index) const { return std::cmp_less(index, valid_count); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/stream_buffer.h"
 #include "core/machine.h"
 
 namespace headrace {
@@ -39,8 +40,32 @@ StepWindow::StepWindow(const Job& job)
       budget_bytes_(job.options().memory_budget_bytes.value_or(default_budget(job))),
       least_steps_(least_steps(job)),
       most_steps_(std::max(kLeastStepLimit, kStepsPerThread * thread_count(job.options()))),
-      errors_(job),
-      position_(job.start().position) {}
+      errors_(job, job.start().position),
+      first_delivered_(job.start().position),
+      front_(job.first_computed()),
+      position_(front_) {}
+
+void StepWindow::seek(const RunStart& start) {
+  abandon(0, start.first_computed);
+  front_ = start.first_computed;
+  first_delivered_ = start.checkpoint.position;
+  errors_ = ErrorBudget(*job_, first_delivered_);
+  stream_end_.reset();
+  must_rewind_ = true;
+  wanted_epoch_ = -1;
+  counted_steps_ = held_count_ = 0;
+  failed_ = false;
+}
+
+void StepWindow::abandon(std::size_t kept, Position position) {
+  // The kept steps are done, so every round that is out belongs to a dropped one.
+  abandoned_rounds_ = std::ssize(rounds_);
+  const auto dropped = static_cast<std::int64_t>(pending_.size() - kept);
+  counted_steps_ -= dropped;
+  held_count_ -= dropped;
+  while (pending_.size() > kept) pending_.pop_back();
+  position_ = position;
+}
 
 bool StepWindow::has_more() const {
   const RunOptions& options = job_->options();
@@ -60,39 +85,101 @@ bool StepWindow::has_room() const {
   return held_count_ < most_steps_ && bytes <= budget_bytes_;
 }
 
+Draw StepWindow::draw_at(Position position) const {
+  const Sampler& sampler = job_->sampler();
+  if (stream_end_ && stream_end_->epoch == position.epoch) {
+    Draw draw = sampler.draw_from_stream(position, stream_end_->consumed);
+    if (!draw.sample_ids.empty()) return draw;
+  }
+  Draw draw = sampler.draw(position);
+  if (position >= first_delivered_ || draw.next <= first_delivered_) return draw;
+  // The steps that complete a shard must end where the consumer's begin. Writers have one rank.
+  draw.valid_count = first_delivered_.consumed - position.consumed;
+  draw.sample_ids.resize(draw.valid_count);
+  draw.next = first_delivered_;
+  return draw;
+}
+
 SharedStep StepWindow::issue() {
-  if (failed_ || !has_more() || !has_room()) return nullptr;
-  Draw draw = job_->sampler().draw(position_);
+  if (failed_ || abandoned_rounds_ > 0 || !has_more() || !has_room()) return nullptr;
+  if (job_->options().waits_for_each_epoch && position_.epoch > wanted_epoch_) return nullptr;
+  if (std::exchange(must_rewind_, false)) job_->streams().rewind(position_);
+  Draw draw = draw_at(position_);
+  if (position_ >= first_delivered_) ++counted_steps_;
   position_ = draw.next;
-  ++counted_steps_;
   ++held_count_;
-  const std::int64_t order = first_order_ + std::ssize(pending_);
-  return pending_.emplace_back(*job_, order, std::move(draw)).start_round(next_step_id_++);
+  return start_round(pending_.emplace_back(*job_, next_order_++, std::move(draw)));
+}
+
+SharedStep StepWindow::start_round(PendingStep& pending) {
+  SharedStep step = pending.start_round(next_step_id_++);
+  rounds_[step->id] = {step, job_->plan().results.size()};
+  return step;
 }
 
 SharedStep StepWindow::receive(const Step& step, std::size_t result, SharedBatch batch) {
-  PendingStep& pending = pending_[step.order - first_order_];
+  const auto round = rounds_.find(step.id);
+  const SharedStep alive = round->second.step;
+  if (--round->second.missing_results == 0) rounds_.erase(round);
+  if (abandoned_rounds_ > 0) {
+    abandoned_rounds_ = std::ssize(rounds_);
+    return nullptr;
+  }
+  PendingStep& pending = *std::ranges::lower_bound(pending_, step.order, {}, &PendingStep::order);
   const auto bookkeeping_bytes =
       static_cast<std::int64_t>(batch->size() * sizeof(Sample) * job_->plan().stages.size());
   if (!pending.receive(result, std::move(batch))) return nullptr;
   const std::int64_t faded = step_bytes_.value_or(0) - step_bytes_.value_or(0) / 16;
   step_bytes_ = std::max(faded, step.bytes_allocated + bookkeeping_bytes);
-  if (pending.ended_stream()) position_ = std::max(position_, Position{step.epoch + 1, 0});
-  return pending.is_done() ? nullptr : pending.start_round(next_step_id_++);
+  return pending.is_done() ? nullptr : start_round(pending);
+}
+
+std::optional<Draw> StepWindow::correct_front() {
+  if (job_->sampler().options().dataset_size) return std::nullopt;
+  std::optional<std::int64_t> length = job_->streams().length(front_.epoch);
+  if (!length) length = pending_.front().stream_end();
+  if (!length) return std::nullopt;
+  stream_end_ = {front_.epoch, *length};
+  Draw right = job_->sampler().draw_from_stream(front_, *length);
+  return right == pending_.front().draw() ? std::nullopt : std::optional(std::move(right));
+}
+
+std::optional<Delivery> StepWindow::take_front() {
+  Delivery delivery = pending_.front().take_delivery();
+  const std::optional<Draw> right = correct_front();
+  if (!right) return delivery;
+  // On one rank, a partial step is what remains of the one that was issued.
+  const bool stands =
+      job_->options().shard.world == 1 && job_->options().last_batch == LastBatch::partial;
+  if (!stands && !right->sample_ids.empty()) {
+    abandon(0, front_);
+    return std::nullopt;
+  }
+  abandon(1, right->next);
+  if (!stands) delivery = {.result = {.epoch = right->epoch}};
+  if (right->sample_ids.empty()) --counted_steps_;
+  delivery.next = right->next;
+  return delivery;
 }
 
 std::optional<Delivery> StepWindow::deliver() {
   if (failed_ || pending_.empty() || !pending_.front().is_done()) return std::nullopt;
-  Delivery delivery = pending_.front().take_delivery();
-  if (pending_.front().ended_stream() && delivery.result.size() == 0) --counted_steps_;
+  std::optional<Delivery> delivery = take_front();
+  if (!delivery) return std::nullopt;
   pending_.pop_front();
-  ++first_order_;
+  delivery->is_for_writers_only = front_ < first_delivered_;
   try {
-    if (!delivery.error) errors_.charge(delivery);
+    if (!delivery->error && !delivery->is_for_writers_only) errors_.charge(*delivery);
   } catch (const SampleError&) {
     delivery = {.error = std::current_exception()};
   }
-  failed_ = delivery.error != nullptr;
+  failed_ = delivery->error != nullptr;
+  if (failed_) {
+    abandon(0, front_);
+  } else {
+    front_ = delivery->next;
+    job_->streams().release(front_);
+  }
   return delivery;
 }
 

@@ -29,7 +29,9 @@ Supervisor::behavior_type Supervisor::make_behavior() {
         spawn_stages();
         opened();
       },
-      [this](message::Taken) { taken(); },
+      [this](const message::Taken& step) { taken(step); },
+      [this](const message::Seek& message) { seek(message.start); },
+      [this](const message::Want& message) { want(message.epoch); },
       [this](const message::Serve& request) { serve(request); },
   };
 }

@@ -26,7 +26,9 @@ class Supervisor : public CoordinatorActor::base {
   virtual void opened() = 0;
   // One of the plan's results.
   virtual void arrived(const message::Data& data) = 0;
-  virtual void taken() {}
+  virtual void taken(const message::Taken& /*step*/) {}
+  virtual void seek(const RunStart& /*start*/) {}
+  virtual void want(std::int64_t /*epoch*/) {}
   virtual void serve(const message::Serve& /*request*/) {}
 
   // `feeds` is by stage.

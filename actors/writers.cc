@@ -1,11 +1,37 @@
 #include "actors/writers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-namespace headrace {
+#include "actors/job.h"
+#include "actors/pending_step.h"
+#include "core/log.h"
 
-Writers::Writers(const Plan& plan, const std::vector<StageRunner>& runners,
-                 const RunOptions& options, const JobIdentity& job, bool is_served) {
+namespace headrace {
+namespace {
+
+template <typename Action>
+void naming(const std::string& subject, const Action& action) {
+  try {
+    action();
+  } catch (const MachineError& error) {
+    throw MachineError(subject + ": " + error.what());
+  } catch (const std::exception& error) {
+    throw Error(subject + ": " + error.what());
+  }
+}
+
+}  // namespace
+
+Writers::Writers(const Job& job, const std::vector<StageRunner>& runners,
+                 const JobIdentity& identity, bool is_served) {
+  const Plan& plan = job.plan();
+  const RunOptions& options = job.options();
+  const bool drops = options.last_batch == LastBatch::drop;
+  only_writes_ = plan.outputs.empty();
+  mends_ = options.on_error == OnError::fail && !drops;
+  if (drops || job.mixes_batch()) step_size_ = plan.batch_size;
   for (std::size_t stage = 0; stage < runners.size() && options.writes_shards; ++stage) {
     const BoundNode& bound = runners[stage].first_node();
     if (!bound.schema->writes_shards) continue;
@@ -14,37 +40,61 @@ Writers::Writers(const Plan& plan, const std::vector<StageRunner>& runners,
         std::find(effects, plan.results.end(), plan.stages[stage].outputs[0]) - effects;
     blaming(bound.node.describe(), [&] {
       if (is_served) throw GraphError("needs the whole stream, so it cannot be inside a run_graph");
-      if (job.dataset_size == 0)
+      if (identity.dataset_size == 0)
         throw GraphError("needs a reader with a size, to number its shards");
       if (options.shard.world > 1)
         throw GraphError("needs the whole stream; use --nodes in place of --shard");
       writers_.push_back(
-          {bound.node.describe(), effect, runners[stage].first_operator().open_shards(job)});
+          {bound.node.describe(), effect, runners[stage].first_operator().open_shards(identity)});
     });
   }
 }
 
-Position Writers::choose_start(Position wanted, bool only_writes) const {
-  if (writers_.empty()) return wanted;
-  const auto first_missing = [](const Writer& writer) { return writer.shards->first_missing(); };
-  const Writer& furthest_behind = *std::ranges::min_element(writers_, {}, first_missing);
-  if (only_writes) return first_missing(furthest_behind);
-  if (first_missing(furthest_behind) < wanted)
-    throw CheckpointError(furthest_behind.subject +
-                          ": a shard before the checkpoint is unfinished");
-  return wanted;
+RunStart Writers::choose_start(const Checkpoint& wanted) const {
+  Position first = only_writes_ ? Position{INT64_MAX, 0} : wanted.position;
+  for (const Writer& writer : writers_) {
+    first = std::min(first, writer.shards->first_missing());
+    if (only_writes_ && mends_) {
+      for (const Position shard : writer.shards->incomplete()) first = std::min(first, shard);
+    } else if (!only_writes_ && first.epoch < wanted.position.epoch) {
+      throw CheckpointError(fmt::format("{}: cannot start in epoch {}, since epoch {} lacks a shard",
+                                        writer.subject, wanted.position.epoch, first.epoch));
+    }
+  }
+  if (first == wanted.position && !only_writes_) return {wanted, first};
+  first.consumed -= first.consumed % step_size_;
+  RunStart start{wanted, first};
+  if (only_writes_) start.checkpoint.position = first;
+  return start;
 }
 
-void Writers::write(const std::vector<Batch>& effects, std::int64_t epoch,
-                    const std::vector<std::int64_t>& places, Position next) {
-  for (const auto& [subject, effect, shards] : writers_) {
-    try {
-      for (std::size_t index = 0; index < places.size(); ++index)
-        shards->write({epoch, places[index]}, effects[effect][index].chars());
-      shards->reach(next);
-    } catch (const std::exception& error) {
-      throw Error(subject + ": " + error.what());
+RunStart Writers::start(const Checkpoint& wanted) {
+  if (writers_.empty()) return {wanted, wanted.position};
+  const RunStart start = choose_start(wanted);
+  for (const Writer& writer : writers_) {
+    writer.shards->start(start.first_computed, mends_);
+    const auto stays = [&](Position shard) { return !mends_ || shard < start.first_computed; };
+    if (const auto count = std::ranges::count_if(writer.shards->incomplete(), stays); count > 0) {
+      log_warning(fmt::format(
+          "{}: {} of its shards lack samples that an earlier run passed over or dropped; a run "
+          "from the start, with --on-error fail and without --last-batch drop, writes them again",
+          writer.subject, count));
     }
+  }
+  return start;
+}
+
+void Writers::write(const Delivery& delivery) {
+  const StepResult& step = delivery.result;
+  for (const Writer& writer : writers_) {
+    naming(writer.subject, [&] {
+      for (std::size_t index = 0; index < delivery.places.size(); ++index) {
+        writer.shards->write({step.epoch, delivery.places[index]},
+                             delivery.effects[writer.effect][index].chars(),
+                             std::ranges::binary_search(step.replacements, index));
+      }
+      writer.shards->reach(delivery.next);
+    });
   }
 }
 

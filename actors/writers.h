@@ -9,21 +9,30 @@
 
 namespace headrace {
 
+class Job;
+struct Delivery;
+
+// Where a run starts, at first or after a seek.
+struct RunStart {
+  Checkpoint checkpoint{};
+  // The checkpoint's position, or an earlier one if a shard must be written from its beginning.
+  Position first_computed{};
+};
+
 // The open shards of all of a job's writers. All members throw Error, naming the writer.
 class Writers {
  public:
   Writers() = default;
-  Writers(const Plan& plan, const std::vector<StageRunner>& runners, const RunOptions& options,
-          const JobIdentity& job, bool is_served);
+  Writers(const Job& job, const std::vector<StageRunner>& runners, const JobIdentity& identity,
+          bool is_served);
 
-  // A job that does nothing but write starts at its first missing shard. Any other starts at
-  // `wanted`, which must not leave a gap in a shard.
-  Position choose_start(Position wanted, bool only_writes) const;
+  // Drops the shards that are being written, and says where the run must start so that it leaves
+  // no gap. A job that does nothing but write starts at the first shard that it has to write,
+  // whatever `wanted` says.
+  RunStart start(const Checkpoint& wanted);
 
-  // One step, in stream order. `effects` are the plan's results after its outputs, and `places`
-  // says where each valid sample lies in the epoch's order.
-  void write(const std::vector<Batch>& effects, std::int64_t epoch,
-             const std::vector<std::int64_t>& places, Position next);
+  // One step, in stream order.
+  void write(const Delivery& delivery);
 
  private:
   struct Writer {
@@ -32,7 +41,13 @@ class Writers {
     std::unique_ptr<ShardWriter> shards;
   };
 
+  RunStart choose_start(const Checkpoint& wanted) const;
+
   std::vector<Writer> writers_;
+  bool only_writes_ = false;
+  bool mends_ = false;  // The run leaves no sample out, so it writes incomplete shards again.
+  // What is stored depends on where steps start, if this is above 1.
+  std::int64_t step_size_ = 1;
 };
 
 }  // namespace headrace

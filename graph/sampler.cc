@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/error.h"
 #include "core/hash.h"
@@ -24,52 +25,70 @@ Sampler::Sampler(const SamplerOptions& options) : options_(options) {
 
 std::int64_t Sampler::size() const { return options_.dataset_size.value_or(limits::kSamples); }
 
-void Sampler::check_divisible(Position position) const {
+void Sampler::check_divisible() const {
   if (!options_.dataset_size) return;
   const std::int64_t world = options_.shard.world;
-  const std::int64_t left = size() - position.consumed;
   if (options_.last_batch == LastBatch::drop && size() < step_size()) {
     throw GraphError(
         fmt::format("last_batch 'drop' leaves nothing: a step takes {} samples and "
                     "the dataset has {}; choose 'partial' or 'pad'",
                     step_size(), size()));
   }
-  const bool divisible = options_.batch_size == 1 ? left % world == 0 : left >= world;
+  const bool divisible = options_.batch_size == 1 ? size() % world == 0 : size() >= world;
   if (options_.last_batch == LastBatch::partial && !divisible) {
     throw GraphError(fmt::format(
-        "last_batch 'partial' cannot share the {} samples left in epoch {} among {} ranks at batch "
+        "last_batch 'partial' cannot share the {} samples of an epoch among {} ranks at batch "
         "size {} without an empty batch; choose 'pad' or 'drop'",
-        left, position.epoch, world, options_.batch_size));
+        size(), world, options_.batch_size));
   }
 }
 
-Position Sampler::settle(Position position) const {
-  const std::int64_t smallest_step = options_.last_batch == LastBatch::drop ? step_size() : 1;
-  return size() - position.consumed < smallest_step ? Position{position.epoch + 1, 0} : position;
+bool Sampler::has_step(Position position, std::int64_t size) const {
+  return size - position.consumed >= (options_.last_batch == LastBatch::drop ? step_size() : 1);
 }
 
-Draw Sampler::draw(Position position) const {
+Position Sampler::settle(Position position) const {
+  return has_step(position, size()) ? position : Position{position.epoch + 1, 0};
+}
+
+Draw Sampler::share_of_step(Position position, std::int64_t size) const {
   const auto [rank, world] = options_.shard;
-  const std::int64_t left = size() - position.consumed;
+  const std::int64_t left = size - position.consumed;
   std::int64_t taken = std::min(left, step_size());
   std::int64_t count = options_.batch_size;
   std::int64_t first = position.consumed + rank * count;
   if (options_.last_batch == LastBatch::partial) {
-    // Holds back enough for every rank to have a sample in the last step.
-    if (left > taken && left - taken < world) taken = left - world;
-    count = taken / world + (rank < taken % world ? 1 : 0);
+    // Holds back enough for every rank to have a sample in the last step, if both steps can.
+    if (left > taken && left - taken < world && left >= 2 * world) taken = left - world;
+    count = std::max<std::int64_t>(1, taken / world + (rank < taken % world ? 1 : 0));
     first = position.consumed + rank * (taken / world) + std::min(rank, taken % world);
   }
-
   Draw draw{.epoch = position.epoch,
-            .valid_count = std::clamp<std::int64_t>(size() - first, 0, count),
-            .next = settle({position.epoch, position.consumed + taken}),
+            .sample_ids = std::vector<std::int64_t>(count),
+            .valid_count = std::clamp<std::int64_t>(size - first, 0, count),
+            .next = {position.epoch, position.consumed + taken},
             .first_place = first};
+  std::iota(draw.sample_ids.begin(), draw.sample_ids.end(), first);
+  return draw;
+}
+
+Draw Sampler::draw(Position position) const {
+  Draw draw = share_of_step(position, size());
+  draw.next = settle(draw.next);
   const Permutation order(size(), {options_.seed, hash64("headrace.order")}, position.epoch);
-  draw.sample_ids.reserve(count);
-  for (std::int64_t place = first; place < first + count; ++place) {
-    draw.sample_ids.push_back(options_.shuffle ? order(place % size()) : place % size());
-  }
+  for (std::int64_t& id : draw.sample_ids) id = options_.shuffle ? order(id % size()) : id % size();
+  return draw;
+}
+
+Draw Sampler::draw_from_stream(Position position, std::int64_t length) const {
+  const Position next_epoch{position.epoch + 1, 0};
+  if (!has_step(position, length)) return {.epoch = position.epoch, .next = next_epoch};
+  Draw draw = share_of_step(position, length);
+  const std::int64_t left = length - position.consumed;
+  // A full step may be delivered before the end is met, so only a short one ends the epoch.
+  if (left < step_size()) draw.next = next_epoch;
+  // The start of the stream is gone, so padding repeats the samples of this step.
+  for (std::int64_t& id : draw.sample_ids) id = position.consumed + (id - position.consumed) % left;
   return draw;
 }
 

@@ -10,7 +10,7 @@ namespace headrace {
 
 // What to do when an epoch does not end on a full step.
 enum class LastBatch : std::uint8_t {
-  partial,  // Smaller batches, never an empty one.
+  partial,  // Smaller batches. A rank for which nothing is left gets one sample of padding.
   pad,      // Full batches, filled with repeats that are marked invalid.
   drop,     // Leave the remainder out.
 };
@@ -35,6 +35,8 @@ struct Draw {
   std::int64_t valid_count = 0;  // The samples after these are padding.
   Position next{};
   std::int64_t first_place = 0;  // Of its first sample, in the epoch's order.
+
+  bool operator==(const Draw&) const = default;
 };
 
 struct SamplerOptions {
@@ -53,13 +55,15 @@ class Sampler {
   explicit Sampler(const SamplerOptions& options);
 
   // Throws GraphError, naming the setting to choose, unless every rank can take the same number of
-  // steps, none of them empty, from `position` to the end of its epoch.
-  void check_divisible(Position position) const;
+  // steps in a whole epoch, with samples of its own in each.
+  void check_divisible() const;
 
   // `position`, or the start of the next epoch if no step is left in this one.
   Position settle(Position position) const;
   // The step that starts at a settled `position`.
   Draw draw(Position position) const;
+  // The same for a stream whose epoch has `length` samples. Past the last step, it is empty.
+  Draw draw_from_stream(Position position, std::int64_t length) const;
 
   // Of each rank, in a whole epoch. Nothing if the dataset has no size.
   std::optional<std::int64_t> steps_per_epoch() const;
@@ -72,6 +76,9 @@ class Sampler {
  private:
   std::int64_t step_size() const { return options_.batch_size * options_.shard.world; }
   std::int64_t size() const;
+  bool has_step(Position position, std::int64_t size) const;
+  // Its sample ids are places, which may lie past `size`, and `next` is not settled.
+  Draw share_of_step(Position position, std::int64_t size) const;
 
   SamplerOptions options_;
 };

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 namespace headrace {
 
@@ -14,6 +17,12 @@ fs::path claim_path(const fs::path& folder, const ShardFormat& format) {
   return folder / fmt::format(".headrace-{}.job", format.extension);
 }
 
+bool is_there(const fs::path& path) {
+  if (access(path.c_str(), F_OK) == 0) return true;
+  if (errno != ENOENT) fail_on_file(path, "look for it");
+  return false;
+}
+
 }  // namespace
 
 ShardWriter::ShardWriter(fs::path folder, ShardFormat format, std::int64_t places_per_shard,
@@ -23,18 +32,33 @@ ShardWriter::ShardWriter(fs::path folder, ShardFormat format, std::int64_t place
                  O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)),
       format_(std::move(format)),
       places_per_shard_(places_per_shard),
+      places_per_epoch_(job.dataset_size),
       shards_per_epoch_((job.dataset_size + places_per_shard - 1) / places_per_shard) {
   claim_folder(job);
-  while (fs::exists(path_of(shard_))) ++shard_;
 }
 
 fs::path ShardWriter::path_of(std::int64_t shard) const {
   return folder_ / fmt::format("shard-{:06}.{}", shard, format_.extension);
 }
 
+fs::path ShardWriter::marker_of(std::int64_t shard) const {
+  return folder_ / fmt::format(".headrace-{}.{:06}.incomplete", format_.extension, shard);
+}
+
+std::int64_t ShardWriter::shard_at(Position position) const {
+  // No job gets that far, but a caller may ask for any epoch.
+  if (position.epoch >= INT64_MAX / shards_per_epoch_) return INT64_MAX;
+  return position.epoch * shards_per_epoch_ + position.consumed / places_per_shard_;
+}
+
+Position ShardWriter::start_of(std::int64_t shard) const {
+  return {shard / shards_per_epoch_, shard % shards_per_epoch_ * places_per_shard_};
+}
+
 // The job's identity is kept as a checkpoint at its start.
 void ShardWriter::claim_folder(const JobIdentity& job) const {
   const fs::path claim = claim_path(folder_, format_);
+  if (lock_.number() < 0) fail_on_file(folder_, "write");
   if (flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw FileError(folder_, "another job or writer is writing there");
   bool has_shards = false;
@@ -60,7 +84,31 @@ void ShardWriter::claim_folder(const JobIdentity& job) const {
 }
 
 Position ShardWriter::first_missing() const {
-  return {shard_ / shards_per_epoch_, shard_ % shards_per_epoch_ * places_per_shard_};
+  std::int64_t shard = 0;
+  while (is_there(path_of(shard))) ++shard;
+  return start_of(shard);
+}
+
+std::vector<Position> ShardWriter::incomplete() const {
+  std::vector<Position> starts;
+  for (std::int64_t shard = 0; is_there(path_of(shard)); ++shard) {
+    if (is_there(marker_of(shard))) starts.push_back(start_of(shard));
+  }
+  return starts;
+}
+
+void ShardWriter::start(Position position, bool mends) {
+  mends_ = mends;
+  const std::int64_t shard = shard_at(position);
+  open_shard(shard, mends && position == start_of(shard));
+}
+
+void ShardWriter::open_shard(std::int64_t shard, bool may_replace) {
+  draft_.reset();
+  records_ = 0;
+  has_replacement_ = false;
+  shard_ = shard;
+  keeps_shard_ = is_there(path_of(shard)) && !(may_replace && is_there(marker_of(shard)));
 }
 
 DraftFile& ShardWriter::draft() {
@@ -68,26 +116,31 @@ DraftFile& ShardWriter::draft() {
   return *draft_;
 }
 
-void ShardWriter::move_on() {
-  if (!shard_exists_) {
-    draft().append(format_.trailer);
-    draft().overwrite_start(format_.header(records_));
-    draft().publish();
-  }
-  draft_.reset();
-  records_ = 0;
-  shard_exists_ = fs::exists(path_of(++shard_));
+// Wherever a kill falls, an incomplete shard has its marker.
+void ShardWriter::publish() {
+  const std::int64_t places =
+      std::min(places_per_shard_, places_per_epoch_ - start_of(shard_).consumed);
+  const bool is_complete = records_ == places && !has_replacement_;
+  const fs::path marker = marker_of(shard_);
+  if (!is_complete) write_file_atomically(marker, "");
+  draft().append(format_.trailer);
+  draft().overwrite_start(format_.header(records_));
+  draft().publish();
+  if (is_complete && unlink(marker.c_str()) != 0 && errno != ENOENT) fail_on_file(marker, "remove");
 }
 
 void ShardWriter::reach(Position next) {
-  while (shard_ < next.epoch * shards_per_epoch_ + next.consumed / places_per_shard_) move_on();
+  for (; shard_ < shard_at(next); open_shard(shard_ + 1, mends_)) {
+    if (!keeps_shard_) publish();
+  }
 }
 
-void ShardWriter::write(Position place, std::string_view record) {
+void ShardWriter::write(Position place, std::string_view record, bool is_replacement) {
   reach(place);
-  if (shard_exists_ || place < first_missing()) return;
+  if (keeps_shard_) return;
   draft().append(record);
   ++records_;
+  has_replacement_ = has_replacement_ || is_replacement;
 }
 
 }  // namespace headrace

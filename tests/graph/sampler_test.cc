@@ -16,9 +16,9 @@ SamplerOptions random_job(RandomStream& random, std::int64_t size) {
           .last_batch = static_cast<LastBatch>(random.below(3))};
 }
 
-bool is_divisible(const SamplerOptions& options, Position position) {
+bool is_divisible(const SamplerOptions& options) {
   try {
-    Sampler(options).check_divisible(position);
+    Sampler(options).check_divisible();
     return true;
   } catch (const GraphError& error) {
     EXPECT_THAT(error.what(), HasSubstr("choose '"));
@@ -55,9 +55,7 @@ TEST(Sampler, GivesEachSampleOnceHoweverOftenTheJobChangesShape) {
     SamplerOptions options;
     while (position.epoch == epoch) {
       if (seen.empty() || random.uniform() < resume_chance) {
-        do {
-          options = random_job(random, size);
-        } while (!is_divisible(options, position));
+        options = random_job(random, size);
         position = Sampler(options).settle(position);
       }
       if (position.epoch == epoch) position = step_all_ranks(options, position, seen);
@@ -75,13 +73,37 @@ TEST(Sampler, GivesEachSampleOnceHoweverOftenTheJobChangesShape) {
   }
 }
 
+TEST(Sampler, SharesOutAStreamAsADatasetOfItsLength) {
+  for (int seed = 0; seed < 1000; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    RandomStream random({}, 1, seed);
+    const std::int64_t length = 1 + random.below(60);
+    SamplerOptions options = random_job(random, length);
+    options.shuffle = false;
+    options.shard.rank = random.below(options.shard.world);
+    const Sampler sized(options);
+    options.dataset_size.reset();
+    for (Position position = sized.settle({}); position.epoch == 0;) {
+      Draw expected = sized.draw(position);
+      Draw found = Sampler(options).draw_from_stream(position, length);
+      EXPECT_THAT(found.sample_ids, AllOf(SizeIs(expected.sample_ids.size()),
+                                          Each(testing::Ge(position.consumed)),
+                                          Each(testing::Lt(length))));
+      for (Draw* draw : {&expected, &found}) draw->sample_ids.resize(draw->valid_count);
+      ASSERT_EQ(found.sample_ids, expected.sample_ids);
+      ASSERT_EQ(sized.settle(found.next), expected.next);
+      position = expected.next;
+    }
+  }
+}
+
 TEST(Sampler, PartialIsRefusedOnlyWhenNoSplitExists) {
   for (std::int64_t size = 1; size < 30; ++size) {
     for (std::int64_t world = 1; world < 7; ++world) {
       for (std::int64_t batch = 1; batch < 5; ++batch) {
         const std::int64_t fewest_steps = (size + world * batch - 1) / (world * batch);
         EXPECT_EQ(
-            is_divisible({.dataset_size = size, .batch_size = batch, .shard = {0, world}}, {}),
+            is_divisible({.dataset_size = size, .batch_size = batch, .shard = {0, world}}),
             fewest_steps * world <= size);
       }
     }

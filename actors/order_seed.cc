@@ -1,0 +1,61 @@
+#include "actors/order_seed.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/serialize.h"
+#include "graph/subgraph.h"
+
+namespace headrace {
+namespace {
+
+bool has_order(const Schema& schema) { return schema.find_argument("random_shuffle") != nullptr; }
+
+bool takes_order_seed(const Schema& schema) { return has_order(schema) && schema.random; }
+
+// The argument of that name, if it was given as a T.
+template <typename T>
+const T* given(const Node& node, const std::string& name) {
+  const auto found = node.arguments.find(name);
+  return found != node.arguments.end() && found->second.holds<T>() ? &found->second.get<T>()
+                                                                   : nullptr;
+}
+
+std::optional<Graph> graph_within(const Node& node) {
+  const auto* bytes = node.op == kRunGraphOp ? given<std::string>(node, "graph") : nullptr;
+  return bytes != nullptr ? std::optional(deserialize(*bytes)) : std::nullopt;
+}
+
+}  // namespace
+
+std::uint64_t own_order_seed(const Graph& graph, const SchemaSet& schemas) {
+  // The graph may not have been checked yet, so its nesting must not become ours.
+  std::vector<Node> unseen = graph.nodes;
+  while (!unseen.empty()) {
+    const Node node = std::move(unseen.back());
+    unseen.pop_back();
+    const auto* seed = given<std::int64_t>(node, "seed");
+    if (seed != nullptr && takes_order_seed(*schemas.at(node.op)))
+      return static_cast<std::uint64_t>(*seed);
+    if (std::optional<Graph> inner = graph_within(node))
+      std::ranges::move(inner->nodes, std::back_inserter(unseen));
+  }
+  return graph.seed;
+}
+
+void impose_order_seed(BoundNode& node, std::uint64_t seed) {
+  if (takes_order_seed(*node.schema)) node.random_key.seed = seed;
+}
+
+void impose_order_seed(Graph& graph, const SchemaSet& schemas, std::uint64_t seed) {
+  for (Node& node : graph.nodes) {
+    if (takes_order_seed(*schemas.at(node.op)))
+      node.arguments["seed"] = static_cast<std::int64_t>(seed);
+    if (std::optional<Graph> inner = graph_within(node)) {
+      impose_order_seed(*inner, schemas, seed);
+      node.arguments["graph"] = serialize(*inner);
+    }
+  }
+}
+
+}  // namespace headrace
