@@ -31,9 +31,9 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   }
   if (first_pass_->ended_)
     throw SampleError(first_pass_->ended_->message + " before its first sample");
-  job_ = std::make_shared<const Job>(first_pass_->build(setup_.batch_size, setup_.seed),
-                                     setup_.registry, setup_.options,
-                                     JobSite{.buffers = setup_.buffers, .is_eager = true, .streams = streams_});
+  job_ = std::make_shared<const Job>(
+      first_pass_->build(setup_.batch_size, setup_.seed), setup_.registry, setup_.options,
+      JobSite{.buffers = setup_.buffers, .is_eager = true, .streams = streams_});
   window_.emplace(*job_);
 }
 

@@ -114,17 +114,26 @@ void check_streams(const std::vector<StageRunner>& runners, const Job& job, bool
 std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
                                         const StageRunner* reader) {
   if (reader == nullptr) return std::nullopt;
-  std::set<std::string>
-      fingerprints;  // Merging, placement and the order of stages must not matter.
+  // Merging, placement and the order of stages must not matter.
+  std::set<std::string> fingerprints;
+  std::set<std::string> proofs;
   Dataset all = *reader->dataset();
   for (const StageRunner& runner : runners) {
     const Dataset* dataset = runner.dataset();
     if (dataset == nullptr) continue;
     fingerprints.insert(dataset->fingerprints.begin(), dataset->fingerprints.end());
+    if (!dataset->content_proof.empty()) proofs.insert(dataset->content_proof);
     all.drawn_from = std::max(all.drawn_from, dataset->drawn_from);
   }
   all.seed = shuffle_seed(*reader);
   all.fingerprints.assign(fingerprints.begin(), fingerprints.end());
+  if (proofs.size() > 1) {
+    Hasher hasher;
+    for (const std::string& proof : proofs) hasher.add_text(proof);
+    all.content_proof = hasher.hex();
+  } else if (!proofs.empty()) {
+    all.content_proof = *proofs.begin();
+  }
   return all;
 }
 
@@ -200,14 +209,21 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
       threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
       own_order_seed_(options_.order_seed ? own_order_seed(graph, registry.schemas()) : 0),
-      plan_(with_order_seed(make_plan(std::move(graph), registry.schemas(),
-                      {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
-                       !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()}), options_)),
-      mixes_batch_(std::ranges::any_of(plan_.nodes, [&](const BoundNode& bound) { return mixes(bound.node, registry.schemas()); })),
-      streams_(site.streams ? site.streams : std::make_shared<StreamBuffer>(plan_.batch_size, options_.shard.world)),
+      plan_(with_order_seed(
+          make_plan(std::move(graph), registry.schemas(),
+                    {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
+                     !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()}),
+          options_)),
+      mixes_batch_(std::ranges::any_of(
+          plan_.nodes,
+          [&](const BoundNode& bound) { return mixes(bound.node, registry.schemas()); })),
+      streams_(site.streams
+                   ? site.streams
+                   : std::make_shared<StreamBuffer>(plan_.batch_size, options_.shard.world)),
       gpu_(open_gpu(plan_, gpu_choice_)),
       buffers_(site.buffers),
-      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site, *streams_)),
+      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site,
+                            *streams_)),
       meters_(make_meters(runners_, options_)),
       reader_(find_reader(runners_)),
       dataset_(combine_datasets(runners_, reader_)),

@@ -31,7 +31,8 @@ SharedStep PendingStep::start_round(std::int64_t step_id) {
   return step;
 }
 
-bool PendingStep::receive(std::size_t result, SharedBatch batch) {
+bool PendingStep::receive(const Step& step, std::size_t result, SharedBatch batch) {
+  delivery_.account = step.account;
   received_[result] = std::move(batch);
   if (--missing_ > 0) return false;
   try {

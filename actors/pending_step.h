@@ -20,6 +20,8 @@ struct Delivery {
   std::vector<std::int64_t> places{};  // Of each valid sample, in the epoch's order.
   // Its room in the budget stays taken until these are done.
   std::vector<SharedEvent> device_work{};
+  // The step's memory counts toward the budget for as long as this is held.
+  std::shared_ptr<MemoryAccount> account{};
   std::exception_ptr error{};  // If set, the job ends here.
   // An earlier run delivered it. It was computed again only to complete a shard.
   bool is_for_writers_only = false;
@@ -39,7 +41,7 @@ class PendingStep {
   // The step to send to the operators.
   SharedStep start_round(std::int64_t step_id);
   // Returns whether the round is now complete.
-  bool receive(std::size_t result, SharedBatch batch);
+  bool receive(const Step& step, std::size_t result, SharedBatch batch);
 
   std::int64_t order() const { return order_; }
   const Draw& draw() const { return draw_; }

@@ -28,8 +28,10 @@ class Wanting {
 
 struct Pipeline::State {
   explicit State(const RunOptions& options)
-      : own_runtime(options.runtime == nullptr ? std::make_unique<Runtime>(thread_count(options))
-                                               : nullptr),
+      : own_runtime(
+            options.runtime == nullptr
+                ? std::make_unique<Runtime>(thread_count(options), options.memory_budget_bytes)
+                : nullptr),
         workplace(std::make_shared<Workplace>(own_runtime ? *own_runtime : *options.runtime)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -43,9 +45,11 @@ struct Pipeline::State {
   // A consumer that never waits must not let the host run ahead of the GPU without end.
   void release_room(const Delivery& delivery) const {
     if (debug) return;
-    const auto release = [to = coordinator, taken = message::Taken{delivery.seek_count}](const std::optional<std::string>& fault) {
-      if (!fault) caf::anon_send(to, taken);  // The stage reports a fault.
-    };
+    const auto release =
+        [to = coordinator, account = delivery.account,
+         taken = message::Taken{delivery.seek_count}](const std::optional<std::string>& fault) {
+          if (!fault) caf::anon_send(to, taken);  // The stage reports a fault.
+        };
     if (delivery.device_work.empty()) return release(std::nullopt);
     job->gpu()->poller.watch({.events = delivery.device_work, .done = release});
   }

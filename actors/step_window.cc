@@ -128,7 +128,7 @@ SharedStep StepWindow::receive(const Step& step, std::size_t result, SharedBatch
   PendingStep& pending = *std::ranges::lower_bound(pending_, step.order, {}, &PendingStep::order);
   const auto bookkeeping_bytes =
       static_cast<std::int64_t>(batch->size() * sizeof(Sample) * job_->plan().stages.size());
-  if (!pending.receive(result, std::move(batch))) return nullptr;
+  if (!pending.receive(step, result, std::move(batch))) return nullptr;
   const std::int64_t faded = step_bytes_.value_or(0) - step_bytes_.value_or(0) / 16;
   step_bytes_ = std::max(faded, step.bytes_allocated + bookkeeping_bytes);
   return pending.is_done() ? nullptr : start_round(pending);

@@ -61,9 +61,9 @@ class StepWindow {
   std::int64_t most_steps_;
   ErrorBudget errors_;
 
-  Position first_delivered_;  // The steps before it go only to the writers.
-  Position front_;            // Where the first pending step must start.
-  Position position_;         // Where the next step to issue starts.
+  Position first_delivered_;            // The steps before it go only to the writers.
+  Position front_;                      // Where the first pending step must start.
+  Position position_;                   // Where the next step to issue starts.
   std::optional<Position> stream_end_;  // Its epoch and its length.
   bool must_rewind_ = false;
   std::int64_t wanted_epoch_ = -1;
@@ -71,10 +71,10 @@ class StepWindow {
   std::deque<PendingStep> pending_;  // By order.
   std::int64_t next_order_ = 0;
   std::int64_t next_step_id_ = 0;
-  std::map<std::int64_t, Round> rounds_;  // By the step's id.
-  std::int64_t abandoned_rounds_ = 0;     // Nothing is issued until they are back.
-  std::int64_t counted_steps_ = 0;        // Toward the limit on steps.
-  std::int64_t held_count_ = 0;           // Issued and not yet released.
+  std::map<std::int64_t, Round> rounds_;    // By the step's id.
+  std::int64_t abandoned_rounds_ = 0;       // Nothing is issued until they are back.
+  std::int64_t counted_steps_ = 0;          // Toward the limit on steps.
+  std::int64_t held_count_ = 0;             // Issued and not yet released.
   std::optional<std::int64_t> step_bytes_;  // A slowly fading maximum; unknown until a step ends.
   bool failed_ = false;
 };

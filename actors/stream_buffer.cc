@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <exception>
 #include <map>
+#include <utility>
+
+#include "core/limits.h"
 
 namespace headrace {
 namespace {

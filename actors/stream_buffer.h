@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "graph/bound_node.h"
 #include "graph/sampler.h"
@@ -48,7 +48,7 @@ class StreamBuffer {
   std::int64_t lookahead_;
   mutable std::mutex mutex_;
   Position start_;
-  std::list<std::unique_ptr<Stream>> streams_;
+  std::vector<std::unique_ptr<Stream>> streams_;
 };
 
 }  // namespace headrace

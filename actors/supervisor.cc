@@ -92,6 +92,7 @@ GpuActor Supervisor::gpu_actor(GpuStream stream) {
 }
 
 void Supervisor::start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds) {
+  step->account = workplace_->runtime.budget.account(job_.get(), step->order);
   for (const auto& [stage, source] : sources_)
     send(source, message::Start{step, feeds.contains(stage) ? feeds.at(stage) : nullptr});
 }

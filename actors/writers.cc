@@ -57,8 +57,9 @@ RunStart Writers::choose_start(const Checkpoint& wanted) const {
     if (only_writes_ && mends_) {
       for (const Position shard : writer.shards->incomplete()) first = std::min(first, shard);
     } else if (!only_writes_ && first.epoch < wanted.position.epoch) {
-      throw CheckpointError(fmt::format("{}: cannot start in epoch {}, since epoch {} lacks a shard",
-                                        writer.subject, wanted.position.epoch, first.epoch));
+      throw CheckpointError(
+          fmt::format("{}: cannot start in epoch {}, since epoch {} lacks a shard", writer.subject,
+                      wanted.position.epoch, first.epoch));
     }
   }
   if (first == wanted.position && !only_writes_) return {wanted, first};

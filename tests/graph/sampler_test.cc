@@ -86,9 +86,9 @@ TEST(Sampler, SharesOutAStreamAsADatasetOfItsLength) {
     for (Position position = sized.settle({}); position.epoch == 0;) {
       Draw expected = sized.draw(position);
       Draw found = Sampler(options).draw_from_stream(position, length);
-      EXPECT_THAT(found.sample_ids, AllOf(SizeIs(expected.sample_ids.size()),
-                                          Each(testing::Ge(position.consumed)),
-                                          Each(testing::Lt(length))));
+      EXPECT_THAT(found.sample_ids,
+                  AllOf(SizeIs(expected.sample_ids.size()), Each(testing::Ge(position.consumed)),
+                        Each(testing::Lt(length))));
       for (Draw* draw : {&expected, &found}) draw->sample_ids.resize(draw->valid_count);
       ASSERT_EQ(found.sample_ids, expected.sample_ids);
       ASSERT_EQ(sized.settle(found.next), expected.next);
@@ -102,9 +102,8 @@ TEST(Sampler, PartialIsRefusedOnlyWhenNoSplitExists) {
     for (std::int64_t world = 1; world < 7; ++world) {
       for (std::int64_t batch = 1; batch < 5; ++batch) {
         const std::int64_t fewest_steps = (size + world * batch - 1) / (world * batch);
-        EXPECT_EQ(
-            is_divisible({.dataset_size = size, .batch_size = batch, .shard = {0, world}}),
-            fewest_steps * world <= size);
+        EXPECT_EQ(is_divisible({.dataset_size = size, .batch_size = batch, .shard = {0, world}}),
+                  fewest_steps * world <= size);
       }
     }
   }
