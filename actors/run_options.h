@@ -33,6 +33,9 @@ struct ClusterOptions {
   std::filesystem::path key_file{};      // By default, the one in the user's config folder.
   std::optional<net::ClusterKey> key{};  // If set, it is used in place of the file.
   std::chrono::milliseconds wait = std::chrono::seconds(30);  // For a node, when there is none.
+  // The share of steps that a second node computes too, so that the two can be compared. Unless it
+  // is 0, so is the first step of each node.
+  double audit_share = 0.01;
 };
 
 struct RunOptions {
