@@ -22,6 +22,7 @@ void hold_operand(const std::string& role, const OperandRecord& first, const Ope
     hold("the rank of " + role, before.shape.rank(), after.shape.rank());
     hold("the layout of " + role, fmt::format("'{}'", before.layout),
          fmt::format("'{}'", after.layout));
+    hold<std::string>("the meaning of " + role, name_of(before.meaning), name_of(after.meaning));
   }
 }
 

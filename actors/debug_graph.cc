@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "actors/debug_run.h"
 #include "gpu/consumer_stream.h"
 #include "graph/constant.h"
+#include "graph/line_up.h"
+#include "graph/own_outputs.h"
 #include "graph/subgraph.h"
 #include "graph/validate.h"
 
@@ -131,17 +134,44 @@ void DebugGraph::grew(const Graph& graph) {
     const Node& node = graph.nodes[placer_.added_count()];
     placer_.add(node, run_.has_gpu_for(node));
   }
-  const Graph sizes{.batch_size = run_.setup().batch_size, .seed = run_.setup().seed};
   while (values_.size() < placer_.nodes().size()) {
     const std::size_t index = values_.size();
     const Node& node = placer_.nodes()[index];
     bound_.resize(index);
-    bound_.push_back(blaming(node.describe(), [&] {
-      return bind_node(node, sizes, run_.setup().registry.schemas(), bound_);
-    }));
+    bound_.push_back(bind(node));
+    line_up_so_far();
     if (awaits_reader_) follow_reader(index);
     run_node(index);
   }
+}
+
+BoundNode DebugGraph::bind(const Node& node) const {
+  Graph graph{.batch_size = run_.setup().batch_size, .seed = run_.setup().seed};
+  std::ranges::copy_if(placer_.nodes(), std::back_inserter(graph.nodes),
+                       [&](const Node& other) { return other.relation == node.relation; });
+  return blaming(node.describe(),
+                 [&] { return bind_node(node, graph, run_.setup().registry.schemas(), bound_); });
+}
+
+void DebugGraph::line_up_so_far() {
+  BoundNode& last = bound_.back();
+  // A reader that changed in every step would list its dataset in every step.
+  if (last.schema->annotates && run_.job()) {
+    for (const BoundNode& planned : run_.job()->plan().nodes) {
+      if (planned.node.name == last.node.name)
+        last.node.arguments[kLinesUpWith] = planned.value(kLinesUpWith);
+    }
+  }
+  if (!last.schema->turns_upright) return;
+  const std::map<int, Node> changes = line_up_changes(bound_);
+  if (changes.empty()) return;
+  for (const auto& [index, node] : changes) bound_[index] = bind(node);
+  for (std::size_t index = changes.begin()->first; index < values_.size(); ++index) run_node(index);
+}
+
+SharedBatch DebugGraph::copy_of(Port placed, std::size_t output) const {
+  const Node copy = copy_for_output(graph().outputs[output].name, bound_[placed.node].node, placed);
+  return run_.stage(values_.size() + output, bind(copy)).run(step_, {batch_at(placed)}).front();
 }
 
 // What came before the first reader was computed for a guess at the samples.
@@ -189,13 +219,14 @@ std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
   const std::vector<GraphOutput>& outputs = graph().outputs;
   if (!std::ranges::equal(outputs, plan.outputs, {}, &GraphOutput::name, &GraphOutput::name))
     throw GraphError("the outputs are not those of the first step");
+  std::vector<Port> ports;
   std::vector<SharedBatch> results;
-  for (const Port port : plan.results) {
+  for (const GraphOutput& output : outputs)
+    results.push_back(batch_at(ports.emplace_back(placer_.new_port(output.port))));
+  for (const std::size_t output : outputs_to_copy(bound_, ports))
+    results[output] = copy_of(ports[output], output);
+  for (const Port port : std::span(plan.results).subspan(outputs.size())) {
     const BoundNode& source = plan.nodes[port.node];
-    if (results.size() < outputs.size()) {
-      results.push_back(batch_at(placer_.new_port(outputs[results.size()].port)));
-      continue;
-    }
     const auto found = std::ranges::find(placer_.nodes(), source.node.name, &Node::name);
     if (found != placer_.nodes().end()) {
       results.push_back(values_[found - placer_.nodes().begin()].front());

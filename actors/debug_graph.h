@@ -42,8 +42,12 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
 
   OperandRecord describe(const Operand& operand, const std::string& role, bool is_argument) const;
   void run_node(std::size_t index);
+  BoundNode bind(const Node& node) const;
+  // Lines annotations up with the images that have been decoded so far.
+  void line_up_so_far();
   void follow_reader(std::size_t index);
   const SharedBatch& batch_at(Port placed) const { return values_[placed.node][placed.output]; }
+  SharedBatch copy_of(Port placed, std::size_t output) const;
   // The batches that `plan` ends a step with.
   std::vector<SharedBatch> results_for(const Plan& plan) const;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <vector>
 
 #include "core/error.h"
@@ -11,6 +12,18 @@ namespace headrace {
 const char* name_of(Device device) {
   if (device == Device::automatic) return "auto";
   return device == Device::gpu ? "gpu" : "cpu";
+}
+
+const char* name_of(Meaning meaning) {
+  return std::array{"none",           "class_label",      "mask",
+                    "padded_objects", "per_object",       "boxes_xywh",
+                    "boxes_ltrb",     "boxes_xywh_ratio", "boxes_ltrb_ratio"}
+      .at(static_cast<std::size_t>(meaning));
+}
+
+Meaning boxes_meaning(bool ltrb, bool ratio) {
+  if (ratio) return ltrb ? Meaning::boxes_ltrb_ratio : Meaning::boxes_xywh_ratio;
+  return ltrb ? Meaning::boxes_ltrb : Meaning::boxes_xywh;
 }
 
 std::string to_string(const TensorSpec& spec) {

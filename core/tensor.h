@@ -22,7 +22,8 @@ const char* name_of(Device device);
 enum class Meaning : std::uint8_t {
   none,
   class_label,
-  mask,  // Each pixel is a class, so no two may be blended.
+  mask,            // Each pixel is a class, so no two may be blended.
+  padded_objects,  // A row per object, and then as many more as make all samples alike.
   // From here on there is one row per object, and samples differ in how many they have.
   per_object,
   boxes_xywh,
@@ -31,7 +32,18 @@ enum class Meaning : std::uint8_t {
   boxes_ltrb_ratio,
 };
 
+const char* name_of(Meaning meaning);
+
 inline bool is_per_object(Meaning meaning) { return meaning >= Meaning::per_object; }
+
+// Boxes start with left and top. They end in right and bottom (ltrb) or in width and height (xywh),
+// and count in shares of the image's size (ratio) or in pixels.
+inline bool is_boxes(Meaning meaning) { return meaning >= Meaning::boxes_xywh; }
+inline bool is_ratio(Meaning meaning) { return meaning >= Meaning::boxes_xywh_ratio; }
+inline bool is_ltrb(Meaning meaning) {
+  return meaning == Meaning::boxes_ltrb || meaning == Meaning::boxes_ltrb_ratio;
+}
+Meaning boxes_meaning(bool ltrb, bool ratio);
 
 // What is known about every sample on an edge before any data is read.
 struct TensorSpec {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "graph/bound_node.h"
+#include "graph/meaning.h"
 
 namespace headrace {
 namespace {
@@ -28,6 +29,7 @@ std::vector<TensorSpec> infer_merge(const BoundNode& node) {
   for (int axis = 0; axis < spec.shape.rank(); ++axis) {
     if (spec.shape[axis] != other.shape[axis]) spec.shape[axis] = kVaries;
   }
+  spec.meaning = common_meaning(spec.meaning, other.meaning);
   return {spec};
 }
 
@@ -44,6 +46,8 @@ Schema split_schema() {
           .supports_gpu = true,
           .cpu_inputs = {1},
           .light = true,
+          .treatment = Treatment::keeps,
+          .hands_on_input = true,
           .infer = [](const BoundNode& node) {
             check_predicate(node.inputs[1]);
             return std::vector(2, node.inputs[0]);
@@ -60,6 +64,7 @@ Schema merge_schema() {
           .supports_gpu = true,
           .cpu_inputs = {2},
           .light = true,
+          .treatment = Treatment::states,
           .infer = infer_merge};
 }
 

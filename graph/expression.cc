@@ -7,6 +7,7 @@
 #include "core/limits.h"
 #include "graph/bound_node.h"
 #include "graph/constant.h"
+#include "graph/meaning.h"
 
 namespace headrace {
 namespace {
@@ -97,6 +98,13 @@ TypedTerm infer_types(const Term& term, const std::vector<TensorSpec>& inputs) {
   if (is_comparison(term.operation) || term.operation == logical_not)
     typed.spec.dtype = DType::boolean;
   if (term.operation == cast) typed.spec.dtype = term.cast_to;
+  // Term by term, so that a fused formula means what its parts did.
+  std::vector<TensorSpec> operands;
+  operands.reserve(typed.operands.size());
+  for (const TypedTerm& operand : typed.operands) operands.push_back(operand.spec);
+  typed.spec.meaning = term.operation == cast
+                           ? meaning_after(Treatment::moves, operands.front(), typed.spec)
+                           : meaning_of_elementwise(operands, typed.spec);
   return typed;
 }
 
@@ -111,6 +119,7 @@ Schema expression_schema() {
                      .required = true}},
       .supports_gpu = true,
       .light = true,
+      .treatment = Treatment::states,
       .infer =
           [](const BoundNode& node) {
             const Term formula =

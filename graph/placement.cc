@@ -16,6 +16,7 @@ Schema transfer_schema() {
           .max_inputs = 1,
           .supports_gpu = true,
           .light = true,
+          .treatment = Treatment::keeps,
           .infer = [](const BoundNode& node) { return node.inputs; }};
 }
 

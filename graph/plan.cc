@@ -8,6 +8,8 @@
 #include "graph/conditional.h"
 #include "graph/expression_fusion.h"
 #include "graph/fusion.h"
+#include "graph/line_up.h"
+#include "graph/own_outputs.h"
 #include "graph/partition.h"
 #include "graph/placement.h"
 #include "graph/validate.h"
@@ -81,8 +83,8 @@ void assign_streams(Plan& plan) {
     const Node& first = plan.nodes[stage.nodes.front()].node;
     stage.stream = choose_stream(stage, plan, related);
     stage.pins_outputs = stage.stream || read_by_gpu.contains(stage.nodes.back());
-    // A split hands on the memory of its input.
-    if (!stage.stream && !(stage.pins_outputs && first.op == kSplitOp)) continue;
+    const bool hands_on = plan.nodes[stage.nodes.front()].schema->hands_on_input;
+    if (!stage.stream && !(stage.pins_outputs && hands_on)) continue;
     for (const Port port : first.inputs) read_by_gpu.insert(port.node);
   }
 }
@@ -106,6 +108,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   place_on_devices(graph, schemas, options.has_gpu);
   plan.nodes = bind_nodes(graph, schemas);
   plan.fingerprint = fingerprint(plan.nodes, graph.outputs, schemas);
+  if (line_up_annotations(graph, plan.nodes)) plan.nodes = bind_nodes(graph, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
   if (options.optimize && fuse_expressions(graph, plan.nodes)) {
@@ -117,6 +120,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
     distribute(graph, schemas);
     plan.nodes = bind_nodes(graph, schemas);
   }
+  if (separate_outputs(graph, plan.nodes)) plan.nodes = bind_nodes(graph, schemas);
   plan.outputs = graph.outputs;
   plan.results = find_results(plan);
   plan.relation_groups = group_by_relation(plan.nodes);

@@ -26,6 +26,16 @@ enum class Reach : std::uint8_t {
 // An operator's part in a chain of image operators that can run as one kernel.
 enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize };
 
+// What an operator does to the values of its data. It decides which meanings reach its outputs.
+// Output n is taken to come from input n, or else from the first.
+enum class Treatment : std::uint8_t {
+  changes,  // Anything. Data with a row per object stays so, and every other meaning ends here.
+  maps,     // Replaces each value by a function of it, so masks and labels stay what they are.
+  moves,    // Selects or rearranges values.
+  keeps,    // Gives its first input as it is.
+  states,   // `infer` gives the meanings, as it does for every operator without inputs.
+};
+
 // All that is known about an operator without running it. One schema drives validation, planning,
 // `headrace ops` and the operator reference.
 struct Schema {
@@ -45,6 +55,7 @@ struct Schema {
   std::vector<int> cpu_inputs{};  // Inputs that stay on the CPU when the operator is on a GPU.
   bool downloads_inputs = false;  // Takes inputs from a GPU without being asked to by `.cpu()`.
   Reach reach = Reach::embedder;
+  std::string plugin_digest{};  // Of the file of the plugin that added it, if one did.
 
   bool random = false;             // Draws random numbers, and so takes `seed`.
   bool no_prune = false;           // Has effects, so it runs even if no output needs it.
@@ -57,6 +68,15 @@ struct Schema {
   bool mixes_batch = false;  // A sample's result depends on the others of its batch.
   FusionRole fusion = FusionRole::none;
   std::function<bool(const BoundNode&)> fuses{};  // If set, only these nodes have that role.
+
+  Treatment treatment = Treatment::changes;
+  // True if it must know which axes of its first input are height, width and channels. An input
+  // without a layout then gets the only one that fits, or is refused.
+  std::function<bool(const BoundNode&)> takes_image{};
+  // Of a decoder: true if it turns images upright.
+  std::function<bool(const BoundNode&)> turns_upright{};
+  bool annotates = false;       // A reader of images and annotations. See graph/line_up.h.
+  bool hands_on_input = false;  // Its outputs lie in the memory of its first input.
 
   // The spec of each output. Throws GraphError for inputs or arguments that cannot work. The
   // planner adds the operator's name and place to the message, and fills in the device.

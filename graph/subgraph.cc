@@ -61,8 +61,21 @@ void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas) {
   }
 }
 
-Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
+Graph fed_graph_of(const BoundNode& run_graph) {
   Graph graph = deserialize(run_graph.text("graph"));
+  const std::vector<std::string> feeds = run_graph.list<std::string>("feeds");
+  for (std::size_t index = 0; index < std::min(feeds.size(), run_graph.inputs.size()); ++index) {
+    const auto feed = std::ranges::find(graph.nodes, feeds[index], &Node::name);
+    if (feed == graph.nodes.end() || feed->op != kFeedOp) continue;
+    const TensorSpec& input = run_graph.inputs[index];
+    if (!input.layout.empty()) feed->arguments.emplace("layout", input.layout);
+    if (input.meaning != Meaning::none) feed->arguments.emplace("meaning", name_of(input.meaning));
+  }
+  return graph;
+}
+
+Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
+  Graph graph = fed_graph_of(run_graph);
   move_outputs_to_cpu(graph, schemas);
   return graph;
 }

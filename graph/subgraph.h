@@ -11,7 +11,9 @@ namespace headrace {
 inline constexpr const char* kRunGraphOp = "run_graph";
 inline constexpr const char* kFeedOp = "feed";
 
-// With all its outputs on the CPU.
+// Its feeds have the layout and the meaning of the inputs, unless they declare their own.
+Graph fed_graph_of(const BoundNode& run_graph);
+// The same, with all its outputs on the CPU.
 Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas);
 void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas);
 

@@ -8,6 +8,8 @@
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/text.h"
+#include "graph/image_layout.h"
+#include "graph/meaning.h"
 #include "graph/placement.h"
 #include "graph/subgraph.h"
 #include "graph/window_cut.h"
@@ -73,8 +75,15 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   }
 }
 
+bool is_in_set(const Node& node, const Graph& graph) {
+  return node.relation != kUnrelated &&
+         std::ranges::count(graph.nodes, node.relation, &Node::relation) > 1;
+}
+
 void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& schemas) {
   bound.schemas = &schemas;
+  if (!bound.inputs.empty() && bound.schema->takes_image && bound.schema->takes_image(bound))
+    settle_image_layout(bound);
   bound.outputs = bound.schema->infer(bound);
   bound.schemas = nullptr;
   const std::size_t declared = bound.schema->outputs_of(bound.node).size();
@@ -82,6 +91,7 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& s
     throw GraphError(fmt::format("its schema declares {} outputs but infers {}", declared,
                                  bound.outputs.size()));
   }
+  pass_meanings_on(bound);
   for (TensorSpec& spec : bound.outputs) {
     spec.device = bound.node.device;
     if (spec.shape.rank() > limits::kRank) {
@@ -116,6 +126,8 @@ BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schem
                         hash64(node.op == kWindowOp ? kRandomCropOp : node.op)};
   }
   bind_sources(bound, earlier);
+  bound.has_mask_in_set =
+      !bound.inputs.empty() && bound.inputs[0].meaning == Meaning::mask && is_in_set(node, graph);
   infer_outputs(bound, graph.batch_size, schemas);
   return bound;
 }

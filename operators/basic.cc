@@ -1,12 +1,14 @@
-// Operators that do not care what their data means.
+// Operators that copy or convert any data.
 
 #include <algorithm>
 #include <thread>
 
 #include "graph/conditional.h"
 #include "graph/constant.h"
+#include "graph/meaning.h"
 #include "graph/placement.h"
 #include "operators/families.h"
+#include "operators/schema_parts.h"
 
 namespace headrace {
 namespace {
@@ -29,7 +31,7 @@ void convert(const Tensor& input, SampleContext& sample) {
   });
 }
 
-// A copy, a cast and a transfer differ only in the spec of their output.
+// A copy, a cast, a transfer and a declaration differ only in the spec of their output.
 class Convert final : public Operator {
  public:
   void run(SampleContext& sample) const override { convert(sample.input(0), sample); }
@@ -78,6 +80,16 @@ class MergeSamples final : public Operator {
   }
 };
 
+std::vector<TensorSpec> infer_declared(const BoundNode& node) {
+  if (!node.has("meaning") && !node.has("layout"))
+    throw GraphError("needs argument 'meaning' or 'layout'");
+  TensorSpec spec = node.inputs[0];
+  if (node.has("meaning")) spec.meaning = meaning_named(node.text("meaning"));
+  if (node.has("layout")) spec.layout = node.text("layout");
+  check_meaning(spec);
+  return {spec};
+}
+
 }  // namespace
 
 void add_basic_operators(Registry& registry) {
@@ -92,7 +104,20 @@ void add_basic_operators(Registry& registry) {
       .max_inputs = 1,
       .supports_gpu = true,
       .light = true,
+      .treatment = Treatment::keeps,
       .infer = [](const BoundNode& node) { return node.inputs; },
+  });
+  registry.add<Convert>({
+      .name = "declare",
+      .doc = "Says what its input is, where no operator has, or corrects that. It copies the data.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {arg::text("meaning", "What the numbers stand for.").one_of(meaning_names()),
+                    arg::text("layout", "One letter per axis, such as CHW.")},
+      .supports_gpu = true,
+      .light = true,
+      .treatment = Treatment::keeps,
+      .infer = infer_declared,
   });
   registry.add<Delay>({
       .name = "delay",
@@ -107,6 +132,7 @@ void add_basic_operators(Registry& registry) {
                      .per_sample = true,
                      .minimum = 0,
                      .maximum = 10'000}},
+      .treatment = Treatment::keeps,
       .infer = [](const BoundNode& node) { return node.inputs; },
   });
   registry.add<Convert>({
@@ -122,6 +148,7 @@ void add_basic_operators(Registry& registry) {
                      .choices = dtype_names()}},
       .supports_gpu = true,
       .light = true,
+      .treatment = Treatment::moves,
       .infer =
           [](const BoundNode& node) {
             std::vector<TensorSpec> outputs = node.inputs;

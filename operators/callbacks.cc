@@ -75,16 +75,14 @@ class External final : public Function {
       : Function(node, resources), dataset_(counted_dataset(node)) {}
 
   void run(SampleContext& sample) const override {
-    if (sample.epoch() > ended_epoch_ && call(sample)) return;
+    if (call(sample)) return;
     if (dataset_.size) throw Error("the source returned nothing for a sample below its count");
-    ended_epoch_ = std::max(ended_epoch_, sample.epoch());
     sample.end_stream();
   }
   const Dataset* dataset() const override { return &dataset_; }
 
  private:
   Dataset dataset_;
-  mutable std::int64_t ended_epoch_ = -1;  // Only a stream sets it, and a stream has one thread.
 };
 
 std::vector<TensorSpec> infer_function(const BoundNode& node) {
@@ -117,7 +115,8 @@ void add_callback_operators(Registry& registry) {
   registry.add<External>({
       .name = "external_source",
       .doc = "Samples from a function of the embedding program. With a count, the function is "
-             "called for any sample from any thread. Without, it is a stream: called in order, on "
+             "called for any sample from any thread. Without, it is a stream: called for every "
+             "sample in order, on every rank and on "
              "a thread of its own, until it returns nothing.",
       .outputs_argument = "num_outputs",
       .arguments = external_arguments,
@@ -129,7 +128,8 @@ void add_callback_operators(Registry& registry) {
   registry.add<Function>({
       .name = "python_function",
       .doc = "Calls a function of the embedding program on each sample, from any thread. Unless "
-             "declared, an output has the dtype, rank and layout of the input in its place.",
+             "declared, an output has the dtype, rank and layout of the input in its place. A mask "
+             "stays one, and so does data with a row per object.",
       .max_inputs = kMostTensors,
       .outputs_argument = "num_outputs",
       .arguments = function_arguments(0),
@@ -137,6 +137,7 @@ void add_callback_operators(Registry& registry) {
       .random = true,
       .no_prune = true,
       .no_merge = true,
+      .treatment = Treatment::states,
       .infer = infer_function,
   });
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/limits.h"
+#include "graph/meaning.h"
 
 namespace headrace {
 namespace {
@@ -36,8 +37,17 @@ TensorSpec declared_spec(const BoundNode& node, std::size_t output, std::size_t 
   const Shape shape(node.has("shape") ? node.list<std::int64_t>("shape")
                                       : std::vector(*rank, kVaries));
   const bool is_like_input = input != nullptr && input->shape.rank() == shape.rank();
-  return {dtype ? dtype_named(*dtype) : input->dtype, shape,
-          layout.value_or(is_like_input ? input->layout : "")};
+  TensorSpec spec{dtype ? dtype_named(*dtype) : input->dtype, shape,
+                  layout.value_or(is_like_input ? input->layout : "")};
+  if (const auto meaning = entry_of<std::string>(node, "meaning", output, count)) {
+    spec.meaning = meaning_named(*meaning);
+    check_meaning(spec);
+  } else if (is_like_input) {
+    // A function may make anything of a label or of boxes, but a mask of the same type is one.
+    const bool is_mask = input->meaning == Meaning::mask && input->dtype == spec.dtype;
+    spec.meaning = meaning_after(is_mask ? Treatment::maps : Treatment::changes, *input, spec);
+  }
+  return spec;
 }
 
 }  // namespace
@@ -60,6 +70,10 @@ std::vector<ArgumentSpec> declared_spec_arguments() {
       {.name = "layout",
        .type = ArgumentType::texts,
        .doc = "One letter per axis, for all outputs or for each."},
+      {.name = "meaning",
+       .type = ArgumentType::texts,
+       .doc = "What the numbers stand for, for all outputs or for each.",
+       .choices = meaning_names()},
   };
 }
 

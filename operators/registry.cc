@@ -59,6 +59,7 @@ Registry Registry::builtin() {
 void Registry::add(Schema schema, Factory factory) {
   std::string name = schema.name;
   if (is_on_every_node_ && schema.reach == Reach::embedder) schema.reach = Reach::nodes;
+  schema.plugin_digest = plugin_digest_;
   schemas_.add(std::move(schema));
   factories_.emplace(std::move(name), std::move(factory));
 }
@@ -74,7 +75,9 @@ std::unique_ptr<Operator> Registry::create(const BoundNode& node,
   try {
     return factories_.at(node.node.op)(node, resources);
   } catch (const std::exception& error) {
-    throw GraphError(node.node.describe() + ": " + error.what());
+    const std::string message = node.node.describe() + ": " + error.what();
+    if (owner_of(error) == FaultOwner::machine) throw MachineError(message);
+    throw GraphError(message);
   }
 }
 

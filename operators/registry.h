@@ -43,9 +43,12 @@ class Registry {
   // again does nothing. Throws GraphError, and then adds none.
   void load_plugin(const std::filesystem::path& path);
 
+  // For wrapping the factory of an operator that has been added.
+  Factory& factory_of(const std::string& op) { return factories_.at(op); }
+
   const SchemaSet& schemas() const { return schemas_; }
 
-  // Throws GraphError, naming the node, whatever its constructor throws.
+  // Names the node in whatever its constructor throws: a MachineError, or else a GraphError.
   std::unique_ptr<Operator> create(const BoundNode& node, const Resources& resources) const;
 
  private:
@@ -53,6 +56,7 @@ class Registry {
   std::map<std::string, Factory> factories_;
   std::set<void*> plugins_;
   bool is_on_every_node_ = false;  // Of the operators that are being added.
+  std::string plugin_digest_;      // Likewise.
 };
 
 }  // namespace headrace

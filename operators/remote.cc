@@ -15,7 +15,7 @@ namespace headrace {
 namespace {
 
 Graph with_fetches_only(const BoundNode& node) {
-  Graph graph = deserialize(node.text("graph"));
+  Graph graph = fed_graph_of(node);
   const std::vector<std::string> fetches = node.list<std::string>("fetches");
   std::erase_if(graph.outputs, [&](const GraphOutput& output) {
     return std::ranges::count(fetches, output.name) == 0;
@@ -160,6 +160,7 @@ void add_remote_operators(Registry& registry) {
       .downloads_inputs = true,
       .reach = Reach::consumer,
       .no_merge = true,
+      .treatment = Treatment::states,
       .infer = infer_run_graph,
   });
   registry.add<Feed>({

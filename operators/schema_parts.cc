@@ -87,6 +87,26 @@ void expect_file_bytes(const BoundNode& node) {
                "the bytes of a file, uint8[?]");
 }
 
+void refuse_unit_statistics(const BoundNode& node, const std::string& deviation) {
+  const TensorSpec& input = node.inputs[0];
+  const std::vector<double> means = node.list<double>("mean");
+  const auto are_shares = [](const std::vector<double>& values) {
+    return !values.empty() &&
+           std::ranges::all_of(values, [](double value) { return value > 0 && value < 1; });
+  };
+  // One channel of uint8 may well hold only 0 and 1.
+  const int axis = channel_axis(input);
+  const bool has_colours = axis >= 0 && (input.shape[axis] == 3 || means.size() == 3);
+  if (input.dtype != DType::uint8 || !has_colours || input.meaning == Meaning::mask ||
+      node.has("scale") || !are_shares(means) || !are_shares(node.list<double>(deviation))) {
+    return;
+  }
+  throw GraphError(fmt::format(
+      "'mean' and '{}' are for pixels from 0 to 1, but its input is uint8, from 0 to 255; multiply "
+      "both by 255, or give scale=1 if they are meant as they are",
+      deviation));
+}
+
 int checked_axis(std::int64_t axis, int rank) {
   if (axis < -rank || axis >= rank)
     throw GraphError(fmt::format("there is no axis {} among {} axes", axis, rank));
@@ -108,6 +128,8 @@ std::vector<int> chosen_axes(const BoundNode& node) {
     throw GraphError("an axis is named twice");
   return axes;
 }
+
+bool names_no_axes(const BoundNode& node) { return !node.has("axes") && !node.has("axis_names"); }
 
 std::vector<int> all_axes(int rank) {
   std::vector<int> axes(rank);

@@ -59,7 +59,7 @@ void downmix(Sound& sound) {
 
 void decode(SampleContext& sample) {
   const BoundNode& node = sample.node();
-  Sound sound = decode_sound(sample.input(0).values<std::uint8_t>());
+  Sound sound = decode_sound(sample.input(0).values<std::uint8_t>(), sample.pool());
   if (node.flag("downmix")) downmix(sound);
   const auto stored_rate = static_cast<double>(sound.rate);
   const double rate = node.has("sample_rate") ? sample.number("sample_rate") : stored_rate;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "graph/meaning.h"
 
 namespace headrace {
 namespace {
@@ -113,6 +114,11 @@ void Subscript::infer(const TensorSpec& input) {
   }
   result_ = {input.dtype, Shape(extents),
              result_.layout.size() == extents.size() ? result_.layout : ""};
+  // A step along the last axis may turn the numbers of each box around.
+  const bool keeps_columns = items_.empty() || (items_.back().step.number.value_or(1) == 1 &&
+                                                items_.back().step.input == 0);
+  result_.meaning =
+      meaning_after(keeps_columns ? Treatment::moves : Treatment::maps, input, result_);
 }
 
 std::pair<Shape, StridedView> Subscript::select(const Tensor& tensor,
@@ -155,6 +161,7 @@ Schema subscript_schema() {
       .supports_gpu = true,
       .cpu_inputs = index_inputs,
       .light = true,
+      .treatment = Treatment::states,
       .infer = [](const BoundNode& node) { return std::vector{Subscript(node).result()}; }};
 }
 

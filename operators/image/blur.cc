@@ -108,7 +108,8 @@ void add_blur_operator(Registry& registry) {
                     .per_sample(),
                 arg::text("dtype", "The output's element type; by default the input's.")
                     .one_of({"uint8", "uint16", "float32"})},
-           .supports_gpu = true}),
+           .supports_gpu = true,
+           .takes_image = always}),
       blur);
 }
 

@@ -192,7 +192,8 @@ void add_color_operators(Registry& registry) {
                           "in YIQ space.",
                    .tolerance = "DALI, within 1",
                    .arguments = {hue, saturation, factor("value", "0 gives black."), dtype},
-                   .supports_gpu = true}),
+                   .supports_gpu = true,
+                   .takes_image = always}),
       hsv);
   registry.add_function(
       with_output(infer_rgb,
@@ -200,7 +201,8 @@ void add_color_operators(Registry& registry) {
                    .doc = "Does the work of `hsv` and then `brightness_contrast` in one pass.",
                    .tolerance = "DALI, within 1",
                    .arguments = {hue, saturation, contrast, brightness, dtype},
-                   .supports_gpu = true}),
+                   .supports_gpu = true,
+                   .takes_image = always}),
       color_twist);
   registry.add_function(
       with_output(
@@ -210,7 +212,8 @@ void add_color_operators(Registry& registry) {
            .tolerance = "Pillow, within 1",
            .arguments = {arg::text("image_type", "The input's.").one_of(spaces).required(),
                          arg::text("output_type", "The output's.").one_of(spaces).required()},
-           .supports_gpu = true}),
+           .supports_gpu = true,
+           .takes_image = always}),
       convert_space);
 }
 

@@ -172,6 +172,7 @@ std::vector<TensorSpec> infer_normalize(const BoundNode& node) {
   check_per_channel(node, "mean", channels);
   check_per_channel(node, "std", channels);
   check_deviations(node.list<double>("std"));
+  refuse_unit_statistics(node, "std");
   if (node.flag("pad_output") && channels != kVaries) channels = padded_channels(channels);
   check_per_channel(node, "fill_values", channels);
   image.dtype = dtype_named(node.text("dtype"));
@@ -274,6 +275,8 @@ void add_crop_operators(Registry& registry) {
       .arguments = window_arguments(),
       .supports_gpu = true,
       .fusion = FusionRole::crop,
+      .treatment = Treatment::moves,
+      .takes_image = always,
       .infer = infer_crop,
   });
   registry.add<Flip>({
@@ -296,6 +299,8 @@ void add_crop_operators(Registry& registry) {
           },
       .supports_gpu = true,
       .fusion = FusionRole::flip,
+      .treatment = Treatment::moves,
+      .takes_image = always,
       .infer =
           [](const BoundNode& node) {
             return std::vector{ImageSpec::of_input(node).tensor_spec()};
@@ -312,6 +317,8 @@ void add_crop_operators(Registry& registry) {
       .removed_arguments = {{"image_type", "the channel count comes from the input"}},
       .supports_gpu = true,
       .fusion = FusionRole::normalize,
+      .treatment = Treatment::maps,
+      .takes_image = always,
       .infer = infer_normalize,
   });
 }

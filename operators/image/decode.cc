@@ -1,8 +1,10 @@
+#include "graph/line_up.h"
 #include "graph/window_cut.h"
 #include "operators/codecs/image_decoder.h"
 #include "operators/codecs/window_file.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
+#include "operators/image/orientation.h"
 #include "operators/image/random_window.h"
 #include "operators/jpeg/index_cache.h"
 
@@ -30,21 +32,37 @@ class Decode final : public ImageOperator {
   Decode(const BoundNode& node, const Resources& resources)
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
-        options_(options_of(node, resources)) {}
+        options_(options_of(node, resources)),
+        follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
+        alignment_(node, adjust_orientation_) {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
     std::unique_ptr<ImageDecoder> decoder =
         open_image(sample.input(0).values<std::uint8_t>(), options_for(sample, options_));
     if (Offload* offload = sample.offload())
       decoder = offload->take_over(sample.index(), std::move(decoder));
-    if (adjust_orientation_) return upright(std::move(decoder));
-    return decoder;
+    const bool has_own_turn = adjust_orientation_ && decoder->orientation() != 1;
+    std::unique_ptr<ImageSource> image =
+        has_own_turn ? upright(std::move(decoder)) : std::move(decoder);
+    const std::optional<PhotoHeader> photo =
+        follows_photo_ ? PhotoHeader::of(sample.input(1).values<std::uint8_t>()) : std::nullopt;
+    if (!photo) return image;
+    const int orientation =
+        alignment_.orientation_for({.noun = "mask",
+                                    .size = image->extent(),
+                                    .may_be_scaled = true,
+                                    .may_be_unrelated = options_.kind != PixelKind::indices,
+                                    .has_own_turn = has_own_turn},
+                                   *photo);
+    return turned(std::move(image), options_.dtype, orientation);
   }
   void extend(ImageRecipe& /*recipe*/, SampleContext& /*sample*/) const override {}
 
  private:
   bool adjust_orientation_;
   DecodeOptions options_;
+  bool follows_photo_;
+  Alignment alignment_;
 };
 
 class CutWindow final : public Operator {
@@ -100,16 +118,26 @@ class PeekShape final : public Operator {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   expect_file_bytes(node);
-  return {{dtype_named(node.text("dtype")),
-           {kVaries, kVaries, node.text("output_type") == "rgb" ? 3 : 1},
-           "HWC"}};
+  if (node.inputs.size() > 1) {
+    const TensorSpec& photo = node.inputs[1];
+    expect_input(node, 1, photo.dtype == DType::uint8 && photo.shape.rank() == 1,
+                 "the bytes of the photo's file, uint8[?]");
+  } else if (node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing") {
+    throw GraphError("argument 'lines_up_with' needs the photo's file as a second input");
+  }
+  const auto kind = node.choice<PixelKind>("output_type");
+  return {{.dtype = dtype_named(node.text("dtype")),
+           .shape = {kVaries, kVaries, kind == PixelKind::rgb ? 3 : 1},
+           .layout = "HWC",
+           .meaning = kind == PixelKind::indices ? Meaning::mask : Meaning::none}};
 }
 
 }  // namespace
 
 void add_image_decoder(Registry& registry) {
   const ArgumentSpec adjust_orientation =
-      arg::flag("adjust_orientation", "Turns the image as its EXIF orientation says.", true);
+      arg::flag("adjust_orientation",
+                "Turns the image as the orientation in its EXIF, or else its XMP, says.", true);
   registry.add<PeekShape>({
       .name = "peek_image_shape",
       .doc = "The height, width and channels that `decoders.image` gives by default, from the "
@@ -139,8 +167,8 @@ void add_image_decoder(Registry& registry) {
       adjust_orientation,
       {.name = "strict",
        .type = ArgumentType::flag,
-       .doc = "Reads every JPEG to its end and refuses any fault. Otherwise a whole file "
-              "with damage inside decodes as it does in Pillow.",
+       .doc = "Reads every file to its end and refuses any fault. Otherwise a file with damage "
+              "inside is decoded or refused as it is in Pillow.",
        .fallback = false},
       {.name = "max_pixels",
        .type = ArgumentType::integer,
@@ -157,20 +185,25 @@ void add_image_decoder(Registry& registry) {
        .minimum = 1,
        .maximum = limits::kImageSide},
   };
+  std::vector<ArgumentSpec> decoder_arguments = arguments;
+  std::ranges::copy(Alignment::arguments(), std::back_inserter(decoder_arguments));
   registry.add<Decode>({
       .name = "decoders.image",
-      .doc =
-          "Decodes JPEG, PNG, WebP, TIFF, BMP, PGM and PPM, told apart by content, to layout HWC. "
-          "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
-          "frame is read.",
-      .tolerance = "Pillow, exactly, and within 1 for a CMYK TIFF; but Pillow clips 16-bit grey, "
-                   "which is scaled here, and misreads some 4-bit run-length BMPs",
+      .doc = "Decodes JPEG, PNG, WebP, TIFF, GIF, BMP, PBM, PGM and PPM, told apart by content, to "
+             "layout HWC. "
+             "Alpha is dropped, colour profiles and gamma are ignored, and only the first page or "
+             "frame is read. A mask is turned to line up with its photo, whose file is the second "
+             "input; the planner adds that if only one photo can be meant.",
+      .tolerance =
+          "Pillow, exactly, but for the differences that the page on datasets lists under Images",
       .min_inputs = 1,
-      .max_inputs = 1,
-      .arguments = arguments,
+      .max_inputs = 2,
+      .arguments = decoder_arguments,
       .supports_gpu = true,
-      .cpu_inputs = {0},
+      .cpu_inputs = {0, 1},
       .fusion = FusionRole::decode,
+      .treatment = Treatment::states,
+      .turns_upright = [](const BoundNode& node) { return node.flag("adjust_orientation"); },
       .infer = infer,
   });
   std::ranges::copy(window_arguments(), std::back_inserter(arguments));

@@ -41,6 +41,7 @@ Schema encoder_schema(const char* name, const char* doc, std::vector<ArgumentSpe
           .min_inputs = 1,
           .max_inputs = 1,
           .arguments = std::move(arguments),
+          .takes_image = always,
           .infer = infer};
 }
 

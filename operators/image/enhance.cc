@@ -178,7 +178,8 @@ void add_enhance_operators(Registry& registry) {
     registry.add_function(with_output(enhance::infer, {.name = name,
                                                        .doc = doc,
                                                        .tolerance = "Pillow, exactly",
-                                                       .arguments = std::move(arguments)}),
+                                                       .arguments = std::move(arguments),
+                                                       .takes_image = always}),
                           [=](SampleContext& sample) {
                             apply(sample, sample.input(0),
                                   sample.allocate_output(0, sample.input(0).shape()));

@@ -41,10 +41,9 @@ void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
 }
 
 ImageSpec ImageSpec::of_input(const BoundNode& node) {
-  const auto& [dtype, shape, layout, device] = node.inputs[0];
+  const auto& [dtype, shape, layout, device, meaning] = node.inputs[0];
   if (layout == "CHW") return {dtype, {shape[2], shape[1], shape[0]}, layout};
-  if (shape.rank() == 3 && (layout.empty() || layout == "HWC"))
-    return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
+  if (layout == "HWC") return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
   if (shape.rank() == 2 && (layout.empty() || layout == "HW"))
     return {dtype, {shape[1], shape[0], 1}, "HW"};
   const bool encoded = dtype == DType::uint8 && shape.rank() == 1;
@@ -63,6 +62,19 @@ TensorSpec interleaved_image(const BoundNode& node) {
   const ImageSpec image = ImageSpec::of_input(node);
   expect_input(node, 0, image.layout != "CHW", "an image with layout HWC or HW");
   return image.tensor_spec();
+}
+
+std::string filter_name(const BoundNode& node) {
+  // A filter that was given for several input sets is meant for their images.
+  const bool is_asked_for = node.has("interp_type") && !node.has_mask_in_set;
+  const bool is_mask = node.inputs[0].meaning == Meaning::mask;
+  return is_mask && !is_asked_for ? "nearest" : node.text("interp_type");
+}
+
+TensorSpec resampled(const BoundNode& node, TensorSpec output) {
+  const bool is_mask = node.inputs[0].meaning == Meaning::mask && filter_name(node) == "nearest";
+  output.meaning = is_mask ? Meaning::mask : Meaning::none;
+  return output;
 }
 
 TensorSpec ImageSpec::tensor_spec() const { return {dtype, shape_of(extent, layout), layout}; }

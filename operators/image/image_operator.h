@@ -31,13 +31,19 @@ struct ImageSpec {
   Extent extent{};
   std::string layout{};  // HWC, CHW or HW.
 
-  // Of the node's first input. Throws GraphError unless that is an image.
+  // Of the node's first input. Throws GraphError unless that is an image. The schema must
+  // set `takes_image`.
   static ImageSpec of_input(const BoundNode& node);
   TensorSpec tensor_spec() const;
 };
 
 // The spec of the node's first input. Throws GraphError unless its layout is HWC or HW.
 TensorSpec interleaved_image(const BoundNode& node);
+// The argument `interp_type`, but "nearest" for a mask unless it was given for that mask alone.
+std::string filter_name(const BoundNode& node);
+// `output` with its meaning: a mask stays one unless its classes are blended.
+TensorSpec resampled(const BoundNode& node, TensorSpec output);
+
 // Of one such image. Throws SampleError if it is empty or too large.
 Extent extent_of(const Shape& shape);
 

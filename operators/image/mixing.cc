@@ -114,10 +114,11 @@ Schema mixing_schema(const char* name, const std::string& doc) {
 void add_mixing_operators(Registry& registry) {
   registry.add_function(mixing_schema("mixup", "Blends an image and its label with a partner's."),
                         mixup);
-  registry.add_function(
-      mixing_schema("cutmix",
-                    "Pastes a window of a partner over an image, and blends their labels by area."),
-      cutmix);
+  Schema pasting = mixing_schema(
+      "cutmix", "Pastes a window of a partner over an image, and blends their labels by area.");
+  pasting.treatment = Treatment::moves;
+  pasting.takes_image = always;
+  registry.add_function(pasting, cutmix);
 }
 
 }  // namespace headrace

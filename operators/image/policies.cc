@@ -55,7 +55,8 @@ class Policy final : public Operator {
         reach_(is_trivial_ ? kTrivialAugment : kRandAugment),
         count_(is_trivial_ ? 1 : node.integer("n")),
         bins_(node.integer("num_magnitude_bins")),
-        is_linear_(node.text("interp_type") == "linear"),
+        is_linear_(filter_name(node) == "linear"),
+        is_mask_(node.inputs[0].meaning == Meaning::mask),
         fill_(node.list<double>("fill_value")) {
     const std::vector<std::string> names = change_names();
     for (const std::string& name :
@@ -91,7 +92,8 @@ class Policy final : public Operator {
                         (reach_.shift_pixels + reach_.shift_share * static_cast<double>(side)));
     };
     const double factor = 1 + level * reach_.factor;
-    switch (change) {
+    // A mask moves with its image, and has no colours to change.
+    switch (is_mask_ && change > Change::rotate ? Change::identity : change) {
       case Change::identity:
         return enhance::posterize(from, to, 8);
       case Change::shear_x:
@@ -129,6 +131,7 @@ class Policy final : public Operator {
   std::int64_t count_;
   std::int64_t bins_;
   bool is_linear_;
+  bool is_mask_;
   std::vector<double> fill_;
   std::vector<Change> changes_;
 };
@@ -138,7 +141,10 @@ void add_policy(Registry& registry, const char* name, const char* doc,
   arguments.insert(
       arguments.end(),
       {arg::integer("num_magnitude_bins", "How many magnitudes there are.", 31).within(2, 1000),
-       arg::text("interp_type", "The filter of shears and rotations.", "nearest")
+       arg::text("interp_type",
+                 "The filter of shears and rotations. A mask takes only the operations that move "
+                 "pixels, by nearest.",
+                 "nearest")
            .one_of({"nearest", "linear"}),
        arg::reals("fill_value", "Outside the image, for all channels or for each.", 0),
        {.name = "operations",
@@ -146,12 +152,15 @@ void add_policy(Registry& registry, const char* name, const char* doc,
         .doc = "A list of those to draw from; by default all.",
         .choices = change_names()}});
   registry.add<Policy>(
-      with_output(enhance::infer, {.name = name,
-                                   .doc = doc,
-                                   .tolerance = "torchvision's operations on Pillow, within 1; "
-                                                "nearest picks the same pixels, but for ties",
-                                   .arguments = std::move(arguments),
-                                   .random = true}));
+      with_output([](const BoundNode& node) { return resampled(node, enhance::infer(node)); },
+                  {.name = name,
+                   .doc = doc,
+                   .tolerance = "torchvision's operations on Pillow, within 1; "
+                                "nearest picks the same pixels, but for ties",
+                   .arguments = std::move(arguments),
+                   .random = true,
+                   .treatment = Treatment::states,
+                   .takes_image = always}));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/random_window.h"
+#include "operators/schema_parts.h"
 
 namespace headrace {
 namespace {
@@ -18,8 +19,7 @@ const std::vector<std::string>& filter_names() {
 }
 
 Filter filter_of(const BoundNode& node) {
-  const auto index =
-      std::ranges::find(filter_names(), node.text("interp_type")) - filter_names().begin();
+  const auto index = std::ranges::find(filter_names(), filter_name(node)) - filter_names().begin();
   return {static_cast<FilterKind>(index), node.flag("antialias")};
 }
 
@@ -137,7 +137,7 @@ std::vector<TensorSpec> infer_resize(const BoundNode& node) {
   if (size.empty()) size = {fixed("resize_y"), fixed("resize_x")};
   ImageSpec image = ImageSpec::of_input(node);
   image.extent = {size[1], size[0], image.extent.channels};
-  return {image.tensor_spec()};
+  return {resampled(node, image.tensor_spec())};
 }
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
@@ -146,7 +146,7 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   check_image_size(size[1], size[0]);
   ImageSpec image = ImageSpec::of_input(node);
   image.extent = {size[1], size[0], image.extent.channels};
-  return {image.tensor_spec()};
+  return {resampled(node, image.tensor_spec())};
 }
 
 ArgumentSpec side_argument(const char* name, const char* doc) {
@@ -167,11 +167,12 @@ void add_resize_operators(Registry& registry) {
                           .length = 2,
                           .minimum = 1,
                           .maximum = limits::kImageSide};
-  const ArgumentSpec filter{.name = "interp_type",
-                            .type = ArgumentType::text,
-                            .doc = "The filter.",
-                            .fallback = "linear",
-                            .choices = filter_names()};
+  const ArgumentSpec filter{
+      .name = "interp_type",
+      .type = ArgumentType::text,
+      .doc = "The filter. A mask takes nearest, unless this is given in a call on that mask alone.",
+      .fallback = "linear",
+      .choices = filter_names()};
   const ArgumentSpec antialias{.name = "antialias",
                                .type = ArgumentType::flag,
                                .doc = "Widens the filter when shrinking. Nearest ignores it.",
@@ -198,6 +199,8 @@ void add_resize_operators(Registry& registry) {
                     filter, antialias},
       .supports_gpu = true,
       .fusion = FusionRole::resample,
+      .treatment = Treatment::states,
+      .takes_image = always,
       .infer = infer_resize,
   });
   registry.add<RandomResizedCrop>({
@@ -211,6 +214,8 @@ void add_resize_operators(Registry& registry) {
       .random = true,
       .shares_decision = true,
       .fusion = FusionRole::resample,
+      .treatment = Treatment::states,
+      .takes_image = always,
       .infer = infer_random_crop,
   });
 }

@@ -25,7 +25,7 @@ void warp_to(SampleContext& sample, Extent target, const AffineMap& map) {
   check_image_size(target.width, target.height);
   warp(sample, input,
        sample.allocate_output(0, resized(input.shape(), target.height, target.width)), map,
-       sample.node().text("interp_type") == "linear", sample.numbers("fill_value"));
+       filter_name(sample.node()) == "linear", sample.numbers("fill_value"));
 }
 
 Extent size_or(const SampleContext& sample, Extent fallback) {
@@ -73,33 +73,40 @@ void warp_affine(SampleContext& sample) {
 }
 
 TensorSpec infer(const BoundNode& node) {
-  TensorSpec image = interleaved_image(node);
-  if (node.text("interp_type") == "linear") expect_pixel_type(node);
+  TensorSpec image = resampled(node, interleaved_image(node));
+  if (filter_name(node) == "linear") expect_pixel_type(node);
   const bool rotates = node.node.op == "rotate";
   if (rotates) node.exclude_each_other({"size", "keep_size"});
   if (!node.has("size") && (!rotates || node.flag("keep_size"))) return image;
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");
   size.resize(2, kVaries);
-  return {image.dtype, resized(image.shape, size[0], size[1]), image.layout};
+  image.shape = resized(image.shape, size[0], size[1]);
+  return image;
 }
 
 Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> arguments) {
-  arguments.insert(arguments.end(),
-                   {arg::integers("size", "The output's height and width.")
-                        .length(2)
-                        .within(1, limits::kImageSide)
-                        .per_sample(),
-                    arg::text("interp_type", "The filter. Use nearest for masks.", "linear")
-                        .one_of({"nearest", "linear"}),
-                    arg::reals("fill_value", "Outside the input, for all channels or for each.", 0)
-                        .per_sample()});
+  arguments.insert(
+      arguments.end(),
+      {arg::integers("size", "The output's height and width.")
+           .length(2)
+           .within(1, limits::kImageSide)
+           .per_sample(),
+       arg::text(
+           "interp_type",
+           "The filter. A mask takes nearest, unless this is given in a call on that mask alone.",
+           "linear")
+           .one_of({"nearest", "linear"}),
+       arg::reals("fill_value", "Outside the input, for all channels or for each.", 0)
+           .per_sample()});
   return with_output(
       infer,
       {.name = name,
        .doc = doc,
        .tolerance = "Pillow, within 1 if linear; nearest picks the same pixels, but for ties",
        .arguments = std::move(arguments),
-       .supports_gpu = true});
+       .supports_gpu = true,
+       .treatment = Treatment::states,
+       .takes_image = always});
 }
 
 }  // namespace

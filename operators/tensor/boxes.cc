@@ -19,6 +19,29 @@ void expect_boxes(const BoundNode& node) {
                boxes.dtype == DType::float32 && boxes.shape.rank() == 2 &&
                    (boxes.shape[1] == 4 || boxes.shape[1] == kVaries),
                "boxes, float32[?, 4]");
+  const bool is_known = is_boxes(boxes.meaning);
+  if (is_known && !is_ratio(boxes.meaning)) {
+    throw GraphError(
+        "needs boxes as shares of the image's size, but its input is in pixels; read them with "
+        "`ratio`");
+  }
+  if (is_known && node.has("ltrb") && node.flag("ltrb") != is_ltrb(boxes.meaning)) {
+    throw GraphError(fmt::format("argument 'ltrb' is {}, but its input is {}; leave 'ltrb' out",
+                                 node.flag("ltrb"), name_of(boxes.meaning)));
+  }
+  if (!is_known && boxes.meaning != Meaning::none && !node.has("ltrb"))
+    throw GraphError("an earlier operator may have changed the format of its boxes; give 'ltrb'");
+}
+
+bool takes_ltrb(const BoundNode& node) {
+  const Meaning meaning = node.inputs[0].meaning;
+  return is_boxes(meaning) ? is_ltrb(meaning) : node.flag("ltrb");
+}
+
+TensorSpec boxes_spec(const BoundNode& node, std::int64_t count) {
+  return {.dtype = DType::float32,
+          .shape = {count, 4},
+          .meaning = boxes_meaning(takes_ltrb(node), true)};
 }
 
 std::vector<Box> read_boxes(const SampleContext& sample) {
@@ -35,7 +58,7 @@ std::vector<Box> read_boxes(const SampleContext& sample) {
       throw SampleError(
           fmt::format("the box [{}] is not in shares of the image's size; read boxes with `ratio`",
                       fmt::join(box, ", ")));
-    if (!sample.node().flag("ltrb")) box = {box[0], box[1], box[0] + box[2], box[1] + box[3]};
+    if (!takes_ltrb(sample.node())) box = {box[0], box[1], box[0] + box[2], box[1] + box[3]};
     if (box[2] < box[0] || box[3] < box[1])
       throw SampleError(fmt::format("the box [{}] ends before it starts; check argument 'ltrb'",
                                     fmt::join(box, ", ")));
@@ -47,7 +70,7 @@ void write_boxes(SampleContext& sample, int output, const std::vector<Box>& boxe
   float* next =
       sample.allocate_output(output, {std::ssize(boxes), 4}).mutable_values<float>().data();
   for (Box box : boxes) {
-    if (!sample.node().flag("ltrb")) box = {box[0], box[1], box[2] - box[0], box[3] - box[1]};
+    if (!takes_ltrb(sample.node())) box = {box[0], box[1], box[2] - box[0], box[3] - box[1]};
     next = std::ranges::copy(box, next).out;
   }
 }
@@ -96,7 +119,8 @@ std::vector<TensorSpec> infer_kept(const BoundNode& node) {
   TensorSpec labels = node.inputs[1];
   expect_input(node, 1, labels.shape.rank() > 0, "a label per box");
   labels.shape[0] = kVaries;
-  return {{DType::float32, {kVaries, 4}}, labels};
+  labels.meaning = Meaning::per_object;
+  return {boxes_spec(node, kVaries), labels};
 }
 
 void crop_boxes(SampleContext& sample) {
@@ -213,14 +237,19 @@ TensorSpec infer_points(const BoundNode& node) {
 
 TensorSpec infer_flip(const BoundNode& node) {
   expect_boxes(node);
-  return {DType::float32, {node.inputs[0].shape[0], 4}};
+  TensorSpec boxes = boxes_spec(node, node.inputs[0].shape[0]);
+  if (node.inputs[0].meaning == Meaning::padded_objects) boxes.meaning = Meaning::padded_objects;
+  return boxes;
 }
 
 }  // namespace
 
 void add_box_operators(Registry& registry) {
   const auto ltrb = [](bool fallback) {
-    return arg::flag("ltrb", "Boxes end in right and bottom, not in width and height.", fallback);
+    return arg::flag("ltrb",
+                     "Boxes end in right and bottom, not in width and height. It is needed only if "
+                     "their edge does not tell.",
+                     fallback);
   };
   registry.add_function(
       with_output(
@@ -231,7 +260,8 @@ void add_box_operators(Registry& registry) {
            .tolerance = "NumPy, within 1e-6",
            .arguments = {arg::flag("horizontal", "Swaps left and right.", true).per_sample(),
                          arg::flag("vertical", "Swaps top and bottom.").per_sample(), ltrb(false)},
-           .light = true}),
+           .light = true,
+           .treatment = Treatment::states}),
       flip_boxes);
   registry.add_function(
       {.name = "bb_crop",
@@ -253,6 +283,7 @@ void add_box_operators(Registry& registry) {
                          .per_sample(),
                      ltrb(true)},
        .light = true,
+       .treatment = Treatment::states,
        .infer = infer_kept},
       crop_boxes);
   registry.add_function(
@@ -283,6 +314,7 @@ void add_box_operators(Registry& registry) {
             arg::integer("num_attempts", "Windows to try per round.", 1).within(1, 1000),
             ltrb(true)},
        .random = true,
+       .treatment = Treatment::states,
        .infer = infer_random_crop},
       crop_at_random);
   registry.add_function(

@@ -67,6 +67,7 @@ TensorSpec infer_pad(const BoundNode& node) {
     const std::vector<std::int64_t> values = node.list<std::int64_t>(name);
     return std::vector<double>(values.begin(), values.end());
   });
+  if (is_per_object(output.meaning)) output.meaning = Meaning::padded_objects;
   return output;
 }
 
@@ -147,7 +148,8 @@ void add_canvas_operators(Registry& registry) {
             arg::integers("align", "Their extents become multiples of this.", 1)
                 .within(1, kLongest),
             fill}),
-       .supports_gpu = true});
+       .supports_gpu = true,
+       .treatment = Treatment::states});
   registry.add_function(padding, pad);
   padding.name = "pad_to_batch";
   padding.doc = "Lengthens axes at their ends, to the largest extents in the batch.";
@@ -174,7 +176,9 @@ void add_canvas_operators(Registry& registry) {
                              .within(0, limits::kImageSide)
                              .per_sample(),
                          fill},
-           .supports_gpu = true}),
+           .supports_gpu = true,
+           .treatment = Treatment::moves,
+           .takes_image = always}),
       paste);
   registry.add_function(
       with_output(infer_erase,
@@ -196,7 +200,9 @@ void add_canvas_operators(Registry& registry) {
                         arg::flag("normalized_shape", "Shapes are shares of the extents."),
                         arg::flag("normalized", "Both are."),
                         arg::flag("centered_anchor", "An anchor is its region's centre."), fill}),
-                   .supports_gpu = true}),
+                   .supports_gpu = true,
+                   .treatment = Treatment::moves,
+                   .takes_image = names_no_axes}),
       erase);
 }
 

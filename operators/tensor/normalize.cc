@@ -72,6 +72,7 @@ void normalize(SampleContext& sample) {
 TensorSpec infer(const BoundNode& node) {
   expect_pixel_type(node);
   kept_axes(node);
+  refuse_unit_statistics(node, "stddev");
   return {dtype_named(node.text("dtype")), node.inputs[0].shape, node.inputs[0].layout};
 }
 

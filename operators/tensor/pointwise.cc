@@ -104,7 +104,8 @@ void add_pointwise_operators(Registry& registry) {
        .arguments = {arg::integers("keys", "By default 0, 1, 2 and so on.").within(0, kLargestKey),
                      arg::reals("values", "One per key.").required(),
                      arg::real("default_value", "For all other integers.", 0), dtype},
-       .supports_gpu = true}));
+       .supports_gpu = true,
+       .treatment = Treatment::maps}));
   registry.add_function(
       with_output(infer_noise,
                   {.name = "noise.gaussian",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/meaning.h"
 #include "operators/families.h"
 #include "operators/sweeps/strided.h"
 
@@ -24,6 +25,7 @@ void copy_as(SampleContext& sample, const Shape& shape) {
 void add_reshaper(Registry& registry, Reshaper reshaper, Schema schema) {
   schema.tolerance = "NumPy, exactly";
   schema.supports_gpu = schema.light = true;
+  schema.treatment = Treatment::moves;
   registry.add_function(
       with_output([=](const BoundNode& node) { return reshaper(node, node.inputs[0].shape); },
                   std::move(schema)),
@@ -144,6 +146,7 @@ class Join final : public Operator {
           "inputs of one type and rank");
       extend(output.shape, part(input.shape).shape);
     }
+    output.meaning = meaning_of_joined(node_.inputs, output);
     return output;
   }
 
@@ -198,7 +201,8 @@ void add_join(Registry& registry, const char* name, const char* doc, const char*
        .max_inputs = kMostJoined,
        .arguments = {arg::integer("axis", "That axis.", 0), arg::text("axis_name", axis_name_doc)},
        .supports_gpu = true,
-       .light = true}));
+       .light = true,
+       .treatment = Treatment::states}));
 }
 
 }  // namespace
@@ -230,7 +234,8 @@ void add_shape_operators(Registry& registry) {
            .arguments =
                {arg::integers("perm", "For each axis of the output, the input's axis.").required(),
                 arg::text("output_layout", "Replaces the layout.")},
-           .supports_gpu = true}),
+           .supports_gpu = true,
+           .treatment = Treatment::moves}),
       transpose);
   add_join(registry, "cat", "Joins its inputs along an axis.",
            "The same, as a letter of the layout.");

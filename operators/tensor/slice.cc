@@ -183,7 +183,9 @@ void add_slice_operator(Registry& registry) {
            .supports_gpu = true,
            .cpu_inputs = {1, 2},
            .fusion = FusionRole::crop,
-           .fuses = crops_an_image}),
+           .fuses = crops_an_image,
+           .treatment = Treatment::moves,
+           .takes_image = names_no_axes}),
       [](const BoundNode& node, const Resources&) -> std::unique_ptr<Operator> {
         if (crops_an_image(node)) return std::make_unique<ImageSlice>(node);
         return std::make_unique<TensorSlice>(node);

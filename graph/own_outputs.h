@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "graph/bound_node.h"
+
+// The consumer may change an output in place, so no other output, and no work that is still queued
+// on a GPU, may depend on its memory.
+namespace headrace {
+
+// The places in `outputs` of those that must be copies.
+std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& nodes,
+                                         const std::vector<Port>& outputs);
+
+// The node that makes such a copy of `port`, an output of `source`.
+Node copy_for_output(const std::string& output, const Node& source, Port port);
+
+// Adds those nodes. `nodes` are those of `graph`. Returns whether there were any.
+bool separate_outputs(Graph& graph, const std::vector<BoundNode>& nodes);
+
+}  // namespace headrace

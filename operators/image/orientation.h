@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/bound_node.h"
+#include "operators/image/recipe.h"
+
+// A camera stores a photo on its side, with a tag that says how to turn it. Some tools annotate the
+// stored pixels, and others the upright ones.
+//
+// Take a photo that is stored 300 wide and 200 high, with orientation 6: a quarter turn clockwise.
+// A mask of 300x200 describes the stored pixels, and must take that turn when the photo does. One
+// of 200x300 is upright already. With a half turn, or a square photo, sizes cannot tell.
+namespace headrace {
+
+// What an orientation does, in this order.
+struct Turn {
+  // As EXIF counts, from 1 for none to 8.
+  explicit Turn(int orientation);
+
+  // Of x and y, in an image that is `before` large until it turns.
+  std::array<float, 2> point(float x, float y, Extent before) const;
+  // A view of turned pixels that has the coordinates from before the turn.
+  ImageView unturned(const ImageView& turned) const;
+
+  bool transposes;
+  bool flips_x;
+  bool flips_y;
+};
+
+std::unique_ptr<ImageSource> turned(std::unique_ptr<ImageSource> image, DType dtype,
+                                    int orientation);
+
+struct PhotoHeader {
+  Extent stored{};
+  int orientation = 1;
+
+  // Nothing for a bad file, which its own decoder reports.
+  static std::optional<PhotoHeader> of(std::span<const std::uint8_t> file);
+};
+
+// Finds the turn that lines annotations up with their decoded photo.
+class Alignment {
+ public:
+  // `lines_up_with` and `drawn_on`, for the operator that gives the annotations.
+  static std::vector<ArgumentSpec> arguments();
+
+  struct Annotations {
+    const char* noun = "";          // For messages.
+    std::optional<Extent> size{};   // Of the picture that they were drawn on, if it is known.
+    bool may_be_scaled = false;     // Any size with the photo's proportions will do.
+    bool may_be_unrelated = false;  // Another size is no fault.
+    bool has_own_turn = false;      // They were turned upright by a tag of their own.
+  };
+
+  // `is_upright` says how the photo is decoded, unless `lines_up_with` does.
+  Alignment(const BoundNode& node, bool is_upright);
+
+  // The orientation to give the annotations. Throws SampleError if their size does not fit the
+  // photo, or if the answer would be a guess.
+  int orientation_for(const Annotations& annotations, const PhotoHeader& photo) const;
+
+  // The size of the picture that was annotated, for annotations that state none.
+  Extent size_for(const PhotoHeader& photo) const;
+
+ private:
+  enum class DrawnOn : std::uint8_t { unknown, stored, upright };
+
+  DrawnOn drawn_on_;
+  bool is_upright_;
+};
+
+}  // namespace headrace
