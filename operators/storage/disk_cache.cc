@@ -64,8 +64,8 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
   try {
     return read_file(path, limits::kTensorBytes);
-  } catch (const FileError&) {
-    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // Even if the disk is at fault, since the bytes can be made again.
   }
 }
 

@@ -2,10 +2,12 @@
 
 #include <curl/curl.h>
 #include <fmt/format.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 #include <random>
+#include <system_error>
 #include <thread>
 
 #include "core/environment.h"
@@ -50,7 +52,7 @@ bool is_passing(CURLcode code) {
 CURL* new_handle() {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURL* handle = started == CURLE_OK ? curl_easy_init() : nullptr;
-  if (handle == nullptr) throw Error("cannot start libcurl");
+  if (handle == nullptr) throw MachineError("cannot start libcurl");
   return handle;
 }
 
@@ -85,8 +87,14 @@ class Exchange {
     if (code == CURLE_OK && is_success() && !has_begun_) begin();
     if (!problem_.empty()) return {.passing_problem = problem_};
     if (code != CURLE_OK && !has_enough_) {
+      if (socket_error_ != 0 && code == CURLE_COULDNT_CONNECT) {
+        return {.passing_problem =
+                    "cannot open a socket: " + std::generic_category().message(socket_error_)};
+      }
       const std::string reason = message_[0] != 0 ? message_.data() : curl_easy_strerror(code);
       if (is_passing(code)) return {.passing_problem = reason};
+      if (code == CURLE_OUT_OF_MEMORY || code == CURLE_FAILED_INIT)
+        throw MachineError(fmt::format("{}: {}", request_.location, reason));
       throw Error(fmt::format("{}: {}", request_.location, reason));
     }
     return is_success() ? judge_body() : judge_status();
@@ -108,7 +116,11 @@ class Exchange {
                                                                                    : "";
   }
 
-  void add_header(const std::string& line) { headers_ = curl_slist_append(headers_, line.c_str()); }
+  void add_header(const std::string& line) {
+    curl_slist* longer = curl_slist_append(headers_, line.c_str());
+    if (longer == nullptr) throw MachineError(request_.location + ": out of memory");
+    headers_ = longer;
+  }
 
   void sign(const AwsCredentials& aws) {
     curl_easy_setopt(curl_, CURLOPT_PATH_AS_IS, 1L);
@@ -133,6 +145,8 @@ class Exchange {
     curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, message_.data());
     curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl_, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(curl_, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
+    curl_easy_setopt(curl_, CURLOPT_OPENSOCKETDATA, this);
     if (!certificates.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, certificates.c_str());
     if (request_.aws != nullptr) sign(*request_.aws);
     if (request_.length || next_offset() > 0) {
@@ -222,8 +236,18 @@ class Exchange {
         throw Error(fmt::format("{}: the bucket does not exist: {}", request_.location, reason));
     }
     if (code >= 500 || code == 408 || code == 429) return {.passing_problem = reason};
-    if (code == 404 || code == 410) throw FileError(request_.location, "not found: " + reason);
+    if (code == 404 || code == 410) throw UnreadableFile(request_.location, "not found: " + reason);
+    // Credentials are the machine's own, and they expire.
+    if (code == 401 || code == 403)
+      throw MachineError(fmt::format("{}: {}", request_.location, reason));
     throw Error(fmt::format("{}: {}", request_.location, reason));
+  }
+
+  // libcurl would report a lack of descriptors as a server that cannot be reached.
+  static curl_socket_t on_open_socket(void* user, curlsocktype /*purpose*/, curl_sockaddr* peer) {
+    const int number = socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
+    if (number < 0 && errno != EAFNOSUPPORT) static_cast<Exchange*>(user)->socket_error_ = errno;
+    return number;
   }
 
   static std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* user) {
@@ -245,6 +269,7 @@ class Exchange {
   std::string error_body_;
   std::string problem_;
   std::exception_ptr failure_;  // It must not unwind through libcurl.
+  int socket_error_ = 0;
   bool has_begun_ = false;
   bool has_enough_ = false;
 };
@@ -309,9 +334,9 @@ HttpResponse HttpClient::get(HttpRequest request) {
     }
     const auto patience = has_had_answer_ ? patience_ : std::min(patience_, kPatienceAtFirst);
     if (Clock::now() - last_progress >= patience) {
-      throw Error(fmt::format("{}: gave up at byte {} after trying for {} s: {}", request.location,
-                              request.offset + body.size(), patience.count(),
-                              outcome.passing_problem));
+      throw MachineError(fmt::format("{}: gave up at byte {} after trying for {} s: {}",
+                                     request.location, request.offset + body.size(),
+                                     patience.count(), outcome.passing_problem));
     }
     pause(next_pause, request);
     is_retry = true;

@@ -30,7 +30,7 @@ struct HttpRequest {
   std::optional<std::int64_t> length{};  // Positive. Fewer bytes come if the object ends first.
   std::int64_t limit_bytes = 0;          // Without a length, a larger object is refused.
   std::string unless_version{};
-  AllocateBytes allocate{};  // If set, the bytes go there, and the response has no body.
+  AllocateBytes allocate{};      // If set, the bytes go there, and the response has no body.
   bool wants_size_only = false;  // Then a server that neither cuts ranges nor tells sizes will do.
 };
 

@@ -37,17 +37,34 @@ std::vector<std::string> choices_of(std::string_view inside, const std::string& 
   return numbers;
 }
 
+// What `folder` holds, each with its location. In S3, a careless join leaves keys with `//`, and
+// those count as if they had one slash.
+std::vector<std::pair<FolderEntry, std::string>> contents_of(const Storage& storage,
+                                                             const std::string& folder) {
+  std::vector<std::pair<FolderEntry, std::string>> contents;
+  for (const FolderEntry& entry : storage.list(folder)) {
+    const std::string location = join_location(folder, entry.name);
+    if (entry.name.empty()) {
+      std::ranges::move(contents_of(storage, location + "/"), std::back_inserter(contents));
+    } else {
+      contents.emplace_back(entry, location);
+    }
+  }
+  return contents;
+}
+
 void add_matches(const Storage& storage, const std::string& folder, const std::string& rest,
                  std::vector<std::string>& found) {
   const std::size_t slash = rest.find('/');
   const std::string pattern = rest.substr(0, slash);
-  for (const auto& [name, is_folder] : storage.list(folder)) {
+  for (const auto& [entry, location] : contents_of(storage, folder)) {
+    const auto& [name, is_folder] = entry;
     if (is_folder != (slash != std::string::npos)) continue;
     if (name != pattern && (is_hidden(name) || !matches_any(name, {pattern}, true))) continue;
     if (is_folder) {
-      add_matches(storage, join_location(folder, name), rest.substr(slash + 1), found);
+      add_matches(storage, location, rest.substr(slash + 1), found);
     } else {
-      found.push_back(join_location(folder, name));
+      found.push_back(location);
     }
   }
 }
@@ -69,11 +86,11 @@ bool is_bare_prefix(const Storage& storage, const std::string& path) {
 std::vector<std::string> files_of(const Storage& storage, const std::string& path,
                                   const std::vector<std::string>& in_folder) {
   std::vector<std::string> found;
-  std::error_code absent;
+  std::error_code absent;  // If the machine is at fault, opening or listing the path says so.
   if (path.ends_with('/') || (!is_url(path) && std::filesystem::is_directory(path, absent))) {
-    for (const auto& [name, is_folder] : storage.list(path)) {
-      if (!is_folder && !is_hidden(name) && matches_any(name, in_folder))
-        found.push_back(join_location(path, name));
+    for (const auto& [entry, location] : contents_of(storage, path)) {
+      if (!entry.is_folder && !is_hidden(entry.name) && matches_any(entry.name, in_folder))
+        found.push_back(location);
     }
     if (found.empty())
       throw FileError(path,

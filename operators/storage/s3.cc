@@ -60,7 +60,7 @@ std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& 
   const auto add = [&, start = prefix.size()](std::string_view key, bool is_folder) {
     if (key.size() <= start) return;  // Consoles make such an object to stand for the folder.
     if (is_folder && key.ends_with('/')) key.remove_suffix(1);
-    if (key.size() > start) entries.push_back({std::string(key.substr(start)), is_folder});
+    entries.push_back({std::string(key.substr(start)), is_folder});
   };
   for (std::string token;;) {
     // The signature needs the parameters in this order.
@@ -70,7 +70,8 @@ std::vector<FolderEntry> S3Service::list(const std::string& folder, HttpClient& 
     const std::string xml =
         client.get({folder, url, &credentials_, 0, std::nullopt, kLargestPageBytes}).body;
     pugi::xml_document document;
-    const bool parsed = document.load_buffer(xml.data(), xml.size());
+    const pugi::xml_parse_result parsed = document.load_buffer(xml.data(), xml.size());
+    if (parsed.status == pugi::status_out_of_memory) throw MachineError(folder + ": out of memory");
     const pugi::xml_node page = document.child("ListBucketResult");
     for (const pugi::xml_node object : page.children("Contents"))
       add(object.child_value("Key"), false);

@@ -22,15 +22,31 @@ void copy_text(std::string_view from, std::span<std::byte> to) {
   from.copy(reinterpret_cast<char*>(to.data()), from.size());
 }
 
-std::vector<FolderEntry> list_local(const fs::path& folder) {
+void check_not_cancelled(const std::atomic<bool>* cancelled, const std::string& location) {
+  if (cancelled != nullptr && *cancelled) throw Error(location + ": cancelled");
+}
+
+// A broken link counts as a file, so that reading it reports the cause. Any other failure could
+// hide a folder, and with it a class.
+bool leads_to_folder(const fs::directory_entry& entry) {
+  std::error_code error;
+  const bool is_folder = entry.is_directory(error);
+  const bool is_broken = error == std::errc::no_such_file_or_directory ||
+                         error == std::errc::not_a_directory ||
+                         error == std::errc::too_many_symbolic_link_levels;
+  if (error && !is_broken) fail_on_file(entry.path(), "follow the link", error.value());
+  return is_folder;
+}
+
+std::vector<FolderEntry> list_local(const fs::path& folder, const std::atomic<bool>* cancelled) {
   std::vector<FolderEntry> entries;
   try {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      std::error_code broken_link;  // Counts as a file, so that reading it reports the cause.
-      entries.push_back({entry.path().filename(), entry.is_directory(broken_link)});
+      check_not_cancelled(cancelled, folder.native());
+      entries.push_back({entry.path().filename(), leads_to_folder(entry)});
     }
   } catch (const fs::filesystem_error& error) {
-    throw FileError(folder, "cannot list the folder: " + error.code().message());
+    fail_on_file(folder, "list the folder", error.code().value());
   }
   return entries;
 }
@@ -90,7 +106,7 @@ std::vector<FolderEntry> Storage::list(const std::string& folder) const {
     throw FileError(folder, "HTTP cannot list a folder; name the files in a list or with braces");
   } else {
     access_.check_read(folder.empty() ? "." : folder);
-    entries = list_local(folder.empty() ? "." : folder);
+    entries = list_local(folder.empty() ? "." : folder, cancelled_);
   }
   std::ranges::sort(entries);
   entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
@@ -158,13 +174,11 @@ void Storage::read_once(const StoredObject& object, std::int64_t offset,
 void Storage::read_range(const StoredObject& object, std::int64_t offset,
                          std::span<std::byte> destination, bool may_cache) const {
   if (destination.empty()) return;
-  if (cancelled_ != nullptr && *cancelled_) throw Error(object.location + ": cancelled");
+  check_not_cancelled(cancelled_, object.location);
   const auto expect_unchanged = [&](bool is_unchanged) {
     if (!is_unchanged) throw Error(object.location + ": has changed since the job started");
   };
   try {
-    if (!object.local_copy.empty())
-      return InputFile(object.local_copy, INT64_MAX).read(offset, destination);
     if (!is_url(object.location)) {
       const InputFile file(object.location, INT64_MAX, access_);
       expect_unchanged(file.version() == object.version);
@@ -179,8 +193,10 @@ void Storage::read_range(const StoredObject& object, std::int64_t offset,
     };
     expect_unchanged(fetch_into(std::move(request), allocate, may_cache, object.version) ==
                      object.version);
+  } catch (const UnreadableFile& error) {
+    throw MachineError(error.what());  // It was there at the start, so a mount may be lost.
   } catch (const FileError& error) {
-    throw Error(error.what());  // It was there at the start, so no one sample is to blame.
+    throw Error(error.what());  // No one sample is to blame.
   }
 }
 

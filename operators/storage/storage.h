@@ -19,8 +19,7 @@ namespace headrace {
 struct StoredObject {
   std::string location{};
   std::int64_t size_bytes = 0;
-  std::string version{};     // Changes with the contents. Empty if the server gives none.
-  std::string local_copy{};  // If set, it is read in place of `location`, and the above are its.
+  std::string version{};  // Changes with the contents. Empty if the server gives none.
 };
 
 // Local files, HTTP and S3 behind one interface. Thread-safe; calls wait. What is wrong with one

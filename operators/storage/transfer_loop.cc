@@ -27,7 +27,8 @@ constexpr auto kSaturatedAfter = 20ms;
 constexpr long kCancelCheckMs = 100;
 
 int checked(int result) {
-  if (result < 0) throw Error("cannot start fetching: " + std::generic_category().message(errno));
+  if (result < 0)
+    throw MachineError("cannot start fetching: " + std::generic_category().message(errno));
   return result;
 }
 
@@ -52,7 +53,7 @@ TransferLoop::TransferLoop(const std::atomic<bool>* cancelled)
       sockets_(checked(epoll_create1(EPOLL_CLOEXEC))),
       doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))),
       multi_(curl_multi_init(), curl_multi_cleanup) {
-  if (!multi_) throw Error("cannot start libcurl");
+  if (!multi_) throw MachineError("cannot start libcurl");
   epoll_event ring{.events = EPOLLIN, .data = {.fd = doorbell_.number()}};
   checked(epoll_ctl(sockets_.number(), EPOLL_CTL_ADD, doorbell_.number(), &ring));
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, watch_socket);
@@ -60,7 +61,11 @@ TransferLoop::TransferLoop(const std::atomic<bool>* cancelled)
   curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, long{kMostTransfers});
   // Under HTTP/2 all transfers would share the bandwidth of one connection.
   curl_multi_setopt(multi_.get(), CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
-  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  try {
+    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  } catch (const std::system_error& error) {
+    throw MachineError("cannot start a thread for fetching: " + error.code().message());
+  }
 }
 
 TransferLoop::~TransferLoop() {

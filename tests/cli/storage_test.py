@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import json
 import random
+import re
 import signal
 import ssl
 import subprocess
@@ -299,3 +300,69 @@ def test_an_s3_restart_loses_nothing(s3, photos, tmp_path, monkeypatch):
         600,
         run(TRAIN, photos, *arguments)["digest"],
     )
+
+
+def test_no_message_shows_a_password_or_a_signature(web, tmp_path):
+    (tmp_path / "a?sig=SECRET").write_text("no image")
+    with_password = web.url.replace("//", "//me:SECRET@")
+    urls = [f"{with_password}/gone", f"{web.url}/gone?sig=SECRET", f"{web.url}/a?sig=SECRET"]
+    ops = {
+        "in": {"op": "readers.file", "files": urls},
+        "image": {"op": "decoders.image", "inputs": ["in.data"]},
+    }
+    pipeline = pipeline_file(tmp_path, ops, ["image"])
+    for words in (["run", "--on-error=skip", "--json"], ["check", "--data"]):
+        done = subprocess.run(command(*words, pipeline), capture_output=True, text=True)
+        said = done.stdout + done.stderr
+        assert "SECRET" not in said
+        assert all(url.replace("me:SECRET", "***").replace("sig=SECRET", "***") in said for url in urls)
+
+
+@pytest.fixture
+def bucket(web, monkeypatch):
+    """The keys of s3://data, each of which holds its own name. No other bucket exists."""
+    keys = []
+
+    def answer_as_s3(handler):
+        path, _, query = urllib.parse.unquote(handler.path).partition("?")
+        if not path.startswith("/data/"):
+            return handler.answer(404, b"<Error><Code>NoSuchBucket</Code></Error>")
+        if not query:
+            key = path.removeprefix("/data/")
+            return handler.answer(200, key.encode()) if key in keys else handler.answer(404)
+        prefix = query.partition("prefix=")[2]
+        found = {re.match(f"{prefix}[^/]*/?", key)[0] for key in keys if key.startswith(prefix)}
+        folder = "<CommonPrefixes><Prefix>{}</Prefix></CommonPrefixes>"
+        file = "<Contents><Key>{}</Key></Contents>"
+        page = "".join((folder if key.endswith("/") else file).format(key) for key in found)
+        return handler.answer(200, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+
+    monkeypatch.setattr(Handler, "do_GET", answer_as_s3)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", web.url)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    return keys
+
+
+def test_keys_with_two_slashes_are_read_or_named(bucket):
+    bucket += ["set/cat/0.jpg", "set/cat//1.jpg", "set/dog///2.jpg"]
+    data, labels = read("file", ["data", "label"], file_root="s3://data/set")
+    assert (texts(data), numbers(labels)) == (bucket, [0, 0, 1])
+    bucket.append("set//cat/3.jpg")
+    assert "s3://data/set//" in read("file", ["data"], file_root="s3://data/set", status=2)
+
+
+def test_a_missing_key_is_a_bad_sample_but_a_missing_bucket_stops_the_job(bucket):
+    bucket.append("a")
+    (data,) = read("file", ["data"], "--on-error=skip", files=["s3://data/a", "s3://data/b"])
+    assert texts(data) == ["a"]
+    files = ["s3://data/a", "s3://typo/b"]
+    message = read("file", ["data"], "--on-error=skip", files=files, status=1)
+    assert "s3://typo/b: the bucket does not exist" in message
+
+
+def test_a_refusal_is_no_bad_sample(web, tmp_path):
+    (tmp_path / "a").write_text("a")
+    web.failures = [403] * 100
+    files = [f"{web.url}/a"] * 2
+    message = read("file", ["data"], "--on-error=skip", files=files, status=1)
+    assert "the server answered 403" in message and "skipped" not in message
