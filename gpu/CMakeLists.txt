@@ -8,8 +8,8 @@ if(NOT HEADRACE_HAS_CUDA)
 endif()
 
 target_sources(headrace_gpu PRIVATE
-  cuda/cuda_accelerator.cc cuda/expression_kernel.cu cuda/kernels.cu cuda/nvjpeg_lane.cc
-  cuda/sweep_kernel.cu)
+  cuda/cuda_accelerator.cc cuda/cuda_call.cc cuda/expression_kernel.cu cuda/kernels.cu
+  cuda/nvjpeg_lane.cc cuda/sweep_kernel.cu)
 # The static runtime starts without a driver.
 target_link_libraries(headrace_gpu PRIVATE CUDA::cudart_static headrace::nvjpeg ${CMAKE_DL_LIBS})
 # --fmad=false keeps the floats equal to the CPU's.

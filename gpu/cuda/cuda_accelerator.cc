@@ -3,7 +3,6 @@
 
 #include <mutex>
 
-#include "core/log.h"
 #include "gpu/cuda/cuda_call.h"
 
 namespace headrace::gpu {
@@ -12,17 +11,17 @@ namespace {
 class CudaEvent final : public DeviceEvent {
  public:
   explicit CudaEvent(int device) : device_(device) {
-    select_device(device_);
+    const DeviceScope scope(device_);
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming | cudaEventBlockingSync),
           "cudaEventCreate");
   }
   ~CudaEvent() override {
-    warn_if_failed(cudaSetDevice(device_), "cudaSetDevice");
+    const DeviceScope scope(device_);
     warn_if_failed(cudaEventDestroy(event_), "cudaEventDestroy");
   }
 
   bool is_done() const override {
-    select_device(device_);
+    const DeviceScope scope(device_);
     const cudaError_t status = cudaEventQuery(event_);
     if (status == cudaErrorNotReady) return false;
     check(status, "work on the GPU");
@@ -39,7 +38,7 @@ class CudaEvent final : public DeviceEvent {
 class CudaStream final : public Stream {
  public:
   explicit CudaStream(int device) : device_(device), owned_(true) {
-    select_device(device_);
+    const DeviceScope scope(device_);
     // Non-blocking, or it would take turns with the default stream, which trainers use.
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
   }
@@ -48,30 +47,31 @@ class CudaStream final : public Stream {
   CudaStream& operator=(const CudaStream&) = delete;
   ~CudaStream() override {
     if (!owned_) return;
-    warn_if_failed(cudaSetDevice(device_), "cudaSetDevice");
+    const DeviceScope scope(device_);
     warn_if_failed(cudaStreamDestroy(stream_), "cudaStreamDestroy");
   }
 
   void copy(std::byte* to, const std::byte* from, std::int64_t bytes) override {
-    select_device(device_);
+    const DeviceScope scope(device_);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_), "cudaMemcpyAsync");
   }
 
   void launch(const Launch& launch) override {
-    select_device(device_);
+    const DeviceScope scope(device_);
     check(launch_kernel(launch, stream_), "cudaLaunchKernel");
   }
 
   SharedEvent record() override { return record_event(); }
 
   void wait(const SharedEvent& event) override {
-    select_device(device_);
+    const DeviceScope scope(device_);
     check(cudaStreamWaitEvent(stream_, dynamic_cast<const CudaEvent&>(*event).handle()),
           "cudaStreamWaitEvent");
   }
 
   // Through a blocking event, since cudaStreamSynchronize spins on a core.
   void synchronize() override {
+    const DeviceScope scope(device_);
     check(cudaEventSynchronize(record_event()->handle()), "work on the GPU");
   }
 
@@ -79,6 +79,7 @@ class CudaStream final : public Stream {
 
  private:
   std::shared_ptr<CudaEvent> record_event() {
+    const DeviceScope scope(device_);
     auto event = std::make_shared<CudaEvent>(device_);
     check(cudaEventRecord(event->handle(), stream_), "cudaEventRecord");
     return event;
@@ -99,7 +100,7 @@ class CudaMemory final : public Memory {
   }
 
   std::byte* allocate(std::int64_t bytes) override {
-    select_device(index_);
+    const DeviceScope scope(index_);
     void* block = nullptr;
     const cudaError_t status =
         place_ == Device::gpu ? cudaMalloc(&block, bytes) : cudaMallocHost(&block, bytes);
@@ -112,7 +113,7 @@ class CudaMemory final : public Memory {
   }
 
   void free(std::byte* block) override {
-    warn_if_failed(cudaSetDevice(index_), "cudaSetDevice");
+    const DeviceScope scope(index_);
     warn_if_failed(place_ == Device::gpu ? cudaFree(block) : cudaFreeHost(block), "cudaFree");
   }
 
@@ -124,7 +125,7 @@ class CudaMemory final : public Memory {
 class CudaAccelerator final : public Accelerator {
  public:
   explicit CudaAccelerator(int index) : index_(index) {
-    select_device(index);
+    const DeviceScope scope(index);
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
     name_ = properties.name;
@@ -157,15 +158,6 @@ class CudaAccelerator final : public Accelerator {
 };
 
 }  // namespace
-
-void warn_if_failed(cudaError_t status, const char* call) {
-  if (status == cudaSuccess || status == cudaErrorCudartUnloading) return;
-  cudaGetLastError();
-  // Once, since after a fatal fault every call fails.
-  static std::once_flag once;
-  std::call_once(
-      once, [&] { log_warning(fmt::format("{} failed: {}", call, cudaGetErrorString(status))); });
-}
 
 std::shared_ptr<Accelerator> open_cuda(int index) {
   int count = 0;

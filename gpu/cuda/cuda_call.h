@@ -13,14 +13,26 @@ namespace headrace::gpu {
 inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clears it, unless it is fatal, so that a later call is not blamed.
-  throw Error(std::string(call) + " failed: " + cudaGetErrorString(status));
+  throw MachineError(std::string(call) + " failed: " + cudaGetErrorString(status));
 }
 
 // For destructors, which cannot throw.
 void warn_if_failed(cudaError_t status, const char* call);
 
-// The current device belongs to a thread, and any thread may call.
-inline void select_device(int index) { check(cudaSetDevice(index), "cudaSetDevice"); }
+// Surrounds our calls to CUDA, which any thread may make, the trainer's too. It selects our device,
+// and afterwards gives the thread back the one that it had. It also lets the calls pass while the
+// trainer captures a CUDA graph, which by default forbids them to every thread of the process.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int index);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  void* outer_context_ = nullptr;
+  cudaStreamCaptureMode other_mode_ = cudaStreamCaptureModeRelaxed;
+};
 
 cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream);
 // Fails if the build has no code for the current device.

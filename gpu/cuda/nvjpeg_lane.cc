@@ -14,9 +14,9 @@ constexpr unsigned kFlags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
 
 void check(nvjpegStatus_t status, const char* call) {
   if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
-    throw Error(fmt::format("{} ran out of GPU or pinned memory", call));
+    throw MachineError(fmt::format("{} ran out of GPU or pinned memory", call));
   if (status != NVJPEG_STATUS_SUCCESS)
-    throw Error(fmt::format("{} failed with nvJPEG status {}", call, static_cast<int>(status)));
+    throw MachineError(fmt::format("{} failed with nvJPEG status {}", call, static_cast<int>(status)));
 }
 
 // For calls that look at a file. nvJPEG reports a bad file under many codes, so all count as a
@@ -203,15 +203,29 @@ class EngineDecoder {
 class NvjpegLibrary {
  public:
   explicit NvjpegLibrary(int index) : device_index(index) {
-    select_device(index);
+    const DeviceScope scope(index);
     software = create<Library>("nvjpegCreateEx", nvjpegCreateEx, NVJPEG_BACKEND_DEFAULT, nullptr,
                                nullptr, kFlags);
     // Trying is the only way to learn whether the card has the engine.
     nvjpegHandle_t engine = nullptr;
-    if (accepted(nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, kFlags, &engine),
-                 "nvjpegCreateEx"))
+    const nvjpegStatus_t status =
+        nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, kFlags, &engine);
+    if (accepted(status, "nvjpegCreateEx")) {
       hardware.reset(engine);
+    } else if (status != NVJPEG_STATUS_ARCH_MISMATCH) {
+      log_warning(fmt::format(
+          "the GPU's JPEG engine did not start (nvJPEG status {}), so decoding is slower; a "
+          "container needs the driver's video capability",
+          static_cast<int>(status)));
+    }
     cudaGetLastError();
+  }
+  NvjpegLibrary(const NvjpegLibrary&) = delete;
+  NvjpegLibrary& operator=(const NvjpegLibrary&) = delete;
+  ~NvjpegLibrary() {
+    const DeviceScope scope(device_index);
+    hardware.reset();
+    software.reset();
   }
 
   int device_index;
@@ -226,22 +240,25 @@ class NvjpegLane final : public JpegLane {
   NvjpegLane(std::shared_ptr<NvjpegLibrary> library, std::unique_ptr<Stream> stream)
       : library_(std::move(library)),
         stream_(std::move(stream)),
-        hybrid_(library_->software.get()) {
+        hybrid_(std::make_unique<HybridDecoder>(library_->software.get())) {
     if (library_->hardware) engine_ = std::make_unique<EngineDecoder>(library_->hardware.get());
   }
   NvjpegLane(const NvjpegLane&) = delete;
   NvjpegLane& operator=(const NvjpegLane&) = delete;
-  // The members are destroyed on their own device.
-  ~NvjpegLane() override { warn_if_failed(cudaSetDevice(library_->device_index), "cudaSetDevice"); }
+  ~NvjpegLane() override {
+    const DeviceScope scope(library_->device_index);
+    engine_.reset();
+    hybrid_.reset();
+  }
 
   bool supports(JpegRoute route, const JpegRequest& request) override {
-    select_device(library_->device_index);
-    return route == JpegRoute::hybrid ? hybrid_.supports(request)
+    const DeviceScope scope(library_->device_index);
+    return route == JpegRoute::hybrid ? hybrid_->supports(request)
                                       : engine_ && engine_->supports(request);
   }
 
   bool decode(JpegRoute route, std::span<const JpegRequest> requests) override {
-    select_device(library_->device_index);
+    const DeviceScope scope(library_->device_index);
     auto* stream = static_cast<cudaStream_t>(stream_->handle());
     // Waits even after a refusal: some of it may be queued, and a fault must not pass for a bad
     // file.
@@ -251,14 +268,14 @@ class NvjpegLane final : public JpegLane {
     };
     if (route == JpegRoute::hardware) return engine_ && waited(engine_->enqueue(requests, stream));
     return std::ranges::all_of(requests, [&](const JpegRequest& request) {
-      return waited(hybrid_.enqueue(request, stream));
+      return waited(hybrid_->enqueue(request, stream));
     });
   }
 
  private:
   std::shared_ptr<NvjpegLibrary> library_;
   std::unique_ptr<Stream> stream_;
-  HybridDecoder hybrid_;
+  std::unique_ptr<HybridDecoder> hybrid_;
   std::unique_ptr<EngineDecoder> engine_;
 };
 
@@ -270,7 +287,7 @@ std::shared_ptr<NvjpegLibrary> open_nvjpeg(int device_index) {
 
 std::unique_ptr<JpegLane> make_nvjpeg_lane(std::shared_ptr<NvjpegLibrary> library,
                                            std::unique_ptr<Stream> stream) {
-  select_device(library->device_index);
+  const DeviceScope scope(library->device_index);
   return std::make_unique<NvjpegLane>(std::move(library), std::move(stream));
 }
 
