@@ -36,6 +36,7 @@ void Meters::set_working(bool is_working) {
   if (is_working == (working_.depth > 0)) return;
   const Clock::time_point now = Clock::now();
   if (!started_) started_ = now;
+  if (is_working) finished_.reset();  // A seek can follow the end.
   is_working ? working_.start(now) : working_.stop(now);
 }
 

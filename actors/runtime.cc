@@ -1,9 +1,18 @@
 #include "actors/runtime.h"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
+#include <csignal>
+#include <future>
+#include <system_error>
+#include <thread>
+#include <vector>
 
+#include "core/error.h"
 #include "core/machine.h"
 #include "operators/jpeg/index_cache.h"
 
@@ -12,6 +21,7 @@ namespace {
 
 // Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
 constexpr int kComputeThreadsPerScheduler = 16;
+constexpr int kServiceThreads = 3;  // CAF's clock, printer and logger.
 
 // Without a budget, the step window keeps an ordinary job far below this. It leaves each thread
 // room for a large photo, and most of the machine to the training program.
@@ -20,11 +30,42 @@ std::int64_t default_memory_limit(int threads) {
   return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
 }
 
+int scheduler_threads(int compute_threads) {
+  return 1 + (compute_threads - 1) / kComputeThreadsPerScheduler;
+}
+
+// CAF ends the process if one of its threads cannot start, so as many are started here first.
+void check_room_for_threads(int count) {
+  std::vector<pid_t> ids(count);
+  {
+    std::promise<void> all_started;
+    std::vector<std::jthread> threads;
+    try {
+      const std::shared_future<void> gate = all_started.get_future().share();
+      for (pid_t& id : ids) {
+        threads.emplace_back([&id, gate] {
+          id = gettid();
+          gate.wait();
+        });
+      }
+    } catch (const std::system_error& error) {
+      all_started.set_value();
+      throw MachineError(fmt::format("cannot start the actors' threads: {}", error.what()));
+    }
+    all_started.set_value();
+  }
+  // A joined thread counts against the limit a moment longer.
+  for (const pid_t id : ids) {
+    while (tgkill(getpid(), id, 0) == 0) std::this_thread::yield();
+  }
+}
+
 struct ActorConfig : caf::actor_system_config {
   explicit ActorConfig(int compute_threads) {
     // Work stealing polls, which takes cores from the pool and from the training program.
     set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 1 + (compute_threads - 1) / kComputeThreadsPerScheduler);
+    set("scheduler.max-threads", scheduler_threads(compute_threads));
+    check_room_for_threads(scheduler_threads(compute_threads) + kServiceThreads);
   }
 };
 

@@ -45,18 +45,6 @@ double SampleContext::number(const SampleArgument& argument) const {
   return argument.constant_.empty() ? numbers(argument).front() : argument.constant_.front();
 }
 
-std::vector<const Tensor*> SampleContext::batch_input(int index, std::size_t most) const {
-  if (!node().schema->mixes_batch)
-    throw Error("reads other samples, but its schema does not say so");
-  const Batch& batch = *work_->inputs[wiring_->first_source + index];
-  std::vector<const Tensor*> tensors;
-  for (std::size_t back = 0; back < batch.size() && tensors.size() < most; ++back) {
-    const std::size_t other = (index_ + batch.size() - back) % batch.size();
-    if (!gravest_mark(work_->inputs, other)) tensors.push_back(&batch[other]);
-  }
-  return tensors;
-}
-
 Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   const std::vector<TensorSpec>& specs = wiring_->node->outputs;
   if (index < 0 || index >= std::ssize(specs))

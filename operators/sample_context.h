@@ -71,10 +71,6 @@ class SampleContext {
   }
   const BoundNode& node() const { return *wiring_->node; }
 
-  // If the schema says `mixes_batch`: an input of every sample of the step that has all its inputs,
-  // starting with this one and going backwards, around the end. At most `most` of them.
-  std::vector<const Tensor*> batch_input(int index, std::size_t most = limits::kBatchSize) const;
-
   // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
   Tensor& allocate_output(int index, const Shape& shape);
   // Allocate an output and fill it. Throws Error unless there is one value for each element.

@@ -7,6 +7,7 @@
 
 #include "core/secrets.h"
 #include "graph/conditional.h"
+#include "graph/image_layout.h"
 #include "operators/image/image_operator.h"
 
 namespace headrace {
@@ -79,6 +80,7 @@ void StageRunner::run_step(const std::shared_ptr<StageWork>& work, const SampleS
                            const StepDone& done) const {
   if (!fused_.empty()) return spread(work, nullptr, done);
   try {
+    if (work->step->is_abandoned) throw Error("its step was abandoned");
     operators_.front()->run_step({work, first_node(), spread}, done);
   } catch (const std::exception& error) {
     make_places(*work);
@@ -166,9 +168,11 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
 
 void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task) const {
   if (inherit(work, index, is_merge_)) return;
+  if (work.step->is_abandoned) return mark(work, index, 0, Error("its step was abandoned"));
   guard(work, index, [&](std::size_t& active) {
-    if (!fused_.empty()) return run_fused(work, index, active);
     SampleContext sample(work, wirings_.front(), index);
+    if (first_node().assumes_layout) check_assumed_layout(sample.input(0).shape());
+    if (!fused_.empty()) return run_fused(work, index, active);
     task(sample);
     if (!is_split_) sample.check_complete();
   });

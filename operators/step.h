@@ -20,6 +20,7 @@ struct Step {
   std::int64_t epoch = 0;
   std::vector<std::int64_t> sample_ids{};
   mutable std::atomic<std::int64_t> bytes_allocated = 0;  // For outputs, by all stages together.
+  mutable std::atomic<bool> is_abandoned = false;  // Nobody wants its results, so none is computed.
   // Set before the first stage sees the step. Without one, no budget applies.
   mutable std::shared_ptr<MemoryAccount> account{};
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "operators/families.h"
@@ -30,18 +32,43 @@ double beta_draw(double alpha, RandomStream& random) {
   return 1 / (1 + std::exp(log_gamma_draw(alpha, random) - first));
 }
 
-const Tensor& partner(const SampleContext& sample, int input) {
-  const Tensor& other = *sample.batch_input(input, 2).back();
-  if (other.shape() != sample.input(input).shape())
-    throw Error(fmt::format("needs samples of one shape, but has {} and {}; resize them first",
-                            to_string(other.shape()), to_string(sample.input(input).shape())));
-  return other;
+// The inputs of the sample that another is mixed with.
+using Partner = std::array<const Tensor*, 2>;
+
+class Mix final : public Operator {
+ public:
+  using Blend = void (*)(SampleContext&, const Partner&);
+  explicit Mix(Blend blend) : blend_(blend) {}
+
+  void run_step(const StepContext& step, StepDone done) const override {
+    const auto task = [blend = blend_, places = step.sound_places(), images = &step.input(0),
+                       labels = &step.input(1)](SampleContext& sample) {
+      const auto own = std::ranges::lower_bound(places, sample.index());
+      const std::size_t place = own == places.begin() ? places.back() : *std::prev(own);
+      const Partner partner = {&(*images)[place], &(*labels)[place]};
+      for (const int input : {0, 1}) {
+        const Shape& shape = sample.input(input).shape();
+        if (partner[input]->shape() == shape) continue;
+        throw Error(fmt::format("needs samples of one shape, but has {} and {}; resize them first",
+                                to_string(partner[input]->shape()), to_string(shape)));
+      }
+      blend(sample, partner);
+    };
+    step.for_each_sample(task, std::move(done));
+  }
+
+ private:
+  Blend blend_;
+};
+
+Registry::Factory mixing_by(Mix::Blend blend) {
+  return [blend](const BoundNode&, const Resources&) { return std::make_unique<Mix>(blend); };
 }
 
 template <typename T>
-void mix_as(SampleContext& sample, int input, float share) {
+void mix_as(SampleContext& sample, const Partner& partner, int input, float share) {
   const std::span<const T> own = sample.input(input).values<T>();
-  const T* __restrict other = partner(sample, input).values<T>().data();
+  const T* __restrict other = partner[input]->values<T>().data();
   T* __restrict output =
       sample.allocate_output(input, sample.input(input).shape()).mutable_values<T>().data();
   for (std::size_t index = 0; index < own.size(); ++index)
@@ -49,20 +76,20 @@ void mix_as(SampleContext& sample, int input, float share) {
                                         (1 - share) * static_cast<float>(other[index]));
 }
 
-void mixup(SampleContext& sample) {
+void mixup(SampleContext& sample, const Partner& partner) {
   RandomStream random = sample.random();
   const auto share = static_cast<float>(beta_draw(sample.number("alpha"), random));
-  sample.input(0).dtype() == DType::uint8 ? mix_as<std::uint8_t>(sample, 0, share)
-                                          : mix_as<float>(sample, 0, share);
-  mix_as<float>(sample, 1, share);
+  sample.input(0).dtype() == DType::uint8 ? mix_as<std::uint8_t>(sample, partner, 0, share)
+                                          : mix_as<float>(sample, partner, 0, share);
+  mix_as<float>(sample, partner, 1, share);
 }
 
-void cutmix(SampleContext& sample) {
+void cutmix(SampleContext& sample, const Partner& partner) {
   RandomStream random = sample.random();
   const double half_side = std::sqrt(1 - beta_draw(sample.number("alpha"), random)) / 2;
   const Shape& shape = sample.input(0).shape();
   if (shape.elements() == 0) throw SampleError("the image is empty");
-  Strided from = partner(sample, 0);
+  Strided from = *partner[0];
   Strided to = sample.allocate_output(0, shape);
   copy_elements(sample, sample.input(0), to);
   const int first = sample.node().inputs[0].layout == "CHW" ? 1 : 0;
@@ -75,7 +102,7 @@ void cutmix(SampleContext& sample) {
     to = to.window(axis, begin, size);
   }
   copy_elements(sample, from, to);
-  mix_as<float>(sample, 1,
+  mix_as<float>(sample, partner, 1,
                 1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
 }
 
@@ -112,13 +139,13 @@ Schema mixing_schema(const char* name, const std::string& doc) {
 }  // namespace
 
 void add_mixing_operators(Registry& registry) {
-  registry.add_function(mixing_schema("mixup", "Blends an image and its label with a partner's."),
-                        mixup);
+  registry.add(mixing_schema("mixup", "Blends an image and its label with a partner's."),
+               mixing_by(mixup));
   Schema pasting = mixing_schema(
       "cutmix", "Pastes a window of a partner over an image, and blends their labels by area.");
   pasting.treatment = Treatment::moves;
   pasting.takes_image = always;
-  registry.add_function(pasting, cutmix);
+  registry.add(pasting, mixing_by(cutmix));
 }
 
 }  // namespace headrace

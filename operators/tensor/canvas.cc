@@ -41,19 +41,37 @@ Shape padded_shape(const BoundNode& node, Shape shape, const Numbers& numbers) {
   return shape;
 }
 
-void pad(SampleContext& sample) {
-  const BoundNode& node = sample.node();
-  Shape shape = sample.input(0).shape();
-  if (node.schema->mixes_batch) {
-    const std::vector<int> axes = padded_axes(node);
-    for (const Tensor* other : sample.batch_input(0)) {
-      for (const int axis : axes) shape[axis] = std::max(shape[axis], other->shape()[axis]);
-    }
-  }
-  put_on_canvas(sample,
-                padded_shape(node, shape, [&](const char* name) { return sample.numbers(name); }),
-                std::vector<std::int64_t>(shape.rank()));
+void pad_from(SampleContext& sample, const Shape& least) {
+  const auto numbers = [&](const char* name) { return sample.numbers(name); };
+  put_on_canvas(sample, padded_shape(sample.node(), least, numbers),
+                std::vector<std::int64_t>(least.rank()));
 }
+
+void pad(SampleContext& sample) { pad_from(sample, sample.input(0).shape()); }
+
+class PadToBatch final : public Operator {
+ public:
+  explicit PadToBatch(const BoundNode& node) : axes_(padded_axes(node)) {}
+
+  void run_step(const StepContext& step, StepDone done) const override {
+    std::vector<std::int64_t> longest(axes_.size());
+    for (const std::size_t place : step.sound_places()) {
+      const Shape& shape = step.input(0)[place].shape();
+      for (std::size_t index = 0; index < axes_.size(); ++index)
+        longest[index] = std::max(longest[index], shape[axes_[index]]);
+    }
+    const auto task = [this, longest](SampleContext& sample) {
+      Shape shape = sample.input(0).shape();
+      for (std::size_t index = 0; index < axes_.size(); ++index)
+        shape[axes_[index]] = longest[index];
+      pad_from(sample, shape);
+    };
+    step.for_each_sample(task, std::move(done));
+  }
+
+ private:
+  std::vector<int> axes_;
+};
 
 TensorSpec infer_pad(const BoundNode& node) {
   if (!node.schema->mixes_batch && !node.has("shape") && !node.has("align"))
@@ -154,7 +172,7 @@ void add_canvas_operators(Registry& registry) {
   padding.name = "pad_to_batch";
   padding.doc = "Lengthens axes at their ends, to the largest extents in the batch.";
   padding.mixes_batch = true;
-  registry.add_function(padding, pad);
+  registry.add<PadToBatch>(padding);
 
   registry.add_function(
       with_output(
