@@ -6,10 +6,13 @@
 #include <future>
 #include <random>
 
+#include "actors/node_last_words.h"
 #include "actors/node_session.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "core/version.h"
 #include "graph/sites.h"
+#include "operators/provenance.h"
 
 namespace headrace {
 namespace {
@@ -87,6 +90,10 @@ struct ClusterNode::State {
   }
 
   void tick() {
+    if (const auto signal = crash_in_progress()) {
+      for (const auto& [id, session] : sessions)
+        session->channel().send({0, net::Crashing{*signal}});
+    }
     for (const auto& [id, session] : std::map(sessions)) session->channel().tick();
     const std::chrono::duration<double> elapsed = Clock::now() - rate_since;
     if (elapsed < kRateWindow) return;
@@ -139,7 +146,7 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
   job.cluster.key = state_->key;
   job.resources.files = FileAccess(options.data_roots, options.output_root);
   job.accelerator = find_gpu(options);
-  node.runtime = std::make_unique<Runtime>(threads);
+  node.runtime = std::make_unique<Runtime>(threads, options.memory_budget_bytes);
   job.runtime = node.runtime.get();
   node.registry = std::move(registry);
   node.budget_bytes = options.memory_budget_bytes.value_or(
@@ -147,8 +154,13 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
                available_memory_bytes() / 2));
   if (job.accelerator) options.labels.emplace_back(kGpuLabel);
   std::random_device random;
-  node.hello = {std::uint64_t{random()} << 32 | random() | 1, threads, job.accelerator ? 1 : 0,
-                options.labels};
+  node.hello = {std::uint64_t{random()} << 32 | random() | 1,
+                threads,
+                job.accelerator ? 1 : 0,
+                options.labels,
+                kVersion,
+                library_versions()};
+  if (options.reports_crashes) linger_on_crash();
   node.status = [state = state_.get()] { return state->status(); };
   state_->address = state_->on_loop([&, state = state_.get()] {
     node.loop.every(kTick, [state] { state->tick(); });

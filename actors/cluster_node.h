@@ -24,6 +24,9 @@ struct NodeOptions {
   std::optional<std::int64_t> memory_budget_bytes{};
   int gpu_index = 0;
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
+  // Tells clients of a crash, so that they find its sample sooner. It takes over the process's
+  // handlers of SIGSEGV and the like, and calls on the earlier ones a second later.
+  bool reports_crashes = false;
 };
 
 // A server that runs the graphs and jobs of many clients on one runtime. Thread-safe.

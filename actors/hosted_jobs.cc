@@ -8,6 +8,7 @@
 
 #include "actors/pipeline.h"
 #include "core/log.h"
+#include "net/start_thread.h"
 
 namespace headrace {
 namespace {
@@ -24,7 +25,11 @@ class HostedJobs::Entry {
                 .name = std::move(name),
                 .state = "starting"},
         answer_(std::move(answer)),
-        thread_(&Entry::run, this, std::move(graph), std::move(registry), std::move(options)) {}
+        thread_(net::start_thread("a job",
+                                  [this, graph = std::move(graph), registry = std::move(registry),
+                                   options = std::move(options)]() mutable {
+                                    run(std::move(graph), std::move(registry), options);
+                                  })) {}
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
   ~Entry() {

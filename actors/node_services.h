@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "actors/hosted_jobs.h"
+#include "actors/node_listings.h"
 #include "actors/runtime.h"
 #include "net/event_loop.h"
 #include "net/messages.h"
@@ -24,6 +25,7 @@ struct NodeServices {
   // Ending a graph can wait for its listing, so it happens here. Dropped work ends it too.
   ComputePool reaper{4};
   HostedJobs jobs;
+  NodeListings listings;
 
   std::uint64_t last_handle = 0;
   std::int64_t graphs = 0;

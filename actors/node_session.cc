@@ -4,6 +4,7 @@
 
 #include "graph/partition.h"
 #include "graph/serialize.h"
+#include "operators/provenance.h"
 
 namespace headrace {
 namespace {
@@ -19,12 +20,13 @@ Graph read_graph(const std::string& bytes) {
   return deserialize(bytes);
 }
 
-RunOptions options_for(const NodeServices& node, bool optimize,
-                       const std::vector<std::string>& peers) {
+// `request` is a RegisterGraph or a Submit.
+RunOptions options_for(const NodeServices& node, const auto& request) {
   if (node.is_draining) throw net::RefusalError(Cause::draining, "it is shutting down");
   RunOptions options = node.job_options;
-  options.optimize = optimize;
-  options.cluster.nodes = peers;
+  options.optimize = request.optimize;
+  options.cluster.nodes = request.peers;
+  options.cluster.audit_share = request.audit_share;
   return options;
 }
 
@@ -53,6 +55,9 @@ void NodeSession::receive(net::Message message) {
     channel_->send({message.request, net::Refusal{error.cause(), error.what()}});
   } catch (const GraphError& error) {
     channel_->send({message.request, net::Refusal{Cause::bad_graph, error.what()}});
+  } catch (const std::exception& error) {
+    if (owner_of(error) != FaultOwner::machine) throw;
+    channel_->send({message.request, net::Refusal{Cause::machine_fault, error.what()}});
   }
 }
 
@@ -61,28 +66,34 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
     throw net::RefusalError(
         Cause::over_limit,
         fmt::format("it already holds the limit of {} graphs", limits::kGraphsPerNode));
-  RunOptions options = options_for(node_, body.optimize, body.peers);
+  RunOptions options = options_for(node_, body);
+  options.resources.proves_contents = true;
   if (body.traces) options.trace = std::make_shared<Trace>();
   Graph graph = read_graph(body.graph);
   move_outputs_to_cpu(graph, node_.registry.schemas());
   const Handle handle = ++node_.last_handle;
-  const auto opened = [this, handle, request](const std::shared_ptr<const Job>& job) {
+  const auto opened = [this, handle, request,
+                       plugins = plugins_of(graph, node_.registry.schemas())](
+                          const std::shared_ptr<const Job>& job) {
     parts_.at(handle).job = job;
     try {
-      channel_->send({request, net::Registered{handle, job->dataset(), credit_bytes()}});
+      channel_->send({request, net::Registered{handle, job->dataset(), credit_bytes(), plugins}});
     } catch (const Error& error) {
       parts_.at(handle).job = nullptr;
       drop(handle, {Cause::bad_graph, error.what()});
     }
   };
-  const auto failed = [this, handle](const std::string& reason) {
-    drop(handle, {parts_.at(handle).job ? Cause::operator_failed : Cause::bad_graph, reason});
+  const auto failed = [this, handle](const std::string& reason, bool is_machine_fault) {
+    const Cause unopened = is_machine_fault ? Cause::machine_fault : Cause::bad_graph;
+    drop(handle, {parts_.at(handle).job ? Cause::operator_failed : unopened, reason});
   };
-  parts_[handle] = {std::make_shared<ServedGraph>(
-                        *node_.runtime, std::move(graph), node_.registry, std::move(options),
-                        ServedGraph::Handlers{later<std::shared_ptr<const Job>>(handle, opened),
-                                              later<const std::string&>(handle, failed)}),
-                    request};
+  auto loan = std::make_unique<NodeListings::Loan>(node_.listings, body.shard);
+  parts_[handle] = {
+      std::make_shared<ServedGraph>(
+          *node_.runtime, std::move(graph), loan->lend_to(node_.registry), std::move(options),
+          ServedGraph::Handlers{later<std::shared_ptr<const Job>>(handle, opened),
+                                later<const std::string&, bool>(handle, failed)}),
+      std::move(loan), request};
   ++node_.graphs;
 }
 
@@ -110,6 +121,7 @@ void NodeSession::drop(Handle handle, const net::Refusal& refusal) {
   for (const auto& [request, step] : part.unanswered) channel_->send({request, refusal});
   node_.steps_held -= part.admitted + std::ssize(part.queued);
   --node_.graphs;
+  part.loan.reset();  // First, since it ends the listing that the graph would wait for.
   node_.reaper.submit(
       {.run = [graph = std::move(part.graph)](std::size_t) mutable { graph.reset(); },
        .done = [] {}});
@@ -127,13 +139,13 @@ void NodeSession::handle(RequestId request, net::Run& body) {
   if (part.admitted + std::ssize(part.queued) >= 2 * limits::kStepsPerGraph ||
       queued_bytes > node_.budget_bytes) {
     throw net::RefusalError(
-        Cause::over_limit,
+        Cause::machine_fault,
         fmt::format("the graph has more steps waiting than its credit, or than the limit of {}",
                     limits::kStepsPerGraph));
   }
-  if (!part.unanswered.emplace(request, std::move(step)).second)
+  if (!part.unanswered.emplace(request, step).second)
     throw Error("a request's number was used twice");
-  part.queued.push_back(request);
+  step->is_excerpt ? part.queued.push_front(request) : part.queued.push_back(request);
   ++node_.steps_held;
   admit(handle);
 }
@@ -166,7 +178,7 @@ void NodeSession::finish(Handle handle, RequestId request,
   Part& part = parts_.at(handle);
   const std::shared_ptr<const StepRequest> step = part.unanswered.extract(request).mapped();
   net::Result result = step->answer(*part.job, results);
-  part.step_bytes = result.step_bytes;
+  if (!step->is_excerpt) part.step_bytes = result.step_bytes;
   result.credit_bytes = credit_bytes();
   result.sent = Trace::Clock::now();
   if (const auto& trace = part.job->options().trace) result.spans = trace->take();
@@ -197,7 +209,7 @@ void NodeSession::handle(RequestId request, net::AskStatus& /*body*/) {
 void NodeSession::handle(RequestId request, net::Submit& body) {
   if (body.on_error > static_cast<std::uint8_t>(OnError::replace))
     throw net::RefusalError(Cause::bad_request, "unknown error policy");
-  RunOptions options = options_for(node_, body.optimize, body.peers);
+  RunOptions options = options_for(node_, body);
   options.epochs = body.epochs;
   options.on_error = static_cast<OnError>(body.on_error);
   options.max_errors = body.max_errors;

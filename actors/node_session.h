@@ -31,6 +31,7 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
   // A step holds its share of the credit until its result has been sent.
   struct Part {
     std::shared_ptr<ServedGraph> graph;
+    std::unique_ptr<NodeListings::Loan> loan;
     RequestId registration = 0;
     std::shared_ptr<const Job> job{};  // Null while it opens.
     std::map<RequestId, std::shared_ptr<const StepRequest>> unanswered{};

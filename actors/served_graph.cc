@@ -59,7 +59,7 @@ ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOp
     try {
       std::rethrow_exception(error);
     } catch (const std::exception& thrown) {
-      failed(thrown.what());
+      failed(thrown.what(), owner_of(thrown) == FaultOwner::machine);
     }
   };
   state_->coordinator = runtime.system().spawn<PartCoordinator>(

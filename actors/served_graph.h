@@ -16,7 +16,7 @@ class ServedGraph {
   struct Handlers {
     std::function<void(std::shared_ptr<const Job>)> opened;
     // It could not be opened, or can run no more steps.
-    std::function<void(const std::string& reason)> failed;
+    std::function<void(const std::string& reason, bool is_machine_fault)> failed;
   };
 
   ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOptions options,

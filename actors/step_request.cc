@@ -48,7 +48,8 @@ SharedStep make_step(const Job& job, net::Run& run) {
   }
   auto step = std::make_shared<Step>();
   static std::atomic<std::int64_t> last_id = 0;  // A client may use its ids twice.
-  step->id = step->order = ++last_id;
+  step->id = ++last_id;
+  step->order = run.is_excerpt ? 0 : step->id;
   step->epoch = run.epoch;
   step->sample_ids = std::move(run.sample_ids);
   return step;
@@ -57,7 +58,7 @@ SharedStep make_step(const Job& job, net::Run& run) {
 }  // namespace
 
 StepRequest::StepRequest(const Job& job, net::Run run)
-    : client_step_id(run.step_id), step(make_step(job, run)) {
+    : client_step_id(run.step_id), is_excerpt(run.is_excerpt), step(make_step(job, run)) {
   std::vector<std::size_t> feed_stages;
   std::vector<std::string> known;
   for (std::size_t stage = 0; stage < job.plan().stages.size(); ++stage) {

@@ -16,6 +16,7 @@ struct StepRequest {
   net::Result answer(const Job& job, const std::vector<SharedBatch>& results) const;
 
   std::int64_t client_step_id;
+  bool is_excerpt;
   SharedStep step;
   std::map<std::size_t, SharedBatch> feeds;  // By stage.
   std::vector<std::size_t> fetches;          // Among the plan's outputs.

@@ -30,6 +30,7 @@ std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Fram
   out.setDtype(static_cast<std::uint8_t>(batch.spec.dtype));
   out.setRank(rank);
   out.setLayout(as_data(batch.spec.layout));
+  out.setMeaning(static_cast<std::uint8_t>(batch.spec.meaning));
   auto origins = out.initOrigins(batch.size());
   auto extents = out.initExtents((batch.size() - marked) * rank);
   auto marks = out.initMarks(marked);
@@ -44,6 +45,7 @@ std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Fram
       entry.setSample(index);
       entry.setKind(static_cast<std::uint8_t>(mark->kind));
       entry.setMessage(as_data(mark->message));
+      entry.setIsUnreadable(mark->is_unreadable);
       continue;
     }
     if (tensor.dtype() != batch.spec.dtype || tensor.shape().rank() != rank)
@@ -57,11 +59,13 @@ std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Fram
 
 Batch read_marks_and_origins(wire::Batch::Reader in) {
   if (in.getDtype() >= dtype_names().size() || in.getRank() > limits::kRank ||
+      in.getMeaning() > static_cast<std::uint8_t>(Meaning::boxes_ltrb_ratio) ||
       in.getOrigins().size() > limits::kBatchSize) {
-    throw Error("a batch has a dtype, rank or size out of range");
+    throw Error("a batch has a dtype, rank, meaning or size out of range");
   }
   Batch batch{{static_cast<DType>(in.getDtype()), Shape(std::vector(in.getRank(), kVaries)),
                to_string(in.getLayout())}};
+  batch.spec.meaning = static_cast<Meaning>(in.getMeaning());
   for (const auto origin : in.getOrigins()) {
     batch.samples.push_back(
         {.origin = origin.size() == 0 ? nullptr
@@ -71,8 +75,8 @@ Batch read_marks_and_origins(wire::Batch::Reader in) {
     const auto kind = static_cast<SampleMark::Kind>(mark.getKind());
     if (mark.getSample() >= batch.size() || kind > SampleMark::Kind::fatal)
       throw Error("a mark is out of range");
-    batch.samples[mark.getSample()].mark =
-        std::make_shared<const SampleMark>(SampleMark{kind, to_string(mark.getMessage())});
+    batch.samples[mark.getSample()].mark = std::make_shared<const SampleMark>(
+        SampleMark{kind, to_string(mark.getMessage()), mark.getIsUnreadable()});
   }
   return batch;
 }

@@ -21,7 +21,9 @@ Channel::Channel(EventLoop& loop, std::unique_ptr<Socket> socket, const ClusterK
       tls_(std::make_unique<Tls>(socket_->descriptor(), key, is_server)),
       peer_(socket_->peer()),
       pool_(std::move(pool)),
-      silence_limit_(silence_limit) {}
+      silence_limit_(silence_limit),
+      last_heard_(loop.clock().now()),
+      last_sent_(last_heard_) {}
 
 void Channel::start(Handlers handlers) {
   handlers_ = std::move(handlers);
@@ -37,7 +39,7 @@ void Channel::send(const Message& message, std::function<void()> sent) {
   const auto place = outgoing.frame.size() > 1 ? outgoing_.end()
                                                : std::ranges::find_if(outgoing_, is_waiting_bulk);
   outgoing_.insert(place, std::move(outgoing));
-  last_sent_ = Clock::now();
+  last_sent_ = loop_.clock().now();
   pump_soon();
 }
 
@@ -45,12 +47,12 @@ void Channel::tick() {
   const auto self = shared_from_this();
   const auto limit = authenticated_ ? silence_limit_ : kHandshakeLimit;
   // If this process was the one that stood still, the peer's words are waiting.
-  if (Clock::now() - last_heard_ > limit) pump();
-  if (Clock::now() - last_heard_ > limit) {
+  if (loop_.clock().now() - last_heard_ > limit) pump();
+  if (loop_.clock().now() - last_heard_ > limit) {
     return close(
         {Closure::Kind::silent, fmt::format("it was silent for {} s", limit.count() / 1000)});
   }
-  if (authenticated_ && outgoing_.empty() && Clock::now() - last_sent_ > kHeartbeatInterval)
+  if (authenticated_ && outgoing_.empty() && loop_.clock().now() - last_sent_ > kHeartbeatInterval)
     send({});
 }
 
@@ -96,7 +98,7 @@ void Channel::pump() {
     if (!tls_) return;
     if (const std::uint64_t bytes = tls_->bytes_received();
         std::exchange(bytes_heard_, bytes) != bytes)
-      last_heard_ = Clock::now();
+      last_heard_ = loop_.clock().now();
     await(write_some());
   } catch (const WrongKeyError& error) {
     close({Closure::Kind::wrong_key, error.what()});
@@ -108,7 +110,12 @@ void Channel::pump() {
 Tls::Wait Channel::read_some() {
   for (int record = 0; record < kRecordsPerTurn && tls_; ++record) {
     if (const Tls::Wait wait = tls_->read(unread_); wait != Tls::Wait::none) return wait;
-    while (unread_.empty()) finish_section();
+    try {
+      while (unread_.empty()) finish_section();
+    } catch (const std::exception& error) {
+      // The peer is alive, so this must not look like its death.
+      close({Closure::Kind::failed, error.what()});
+    }
   }
   pump_soon();
   return Tls::Wait::none;

@@ -8,21 +8,10 @@
 #include "core/buffer_pool.h"
 #include "net/event_loop.h"
 #include "net/frame.h"
+#include "net/link.h"
 #include "net/tls.h"
 
 namespace headrace::net {
-
-struct Closure {
-  enum class Kind : std::uint8_t {
-    ended,   // The peer closed it or died, or a request ran out of time.
-    silent,  // Frozen or cut off.
-    wrong_key,
-    left,  // We closed it.
-  };
-
-  Kind kind = Kind::ended;
-  std::string reason{};
-};
 
 // An authenticated connection that carries messages. It lives on its loop's thread.
 //
@@ -51,8 +40,6 @@ class Channel : public std::enable_shared_from_this<Channel> {
   const std::string& peer() const { return peer_; }
 
  private:
-  using Clock = EventLoop::Clock;
-
   struct Outgoing {
     Frame frame;
     std::function<void()> sent;
@@ -78,8 +65,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool awaits_readable_ = false;
   bool awaits_writable_ = false;
   bool pump_is_posted_ = false;
-  Clock::time_point last_heard_ = Clock::now();
-  Clock::time_point last_sent_ = Clock::now();
+  Time last_heard_;
+  Time last_sent_;
   std::uint64_t bytes_heard_ = 0;
 
   enum class Section : std::uint8_t { header, message, payload } section_ = Section::header;

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "core/error.h"
+#include "net/start_thread.h"
 
 namespace headrace::net {
 namespace {
@@ -92,11 +93,13 @@ struct EventLoop::State {
   asio::executor_work_guard<asio::io_context::executor_type> guard = asio::make_work_guard(context);
   tcp::acceptor acceptor{context};
   std::function<void(std::unique_ptr<Socket>)> accepted;
+  WakingClock clock{
+      [] { return std::chrono::duration_cast<Time>(Clock::now().time_since_epoch()); }};
   std::thread thread;
 };
 
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {
-  state_->thread = std::thread([state = state_.get()] {
+  state_->thread = start_thread("the network", [state = state_.get()] {
     pthread_setname_np(pthread_self(), "headrace.net");
     // OpenSSL writes without MSG_NOSIGNAL, and the host program's handlers are not ours to change.
     sigset_t signals;
@@ -118,8 +121,11 @@ void EventLoop::stop() {
   if (state_->thread.joinable()) state_->thread.join();
 }
 
+WakingClock& EventLoop::clock() { return state_->clock; }
+
 void EventLoop::every(std::chrono::milliseconds interval, std::function<void()> action) {
   state_->after(interval, [this, interval, action = std::move(action)] {
+    clock().now();
     action();
     every(interval, action);
   });

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "net/address.h"
+#include "net/waking_clock.h"
 
 namespace headrace::net {
 
@@ -26,6 +27,7 @@ class EventLoop {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // Throws MachineError.
   EventLoop();
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
@@ -36,6 +38,8 @@ class EventLoop {
   // Waits for the running handler, and drops all others. Not from the loop's own thread.
   void stop();
 
+  // For deadlines. `every` keeps it wound.
+  WakingClock& clock();
   void every(std::chrono::milliseconds interval, std::function<void()> action);
   // `address` is numeric. `done` gets null and a reason on failure.
   void dial(const Address& address, std::chrono::milliseconds deadline,

@@ -25,6 +25,7 @@ struct BodyWriter {
   void operator()(Done /*body*/) { out.setDone(); }
   void operator()(const Started& body) { out.setStarted(as_data(body.sample_name)); }
   void operator()(Draining /*body*/) { out.setDraining(); }
+  void operator()(const Crashing& body) { out.setCrashing(as_data(body.signal)); }
   void operator()(AskStatus /*body*/) { out.setAskStatus(); }
   void operator()(const Release& body) { out.setRelease(body.handle); }
   void operator()(const Submitted& body) { out.setSubmitted(as_data(body.job_id)); }
@@ -36,6 +37,8 @@ struct BodyWriter {
     to.setThreads(body.threads);
     to.setGpus(body.gpus);
     write_texts(body.labels, to.initLabels(body.labels.size()));
+    to.setRelease(as_data(body.release));
+    write_texts(body.libraries, to.initLibraries(body.libraries.size()));
   }
 
   void operator()(const Refusal& body) {
@@ -49,6 +52,9 @@ struct BodyWriter {
     to.setGraph(as_data(body.graph));
     to.setOptimize(body.optimize);
     to.setTraces(body.traces);
+    to.setAuditShare(body.audit_share);
+    to.setRank(body.shard.rank);
+    to.setWorld(body.shard.world);
     write_texts(body.peers, to.initPeers(body.peers.size()));
   }
 
@@ -56,6 +62,7 @@ struct BodyWriter {
     auto to = out.initRegistered();
     to.setHandle(body.handle);
     to.setCreditBytes(body.credit_bytes);
+    write_texts(body.plugins, to.initPlugins(body.plugins.size()));
     if (!body.dataset) return;
     auto dataset = to.initDataset();
     dataset.setSize(body.dataset->size.value());
@@ -67,6 +74,7 @@ struct BodyWriter {
                 dataset.initClassNames(body.dataset->class_names.size()));
     dataset.setIgnoredEntries(body.dataset->ignored_entries);
     dataset.setDrawnFrom(body.dataset->drawn_from);
+    dataset.setContentProof(as_data(body.dataset->content_proof));
   }
 
   void operator()(const Run& body) {
@@ -74,6 +82,7 @@ struct BodyWriter {
     to.setHandle(body.handle);
     to.setStepId(body.step_id);
     to.setEpoch(body.epoch);
+    to.setIsExcerpt(body.is_excerpt);
     to.setSampleIds(kj::arrayPtr(body.sample_ids.data(), body.sample_ids.size()));
     payload_bytes = write_batches(body.feeds, to.initFeeds(body.feeds.size()), payload);
     write_texts(body.fetches, to.initFetches(body.fetches.size()));
@@ -124,6 +133,7 @@ struct BodyWriter {
     to.setEpochs(body.epochs);
     to.setOnError(body.on_error);
     to.setMaxErrors(body.max_errors.value_or(-1));
+    to.setAuditShare(body.audit_share);
   }
 
   wire::Message::Builder out;
@@ -132,7 +142,9 @@ struct BodyWriter {
 };
 
 Registered read(wire::Message::Registered::Reader in) {
-  Registered body{.handle = in.getHandle(), .credit_bytes = in.getCreditBytes()};
+  Registered body{.handle = in.getHandle(),
+                  .credit_bytes = in.getCreditBytes(),
+                  .plugins = read_texts(in.getPlugins())};
   if (!in.hasDataset()) return body;
   const auto dataset = in.getDataset();
   if (dataset.getSize() < 1 || dataset.getSize() > limits::kSamples)
@@ -144,6 +156,7 @@ Registered read(wire::Message::Registered::Reader in) {
                   read_texts(dataset.getClassNames()),
                   dataset.getIgnoredEntries(),
                   dataset.getDrawnFrom()};
+  body.dataset->content_proof = to_string(dataset.getContentProof());
   return body;
 }
 
@@ -153,7 +166,8 @@ Run read(wire::Message::Run::Reader in, const Tensor& payload) {
            in.getEpoch(),
            {},
            read_batches(in.getFeeds(), payload),
-           read_texts(in.getFetches())};
+           read_texts(in.getFetches()),
+           in.getIsExcerpt()};
   for (const std::int64_t id : in.getSampleIds()) body.sample_ids.push_back(id);
   return body;
 }
@@ -188,7 +202,8 @@ Submit read(wire::Message::Submit::Reader in) {
           read_texts(in.getPeers()),
           in.getEpochs(),
           in.getOnError(),
-          in.getMaxErrors() < 0 ? std::nullopt : std::optional(in.getMaxErrors())};
+          in.getMaxErrors() < 0 ? std::nullopt : std::optional(in.getMaxErrors()),
+          in.getAuditShare()};
 }
 
 Body read_body(wire::Message::Reader in, const Tensor& payload) {
@@ -201,6 +216,8 @@ Body read_body(wire::Message::Reader in, const Tensor& payload) {
       return Started{to_string(in.getStarted())};
     case wire::Message::DRAINING:
       return Draining{};
+    case wire::Message::CRASHING:
+      return Crashing{to_string(in.getCrashing())};
     case wire::Message::ASK_STATUS:
       return AskStatus{};
     case wire::Message::RELEASE:
@@ -222,13 +239,18 @@ Body read_body(wire::Message::Reader in, const Tensor& payload) {
                      to_string(in.getRefusal().getText())};
     case wire::Message::HELLO: {
       const auto hello = in.getHello();
-      return Hello{hello.getInstance(), hello.getThreads(), hello.getGpus(),
-                   read_texts(hello.getLabels())};
+      return Hello{hello.getInstance(),
+                   hello.getThreads(),
+                   hello.getGpus(),
+                   read_texts(hello.getLabels()),
+                   to_string(hello.getRelease()),
+                   read_texts(hello.getLibraries())};
     }
     case wire::Message::REGISTER_GRAPH: {
       const auto request = in.getRegisterGraph();
-      return RegisterGraph{to_string(request.getGraph()), request.getOptimize(),
-                           read_texts(request.getPeers()), request.getTraces()};
+      return RegisterGraph{to_string(request.getGraph()),  request.getOptimize(),
+                           read_texts(request.getPeers()), request.getTraces(),
+                           request.getAuditShare(),        {request.getRank(), request.getWorld()}};
     }
     case wire::Message::RESULT:
       return read(in.getResult(), payload);

@@ -13,7 +13,7 @@ namespace headrace::net {
 
 struct FrameHeader {
   static constexpr std::uint16_t kMagic = 0x5248;
-  static constexpr std::uint16_t kVersion = 1;
+  static constexpr std::uint16_t kVersion = 2;
 
   std::uint16_t magic = kMagic;
   std::uint16_t version = kVersion;

@@ -6,14 +6,19 @@
 namespace headrace::net {
 namespace {
 
-constexpr int kCrashesBeforeProbing = 2;
+constexpr int kDeathsBeforeProbing = 2;
+// Nodes that are killed prove little, so a piece is blamed only when going on would cost too much:
+// this many have stayed away, or this many were killed in all.
+constexpr std::int64_t kMostNodesLost = 3;
+constexpr std::int64_t kMostKills = 10;
 // A step is a straggler after this many times the usual latency, and at least the shortest wait.
 constexpr double kStragglerFactor = 4;
 constexpr double kShortestWaitMs = 500;
 constexpr double kLatencySmoothing = 0.1;
-constexpr int kMostCopies = 2;
 
 }  // namespace
+
+bool Ledger::Task::runs_alone() const { return deaths >= kDeathsBeforeProbing; }
 
 template <typename Change>
 void Ledger::update(NodeId id, const Change& change) {
@@ -27,28 +32,49 @@ void Ledger::update(NodeId id, const Change& change) {
   capacity_ -= node.capacity;
   change(node);
   capacity_ += node.capacity;
-  if (!node.probing && std::ssize(node.attempts) < node.capacity) with_room_.insert(key());
+  if (!node.is_reserved && std::ssize(node.attempts) < node.capacity) with_room_.insert(key());
 }
 
 void Ledger::set_capacity(NodeId node, std::int64_t steps) {
   update(node, [&](Node& changed) { changed.capacity = steps; });
 }
 
+void Ledger::set_open(NodeId node, bool is_open) { nodes_[node].is_open = is_open; }
+
 std::int64_t Ledger::load(NodeId node) const {
   const auto found = nodes_.find(node);
   return found == nodes_.end() ? 0 : std::ssize(found->second.attempts);
 }
 
-void Ledger::lose(NodeId node, bool crashed) {
+void Ledger::lose(NodeId node, Loss loss) {
   set_capacity(node, 0);
-  for (const AttemptId id : std::set(nodes_[node].attempts)) {
-    const Running lost = retire(id).value();
-    const auto task = tasks_.find(lost.attempt.piece.task);
-    if (!crashed || !lost.started || task == tasks_.end() || task->second.finished) continue;
-    ++task->second.crashes;
-    if (lost.attempt.piece.sample && !culprit_) culprit_ = lost.attempt.piece;
-  }
+  std::vector<Running> lost;
+  for (const AttemptId id : std::set(nodes_[node].attempts)) lost.push_back(retire(id).value());
   nodes_.erase(node);
+  for (const Running& running : lost) {
+    if (loss != Loss::blameless && running.started) weigh_death(running, loss);
+  }
+}
+
+void Ledger::weigh_death(const Running& lost, Loss loss) {
+  const auto found = tasks_.find(lost.attempt.piece.task);
+  if (found == tasks_.end() || found->second.need.answers == 0) return;
+  Task& task = found->second;
+  ++task.deaths;
+  requeue(found->first);
+  if (!lost.is_alone || culprit_) return;
+  task.killed_alone.push_back(lost.attempt.node);
+  std::set<NodeId> away(task.killed_alone.begin(), task.killed_alone.end());
+  std::erase_if(away, [&](NodeId node) { return nodes_.contains(node); });
+  if (loss == Loss::crashed || std::ssize(away) >= kMostNodesLost ||
+      std::ssize(task.killed_alone) >= kMostKills)
+    culprit_ = lost.attempt.piece;
+}
+
+std::optional<std::int64_t> Ledger::suspect(TaskId id) const {
+  const Task& task = tasks_.at(id);
+  if (task.killed_alone.empty() || task.samples_probed == task.sample_count) return std::nullopt;
+  return task.samples_probed;
 }
 
 Ledger::TaskId Ledger::submit(std::int64_t sample_count) {
@@ -57,57 +83,84 @@ Ledger::TaskId Ledger::submit(std::int64_t sample_count) {
   return next_task_++;
 }
 
-bool Ledger::needs_probing(const Task& task) { return task.crashes >= kCrashesBeforeProbing; }
+void Ledger::set_need(TaskId task, Need need) {
+  tasks_.at(task).need = std::move(need);
+  requeue(task);
+}
 
-std::optional<Ledger::NodeId> Ledger::free_node_for(TaskId task) const {
-  for (const auto& [share, id] : with_room_) {
-    const std::set<AttemptId>& attempts = nodes_.at(id).attempts;
-    if (needs_probing(tasks_.at(task)) && !attempts.empty()) break;
-    const auto is_of_task = [&](AttemptId attempt) {
-      return running_.at(attempt).attempt.piece.task == task;
-    };
-    if (std::ranges::none_of(attempts, is_of_task)) return id;
+void Ledger::requeue(TaskId id) {
+  const Task& task = tasks_.at(id);
+  const std::int64_t at_once =
+      task.runs_alone() ? std::min<std::int64_t>(task.need.answers, 1) : task.need.answers;
+  if (task.live_attempts < at_once) {
+    waiting_.insert(id);
+  } else {
+    waiting_.erase(id);
+  }
+}
+
+std::optional<NodeId> Ledger::free_node_for(TaskId id) const {
+  const Task& task = tasks_.at(id);
+  const auto is_of_task = [&](AttemptId attempt) {
+    return running_.at(attempt).attempt.piece.task == id;
+  };
+  for (const auto& [share, candidate] : with_room_) {
+    const Node& node = nodes_.at(candidate);
+    if (task.runs_alone() && !node.attempts.empty()) break;
+    const bool is_asked =
+        task.need.among ? task.need.among->contains(candidate) : node.is_open || task.runs_alone();
+    if (is_asked && std::ranges::none_of(node.attempts, is_of_task)) return candidate;
   }
   return std::nullopt;
 }
 
 Ledger::Attempt Ledger::send(TaskId id, NodeId node, Time now) {
   Task& task = tasks_.at(id);
-  const Attempt attempt{
-      next_attempt_++,
-      node,
-      {id, needs_probing(task) ? std::optional(task.samples_probed) : std::nullopt}};
+  const bool is_probe = task.runs_alone() && task.samples_probed < task.sample_count;
+  const Attempt attempt{next_attempt_++,
+                        node,
+                        {id, is_probe ? std::optional(task.samples_probed) : std::nullopt},
+                        task.need.is_check && !is_probe};
   ++task.live_attempts;
   task.last_sent = now;
-  running_.emplace(attempt.id, Running{attempt, now});
+  requeue(id);
+  running_.emplace(attempt.id, Running{attempt, now, task.runs_alone()});
   update(node, [&](Node& changed) {
     changed.attempts.insert(attempt.id);
-    changed.probing = attempt.piece.sample.has_value();
+    changed.is_reserved = task.runs_alone();
   });
   return attempt;
+}
+
+// Only the oldest step holds up the stream. Those behind it on the same node are overdue too, and
+// follow as each becomes the oldest.
+std::optional<Ledger::Attempt> Ledger::duplicate_straggler(Time now) {
+  const auto oldest =
+      std::ranges::find_if(tasks_, [](const auto& entry) { return entry.second.need.answers > 0; });
+  if (oldest == tasks_.end() || !usual_latency_ms_) return std::nullopt;
+  const auto& [id, task] = *oldest;
+  const bool overdue = static_cast<double>((now - task.last_sent.value_or(now)).count()) >
+                       std::max(kShortestWaitMs, kStragglerFactor * *usual_latency_ms_);
+  if (!overdue || task.live_attempts != task.need.answers || task.deaths > 0) return std::nullopt;
+  const auto node = free_node_for(id);
+  return node ? std::optional(send(id, *node, now)) : std::nullopt;
 }
 
 std::vector<Ledger::Attempt> Ledger::dispatch(Time now) {
   std::vector<Attempt> attempts;
   if (culprit_ || with_room_.empty()) return attempts;
-  // Only the oldest step holds up the stream, and it comes before new work. Those behind it on the
-  // same node are overdue too, and follow as each becomes the oldest.
-  const auto oldest =
-      std::ranges::find_if(tasks_, [](const auto& entry) { return !entry.second.finished; });
-  if (oldest != tasks_.end() && usual_latency_ms_) {
-    const auto& [id, task] = *oldest;
-    const bool overdue = static_cast<double>((now - task.last_sent).count()) >
-                         std::max(kShortestWaitMs, kStragglerFactor * *usual_latency_ms_);
-    if (overdue && task.live_attempts > 0 && task.live_attempts < kMostCopies &&
-        task.crashes == 0) {
-      if (const auto node = free_node_for(id)) attempts.push_back(send(id, *node, now));
+  if (const auto copy = duplicate_straggler(now)) attempts.push_back(*copy);
+  for (auto next = waiting_.begin(); next != waiting_.end() && !with_room_.empty();) {
+    const TaskId id = *next;
+    if (const auto node = free_node_for(id)) {
+      attempts.push_back(send(id, *node, now));
+      next = waiting_.lower_bound(id);
+      continue;
     }
-  }
-  // A probe that finds no idle node stops the line, which makes one idle.
-  while (!waiting_.empty()) {
-    const auto node = free_node_for(*waiting_.begin());
-    if (!node) break;
-    attempts.push_back(send(waiting_.extract(waiting_.begin()).value(), *node, now));
+    // A task that must run alone stops the line, which makes a node idle. Behind one that was never
+    // sent there are only more of its kind.
+    if (const Task& task = tasks_.at(id); task.runs_alone() || !task.last_sent) break;
+    ++next;
   }
   return attempts;
 }
@@ -122,34 +175,40 @@ std::optional<Ledger::Running> Ledger::retire(AttemptId attempt) {
   if (entry.empty()) return std::nullopt;
   update(entry.mapped().attempt.node, [&](Node& changed) {
     changed.attempts.erase(attempt);
-    changed.probing = false;
+    changed.is_reserved = false;
   });
-  const auto task = tasks_.find(entry.mapped().attempt.piece.task);
-  if (task != tasks_.end() && --task->second.live_attempts == 0 && !task->second.finished)
-    waiting_.insert(task->first);
+  if (const auto task = tasks_.find(entry.mapped().attempt.piece.task); task != tasks_.end()) {
+    --task->second.live_attempts;
+    requeue(task->first);
+  }
   return entry.mapped();
 }
 
 void Ledger::decline(AttemptId attempt) { retire(attempt); }
 
-std::optional<Ledger::Piece> Ledger::complete(AttemptId attempt, Time now) {
+bool Ledger::complete(AttemptId attempt, Time now) {
   const std::optional<Running> done = retire(attempt);
-  if (!done) return std::nullopt;
-  const Piece piece = done->attempt.piece;
-  const auto found = tasks_.find(piece.task);
-  if (found == tasks_.end() || found->second.finished) return std::nullopt;
+  if (!done) return false;
+  const auto found = tasks_.find(done->attempt.piece.task);
+  if (found == tasks_.end() || found->second.need.answers == 0) return false;
   Task& task = found->second;
-  if (!piece.sample) {
+  task.killed_alone.clear();
+  if (done->attempt.piece.sample) {
+    ++task.samples_probed;
+    return false;
+  }
+  if (!done->attempt.is_check) {
     const auto latency = static_cast<double>((now - done->sent).count());
     usual_latency_ms_ = std::lerp(usual_latency_ms_.value_or(latency), latency, kLatencySmoothing);
+    task.deaths = 0;
   }
-  task.finished = !piece.sample || ++task.samples_probed == task.sample_count;
-  if (task.finished) waiting_.erase(piece.task);
-  return piece;
+  --task.need.answers;
+  requeue(found->first);
+  return true;
 }
 
 std::optional<Ledger::TaskId> Ledger::pop_finished() {
-  if (tasks_.empty() || !tasks_.begin()->second.finished) return std::nullopt;
+  if (tasks_.empty() || tasks_.begin()->second.need.answers > 0) return std::nullopt;
   return tasks_.extract(tasks_.begin()).key();
 }
 

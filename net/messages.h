@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/profile.h"
 #include "core/trace.h"
+#include "graph/sampler.h"
 #include "operators/operator.h"
 
 // All that a client and a node say to each other.
@@ -24,10 +25,17 @@ struct Hello {
   std::int32_t threads = 0;
   std::int32_t gpus = 0;
   std::vector<std::string> labels{};
+  std::string release{};
+  std::vector<std::string> libraries{};  // As `library_versions` gives them.
 };
 
 // The node takes no more steps, and will end when it has sent those it has.
 struct Draining {};
+
+// The node is dying of a fault in its own code. A node that is killed says nothing.
+struct Crashing {
+  std::string signal{};
+};
 
 // The answer to any request that fails.
 struct Refusal {
@@ -46,6 +54,7 @@ struct Refusal {
     wrong_type,
     operator_failed,
     unknown_job,
+    machine_fault,  // Another node may be able to do it, or this one later.
   };
 
   Cause cause = Cause::bad_request;
@@ -67,12 +76,15 @@ struct RegisterGraph {
   bool optimize = true;
   std::vector<std::string> peers{};  // Where its own run_graph operators find nodes.
   bool traces = false;
+  double audit_share = 0;  // Among its peers.
+  Shard shard{};           // The ranks of a job share what the node has listed.
 };
 
 struct Registered {
   std::uint64_t handle = 0;  // Good on this connection only.
   std::optional<Dataset> dataset{};
-  std::int64_t credit_bytes = 0;  // How much of the node's memory this graph's steps may fill.
+  std::int64_t credit_bytes = 0;       // How much of the node's memory this graph's steps may fill.
+  std::vector<std::string> plugins{};  // As `plugins_of` gives them.
 };
 
 struct Release {
@@ -87,6 +99,8 @@ struct Run {
   std::vector<std::int64_t> sample_ids{};
   std::vector<NamedBatch> feeds{};
   std::vector<std::string> fetches{};
+  // It is a few samples of a step that is waiting for them, so it goes ahead of whole steps.
+  bool is_excerpt = false;
 };
 
 struct Started {
@@ -138,6 +152,7 @@ struct Submit {
   std::int64_t epochs = 1;
   std::uint8_t on_error = 0;  // An OnError.
   std::optional<std::int64_t> max_errors{};
+  double audit_share = 0;
 };
 
 struct Submitted {
@@ -148,8 +163,9 @@ struct CancelJob {
   std::string job_id{};
 };
 
-using Body = std::variant<Ping, Done, Hello, Draining, Refusal, RegisterGraph, Registered, Release,
-                          Run, Started, Result, AskStatus, Status, Submit, Submitted, CancelJob>;
+using Body =
+    std::variant<Ping, Done, Hello, Draining, Refusal, RegisterGraph, Registered, Release, Run,
+                 Started, Result, AskStatus, Status, Submit, Submitted, CancelJob, Crashing>;
 
 struct Message {
   std::uint64_t request = 0;  // An answer has its request's. 0 if it is neither.

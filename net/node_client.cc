@@ -11,6 +11,8 @@ void check_marks(const Result& result) {
     for (const Sample& sample : fetch.batch.samples) {
       if (sample.mark && sample.mark->kind == SampleMark::Kind::fatal)
         throw RefusalError(Refusal::Cause::operator_failed, sample.mark->message);
+      if (sample.mark && sample.mark->kind == SampleMark::Kind::machine_fault)
+        throw RefusalError(Refusal::Cause::machine_fault, sample.mark->message);
     }
   }
 }
@@ -92,7 +94,7 @@ NodeClient::~NodeClient() = default;
 const Hello& NodeClient::node() const { return state_->hello; }
 
 Registered NodeClient::register_graph(const Graph& graph) {
-  return state_->ask<Registered>(RegisterGraph{serialize(graph)}, kRegisterDeadline).get();
+  return state_->ask<Registered>(RegisterGraph{.graph = serialize(graph)}, kRegisterDeadline).get();
 }
 
 void NodeClient::release(std::uint64_t handle) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/error.h"
+#include "net/start_thread.h"
 
 namespace headrace::net {
 namespace {
@@ -43,7 +44,7 @@ struct NodeFinder::State {
 NodeFinder::NodeFinder(std::vector<std::string> entries, Found found)
     : state_(std::make_shared<State>()) {
   state_->found = std::move(found);
-  state_->thread = std::thread([state = state_, entries = std::move(entries)] {
+  state_->thread = start_thread("finding nodes", [state = state_, entries = std::move(entries)] {
     for (bool going = true; going;) {
       std::string unresolved;
       const std::vector<Address> addresses = find(entries, unresolved);

@@ -14,6 +14,7 @@ std::shared_ptr<NodeLink> NodeLink::dial(EventLoop& loop, const Address& address
                                          const ClusterKey& key, const BufferPool& pool,
                                          Handlers handlers) {
   auto link = std::make_shared<NodeLink>();
+  link->clock_ = &loop.clock();
   link->handlers_ = std::move(handlers);
   loop.dial(address, kDialLimit,
             [&loop, key, pool, weak = std::weak_ptr(link)](std::unique_ptr<Socket> socket,
@@ -38,12 +39,14 @@ void NodeLink::request(Body body, std::chrono::milliseconds deadline,
                        std::function<void(Body)> answer) {
   if (closed_ || !channel_) throw RefusalError(Refusal::Cause::lost, "the connection is closed");
   channel_->send({++last_request_, std::move(body)});
-  pending_[last_request_] = {EventLoop::Clock::now() + deadline, std::move(answer)};
+  pending_[last_request_] = {clock_->now() + deadline, std::move(answer)};
 }
 
 void NodeLink::receive(Message message) {
   if (const auto* hello = std::get_if<Hello>(&message.body)) return handlers_.greeted(*hello);
   if (std::holds_alternative<Draining>(message.body)) return handlers_.draining();
+  if (const auto* crashing = std::get_if<Crashing>(&message.body))
+    return close({Closure::Kind::crashed, "it crashed with " + crashing->signal});
   const auto found = pending_.find(message.request);
   if (found == pending_.end()) throw Error("it answered a request that was never made");
   const std::function<void(Body)> answer = found->second.answer;
@@ -54,9 +57,9 @@ void NodeLink::receive(Message message) {
 void NodeLink::tick() {
   const auto self = shared_from_this();
   if (channel_ && !closed_) channel_->tick();
-  const auto now = EventLoop::Clock::now();
+  const auto now = clock_->now();
   if (std::ranges::any_of(pending_, [&](const auto& entry) { return entry.second.due < now; })) {
-    close({Closure::Kind::ended, "it did not answer a request within the deadline"});
+    close({Closure::Kind::failed, "it did not answer a request within the deadline"});
   }
 }
 
@@ -66,7 +69,7 @@ void NodeLink::close(const Closure& closure) {
   if (channel_) channel_->close(closure);
   handlers_.closed(closure);
   for (const auto& [request, pending] : std::exchange(pending_, {}))
-    pending.answer(Refusal{Refusal::Cause::lost, closure.reason});
+    pending.answer(refusal_after(closure));
 }
 
 }  // namespace headrace::net

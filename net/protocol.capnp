@@ -15,11 +15,13 @@ struct Batch {
   origins @4 :List(Data);   # One per sample.
   extents @5 :List(Int64);  # `rank` for each sample that has no mark.
   marks @6 :List(Mark);     # In rising order of sample.
+  meaning @7 :UInt8;
 
   struct Mark {
     sample @0 :UInt32;
     kind @1 :UInt8;
     message @2 :Data;
+    isUnreadable @3 :Bool;
   }
 }
 
@@ -31,6 +33,7 @@ struct Dataset {
   classNames @4 :List(Data);
   ignoredEntries @5 :Int64;
   drawnFrom @6 :Int64;
+  contentProof @7 :Data;
 }
 
 struct Job {
@@ -90,6 +93,8 @@ struct Message {
       threads @7 :Int32;
       gpus @8 :Int32;
       labels @9 :List(Data);
+      release @52 :Data;
+      libraries @53 :List(Data);
     }
     refusal :group {
       cause @10 :UInt8;
@@ -100,11 +105,15 @@ struct Message {
       optimize @13 :Bool;
       peers @14 :List(Data);
       traces @47 :Bool;
+      auditShare @54 :Float64;
+      rank @55 :Int64;
+      world @56 :Int64;
     }
     registered :group {
       handle @15 :UInt64;
       dataset @16 :Dataset;
       creditBytes @17 :Int64;
+      plugins @57 :List(Data);
     }
     release @18 :UInt64;
     run :group {
@@ -114,6 +123,7 @@ struct Message {
       sampleIds @22 :List(Int64);
       feeds @23 :List(Batch);
       fetches @24 :List(Data);
+      isExcerpt @58 :Bool;
     }
     result :group {
       stepId @25 :Int64;
@@ -144,8 +154,10 @@ struct Message {
       epochs @41 :Int64;
       onError @42 :UInt8;
       maxErrors @43 :Int64;  # Negative for the default.
+      auditShare @59 :Float64;
     }
     submitted @44 :Data;
     cancelJob @45 :Data;
+    crashing @60 :Data;
   }
 }

@@ -3,8 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace headrace::net {
+namespace {
+
+bool is_graver(const SampleMark& mark, const SampleMark& other) {
+  return std::pair(mark.kind, mark.is_unreadable) > std::pair(other.kind, other.is_unreadable);
+}
+
+}  // namespace
+
+const SampleMark* Computed::find(SampleMark::Kind kind) const {
+  for (const auto& failure : failures) {
+    if (failure && failure->kind == kind) return failure.get();
+  }
+  return nullptr;
+}
 
 RemoteStep::RemoteStep(const PartRequest& part, std::shared_ptr<StageWork> work,
                        std::function<void()> done)
@@ -13,72 +28,95 @@ RemoteStep::RemoteStep(const PartRequest& part, std::shared_ptr<StageWork> work,
     work_->outputs.push_back({spec, std::vector<Sample>(size())});
 }
 
-Run RemoteStep::request(std::uint64_t handle, std::optional<std::int64_t> sample) const {
+Places RemoteStep::all_places() const {
+  Places places(size());
+  std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
+Run RemoteStep::request(std::uint64_t handle, const Places& places) const {
   const Step& step = *work_->step;
-  Run run{handle,     step.id,
-          step.epoch, sample ? std::vector{sample_id(*sample)} : step.sample_ids,
-          {},         part_->fetches};
+  Run run{.handle = handle,
+          .step_id = step.id,
+          .epoch = step.epoch,
+          .fetches = part_->fetches,
+          .is_excerpt = std::ssize(places) < size()};
+  for (const std::int64_t place : places) run.sample_ids.push_back(step.sample_ids[place]);
   for (std::size_t index = 0; index < part_->feeds.size(); ++index) {
     const Batch& input = *work_->inputs[index];
-    run.feeds.push_back(
-        {part_->feeds[index], sample ? Batch{input.spec, {input.samples[*sample]}} : input});
+    Batch& fed = run.feeds.emplace_back(NamedBatch{part_->feeds[index], {input.spec}}).batch;
+    for (const std::int64_t place : places) fed.samples.push_back(input.samples[place]);
   }
   return run;
 }
 
-void RemoteStep::accept(const Body& answer, std::optional<std::int64_t> sample,
-                        const std::string& node) {
-  try {
-    if (const auto* refusal = std::get_if<Refusal>(&answer)) throw Error(refusal->text);
-    if (!std::holds_alternative<Result>(answer)) throw Error("its answer is of the wrong kind");
-    if (!has_failed_) take(std::get<Result>(answer), sample.value_or(0), sample ? 1 : size(), node);
-  } catch (const Error& error) {
-    fail(fmt::format("node {}: {}", node, error.what()));
-  }
-}
-
-void RemoteStep::take(const Result& result, std::int64_t first, std::int64_t count,
-                      const std::string& node) {
+Computed RemoteStep::read(Body answer, Places places) const {
+  if (const auto* refusal = std::get_if<Refusal>(&answer)) throw Error(refusal->text);
+  auto* result = std::get_if<Result>(&answer);
+  if (result == nullptr) throw Error("its answer is of the wrong kind");
+  Computed computed{.places = std::move(places)};
   for (std::size_t output = 0; output < part_->fetches.size(); ++output) {
-    const std::string& name = part_->fetches[output];
-    const auto fetched = std::ranges::find(result.fetches, name, &NamedBatch::name);
-    Batch& batch = work_->outputs[output];
-    if (result.step_id != work_->step->id || fetched == result.fetches.end() ||
-        std::ssize(fetched->batch) != count || !fits(fetched->batch, batch.spec)) {
-      throw Error(
-          fmt::format("its '{}' is not the {} that was planned; does it run another release?", name,
-                      to_string(batch.spec)));
+    const TensorSpec& spec = part_->fetch_specs[output];
+    const auto fetched = std::ranges::find(result->fetches, fetch_name(output), &NamedBatch::name);
+    if (result->step_id != work_->step->id || fetched == result->fetches.end() ||
+        fetched->batch.size() != computed.places.size() || !fits(fetched->batch, spec)) {
+      throw Error(fmt::format("its '{}' is not the {} that was planned", fetch_name(output),
+                              to_string(spec)));
     }
-    work_->step->bytes_allocated += fetched->batch.size_bytes();
-    for (std::int64_t index = 0; index < count; ++index) {
-      Sample& sample = batch.samples[first + index] = fetched->batch.samples[index];
-      if (!sample.mark || sample.is_absent()) continue;
-      const auto own = gravest_mark(work_->inputs, first + index);
-      sample.mark =
-          own && own->kind >= sample.mark->kind
-              ? own
-              : std::make_shared<const SampleMark>(SampleMark{
-                    sample.mark->kind, fmt::format("node {}: {}", node, sample.mark->message)});
-    }
+    computed.fetches.push_back(std::move(fetched->batch));
   }
+  // A node marks a sample that failed in every fetch.
+  for (std::size_t index = 0; index < computed.places.size(); ++index) {
+    const Sample& sample = computed.fetches.front().samples[index];
+    const auto fed = gravest_mark(work_->inputs, computed.places[index]);
+    const bool is_new =
+        sample.mark && !sample.is_absent() && (!fed || is_graver(*sample.mark, *fed));
+    computed.failures.push_back(is_new ? sample.mark : nullptr);
+  }
+  return computed;
 }
 
-std::string RemoteStep::describe_sample(std::int64_t sample) const {
-  std::string name = probe_name_;
-  for (const SharedBatch& input : work_->inputs) {
-    if (const auto& origin = input->samples[sample].origin; origin && name.empty()) name = *origin;
+void RemoteStep::deliver(const Computed& whole, const std::string& node) {
+  for (std::size_t output = 0; output < whole.fetches.size(); ++output) {
+    work_->step->bytes_allocated += whole.fetches[output].size_bytes();
+    work_->outputs[output].samples = whole.fetches[output].samples;
   }
-  return name.empty() ? fmt::format("sample {}", sample_id(sample))
-                      : fmt::format("{} (sample {})", name, sample_id(sample));
+  for (std::int64_t place = 0; place < size(); ++place) {
+    if (const Sample& first = work_->outputs.front().samples[place];
+        !first.mark || first.is_absent())
+      continue;
+    auto mark = gravest_mark(work_->inputs, place);
+    if (whole.failures[place]) {
+      SampleMark named = *whole.failures[place];
+      named.message = fmt::format("node {}: {}", node, named.message);
+      mark = std::make_shared<const SampleMark>(std::move(named));
+    }
+    for (Batch& batch : work_->outputs) batch.samples[place].mark = mark;
+  }
+  done_();
 }
 
-void RemoteStep::fail(const std::string& reason) {
-  has_failed_ = true;
-  const auto mark = std::make_shared<const SampleMark>(
-      SampleMark{SampleMark::Kind::fatal, part_->subject + ": " + reason});
+void RemoteStep::fail(SampleMark::Kind kind, const std::string& reason) {
+  const auto mark =
+      std::make_shared<const SampleMark>(SampleMark{kind, part_->subject + ": " + reason});
   for (Batch& batch : work_->outputs) {
     for (Sample& sample : batch.samples) sample.mark = mark;
   }
+  done_();
+}
+
+std::string RemoteStep::describe_sample(std::int64_t place, const std::string* origin) const {
+  std::string name = origin != nullptr ? *origin : "";
+  for (const SharedBatch& input : work_->inputs) {
+    if (const auto& fed = input->samples[place].origin; fed && name.empty()) name = *fed;
+  }
+  const std::int64_t id = work_->step->sample_ids[place];
+  return name.empty() ? fmt::format("sample {}", id) : fmt::format("{} (sample {})", name, id);
+}
+
+std::string RemoteStep::describe() const {
+  return fmt::format("the step of epoch {} that starts with {}", work_->step->epoch,
+                     describe_sample(0));
 }
 
 }  // namespace headrace::net

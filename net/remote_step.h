@@ -4,38 +4,52 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "net/messages.h"
 #include "operators/remote_part.h"
 
 namespace headrace::net {
 
-// One step of a run_graph stage: makes its requests, and fills its outputs from the answers.
-// `sample` picks one sample of it; without, all are meant.
+// Places within a step, in rising order.
+using Places = std::vector<std::int64_t>;
+
+// What one node made of some samples of a step.
+struct Computed {
+  Places places{};
+  std::vector<Batch> fetches{};  // In the order of the part's, with a sample for each place.
+  // For each place, the failure that arose on the node, or null. One that came with a feed is not
+  // the node's.
+  std::vector<std::shared_ptr<const SampleMark>> failures{};
+
+  // The first of that kind, or null.
+  const SampleMark* find(SampleMark::Kind kind) const;
+};
+
+// One step of a run_graph stage: makes its requests, reads the answers, and fills its outputs.
 class RemoteStep {
  public:
   RemoteStep(const PartRequest& part, std::shared_ptr<StageWork> work, std::function<void()> done);
 
   std::int64_t size() const { return std::ssize(work_->step->sample_ids); }
-  Run request(std::uint64_t handle, std::optional<std::int64_t> sample) const;
-  // Anything but a result of the declared types fails the step.
-  void accept(const Body& answer, std::optional<std::int64_t> sample, const std::string& node);
-  void fail(const std::string& reason);
-  void finish() const { done_(); }
+  Places all_places() const;
+  Run request(std::uint64_t handle, const Places& places) const;
+  // Throws Error unless it is a result of the declared types.
+  Computed read(Body answer, Places places) const;
 
-  // What a node calls the one sample that it is about to compute.
-  void note_probe(std::string sample_name) { probe_name_ = std::move(sample_name); }
-  std::string describe_sample(std::int64_t sample) const;
+  // Each of these ends the step. `whole` has all its places.
+  void deliver(const Computed& whole, const std::string& node);
+  void fail(SampleMark::Kind kind, const std::string& reason);
+
+  // `origin` may be null.
+  std::string describe_sample(std::int64_t place, const std::string* origin = nullptr) const;
+  std::string describe() const;
+  const std::string& fetch_name(std::size_t fetch) const { return part_->fetches[fetch]; }
 
  private:
-  std::int64_t sample_id(std::int64_t sample) const { return work_->step->sample_ids[sample]; }
-  void take(const Result& result, std::int64_t first, std::int64_t count, const std::string& node);
-
   const PartRequest* part_;
   std::shared_ptr<StageWork> work_;
   std::function<void()> done_;
-  std::string probe_name_;
-  bool has_failed_ = false;
 };
 
 }  // namespace headrace::net

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 
-#include "core/log.h"
+#include "core/version.h"
 
 namespace headrace::net {
 namespace {
 
 constexpr std::chrono::milliseconds kRetryInterval(250);
+constexpr std::chrono::seconds kFailedRetryInterval(1);
 constexpr std::chrono::seconds kUnfitRetryInterval(10);
 constexpr std::size_t kMostNamed = 20;
 
@@ -19,16 +20,17 @@ std::string describe(const std::optional<Dataset>& dataset) {
                      fmt::join(dataset->fingerprints, " "));
 }
 
-}  // namespace
+std::string content_proof(const std::optional<Dataset>& dataset) {
+  return dataset ? dataset->content_proof : "";
+}
 
-Roster::Roster(EventLoop& loop, const ClusterKey& key, BufferPool pool, RegisterGraph graph,
-               std::vector<std::string> labels, Handlers handlers)
-    : loop_(loop),
-      key_(key),
-      pool_(std::move(pool)),
-      graph_(std::move(graph)),
-      labels_(std::move(labels)),
-      handlers_(std::move(handlers)) {}
+// The entries of `ours` that `theirs` lacks.
+std::string describe_only(std::vector<std::string> ours, const std::vector<std::string>& theirs) {
+  std::erase_if(ours, [&](const std::string& entry) { return std::ranges::count(theirs, entry); });
+  return ours.empty() ? "none" : fmt::format("{}", fmt::join(ours, ", "));
+}
+
+}  // namespace
 
 void Roster::set_addresses(const std::vector<Address>& addresses, std::string unresolved) {
   unresolved_ = std::move(unresolved);
@@ -40,6 +42,7 @@ void Roster::set_addresses(const std::vector<Address>& addresses, std::string un
       member =
           members_.emplace_back(new Member{.id = std::ssize(members_), .address = address}).get();
     member->is_listed = true;
+    member->is_founder = member->is_founder || !is_running_;
   }
   for (const auto& member : members_) {
     if (member->is_listed || !member->registration) continue;
@@ -52,7 +55,7 @@ void Roster::set_addresses(const std::vector<Address>& addresses, std::string un
 void Roster::tick() {
   for (const auto& member : members_) {
     if (const auto link = member->link) link->tick();
-    if (!member->link && member->is_listed && member->next_try <= EventLoop::Clock::now())
+    if (!member->link && member->is_listed && member->next_try <= world_->clock->now())
       dial(*member);
   }
 }
@@ -60,7 +63,7 @@ void Roster::tick() {
 void Roster::close_leavers(const std::function<bool(const Member&)>& is_idle) {
   for (const auto& member : members_) {
     if (!member->registration || member->problem.empty() || !is_idle(*member)) continue;
-    log_info(fmt::format("node {} left: {}", member->address.text(), member->problem));
+    world_->inform(fmt::format("node {} left: {}", member->address.text(), member->problem));
     std::shared_ptr(member->link)->close({Closure::Kind::left, member->problem});
   }
 }
@@ -72,8 +75,8 @@ void Roster::close_all() {
 }
 
 void Roster::dial(Member& member) {
-  member.link = NodeLink::dial(
-      loop_, member.address, key_, pool_,
+  member.link = world_->dial(
+      member.address,
       {.greeted = [this, &member](const Hello& hello) { greet(member, hello); },
        .draining =
            [this, &member] {
@@ -84,7 +87,7 @@ void Roster::dial(Member& member) {
 }
 
 void Roster::greet(Member& member, const Hello& hello) {
-  for (const std::string& label : labels_) {
+  for (const std::string& label : terms_.labels) {
     if (std::ranges::count(hello.labels, label) == 0)
       return turn_away(member, fmt::format("it lacks the label '{}'", label), false);
   }
@@ -92,42 +95,75 @@ void Roster::greet(Member& member, const Hello& hello) {
     if (other->link && other->hello.instance == hello.instance)
       return turn_away(member, "it is the same node as " + other->address.text(), false);
   }
+  if (hello.release != kVersion) {
+    return turn_away(
+        member, fmt::format("it runs Headrace {}, and this job {}", hello.release, kVersion), true);
+  }
   member.hello = hello;
   member.problem = "it is still listing the dataset";
-  member.link->request(graph_, kRegisterDeadline,
+  member.link->request(terms_.graph, kRegisterDeadline,
                        [this, &member](Body answer) { admit(member, std::move(answer)); });
 }
 
 void Roster::admit(Member& member, Body answer) {
   if (const auto* refusal = std::get_if<Refusal>(&answer)) {
     if (refusal->cause == Refusal::Cause::bad_graph) return turn_away(member, refusal->text, true);
-    if (const auto link = member.link) link->close({Closure::Kind::ended, refusal->text});
+    if (const auto link = member.link) link->close({Closure::Kind::failed, refusal->text});
     return;
   }
   auto& registered = std::get<Registered>(answer);
-  if (!first_name_) {
-    first_name_ = member.address.text();
-    dataset_ = registered.dataset;
-  }
-  if (describe(registered.dataset) != describe(dataset_)) {
+  if (registered.plugins != terms_.plugins) {
     return turn_away(member,
-                     fmt::format("it sees a different dataset ({}) than node {} ({})",
-                                 describe(registered.dataset), *first_name_, describe(dataset_)),
+                     fmt::format("it has a different plugin ({}) than this job ({})",
+                                 describe_only(registered.plugins, terms_.plugins),
+                                 describe_only(terms_.plugins, registered.plugins)),
                      true);
   }
-  if (is_running_) log_info(fmt::format("node {} joined", member.address.text()));
+  if (!first_) first_ = {member.address.text(), member.hello.libraries, registered.dataset};
+  const auto& [first_node, libraries, dataset] = *first_;
+  if (member.hello.libraries != libraries) {
+    return note_dissent(member,
+                        fmt::format("it has different libraries ({}) than node {} ({})",
+                                    describe_only(member.hello.libraries, libraries), first_node,
+                                    describe_only(libraries, member.hello.libraries)));
+  }
+  if (describe(registered.dataset) != describe(dataset)) {
+    return note_dissent(member,
+                        fmt::format("it sees a different dataset ({}) than node {} ({})",
+                                    describe(registered.dataset), first_node, describe(dataset)));
+  }
+  if (content_proof(registered.dataset) != content_proof(dataset)) {
+    return note_dissent(
+        member, fmt::format("it sees a different dataset than node {}: the names are the same, but "
+                            "files are missing, or differ in size or content",
+                            first_node));
+  }
+  if (is_running_) world_->inform(fmt::format("node {} joined", member.address.text()));
   member.registration = std::move(registered);
   member.problem.clear();
   member.has_answered = true;
+  member.has_joined = true;
   member.is_unfit = false;
   handlers_.joined(member);
 }
 
+// A node that the job had to start without has as much say as those that were quicker.
+void Roster::note_dissent(Member& member, const std::string& problem) {
+  if (member.is_founder && !member.has_joined) {
+    dissenting_founders_.insert(member.id);
+    const auto agreeing =
+        std::ranges::count_if(members_, [](const auto& other) { return other->has_joined; });
+    if (std::ssize(dissenting_founders_) >= agreeing && !conflict_)
+      conflict_ = fmt::format("node {}: {}", member.address.text(), problem);
+  }
+  turn_away(member, problem, true);
+}
+
 void Roster::turn_away(Member& member, const std::string& problem, bool is_conflict) {
   const std::string message = fmt::format("node {}: {}", member.address.text(), problem);
-  if (is_conflict && !conflict_) conflict_ = message;
-  if (is_conflict && is_running_ && !member.is_unfit)
-    log_warning(message + "; going on without it");
+  if (is_conflict && !is_running_ && !conflict_) conflict_ = message;
+  if (is_conflict && !conflict_ && !member.is_unfit)
+    world_->warn(message + "; going on without it");
   member.problem = problem;
   member.is_unfit = true;
   std::shared_ptr(member.link)->close({Closure::Kind::left, problem});
@@ -136,7 +172,7 @@ void Roster::turn_away(Member& member, const std::string& problem, bool is_confl
 void Roster::note_closure(Member& member, const Closure& closure) {
   const bool by_us = closure.kind == Closure::Kind::left;
   if (member.registration && !by_us)
-    log_warning(fmt::format("lost node {}: {}", member.address.text(), closure.reason));
+    world_->warn(fmt::format("lost node {}: {}", member.address.text(), closure.reason));
   if (!by_us) {
     member.problem = closure.reason;
     member.is_unfit = closure.kind == Closure::Kind::wrong_key;
@@ -145,8 +181,8 @@ void Roster::note_closure(Member& member, const Closure& closure) {
   member.link.reset();
   member.hello = {};
   member.registration.reset();
-  member.next_try =
-      EventLoop::Clock::now() + (member.is_unfit ? kUnfitRetryInterval : kRetryInterval);
+  const Time pause = closure.kind == Closure::Kind::failed ? kFailedRetryInterval : kRetryInterval;
+  member.next_try = world_->clock->now() + (member.is_unfit ? kUnfitRetryInterval : pause);
   handlers_.lost(member, closure);
 }
 
@@ -168,6 +204,20 @@ bool Roster::all_answered() const {
 bool Roster::all_unfit() const {
   return !members_.empty() && unresolved_.empty() &&
          std::ranges::all_of(members_, [](const auto& member) { return member->is_unfit; });
+}
+
+bool Roster::has_majority() const {
+  std::int64_t lead = 0;
+  for (const auto& member : members_) {
+    if (member->hello.instance != 0) lead += member->registration ? 1 : -1;
+  }
+  return lead > 0;
+}
+
+std::int64_t Roster::count_veterans() const {
+  return std::ranges::count_if(members_, [](const auto& member) {
+    return member->has_joined && member->is_listed && !member->is_unfit;
+  });
 }
 
 std::string Roster::describe_problems() const {

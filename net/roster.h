@@ -7,25 +7,36 @@
 #include <string>
 #include <vector>
 
-#include "net/node_link.h"
+#include "net/ledger.h"
+#include "net/surroundings.h"
 
 namespace headrace::net {
 
-// Keeps one graph registered on every listed node that can run it, as nodes come and go. It lives
-// on its loop's thread.
+// Keeps one graph registered on every listed node that can run it, as nodes come and go. A node is
+// admitted only if it has the job's release and plugins, and the libraries and dataset of the other
+// nodes.
 class Roster {
  public:
   struct Member {
-    std::int64_t id = 0;
+    NodeId id = 0;
     Address address{};
-    std::shared_ptr<NodeLink> link{};
+    std::shared_ptr<Link> link{};
     Hello hello{};
     std::optional<Registered> registration{};  // Set while it can take steps.
     std::string problem = "it has not answered yet";
     bool has_answered = false;  // In any way, at least once.
+    bool has_joined = false;    // At least once.
     bool is_unfit = false;      // Waiting will not help: it has another key, or lacks a label.
     bool is_listed = true;
-    EventLoop::Clock::time_point next_try{};
+    bool is_founder = false;  // It was listed before the job started.
+    Time next_try{};
+  };
+
+  // What the job asks of a node.
+  struct Terms {
+    RegisterGraph graph{};
+    std::vector<std::string> labels{};
+    std::vector<std::string> plugins{};
   };
 
   struct Handlers {
@@ -34,8 +45,9 @@ class Roster {
     std::function<void(Member&, const Closure&)> lost;
   };
 
-  Roster(EventLoop& loop, const ClusterKey& key, BufferPool pool, RegisterGraph graph,
-         std::vector<std::string> labels, Handlers handlers);
+  // `world` outlives it.
+  Roster(const Surroundings& world, Terms terms, Handlers handlers)
+      : world_(&world), terms_(std::move(terms)), handlers_(std::move(handlers)) {}
 
   // The numeric addresses that are listed now, and why any other names could not be resolved.
   void set_addresses(const std::vector<Address>& addresses, std::string unresolved);
@@ -44,38 +56,47 @@ class Roster {
   void close_leavers(const std::function<bool(const Member&)>& is_idle);
   void close_all();
 
-  Member& at(std::int64_t id) { return *members_[id]; }
+  Member& at(NodeId id) { return *members_[id]; }
   bool has_ready() const;
   bool has_registering() const;
   bool all_answered() const;
   bool all_unfit() const;
+  // True if more than half of the nodes that are ready or registering are ready.
+  bool has_majority() const;
+  // Those that have joined, and may be expected to again.
+  std::int64_t count_veterans() const;
   // Each node that is not ready, with the reason.
   std::string describe_problems() const;
-  // Set by the first node to register.
-  const std::optional<Dataset>& dataset() const { return dataset_; }
-  // The first node that refused the graph or saw other data, in words.
+  // That of the first node to register.
+  std::optional<Dataset> dataset() const { return first_ ? first_->dataset : std::nullopt; }
+  // Why the job must stop: a node refused the graph or differs from the others.
   const std::optional<std::string>& conflict() const { return conflict_; }
-  // From now on, a conflict only keeps that node out, with a warning.
+  // From now on such a node is only kept out, with a warning, unless it casts doubt on the rest.
   void mark_running() { is_running_ = true; }
 
  private:
+  // What all nodes must have in common.
+  struct Testimony {
+    std::string node;
+    std::vector<std::string> libraries;
+    std::optional<Dataset> dataset;
+  };
+
   void dial(Member& member);
   void greet(Member& member, const Hello& hello);
   void admit(Member& member, Body answer);
+  void note_dissent(Member& member, const std::string& problem);
   void turn_away(Member& member, const std::string& problem, bool is_conflict);
   void note_closure(Member& member, const Closure& closure);
 
-  EventLoop& loop_;
-  ClusterKey key_;
-  BufferPool pool_;
-  RegisterGraph graph_;
-  std::vector<std::string> labels_;
+  const Surroundings* world_;
+  Terms terms_;
   Handlers handlers_;
   std::vector<std::unique_ptr<Member>> members_;
   std::map<Address, Member*> by_address_;
   std::string unresolved_;
-  std::optional<std::string> first_name_;
-  std::optional<Dataset> dataset_;
+  std::optional<Testimony> first_;
+  std::set<NodeId> dissenting_founders_;
   std::optional<std::string> conflict_;
   bool is_running_ = false;
 };

@@ -3,10 +3,14 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include "core/file.h"
+#include "core/hash.h"
+#include "core/limits.h"
+
 namespace headrace {
 namespace {
 
-// "0.1" of "0.1.2". Releases that share it have one binary interface.
+// "0.2" of "0.2.1". Releases that share it have one binary interface.
 std::string_view series_of(std::string_view version) {
   return version.substr(0, version.rfind('.'));
 }
@@ -30,12 +34,14 @@ void Registry::load_plugin(const std::filesystem::path& path) {
     }
     Registry extended = *this;
     extended.is_on_every_node_ = true;
+    extended.plugin_digest_ = Hasher().add_text(read_file(path, limits::kTensorBytes)).hex();
     try {
       add(extended);
     } catch (const std::exception& error) {
       throw Error(error.what());
     }
     extended.is_on_every_node_ = false;
+    extended.plugin_digest_.clear();
     extended.plugins_.insert(library);
     *this = std::move(extended);
   });

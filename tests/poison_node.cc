@@ -1,4 +1,5 @@
-// A node whose `delay` operator crashes the process on sample 13. Usage: KEY_FILE DATA_ROOT.
+// A node whose `delay` operator crashes the process on sample 13, by raising a signal.
+// Usage: KEY_FILE DATA_ROOT SIGNAL_NUMBER.
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -13,34 +14,34 @@ using namespace headrace;
 
 class Poison final : public Operator {
  public:
+  explicit Poison(int signal) : signal_(signal) {}
+
   void run(SampleContext& sample) const override {
-    if (sample.sample_id() == 13) std::raise(SIGKILL);
+    if (sample.sample_id() == 13) std::raise(signal_);
     sample.allocate_output(0, {0});
   }
+
+ private:
+  int signal_;
 };
 
-Registry poisoned_registry() {
-  const Registry builtin = Registry::builtin();
-  Registry registry;
-  for (const std::string name : {"readers.file", "delay"}) {
-    Schema schema = *builtin.schemas().at(name);
-    schema.random = false;  // It has its `seed` already.
-    registry.add(schema, [builtin, name](const BoundNode& node, const Resources& resources) {
-      return name == "delay" ? std::make_unique<Poison>() : builtin.create(node, resources);
-    });
-  }
+Registry poisoned_registry(int signal) {
+  Registry registry = Registry::builtin();
+  registry.factory_of("delay") = [signal](const BoundNode&, const Resources&) {
+    return std::make_unique<Poison>(signal);
+  };
   return registry;
 }
 
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 3) return 2;
-  NodeOptions options;
+  if (count != 4) return 2;
+  NodeOptions options{.reports_crashes = true};
   options.listen.port = 0;
   options.key_file = arguments[1];
   options.data_roots = {arguments[2]};
-  const ClusterNode node(options, poisoned_registry());
+  const ClusterNode node(options, poisoned_registry(std::stoi(arguments[3])));
   fmt::print("listening on {}\n", node.address().text());
   std::fflush(stdout);
   pause();

@@ -118,9 +118,10 @@ def test_ctrl_c_ends_the_wait_for_a_node(pool, photos):
     assert job.wait() in (-signal.SIGINT, 128 + signal.SIGINT)
 
 
-def test_a_sample_that_kills_nodes_is_named(pool, photos, tmp_path):
-    for _ in range(5):
-        pool.adopt(Node([BIN / "headrace-poison-node", pool.key_file, photos]))
+@pytest.mark.parametrize(("death", "cost"), [(signal.SIGSEGV, 3), (signal.SIGKILL, 5)])
+def test_a_sample_that_kills_nodes_is_named(pool, photos, tmp_path, death, cost):
+    for _ in range(7):
+        pool.adopt(Node([BIN / "headrace-poison-node", pool.key_file, photos, int(death)]))
     pipeline = tmp_path / "poison.yaml"
     pipeline.write_text(f"""batch_size: 4
 ops:
@@ -129,7 +130,7 @@ ops:
 outputs: {{x: fatal}}""")
     log = headrace("run", pipeline, *pool.flags, status=1).stderr
     assert f"{sorted(photos.glob('*/*'))[13]} (sample 13) brings down one node after" in log
-    assert sum(node.process.poll() is None for node in pool.nodes) >= 2
+    assert sum(node.process.poll() is None for node in pool.nodes) >= 7 - cost
 
 
 def test_a_bad_sample_is_named_with_its_node(pool, photos):

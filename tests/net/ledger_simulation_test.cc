@@ -1,10 +1,10 @@
 // Drives the ledger through seeded schedules. HEADRACE_SCHEDULES sets how many.
 
 #include <cmath>
-#include <cstdlib>
 
 #include "core/random.h"
 #include "net/ledger.h"
+#include "tests/net/schedules.h"
 #include "tests/support.h"
 
 namespace headrace::test {
@@ -86,7 +86,7 @@ class Simulation {
     nodes_[id].state = Node::State::unnoticed;
     after(noticed_after_ms, [=, this] {
       nodes_[id] = {.life = nodes_[id].life + 1};
-      ledger_.lose(id, crashed);
+      ledger_.lose(id, crashed ? Ledger::Loss::crashed : Ledger::Loss::blameless);
       ++tally_.losses;
       after(random_.below(500), [=, this] { join(id); });
     });
@@ -110,19 +110,21 @@ class Simulation {
   void advance() {
     while (const auto task = ledger_.pop_finished()) {
       EXPECT_EQ(*task, delivered_);
-      EXPECT_THAT(accepted_.at(delivered_++), Each(1));
+      EXPECT_EQ(accepted_.at(delivered_++), 1);
       last_delivery_ = now_;
     }
     for (; submitted_ < std::min(delivered_ + window_, std::ssize(accepted_)); ++submitted_)
       ledger_.submit(kSamplesPerStep);
-    for (const Ledger::Attempt& attempt : ledger_.dispatch(Ledger::Time(now_))) send(attempt);
+    for (const Ledger::Attempt& attempt : ledger_.dispatch(net::Time(now_))) send(attempt);
   }
 
   void send(const Ledger::Attempt& attempt) {
     Node& node = nodes_.at(attempt.node);
     EXPECT_TRUE(node.state == Node::State::up || node.state == Node::State::unnoticed);
     EXPECT_LE(ledger_.load(attempt.node), attempt.piece.sample ? 1 : node.capacity);
-    node.is_probing = attempt.piece.sample.has_value();
+    // The whole step that follows its probes runs alone too.
+    if (attempt.piece.sample) probed_.insert(attempt.piece.task);
+    node.is_probing = probed_.contains(attempt.piece.task);
     if (node.is_probing) ++tally_.probes;
     if (node.state != Node::State::up) return;
     if (random_.below(50) == 0)
@@ -141,13 +143,11 @@ class Simulation {
   void answer(const Ledger::Attempt& attempt, std::int64_t life) {
     const Node& node = nodes_[attempt.node];
     if (node.life == life && node.state == Node::State::unnoticed) return;
-    const auto piece = ledger_.complete(attempt.id, Ledger::Time(now_));
-    if (!piece) {
+    if (ledger_.complete(attempt.id, net::Time(now_))) {
+      EXPECT_FALSE(attempt.piece.sample);
+      ++accepted_.at(attempt.piece.task);
+    } else if (!attempt.piece.sample) {
       ++tally_.dropped_answers;
-      return;
-    }
-    for (std::int64_t sample = 0; sample < kSamplesPerStep; ++sample) {
-      if (piece->sample.value_or(sample) == sample) ++accepted_.at(piece->task)[sample];
     }
   }
 
@@ -156,7 +156,8 @@ class Simulation {
   Ledger ledger_;
   std::vector<Node> nodes_;
   std::multimap<std::int64_t, std::function<void()>> events_;
-  std::vector<std::array<int, kSamplesPerStep>> accepted_;
+  std::vector<int> accepted_;
+  std::set<Ledger::TaskId> probed_;
   Ledger::Piece poison_ = kNobody;
   std::int64_t window_ = 0;
   std::int64_t now_ = 0;
@@ -166,9 +167,7 @@ class Simulation {
 };
 
 TEST(LedgerSimulation, NoScheduleLosesRepeatsReordersOrStalls) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets the environment.
-  const char* wanted = std::getenv("HEADRACE_SCHEDULES");
-  const int schedules = wanted == nullptr ? 200 : std::stoi(wanted);
+  const std::int64_t schedules = Schedules(200).count;
   Tally tally;
   for (int seed = 0; seed < schedules; ++seed) {
     Simulation(seed, tally).run();

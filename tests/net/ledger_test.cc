@@ -39,9 +39,49 @@ TEST(Ledger, OnlyACrashDuringTheWorkCountsAgainstAStep) {
     EXPECT_FALSE(attempt.piece.sample);
     const bool froze = node % 2 == 0;
     if (froze) ledger.started(attempt.id);
-    ledger.lose(node, !froze);
+    ledger.lose(node, froze ? Ledger::Loss::blameless : Ledger::Loss::crashed);
   }
   EXPECT_FALSE(ledger.culprit());
+}
+
+// Gives the task to `node`, which then dies. Returns the sample that it was asked for, if just one.
+std::optional<std::int64_t> die_on(Ledger& ledger, net::NodeId node, Ledger::Loss loss) {
+  ledger.set_capacity(node, 1);
+  const Ledger::Attempt attempt = ledger.dispatch(0ms).at(0);
+  ledger.started(attempt.id);
+  ledger.lose(node, loss);
+  return attempt.piece.sample;
+}
+
+TEST(Ledger, AProbeThatCrashesIsBlamedAtOnceAndOneThatIsKilledOnlyAtLength) {
+  const auto deaths_until_blame = [](Ledger::Loss loss, bool comes_back) {
+    Ledger ledger;
+    ledger.submit(4);
+    int deaths = 0;
+    for (; !ledger.culprit() && deaths < 100; ++deaths)
+      die_on(ledger, comes_back ? 0 : deaths, loss);
+    return deaths;
+  };
+  EXPECT_EQ(deaths_until_blame(Ledger::Loss::crashed, true), 3);
+  EXPECT_EQ(deaths_until_blame(Ledger::Loss::killed, false), 5);
+  EXPECT_EQ(deaths_until_blame(Ledger::Loss::killed, true), 12);
+}
+
+TEST(Ledger, AfterItsProbesAStepIsComputedWhole) {
+  Ledger ledger;
+  ledger.submit(2);
+  EXPECT_EQ(die_on(ledger, 0, Ledger::Loss::killed), std::nullopt);
+  EXPECT_EQ(die_on(ledger, 0, Ledger::Loss::killed), std::nullopt);
+  ledger.set_capacity(0, 1);
+  for (const std::int64_t sample : {0, 1}) {
+    const Ledger::Attempt probe = ledger.dispatch(0ms).at(0);
+    EXPECT_EQ(probe.piece.sample, sample);
+    EXPECT_FALSE(ledger.complete(probe.id, 0ms));
+  }
+  const Ledger::Attempt whole = ledger.dispatch(0ms).at(0);
+  EXPECT_EQ(whole.piece.sample, std::nullopt);
+  EXPECT_TRUE(ledger.complete(whole.id, 0ms));
+  EXPECT_EQ(ledger.pop_finished(), 0);
 }
 
 }  // namespace

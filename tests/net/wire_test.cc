@@ -20,8 +20,8 @@ net::Message through_the_wire(const net::Message& message) {
 
 TEST(Frame, CarriesRaggedEmptyAndMarkedSamples) {
   const auto mark =
-      std::make_shared<const SampleMark>(SampleMark{SampleMark::Kind::bad_sample, "torn"});
-  const Batch ragged{{DType::uint8, {kVaries}},
+      std::make_shared<const SampleMark>(SampleMark{SampleMark::Kind::bad_sample, "torn", true});
+  const Batch ragged{{.dtype = DType::uint8, .shape = {kVaries}, .meaning = Meaning::mask},
                      {{bytes_of("abc"), std::make_shared<const std::string>("a\xff.jpg")},
                       {.mark = mark},
                       {bytes_of("")},
@@ -36,6 +36,9 @@ TEST(Frame, CarriesRaggedEmptyAndMarkedSamples) {
   EXPECT_EQ(batch[0].chars(), "abc");
   EXPECT_EQ(*batch.samples[0].origin, "a\xff.jpg");
   EXPECT_EQ(batch.samples[1].mark->message, "torn");
+  EXPECT_EQ(batch.samples[1].mark->kind, SampleMark::Kind::bad_sample);
+  EXPECT_TRUE(batch.samples[1].mark->is_unreadable);
+  EXPECT_EQ(batch.spec.meaning, Meaning::mask);
   EXPECT_EQ(batch[2].chars(), "");
   EXPECT_EQ(batch[3].chars(), "de");
   EXPECT_EQ(fetches.at(1).batch[0].number(0), 2.5);
@@ -53,7 +56,7 @@ TEST(Frame, SendsABatchFromItsOwnMemory) {
 TEST(Frame, AHeaderIsCheckedBeforeAnythingIsAllocated) {
   const auto refusal = [](FrameHeader header) { return error_of<Error>([&] { header.check(); }); };
   EXPECT_THAT(refusal({.magic = 1}), HasSubstr("does not speak"));
-  EXPECT_THAT(refusal({.version = 2}), HasSubstr("protocol version 2"));
+  EXPECT_THAT(refusal({.version = 1}), HasSubstr("protocol version 1"));
   EXPECT_THAT(refusal({.message_bytes = 9}), HasSubstr("malformed"));
   EXPECT_THAT(refusal({.message_bytes = 1 << 30}), HasSubstr("over the limit"));
   EXPECT_THAT(refusal({.message_bytes = 8, .payload_bytes = UINT64_MAX}),

@@ -155,7 +155,8 @@ int submit(const PipelineRequest& pipeline, bool wait) {
                             problems_of(contacts)));
   const std::string id = host->client->submit(
       {pipeline.path, serialize(graph), options.optimize, net::spell_out(options.cluster.nodes),
-       options.epochs.value(), static_cast<std::uint8_t>(options.on_error), options.max_errors});
+       options.epochs.value(), static_cast<std::uint8_t>(options.on_error), options.max_errors,
+       options.cluster.audit_share});
   fmt::print("{}\n", id);
   std::fflush(stdout);
   return wait ? wait_for_job(*host->client, id) : 0;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
 
 #include "core/limits.h"
@@ -145,6 +146,18 @@ void add_job_flags(CLI::App& command, RunOptions& options) {
   add_error_policy(command, options);
   add_number(command, "--max-errors", options.max_errors, 0, INT64_MAX,
              "Bad samples allowed per epoch (default: 1%, at least 100)");
+  const auto parse_share = [&](const std::string& text) {
+    const std::optional<double> share = parse_number<double>(text);
+    if (!share || std::isnan(*share) || *share < 0 || *share > 1)
+      throw CLI::ValidationError("--audit-share",
+                                 fmt::format("needs a number from 0 to 1, not '{}'", text));
+    options.cluster.audit_share = *share;
+  };
+  command
+      .add_option_function<std::string>(
+          "--audit-share", parse_share,
+          "Of steps, that two nodes compute and compare; 0 for no audits (default: 0.01)")
+      ->type_name("X");
 }
 
 void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::Address>& metrics) {
@@ -191,7 +204,7 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
   add_number<int>(
       command, "--node-wait", 0, INT32_MAX,
       [&](int seconds) { options.cluster.wait = std::chrono::seconds(seconds); },
-      "Seconds to wait when no node is left (default: 30)");
+      "Seconds to wait for a step that no node can compute (default: 30)");
   command
       .add_option_function<std::string>("--simd", simd::use_target,
                                         "An instruction set; --version lists them")
@@ -244,7 +257,7 @@ int dispatch(int argc, char** argv) {
   add_machine_flags(preview_command, pipeline.options.gpu_index, pipeline.options.threads);
   add_error_policy(preview_command, pipeline.options);
 
-  NodeOptions node_options;
+  NodeOptions node_options{.reports_crashes = true};
   std::optional<net::Address> metrics_address;
   CLI::App& node_command = *app.add_subcommand("node", "Serves as a node of a cluster");
   add_node_flags(node_command, node_options, metrics_address);

@@ -5,7 +5,9 @@
 #include <csignal>
 #include <thread>
 
+#include "core/compute_pool.h"
 #include "core/log.h"
+#include "net/start_thread.h"
 #include "tools/cli/cluster_commands.h"
 
 namespace headrace::cli {
@@ -34,10 +36,25 @@ std::string metrics_text(const ClusterNode& node) {
   return text;
 }
 
+// The library's own pool would start its threads where a failure to do so cannot be caught.
+class MetricsQueue final : public httplib::TaskQueue {
+ public:
+  explicit MetricsQueue(ComputePool& threads) : threads_(&threads) {}
+
+  void enqueue(std::function<void()> task) override {
+    threads_->submit({.run = [task = std::move(task)](std::size_t) { task(); }, .done = [] {}});
+  }
+  void shutdown() override { threads_->stop(); }
+
+ private:
+  ComputePool* threads_;
+};
+
 // Plain HTTP, so it says nothing of any user's data.
 class MetricsServer {
  public:
   MetricsServer(const ClusterNode& node, net::Address address) {
+    server_.new_task_queue = [this] { return new MetricsQueue(threads_); };
     server_.set_payload_max_length(0);
     server_.set_keep_alive_timeout(1);
     server_.set_read_timeout(2);
@@ -53,7 +70,7 @@ class MetricsServer {
                          : (server_.bind_to_port(address.host, address.port) ? address.port : -1);
     if (port < 0) throw Error("cannot serve metrics on " + address.text());
     address.port = port;
-    thread_ = std::thread([this] { server_.listen_after_bind(); });
+    thread_ = net::start_thread("the metrics", [this] { server_.listen_after_bind(); });
     while (!server_.is_running()) std::this_thread::yield();  // Or `stop` could come too early.
     fmt::print("metrics on {}\n", address.text());
   }
@@ -65,6 +82,7 @@ class MetricsServer {
   }
 
  private:
+  ComputePool threads_{8};
   httplib::Server server_;
   std::thread thread_;
 };

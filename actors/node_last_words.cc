@@ -1,0 +1,68 @@
+#include "actors/node_last_words.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <ctime>
+#include <mutex>
+
+namespace headrace {
+namespace {
+
+struct FaultSignal {
+  int number;
+  const char* name;
+};
+
+constexpr std::array<FaultSignal, 5> kFaultSignals{{{SIGSEGV, "SIGSEGV"},
+                                                    {SIGBUS, "SIGBUS"},
+                                                    {SIGILL, "SIGILL"},
+                                                    {SIGFPE, "SIGFPE"},
+                                                    {SIGABRT, "SIGABRT"}}};
+// Several of the node's ticks. If the fault has wedged its loop, the node dies without a word.
+constexpr timespec kLinger{.tv_sec = 1, .tv_nsec = 0};
+
+struct Watch {
+  std::array<struct sigaction, NSIG> earlier_actions{};
+  std::atomic<int> signal = 0;
+};
+
+Watch& watch() {
+  static constinit Watch state;
+  return state;
+}
+
+void on_fault(int number, siginfo_t* info, void* /*context*/) {
+  const bool was_sent = info->si_code <= 0;
+  if (!was_sent || info->si_pid == getpid()) {
+    watch().signal = number;
+    nanosleep(&kLinger, nullptr);
+  }
+  sigaction(number, &watch().earlier_actions[number], nullptr);
+  // A faulting instruction runs again on return, and raises the signal by itself.
+  if (was_sent) std::raise(number);
+}
+
+}  // namespace
+
+void linger_on_crash() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    struct sigaction action {};
+    action.sa_sigaction = on_fault;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    for (const FaultSignal& fault : kFaultSignals)
+      sigaction(fault.number, &action, &watch().earlier_actions[fault.number]);
+  });
+}
+
+std::optional<std::string> crash_in_progress() {
+  for (const FaultSignal& fault : kFaultSignals) {
+    if (fault.number == watch().signal) return fault.name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace headrace

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+// Lets a node tell its clients that it has crashed. They cannot otherwise tell a sample that
+// crashes nodes from an operator who kills them.
+namespace headrace {
+
+// From now on, a thread that faults waits a moment before the process dies as it would have. It
+// changes the handlers of the whole process, and so is for a program that is only a node.
+void linger_on_crash();
+
+// The name of the signal, during that moment.
+std::optional<std::string> crash_in_progress();
+
+}  // namespace headrace

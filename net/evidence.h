@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "net/ledger.h"
+#include "net/remote_step.h"
+
+namespace headrace::net {
+
+// A node as it was when it answered.
+struct Witness {
+  NodeId node = 0;
+  std::uint64_t instance = 0;
+  std::string name{};
+  bool is_trusted = false;
+};
+
+// What nodes have computed for one step, compared.
+//
+// The first whole answer is the result until something speaks against it. Say node A cannot open
+// sample 2. Node B is then asked for just that sample, which is a check. If B cannot open it
+// either, B is a witness that it is bad. If B can, then A lacks a file, its result is thrown away,
+// and the step is computed again. Two whole answers that differ in any other way are a
+// disagreement.
+class Evidence {
+ public:
+  struct Lack {
+    NodeId node = 0;
+    std::string reason{};
+  };
+  struct Findings {
+    std::vector<Lack> lacks{};
+    std::optional<std::string> disagreement{};
+  };
+
+  // The only failures in `computed` are bad samples.
+  Findings add(const RemoteStep& step, Witness witness, Computed computed);
+
+  // Counts the result's first author as trusted.
+  void vouch() { authors_.front().is_trusted = true; }
+
+  // Null until there is one.
+  const Computed* result() const { return result_ ? &*result_ : nullptr; }
+  // Those who computed the whole result, in order.
+  const std::vector<Witness>& authors() const { return authors_; }
+  // All who have answered since the result came, and its first author. Asking again tells nothing.
+  const std::set<NodeId>& witnesses() const { return witnesses_; }
+  // The bad samples of the result.
+  const Places& doubted() const { return doubted_; }
+  bool has_unreadable() const;
+  // It found a doubted sample good in a check. The others of the step might explain that, so only
+  // its whole answer can tell.
+  const std::optional<NodeId>& dissenter() const { return dissenter_; }
+
+ private:
+  // The mark of a sample that it could not open and another node could, or null.
+  const SampleMark* find_lack(const Computed& computed) const;
+  void adopt(Witness witness, Computed whole);
+  void weigh_check(NodeId node, const Computed& check);
+  std::optional<std::string> compare(const RemoteStep& step, const Witness& witness,
+                                     const Computed& whole) const;
+
+  std::optional<Computed> result_;
+  std::vector<Witness> authors_;
+  std::set<NodeId> witnesses_;
+  Places doubted_;
+  std::optional<NodeId> dissenter_;
+  std::vector<bool> is_readable_;  // By place: on some node.
+};
+
+}  // namespace headrace::net
