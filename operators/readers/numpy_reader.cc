@@ -174,6 +174,7 @@ void add_numpy_operators(Registry& registry) {
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = declared_spec_arguments(),
+      .treatment = Treatment::states,
       .infer =
           [](const BoundNode& node) {
             expect_file_bytes(node);

@@ -143,8 +143,9 @@ class WebdatasetReader final : public Reader {
     const std::int64_t size = std::max<std::int64_t>(range.size, 0);
     if (!is_label(extensions_[output]))
       return fill(sample.allocate_output(output, {size}).mutable_bytes());
-    std::string text(size, '\0');
-    fill(std::as_writable_bytes(std::span(text)));
+    Tensor digits = sample.pool().take(DType::uint8, {size});
+    fill(digits.mutable_bytes());
+    const std::string_view text = digits.chars();
     const auto label = range.size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
     if (!label) {
       throw SampleError(fmt::format("field '{}' is not a 32-bit integer: {:?}", extensions_[output],
