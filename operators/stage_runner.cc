@@ -9,6 +9,7 @@
 #include "graph/conditional.h"
 #include "graph/image_layout.h"
 #include "operators/image/image_operator.h"
+#include "operators/running_step.h"
 
 namespace headrace {
 namespace {
@@ -167,6 +168,7 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
 }
 
 void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task) const {
+  const RunningStep running(*work.step);
   if (inherit(work, index, is_merge_)) return;
   if (work.step->is_abandoned) return mark(work, index, 0, Error("its step was abandoned"));
   guard(work, index, [&](std::size_t& active) {

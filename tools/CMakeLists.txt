@@ -1,7 +1,5 @@
-add_executable(headrace
-  cli/check.cc cli/explain.cc cli/interrupt.cc cli/jobs.cc cli/main.cc cli/node.cc cli/ops.cc
-  cli/pipeline_request.cc cli/preview.cc cli/progress_bar.cc cli/run.cc cli/run_summary.cc
-  cli/sample_writer.cc)
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(headrace ${command_sources})
 target_link_libraries(headrace PRIVATE
   headrace::headrace CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::httplib)
 
