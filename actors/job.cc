@@ -18,7 +18,13 @@
 namespace headrace {
 namespace {
 
-Plan with_order_seed(Plan plan, const RunOptions& options) {
+Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& options,
+              const JobSite& site, const GpuChoice& gpu) {
+  Plan plan = make_plan(
+      graph, schemas,
+      {.optimize = options.optimize && !site.is_eager,
+       .has_gpu = gpu.accelerator != nullptr,
+       .distribute = !site.is_served && !site.is_eager && !options.cluster.nodes.empty()});
   if (!options.order_seed) return plan;
   for (BoundNode& node : plan.nodes) impose_order_seed(node, *options.order_seed);
   return plan;
@@ -29,6 +35,19 @@ bool mixes(const Node& node, const SchemaSet& schemas) {
   if (node.op != kRunGraphOp) return schemas.at(node.op)->mixes_batch;
   return std::ranges::any_of(deserialize(node.arguments.at("graph").get<std::string>()).nodes,
                              [&](const Node& inner) { return mixes(inner, schemas); });
+}
+
+bool plan_mixes(const Plan& plan, const SchemaSet& schemas) {
+  return std::ranges::any_of(plan.nodes,
+                             [&](const BoundNode& bound) { return mixes(bound.node, schemas); });
+}
+
+// In debug mode the program can read any operator's batch, and feed one that it made from it. Under
+// `skip` it has seen the whole step already, and may count on its size.
+bool function_mixes(const Graph& graph, const SchemaSet& schemas, OnError policy) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return mixes(node, schemas) || (node.op == kFeedOp && policy == OnError::replace);
+  });
 }
 
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
@@ -209,14 +228,9 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
       threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
       own_order_seed_(options_.order_seed ? own_order_seed(graph, registry.schemas()) : 0),
-      plan_(with_order_seed(
-          make_plan(std::move(graph), registry.schemas(),
-                    {options_.optimize && !site.is_eager, gpu_choice_.accelerator != nullptr,
-                     !site.is_served && !site.is_eager && !options_.cluster.nodes.empty()}),
-          options_)),
-      mixes_batch_(std::ranges::any_of(
-          plan_.nodes,
-          [&](const BoundNode& bound) { return mixes(bound.node, registry.schemas()); })),
+      plan_(plan_job(graph, registry.schemas(), options_, site, gpu_choice_)),
+      mixes_batch_(site.is_eager ? function_mixes(graph, registry.schemas(), options_.on_error)
+                                 : plan_mixes(plan_, registry.schemas())),
       streams_(site.streams
                    ? site.streams
                    : std::make_shared<StreamBuffer>(plan_.batch_size, options_.shard.world)),

@@ -177,8 +177,10 @@ StepResult Pipeline::to_host(StepResult step) {
     try {
       step.outputs[index].batch = state_->downloads->download(step.outputs[index].batch);
     } catch (const Error& error) {
-      throw Error(plan().nodes[plan().outputs.at(index).port.node].node.describe() + ": " +
-                  error.what());
+      const std::string message =
+          plan().nodes[plan().outputs.at(index).port.node].node.describe() + ": " + error.what();
+      if (owner_of(error) == FaultOwner::machine) throw MachineError(message);
+      throw Error(message);
     }
   }
   return step;

@@ -60,6 +60,7 @@ void StepWindow::seek(const RunStart& start) {
 void StepWindow::abandon(std::size_t kept, Position position) {
   // The kept steps are done, so every round that is out belongs to a dropped one.
   abandoned_rounds_ = std::ssize(rounds_);
+  for (const auto& [id, round] : rounds_) round.step->is_abandoned = true;
   const auto dropped = static_cast<std::int64_t>(pending_.size() - kept);
   counted_steps_ -= dropped;
   held_count_ -= dropped;
@@ -139,9 +140,11 @@ std::optional<Draw> StepWindow::correct_front() {
   std::optional<std::int64_t> length = job_->streams().length(front_.epoch);
   if (!length) length = pending_.front().stream_end();
   if (!length) return std::nullopt;
-  stream_end_ = {front_.epoch, *length};
   Draw right = job_->sampler().draw_from_stream(front_, *length);
-  return right == pending_.front().draw() ? std::nullopt : std::optional(std::move(right));
+  if (right == pending_.front().draw()) return std::nullopt;
+  // Not sooner, or the next epoch would be read behind steps that are yet to be dropped.
+  stream_end_ = {front_.epoch, *length};
+  return right;
 }
 
 std::optional<Delivery> StepWindow::take_front() {

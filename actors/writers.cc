@@ -15,9 +15,8 @@ template <typename Action>
 void naming(const std::string& subject, const Action& action) {
   try {
     action();
-  } catch (const MachineError& error) {
-    throw MachineError(subject + ": " + error.what());
   } catch (const std::exception& error) {
+    if (owner_of(error) == FaultOwner::machine) throw MachineError(subject + ": " + error.what());
     throw Error(subject + ": " + error.what());
   }
 }
@@ -74,12 +73,18 @@ RunStart Writers::start(const Checkpoint& wanted) {
   const RunStart start = choose_start(wanted);
   for (const Writer& writer : writers_) {
     writer.shards->start(start.first_computed, mends_);
-    const auto stays = [&](Position shard) { return !mends_ || shard < start.first_computed; };
-    if (const auto count = std::ranges::count_if(writer.shards->incomplete(), stays); count > 0) {
+    const std::vector<Position> incomplete = writer.shards->incomplete();
+    const auto kept = std::ranges::count_if(
+        incomplete, [&](Position shard) { return !mends_ || shard < start.first_computed; });
+    if (kept > 0) {
       log_warning(fmt::format(
-          "{}: {} of its shards lack samples that an earlier run passed over or dropped; a run "
-          "from the start, with --on-error fail and without --last-batch drop, writes them again",
-          writer.subject, count));
+          "{}: {} shard(s) lack samples that an earlier run passed over or dropped; a run from the "
+          "start, with --on-error fail and without --last-batch drop, writes them again",
+          writer.subject, kept));
+    }
+    if (kept < std::ssize(incomplete)) {
+      log_info(fmt::format("{}: writing {} shard(s) again that lack samples", writer.subject,
+                           std::ssize(incomplete) - kept));
     }
   }
   return start;

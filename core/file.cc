@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +22,34 @@ void write_all(const FileDescriptor& file, const std::filesystem::path& path,
     if (written < 0) fail_on_file(path, "write");
     contents.remove_prefix(written);
   }
+}
+
+std::string link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// Where the file system allows it, a draft has no name until it is whole, so that a kill leaves
+// nothing. The lock tells `remove_stale_drafts` that it is in use. Returns -1 and sets errno.
+int open_draft(const std::filesystem::path& name, mode_t mode) {
+  constexpr int kFlags = O_WRONLY | O_CLOEXEC;
+  static const bool can_link = access("/proc/self/fd", X_OK) == 0;
+  const std::filesystem::path folder = name.has_parent_path() ? name.parent_path() : ".";
+  while (true) {
+    const int nameless = can_link ? open(folder.c_str(), kFlags | O_TMPFILE, mode) : -1;
+    const int file = nameless >= 0 ? nameless : open(name.c_str(), kFlags | O_CREAT | O_EXCL, mode);
+    if (file < 0) return file;
+    TEMP_FAILURE_RETRY(flock(file, LOCK_EX));
+    if (nameless >= 0 || access(name.c_str(), F_OK) == 0 || errno != ENOENT) return file;
+    close(file);  // It was taken for a stale one before it was locked.
+  }
+}
+
+// Makes the draft durable, and gives it `name` if it has none yet.
+void complete(const FileDescriptor& draft, const std::string& name,
+              const std::filesystem::path& path) {
+  if (fsync(draft.number()) != 0) fail_on_file(path, "write");
+  if (access(name.c_str(), F_OK) == 0) return;
+  if (linkat(AT_FDCWD, link_to(draft.number()).c_str(), AT_FDCWD, name.c_str(),
+             AT_SYMLINK_FOLLOW) != 0)
+    fail_on_file(path, "create");
 }
 
 }  // namespace
@@ -86,8 +115,7 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
 DraftFile::DraftFile(std::filesystem::path path, std::filesystem::perms permissions)
     : path_(std::move(path)),
       draft_path_(fmt::format("{}.{:08x}{}", path_.string(), std::random_device()(), kSuffix)),
-      descriptor_(open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                       static_cast<mode_t>(permissions))) {
+      descriptor_(open_draft(draft_path_, static_cast<mode_t>(permissions))) {
   if (descriptor_.number() < 0) fail_on_file(path_, "create");
 }
 
@@ -101,12 +129,12 @@ void DraftFile::overwrite_start(std::string_view contents) {
 }
 
 void DraftFile::publish() {
-  if (fsync(descriptor_.number()) != 0) fail_on_file(path_, "write");
+  complete(descriptor_, draft_path_, path_);
   if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail_on_file(path_, "replace");
 }
 
 bool DraftFile::publish_unless_exists() {
-  if (fsync(descriptor_.number()) != 0) fail_on_file(path_, "write");
+  complete(descriptor_, draft_path_, path_);
   if (link(draft_path_.c_str(), path_.c_str()) == 0) return true;
   if (errno != EEXIST) fail_on_file(path_, "create");
   return false;

@@ -5,6 +5,7 @@
 #include "actors/pipeline.h"
 #include "core/file.h"
 #include "core/log.h"
+#include "core/stale_drafts.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
@@ -29,13 +30,14 @@ void consume(Pipeline& pipeline, const RunOptions& options, const RunRequest& re
              RunSummary& summary) {
   std::optional<SampleWriter> writer;
   if (request.out_folder) {
-    const auto resumed =
-        options.resume_from ? std::optional(options.resume_from->samples_delivered) : std::nullopt;
-    writer.emplace(*request.out_folder, pipeline.plan(), resumed);
+    writer.emplace(*request.out_folder, pipeline.plan(), pipeline.checkpoint(),
+                   options.resume_from.has_value());
   }
   const auto save = [&] {
+    if (writer) writer->reach(pipeline.checkpoint().position);
     if (request.checkpoint_path) pipeline.checkpoint().save(*request.checkpoint_path);
   };
+  if (request.checkpoint_path) remove_stale_drafts(*request.checkpoint_path);
   save();  // Finds an unwritable path before any work is done.
   ProgressBar bar(options.epochs);
   for (StepResult& step : pipeline) {
@@ -47,6 +49,7 @@ void consume(Pipeline& pipeline, const RunOptions& options, const RunRequest& re
   }
   summary.stop_clock();  // A GPU finishes its last step after delivering it.
   save();                // The last steps may have been skipped whole.
+  if (writer) writer->finish();
 }
 
 }  // namespace
