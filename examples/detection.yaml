@@ -18,8 +18,7 @@ ops:
     thresholds: [0, 0.1, 0.3, 0.5, 0.7, 0.9]
     scaling: [0.3, 1]
     aspect_ratio: [0.5, 2]
-  # COCO's boxes belong to the pixels as they are stored.
-  photo: {op: decoders.image, inputs: [coco.data], adjust_orientation: false}
+  photo: {op: decoders.image, inputs: [coco.data]}
   cropped: {op: slice, inputs: [photo, window.anchor, window.shape]}
   resized: {op: resize, inputs: [cropped], size: 300}
   brightness: {op: random.uniform, range: [0.875, 1.125]}
@@ -34,7 +33,7 @@ ops:
     saturation: {from: saturation}
     hue: {from: hue}
   heads: {op: random.coin_flip}
-  boxes: {op: bb_flip, inputs: [window.boxes], ltrb: true, horizontal: {from: heads}}
+  boxes: {op: bb_flip, inputs: [window.boxes], horizontal: {from: heads}}
   image:
     op: crop_mirror_normalize
     inputs: [twisted]

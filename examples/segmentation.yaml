@@ -12,7 +12,6 @@ ops:
     inputs: [[photo, classes]]
     size: 480
     random_area: [0.25, 1]
-    interp_type: {per_set: [linear, nearest]}
   heads: {op: random.coin_flip}
   mask: {op: flip, inputs: [window.1], horizontal: {from: heads}}
   image:

@@ -95,8 +95,18 @@ TensorSpec infer_sound(const BoundNode& node) {
   return input;
 }
 
+// torchaudio and librosa put the channels first.
+void check_frames_first(const Shape& shape) {
+  constexpr std::int64_t kUsualChannels = 8;
+  constexpr std::int64_t kRareChannels = 64;
+  if (shape.rank() == 2 && shape[0] > 0 && shape[0] <= kUsualChannels && shape[1] > kRareChannels)
+    throw SampleError(fmt::format(
+        "needs [frames, channels], but has shape {}; `transpose` it with perm=[1, 0]", to_string(shape)));
+}
+
 void resample_sound(SampleContext& sample) {
   const Tensor& input = sample.input(0);
+  check_frames_first(input.shape());
   const double from = sample.number("in_rate");
   const double to = sample.number("out_rate");
   Shape shape = input.shape();
@@ -112,6 +122,7 @@ TensorSpec infer_resample(const BoundNode& node) {
 }
 
 void preemphasize(SampleContext& sample) {
+  check_frames_first(sample.input(0).shape());
   const std::span<const float> input = sample.input(0).values<float>();
   float* __restrict output =
       sample.allocate_output(0, sample.input(0).shape()).mutable_values<float>().data();

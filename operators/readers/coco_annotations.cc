@@ -4,34 +4,167 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <set>
 
 #include "core/file.h"
 #include "core/limits.h"
 #include "core/text.h"
+#include "operators/storage/location.h"
 
 namespace headrace {
 namespace {
 
 namespace json = simdjson::ondemand;
 
+using Id = CocoAnnotations::Id;
+using Image = CocoAnnotations::Image;
+using Category = CocoAnnotations::Category;
+using Object = CocoAnnotations::Object;
+
 constexpr double kLargestCoordinate = 1e9;
+constexpr double kLargestWholeDouble = 9e15;
+
+// Here a SampleError blames the entry that is being read, whose place `parse` adds.
+
+bool is_a(json::value value, json::json_type type) { return value.type().value() == type; }
+
+json::array list_of(json::value value) {
+  if (!is_a(value, json::json_type::array)) throw SampleError("it must be a list");
+  return value.get_array();
+}
+
+// Some exporters write numbers in quotes.
+double number_of(json::value value) {
+  if (is_a(value, json::json_type::number)) return value.get_double();
+  if (!is_a(value, json::json_type::string)) throw SampleError("a number is needed");
+  const std::string_view text = value.get_string();
+  const std::optional<double> number = parse_number<double>(trim(text));
+  if (!number || !std::isfinite(*number))
+    throw SampleError(fmt::format("{:?} is not a number", text.substr(0, 40)));
+  return *number;
+}
+
+std::int64_t whole_number(double number, double least, double most, const char* noun) {
+  if (number < least || number > most || number != std::trunc(number))
+    throw SampleError(fmt::format("{} is not {}", number, noun));
+  return static_cast<std::int64_t>(number);
+}
+
+// 0 stands for a size that the exporter did not know.
+std::int64_t side_of(json::value value) {
+  return whole_number(number_of(value), 0, limits::kImageSide, "the size of an image");
+}
+
+Id id_of(json::value value) {
+  const bool is_text = is_a(value, json::json_type::string);
+  if (!is_text && !is_a(value, json::json_type::number))
+    throw SampleError("an id must be a number or a text");
+  const std::string_view text = is_text ? value.get_string().value() : trim(value.raw_json_token());
+  if (const auto number = parse_number<std::int64_t>(text)) return *number;
+  // A hash may have more digits than a number holds.
+  if (is_text || text.find_first_of(".eE") == std::string_view::npos) return std::string(text);
+  return whole_number(value.get_double(), -kLargestWholeDouble, kLargestWholeDouble, "an id");
+}
+
+std::string text_of(json::value value) {
+  if (is_a(value, json::json_type::number)) return std::string(trim(value.raw_json_token()));
+  if (!is_a(value, json::json_type::string)) throw SampleError("a text is needed");
+  return std::string(value.get_string().value());
+}
+
+std::vector<float> coordinates(json::value list) {
+  std::vector<float> numbers;
+  for (json::value item : list_of(list)) {
+    const double number = number_of(item);
+    if (std::abs(number) > kLargestCoordinate) throw SampleError("a coordinate is out of range");
+    numbers.push_back(static_cast<float>(number));
+  }
+  return numbers;
+}
+
+RunLengths run_lengths_of(json::value value) {
+  RunLengths runs;
+  bool has_counts = false;
+  for (json::field field : value.get_object()) {
+    const std::string_view key = field.unescaped_key();
+    if (key == "size") {
+      std::vector<std::int64_t> sides;
+      for (json::value side : list_of(field.value())) sides.push_back(side_of(side));
+      if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0)
+        throw SampleError("'size' needs a height and a width");
+      runs.height = sides[0];
+      runs.width = sides[1];
+    }
+    if (key != "counts") continue;
+    has_counts = true;
+    if (is_a(field.value(), json::json_type::string)) {
+      runs.counts = unpack_counts(field.value().get_string());
+      continue;
+    }
+    for (json::value count : list_of(field.value()))
+      runs.counts.push_back(whole_number(number_of(count), 0, UINT32_MAX, "a run length"));
+  }
+  if (!has_counts) throw SampleError("'counts' is missing");
+  return runs;
+}
+
+void read_regions(json::value value, Object& object) {
+  if (is_a(value, json::json_type::object))
+    return object.run_lengths.push_back(run_lengths_of(value));
+  for (json::value part : list_of(value)) {
+    if (is_a(part, json::json_type::object)) {
+      object.run_lengths.push_back(run_lengths_of(part));
+      continue;
+    }
+    if (!is_a(part, json::json_type::array))
+      throw SampleError("each polygon must be a list of its own, as in [[x, y, x, y, x, y]]");
+    object.polygons.push_back(coordinates(part));
+    if (object.polygons.back().size() % 2 != 0) throw SampleError("a polygon has an x without a y");
+  }
+}
+
+// Merged files often repeat an entry, which does no harm if `agree` holds for the two.
+template <typename Entry, typename Agree>
+void sort_by_id(std::vector<Entry>& entries, const char* noun, const Agree& agree) {
+  std::ranges::sort(entries, {}, &Entry::id);
+  const auto repeats = std::ranges::unique(entries, [&](const Entry& first, const Entry& second) {
+    if (first.id == second.id && !agree(first, second))
+      throw SampleError(fmt::format("two {} have the id {}", noun, to_string(first.id)));
+    return first.id == second.id;
+  });
+  entries.erase(repeats.begin(), repeats.end());
+}
+
+template <typename Entry>
+std::size_t place_of(const Id& id, const std::vector<Entry>& entries, const char* noun) {
+  const auto found = std::ranges::lower_bound(entries, id, {}, &Entry::id);
+  if (found == entries.end() || found->id != id)
+    throw SampleError(fmt::format("no {} has the id {}", noun, to_string(id)));
+  return found - entries.begin();
+}
 
 class Parser {
  public:
-  explicit Parser(bool keeps_polygons) : keeps_polygons_(keeps_polygons) {}
+  Parser(bool keeps_regions, const std::function<void()>& between_entries)
+      : keeps_regions_(keeps_regions), between_entries_(between_entries) {}
 
   void read(json::document& document) {
+    if (document.type().value() != json::json_type::object)
+      throw SampleError("it must hold an object with 'images', 'annotations' and 'categories'");
     for (json::field field : document.get_object()) {
       const std::string list(field.unescaped_key().value());
       if (list != "images" && list != "annotations" && list != "categories") continue;
       place_ = list;
-      for (std::int64_t index = 0; json::value entry : field.value().get_array()) {
-        place_ = fmt::format("{}[{}]", list, index++);
-        if (list == "images") read_image(entry);
-        if (list == "annotations") read_object(entry);
-        if (list == "categories") read_category(entry);
+      if (is_a(field.value(), json::json_type::null)) continue;
+      for (std::int64_t index = 0; json::value entry : list_of(field.value())) {
+        enter(list, index++);
+        if (!is_a(entry, json::json_type::object)) throw SampleError("it must be an object");
+        json::object fields = entry.get_object();
+        if (list == "images") read_image(fields);
+        if (list == "annotations") read_object(fields);
+        if (list == "categories") read_category(fields);
       }
       place_ = "after " + list;
     }
@@ -39,17 +172,23 @@ class Parser {
 
   CocoAnnotations finish() {
     place_.clear();
-    if (all_.images.empty()) throw Error("it lists no images");
-    sort_by_id(all_.images, "images");
-    sort_by_id(all_.categories, "categories");
-    for (std::size_t index = 0; auto& [image_id, object] : objects_) {
-      place_ = fmt::format("annotations[{}]", index++);
-      const auto image = std::ranges::lower_bound(all_.images, image_id, {}, &Image::id);
-      if (image == all_.images.end() || image->id != image_id)
-        throw Error(fmt::format("no image has the id {}", image_id));
-      if (!std::ranges::binary_search(all_.categories, object.category_id, {}, &Category::id))
-        throw Error(fmt::format("no category has the id {}", object.category_id));
-      image->objects.push_back(std::move(object));
+    if (all_.images.empty()) throw SampleError("it lists no images");
+    all_.lists_categories = !all_.categories.empty() || objects_.empty();
+    if (!all_.lists_categories) {
+      for (const Annotation& entry : objects_) all_.categories.push_back({entry.category_id});
+    }
+    sort_by_id(all_.images, "images", [](const Image& first, const Image& second) {
+      return first.file_name == second.file_name && first.width == second.width &&
+             first.height == second.height;
+    });
+    sort_by_id(all_.categories, "categories", [](const Category& first, const Category& second) {
+      return first.name == second.name;
+    });
+    for (std::int64_t index = 0; auto& [image_id, category_id, object] : objects_) {
+      enter("annotations", index++);
+      Image& image = all_.images[place_of(image_id, all_.images, "image")];
+      object.category = place_of(category_id, all_.categories, "category");
+      image.objects.push_back(std::move(object));
     }
     return std::move(all_);
   }
@@ -58,96 +197,95 @@ class Parser {
   std::string place() const { return place_ + (key_.empty() ? "" : ".") + std::string(key_); }
 
  private:
-  using Image = CocoAnnotations::Image;
-  using Category = CocoAnnotations::Category;
+  struct Annotation {
+    Id image_id{};
+    Id category_id{};
+    Object object{};
+  };
 
-  template <typename Entry>
-  static void sort_by_id(std::vector<Entry>& entries, const char* noun) {
-    std::ranges::sort(entries, {}, &Entry::id);
-    const auto twin = std::ranges::adjacent_find(entries, {}, &Entry::id);
-    if (twin != entries.end()) throw Error(fmt::format("two {} have the id {}", noun, twin->id));
+  void enter(const std::string& list, std::int64_t index) {
+    if (between_entries_) between_entries_();
+    place_ = fmt::format("{}[{}]", list, index);
   }
 
+  // A field that is null counts as missing.
   template <typename Visit>
-  void visit_fields(json::value entry, std::set<std::string_view> needed, const Visit& visit) {
-    for (json::field field : entry.get_object()) {
+  void visit_fields(json::object& entry, std::set<std::string_view> needed, const Visit& visit) {
+    for (json::field field : entry) {
       key_ = field.unescaped_key().value();
+      // NaN has no type, and matters only in a field that is read.
+      json::json_type type = json::json_type::number;
+      if (field.value().type().get(type) == simdjson::SUCCESS && type == json::json_type::null)
+        continue;
       needed.erase(key_);
       visit(field.value());
     }
     key_ = {};
-    if (!needed.empty()) throw Error(fmt::format("'{}' is missing", *needed.begin()));
+    if (!needed.empty()) throw SampleError(fmt::format("'{}' is missing", *needed.begin()));
   }
 
-  static std::vector<float> coordinates(json::value list) {
-    std::vector<float> numbers;
-    for (const double number : list.get_array()) {
-      if (std::abs(number) > kLargestCoordinate) throw Error("a coordinate is out of range");
-      numbers.push_back(static_cast<float>(number));
-    }
-    return numbers;
-  }
-
-  static std::int64_t side(double pixels) {
-    if (pixels < 1 || pixels > limits::kImageSide || pixels != std::trunc(pixels))
-      throw Error(fmt::format("{} is not the size of an image", pixels));
-    return static_cast<std::int64_t>(pixels);
-  }
-
-  void read_image(json::value entry) {
+  void read_image(json::object& entry) {
     Image& image = all_.images.emplace_back();
-    visit_fields(entry, {"id", "file_name", "width", "height"}, [&](json::value value) {
-      if (key_ == "id") image.id = value.get_int64();
-      if (key_ == "file_name") image.file_name = value.get_string().value();
-      if (key_ == "width") image.width = side(value.get_double());
-      if (key_ == "height") image.height = side(value.get_double());
+    std::string url;
+    visit_fields(entry, {"id"}, [&](json::value value) {
+      if (key_ == "id") image.id = id_of(value);
+      if (key_ == "file_name") image.file_name = text_of(value);
+      if (key_ == "coco_url" && is_a(value, json::json_type::string)) url = text_of(value);
+      if (key_ == "width") image.width = side_of(value);
+      if (key_ == "height") image.height = side_of(value);
     });
+    if (image.width == 0 || image.height == 0) image.width = image.height = 0;
+    if (!image.file_name.empty()) return;
+    if (url.empty()) throw SampleError("'file_name' is missing");
+    image.file_name = join_location(name_in_folder(folder_of(url)), name_in_folder(url));
+    image.is_named_by_url = true;
   }
 
-  void read_category(json::value entry) {
+  void read_category(json::object& entry) {
     Category& category = all_.categories.emplace_back();
     visit_fields(entry, {"id"}, [&](json::value value) {
-      if (key_ == "id") category.id = value.get_int64();
-      if (key_ == "name") category.name = value.get_string().value();
+      if (key_ == "id") category.id = id_of(value);
+      if (key_ == "name") category.name = text_of(value);
     });
-    if (category.id < 0 || category.id > INT32_MAX) throw Error("the id is out of range");
   }
 
-  void read_object(json::value entry) {
-    auto& [image_id, object] = objects_.emplace_back();
-    const auto visit = [&, &image_id = image_id, &object = object](json::value value) {
-      if (key_ == "image_id") image_id = value.get_int64();
-      if (key_ == "category_id") object.category_id = value.get_int64();
+  void read_object(json::object& entry) {
+    Annotation& annotation = objects_.emplace_back();
+    Object& object = annotation.object;
+    std::vector<float> box;
+    visit_fields(entry, {"image_id", "category_id"}, [&](json::value value) {
+      if (key_ == "image_id") annotation.image_id = id_of(value);
+      if (key_ == "category_id") annotation.category_id = id_of(value);
       if (key_ == "iscrowd") {
-        object.is_crowd = value.type() == json::json_type::boolean ? value.get_bool().value()
-                                                                   : value.get_int64().value() != 0;
+        object.is_crowd = is_a(value, json::json_type::boolean) ? value.get_bool().value()
+                                                                : number_of(value) != 0;
       }
-      if (key_ == "bbox") {
-        const std::vector<float> box = coordinates(value);
-        if (box.size() != object.box.size()) throw Error("a box needs 4 numbers");
-        std::ranges::copy(box, object.box.begin());
-      }
-      if (key_ == "segmentation" && keeps_polygons_) read_polygons(value, object);
-    };
-    has_run_lengths_ = false;
-    visit_fields(entry, {"image_id", "category_id", "bbox"}, visit);
-    if (has_run_lengths_ && !object.is_crowd)
-      throw Error("its mask is run-length coded; only polygons are read");
+      if (key_ == "bbox") box = coordinates(value);
+      if (key_ == "segmentation" && keeps_regions_) read_regions(value, object);
+    });
+    if (box.empty()) return find_box(entry, object);
+    if (box.size() != object.box.size()) throw SampleError("'bbox' needs 4 numbers");
+    std::ranges::copy(box, object.box.begin());
   }
 
-  void read_polygons(json::value value, CocoAnnotations::Object& object) {
-    has_run_lengths_ = value.type() == json::json_type::object;
-    if (value.type() != json::json_type::array) return;
-    for (json::value polygon : value.get_array()) {
-      object.polygons.push_back(coordinates(polygon));
-      if (object.polygons.back().size() % 2 != 0) throw Error("a polygon has an x without a y");
+  void find_box(json::object& entry, Object& object) {
+    Object outline;
+    if (!keeps_regions_) {
+      entry.reset().value();
+      visit_fields(entry, {}, [&](json::value value) {
+        if (key_ == "segmentation") read_regions(value, outline);
+      });
     }
+    const Object& source = keeps_regions_ ? object : outline;
+    if (source.polygons.empty() && source.run_lengths.empty())
+      throw SampleError("it has neither a 'bbox' nor a 'segmentation'");
+    object.box = bounds_of(source.polygons, source.run_lengths);
   }
 
-  bool keeps_polygons_;
-  bool has_run_lengths_ = false;
+  bool keeps_regions_;
+  const std::function<void()>& between_entries_;
   CocoAnnotations all_;
-  std::vector<std::pair<std::int64_t, CocoAnnotations::Object>> objects_;  // With the image's id.
+  std::vector<Annotation> objects_;
   std::string place_;
   std::string_view key_;
 };
@@ -155,12 +293,13 @@ class Parser {
 }  // namespace
 
 CocoAnnotations CocoAnnotations::parse(std::string json, const std::string& path,
-                                       bool keeps_polygons) {
+                                       bool keeps_regions,
+                                       const std::function<void()>& between_entries) {
   json.reserve(json.size() + simdjson::SIMDJSON_PADDING);
   const std::string_view text = text_of_file(json, path);
   json::parser reader;
-  Parser parser(keeps_polygons);
-  const auto refuse = [&](const char* reason) {
+  Parser parser(keeps_regions, between_entries);
+  const auto refuse = [&](const std::string& reason) {
     const std::string place = parser.place();
     return FileError(path, place.empty() ? reason : place + ": " + reason);
   };
@@ -170,10 +309,16 @@ CocoAnnotations CocoAnnotations::parse(std::string json, const std::string& path
     parser.read(document);
     return parser.finish();
   } catch (const simdjson::simdjson_error& error) {
-    throw refuse(error.what());
-  } catch (const Error& error) {
+    if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+    throw refuse(fmt::format("it is not valid JSON: {}", error.what()));
+  } catch (const SampleError& error) {
     throw refuse(error.what());
   }
+}
+
+std::string to_string(const CocoAnnotations::Id& id) {
+  const auto* name = std::get_if<std::string>(&id);
+  return name != nullptr ? fmt::format("{:?}", *name) : std::to_string(std::get<std::int64_t>(id));
 }
 
 }  // namespace headrace

@@ -1,12 +1,15 @@
 #include <fmt/format.h>
 
-#include <cmath>
-#include <map>
+#include <algorithm>
+#include <optional>
 
 #include "core/hash.h"
+#include "core/log.h"
+#include "graph/line_up.h"
 #include "operators/families.h"
-#include "operators/image/image_view.h"
+#include "operators/image/orientation.h"
 #include "operators/readers/coco_annotations.h"
+#include "operators/readers/left_out.h"
 #include "operators/readers/reader.h"
 
 namespace headrace {
@@ -15,43 +18,39 @@ namespace {
 using Image = CocoAnnotations::Image;
 using Object = CocoAnnotations::Object;
 
-const std::map<std::string, TensorSpec>& field_specs() {
-  static const std::map<std::string, TensorSpec> specs = {
-      {"data", {DType::uint8, {kVaries}}},
-      {"boxes", {DType::float32, {kVaries, 4}}},
-      {"labels", {DType::int32, {kVaries}}},
-      {"polygons", {DType::int32, {kVaries, 3}}},
-      {"vertices", {DType::float32, {kVaries, 2}}},
-      {"mask", {DType::int32, {kVaries, kVaries, 1}, "HWC"}},
-      {"image_id", {DType::int64, {1}}}};
-  return specs;
+TensorSpec field_spec(const std::string& field, const BoundNode& node) {
+  const auto spec = [](DType dtype, const Shape& shape, Meaning meaning, const char* layout = "") {
+    return TensorSpec{.dtype = dtype, .shape = shape, .layout = layout, .meaning = meaning};
+  };
+  if (field == "data") return {DType::uint8, {kVaries}};
+  if (field == "image_id") return {DType::int64, {1}};
+  if (field == "mask") return spec(DType::int32, {kVaries, kVaries, 1}, Meaning::mask, "HWC");
+  if (field == "labels") return spec(DType::int32, {kVaries}, Meaning::per_object);
+  if (field == "polygons") return spec(DType::int32, {kVaries, 3}, Meaning::per_object);
+  if (field == "vertices") return spec(DType::float32, {kVaries, 2}, Meaning::per_object);
+  return spec(DType::float32, {kVaries, 4}, boxes_meaning(node.flag("ltrb"), node.flag("ratio")));
 }
 
-// Sets the pixels whose centres lie inside, by the even-odd rule.
-void fill_polygon(const CocoAnnotations::Polygon& polygon, std::int32_t label, const Image& image,
-                  std::span<std::int32_t> mask) {
-  const auto first_centre = [](double from, std::int64_t size) {
-    return static_cast<std::int64_t>(std::clamp<double>(std::ceil(from - 0.5), 0, size));
-  };
-  std::vector<std::pair<std::int64_t, std::int64_t>> crossings;  // Row and column.
-  for (std::size_t from = 0; from < polygon.size(); from += 2) {
-    const std::size_t to = (from + 2) % polygon.size();
-    const double x = polygon[from];
-    const double y = polygon[from + 1];
-    const auto [top, bottom] = std::minmax(polygon[from + 1], polygon[to + 1]);
-    for (auto row = first_centre(top, image.height); row < first_centre(bottom, image.height);
-         ++row) {
-      const double share = (static_cast<double>(row) + 0.5 - y) / (polygon[to + 1] - y);
-      crossings.emplace_back(row, first_centre(x + share * (polygon[to] - x), image.width));
-    }
+// The picture that an image's annotations were drawn on, and the turn that they take.
+struct Canvas {
+  Extent drawn{};
+  int orientation = 1;
+
+  Extent turned() const {
+    return Turn(orientation).transposes ? Extent{drawn.height, drawn.width} : drawn;
   }
-  std::ranges::sort(crossings);
-  for (std::size_t index = 0; index < crossings.size(); index += 2) {
-    const auto [row, left] = crossings[index];
-    std::ranges::fill(mask.subspan(row * image.width + left, crossings[index + 1].second - left),
-                      label);
+  std::array<float, 2> point(float x, float y) const { return Turn(orientation).point(x, y, drawn); }
+
+  // Of left, top, width and height. The sides keep their bits.
+  std::array<float, 4> box(std::array<float, 4> stated) const {
+    auto [left, top, width, height] = stated;
+    if (orientation == 1) return stated;
+    const auto [x0, y0] = point(left, top);
+    const auto [x1, y1] = point(left + width, top + height);
+    if (Turn(orientation).transposes) std::swap(width, height);
+    return {std::min(x0, x1), std::min(y0, y1), width, height};
   }
-}
+};
 
 class CocoReader final : public Reader {
  public:
@@ -60,110 +59,230 @@ class CocoReader final : public Reader {
         fields_(node.list<std::string>("fields")),
         root_(storage().locate(node.text("file_root"))),
         is_ltrb_(node.flag("ltrb")),
-        is_ratio_(node.flag("ratio")) {
+        is_ratio_(node.flag("ratio")),
+        lines_up_(node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing" &&
+                  (gives("boxes") || gives("vertices") || gives("mask"))),
+        alignment_(node, false) {
     const std::string path = storage().locate(node.text("annotations_file"));
-    const bool needs_polygons = std::ranges::any_of(fields_, [](const std::string& field) {
-      return field == "polygons" || field == "vertices" || field == "mask";
-    });
-    CocoAnnotations all = CocoAnnotations::parse(
-        storage().read_whole(path, limits::kAnnotationBytes), path, needs_polygons);
+    std::string json = read_listing(storage(), path, limits::kAnnotationBytes);
     Contents contents{.has_urls = is_url(root_)};
-    const bool keeps_ids = node.flag("avoid_class_remapping");
-    if (!keeps_ids) contents.class_names = {"background"};
-    for (const auto& [id, name] : all.categories) {
-      labels_[id] = static_cast<std::int32_t>(keeps_ids ? id : std::ssize(contents.class_names));
-      if (!keeps_ids) contents.class_names.push_back(name);
-    }
-    const auto is_left_out = [least = node.real("size_threshold"),
-                              crowds = node.flag("include_iscrowd")](const Object& object) {
-      return std::min(object.box[2], object.box[3]) < least || (object.is_crowd && !crowds);
-    };
+    if (proves_contents()) contents.proof_details = Hasher().add_text(json).hex();
+    CocoAnnotations all = CocoAnnotations::parse(
+        std::move(json), path, gives_polygons() || gives("mask"), [&] { cancellation().check(); });
+    contents.class_names = number_classes(all, node.flag("avoid_class_remapping"), path);
+
+    LeftOut left_out;
     Hasher hasher;
     for (Image& image : all.images) {
-      std::erase_if(image.objects, is_left_out);
+      cancellation().check();
+      if (gives("image_id") && !std::holds_alternative<std::int64_t>(image.id))
+        throw FileError(path, fmt::format("the id {} is not a number, which 'image_id' needs",
+                                          to_string(image.id)));
+      select_objects(image, node, left_out);
       if (image.objects.empty() && node.flag("skip_empty")) {
         ++contents.ignored_entries;
         continue;
       }
       hasher.add_text(image.file_name).add_number(std::ssize(image.objects));
       for (const Object& object : image.objects)
-        hasher.add_number(labels_.at(object.category_id))
-            .add_bytes(std::as_bytes(std::span(object.box)));
+        hasher.add_number(labels_[object.category]).add_bytes(std::as_bytes(std::span(object.box)));
       contents.has_urls = contents.has_urls || is_url(image.file_name);
       images_.push_back(std::move(image));
     }
+    left_out.report(path);
     contents.count = std::ssize(images_);
     contents.fingerprint = hasher.hex();
     announce(std::move(contents));
   }
 
  private:
-  void read(std::int64_t record, SampleContext& sample) const override {
-    const Image& image = images_[record];
-    const auto scaled = [&](std::span<const float> points, std::vector<float>& all) {
-      for (bool is_x = false; const float value : points) {
-        const auto side = static_cast<float>((is_x = !is_x) ? image.width : image.height);
-        all.push_back(is_ratio_ ? value / side : value);
-      }
-    };
-    std::vector<float> boxes;
-    std::vector<float> vertices;
-    std::vector<std::int32_t> labels;
-    std::vector<std::int32_t> polygons;
-    for (const Object& object : image.objects) {
-      const auto [left, top, width, height] = object.box;
-      scaled(is_ltrb_ ? std::array{left, top, left + width, top + height} : object.box, boxes);
-      for (const CocoAnnotations::Polygon& polygon : object.polygons) {
-        polygons.push_back(static_cast<std::int32_t>(labels.size()));
-        polygons.push_back(static_cast<std::int32_t>(vertices.size() / 2));
-        scaled(polygon, vertices);
-        polygons.push_back(static_cast<std::int32_t>(vertices.size() / 2));
-      }
-      labels.push_back(labels_.at(object.category_id));
+  bool gives(const char* field) const { return std::ranges::count(fields_, field) > 0; }
+  bool gives_polygons() const { return gives("polygons") || gives("vertices"); }
+
+  // Fills `labels_`, and returns the names by label.
+  std::vector<std::string> number_classes(const CocoAnnotations& all, bool keeps_ids,
+                                          const std::string& path) {
+    if (!keeps_ids && !all.lists_categories) {
+      throw FileError(path,
+                      "it lists no categories, so their labels could differ from those of another "
+                      "split; set avoid_class_remapping to use their ids");
     }
-    for (int output = 0; output < std::ssize(fields_); ++output) {
-      const std::string& field = fields_[output];
-      if (field == "data") read_file_into(record_name(record), output, sample);
-      if (field == "boxes") sample.set_output<float>(output, {std::ssize(labels), 4}, boxes);
-      if (field == "labels") sample.set_output<std::int32_t>(output, {std::ssize(labels)}, labels);
-      if (field == "polygons")
-        sample.set_output<std::int32_t>(output, {std::ssize(polygons) / 3, 3}, polygons);
-      if (field == "vertices")
-        sample.set_output<float>(output, {std::ssize(vertices) / 2, 2}, vertices);
-      if (field == "image_id") sample.set_output<std::int64_t>(output, {1}, {&image.id, 1});
-      if (field == "mask") draw_mask(image, output, sample);
+    std::vector<std::string> names = {"background"};
+    for (const auto& [id, name] : all.categories) {
+      const auto* number = std::get_if<std::int64_t>(&id);
+      if (keeps_ids && (number == nullptr || *number < 0 || *number > INT32_MAX)) {
+        throw FileError(path, fmt::format("the category id {} cannot be a label; leave "
+                                          "avoid_class_remapping out",
+                                          to_string(id)));
+      }
+      labels_.push_back(static_cast<std::int32_t>(keeps_ids ? *number : std::ssize(names)));
+      names.push_back(name);
+    }
+    if (gives("mask") && std::ranges::count(labels_, 0) > 0)
+      log_warning(path + ": in 'mask', the category with the id 0 looks like the background");
+    return keeps_ids ? std::vector<std::string>() : names;
+  }
+
+  void select_objects(Image& image, const BoundNode& node, LeftOut& left_out) const {
+    const double least = node.real("size_threshold");
+    std::erase_if(image.objects, [&](const Object& object) {
+      if (object.is_crowd && !node.flag("include_iscrowd")) return true;
+      const bool is_small = std::min(object.box[2], object.box[3]) < least;
+      if (is_small && !node.has("size_threshold"))
+        left_out.add("object(s) whose box has no size, in images", image.file_name);
+      return is_small;
+    });
+    for (const Object& object : image.objects) {
+      if (!object.polygons.empty()) continue;
+      if (gives("mask") && object.run_lengths.empty())
+        left_out.add("object(s) from 'mask' that have no segmentation, in images", image.file_name);
+      if (gives_polygons()) {
+        left_out.add("object(s) from 'polygons' that have none, as crowds and run-length masks do, "
+                     "in images",
+                     image.file_name);
+      }
     }
   }
 
-  void draw_mask(const Image& image, int output, SampleContext& sample) const {
-    check_image_size(image.width, image.height);
-    const std::span<std::int32_t> mask =
-        sample.allocate_output(output, {image.height, image.width, 1})
-            .mutable_values<std::int32_t>();
-    std::ranges::fill(mask, 0);
+  void read(std::int64_t record, SampleContext& sample) const override {
+    const Image& image = images_[record];
+    const Tensor* file = nullptr;
+    for (int output = 0; output < std::ssize(fields_); ++output) {
+      if (fields_[output] == "data") file = &read_file_into(record_name(record), output, sample);
+    }
+    const Canvas canvas = canvas_of(image, file);
+    for (int output = 0; output < std::ssize(fields_); ++output) {
+      const std::string& field = fields_[output];
+      if (field == "boxes") give_boxes(image, canvas, output, sample);
+      if (field == "labels") give_labels(image, output, sample);
+      if (field == "polygons") give_polygons(image, output, sample);
+      if (field == "vertices") give_vertices(image, canvas, output, sample);
+      if (field == "mask") give_mask(image, canvas, output, sample);
+      if (field == "image_id")
+        sample.set_output<std::int64_t>(output, {1}, {&std::get<std::int64_t>(image.id), 1});
+    }
+  }
+
+  // `file` may be null.
+  Canvas canvas_of(const Image& image, const Tensor* file) const {
+    Canvas canvas{{image.width, image.height}};
+    const bool is_stated = image.width > 0;
+    const bool lacks_size =
+        !is_stated && (gives("mask") || (is_ratio_ && (gives("boxes") || gives("vertices"))));
+    if (!lines_up_ && !lacks_size) return canvas;
+    const std::optional<PhotoHeader> photo =
+        file != nullptr ? PhotoHeader::of(file->values<std::uint8_t>()) : std::nullopt;
+    if (!photo && lacks_size)
+      throw SampleError("its entry states no width and height, and no image in 'data' tells them");
+    if (!photo) return canvas;
+    if (lines_up_) {
+      canvas.orientation = alignment_.orientation_for(
+          {.noun = "annotations",
+           .size = is_stated ? std::optional(canvas.drawn) : std::nullopt,
+           .may_be_scaled = is_ratio_ && !gives("mask")},
+          *photo);
+    }
+    if (!is_stated) canvas.drawn = alignment_.size_for(*photo);
+    return canvas;
+  }
+
+  void append(std::array<float, 2> point, const Canvas& canvas, std::vector<float>& all) const {
+    const Extent size = canvas.turned();
+    all.push_back(is_ratio_ ? point[0] / static_cast<float>(size.width) : point[0]);
+    all.push_back(is_ratio_ ? point[1] / static_cast<float>(size.height) : point[1]);
+  }
+
+  void give_boxes(const Image& image, const Canvas& canvas, int output,
+                  SampleContext& sample) const {
+    std::vector<float> boxes;
     for (const Object& object : image.objects) {
-      for (const CocoAnnotations::Polygon& polygon : object.polygons)
-        fill_polygon(polygon, labels_.at(object.category_id), image, mask);
+      const auto [left, top, width, height] = canvas.box(object.box);
+      append({left, top}, canvas, boxes);
+      append({is_ltrb_ ? left + width : width, is_ltrb_ ? top + height : height}, canvas, boxes);
+    }
+    sample.set_output<float>(output, {std::ssize(image.objects), 4}, boxes);
+  }
+
+  void give_labels(const Image& image, int output, SampleContext& sample) const {
+    Tensor& labels = sample.allocate_output(output, {std::ssize(image.objects)});
+    std::ranges::transform(image.objects, labels.mutable_values<std::int32_t>().begin(),
+                           [&](const Object& object) { return labels_[object.category]; });
+  }
+
+  static void give_polygons(const Image& image, int output, SampleContext& sample) {
+    std::vector<std::int32_t> rows;
+    std::int32_t end = 0;
+    for (std::int32_t index = 0; index < std::ssize(image.objects); ++index) {
+      for (const Polygon& polygon : image.objects[index].polygons) {
+        const std::int32_t begin = end;
+        end += static_cast<std::int32_t>(polygon.size() / 2);
+        rows.insert(rows.end(), {index, begin, end});
+      }
+    }
+    sample.set_output<std::int32_t>(output, {std::ssize(rows) / 3, 3}, rows);
+  }
+
+  void give_vertices(const Image& image, const Canvas& canvas, int output,
+                     SampleContext& sample) const {
+    std::vector<float> vertices;
+    for (const Object& object : image.objects) {
+      for (const Polygon& polygon : object.polygons) {
+        for (std::size_t index = 0; index < polygon.size(); index += 2)
+          append(canvas.point(polygon[index], polygon[index + 1]), canvas, vertices);
+      }
+    }
+    sample.set_output<float>(output, {std::ssize(vertices) / 2, 2}, vertices);
+  }
+
+  void give_mask(const Image& image, const Canvas& canvas, int output,
+                 SampleContext& sample) const {
+    const Extent size = canvas.turned();
+    check_image_size(size.width, size.height);
+    Tensor& mask = sample.allocate_output(output, {size.height, size.width, 1});
+    std::ranges::fill(mask.mutable_values<std::int32_t>(), 0);
+    const ImageView drawn = Turn(canvas.orientation).unturned(ImageView::of(mask));
+    for (const Object& object : image.objects) {
+      const std::int32_t label = labels_[object.category];
+      for (const Polygon& polygon : object.polygons) fill_region(polygon, label, drawn);
+      for (const RunLengths& runs : object.run_lengths) fill_region(runs, label, drawn);
     }
   }
 
   std::string record_name(std::int64_t record) const override {
-    return join_location(root_, images_[record].file_name);
+    const Image& image = images_[record];
+    std::string name = image.file_name;
+    std::ranges::replace(name, '\\', '/');  // As exporters on Windows write paths.
+    std::string_view root = root_;
+    if (root.ends_with('/')) root.remove_suffix(1);
+    const bool is_in_split = image.is_named_by_url && name_in_folder(root) == folder_of(name);
+    return join_location(root_, is_in_split ? name_in_folder(name) : name);
+  }
+
+  std::vector<std::string> files_of(std::int64_t record) const override {
+    if (!gives("data")) return {};
+    return {record_name(record)};
   }
 
   std::vector<std::string> fields_;
   std::string root_;
   bool is_ltrb_;
   bool is_ratio_;
+  bool lines_up_;
+  Alignment alignment_;
   std::vector<Image> images_;
-  std::map<std::int64_t, std::int32_t> labels_;  // By the category's id.
+  std::vector<std::int32_t> labels_;  // By the category's place.
 };
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
+  const std::vector<std::string> fields = node.list<std::string>("fields");
+  if (fields.empty()) throw GraphError("argument 'fields' is empty");
+  if (node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing" &&
+      std::ranges::count(fields, "data") == 0) {
+    throw GraphError("argument 'lines_up_with' needs the field 'data'");
+  }
   std::vector<TensorSpec> specs;
-  for (const std::string& field : node.list<std::string>("fields"))
-    specs.push_back(field_specs().at(field));
-  if (specs.empty()) throw GraphError("argument 'fields' is empty");
+  specs.reserve(fields.size());
+  for (const std::string& field : fields) specs.push_back(field_spec(field, node));
   return specs;
 }
 
@@ -171,12 +290,13 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 
 void add_coco_reader(Registry& registry) {
   constexpr const char* kAdvice = "name the outputs that you need in 'fields'";
-  registry.add<CocoReader>(reader_schema({
+  Schema schema = reader_schema({
       .name = "readers.coco",
       .doc = "Reads images with their COCO annotations, in the order of their ids. Labels count "
              "the categories from 1. A row of `polygons` is an object's index and the range of its "
-             "`vertices`. `mask` has the label of the last polygon around each pixel's centre, or "
-             "0. Crowds have no polygons.",
+             "`vertices`. `mask` has the label of the last object that covers each pixel's centre, by "
+             "its polygons or its run lengths, or 0. Annotations turn with a photo that `decoders.image` turns upright.",
+      .tolerance = "pycocotools, exactly, but for the pixels on a polygon's edge",
       .outputs_argument = "fields",
       .arguments = {{.name = "file_root",
                      .type = ArgumentType::text,
@@ -206,8 +326,11 @@ void add_coco_reader(Registry& registry) {
       .removed_arguments = {{"polygon_masks", kAdvice},
                             {"pixelwise_masks", kAdvice},
                             {"image_ids", kAdvice}},
+      .annotates = true,
       .infer = infer,
-  }));
+  });
+  std::ranges::copy(Alignment::arguments(), std::back_inserter(schema.arguments));
+  registry.add<CocoReader>(std::move(schema));
 }
 
 }  // namespace headrace

@@ -60,9 +60,11 @@ Number reduce(Kind kind, std::span<const Number> values, std::int64_t ddof) {
 }
 
 template <typename Number>
-void reduce_rows(Kind kind, const Tensor& rows, Tensor& output, std::int64_t ddof) {
-  std::vector<Number> results(output.shape().elements());
-  std::vector<Number> row(rows.shape().elements() / results.size());
+void reduce_rows(Kind kind, const Tensor& rows, Tensor& output, std::int64_t ddof, BufferPool& pool) {
+  const std::int64_t count = output.shape().elements();
+  Tensor memory = pool.take(dtype_of<Number>(), {count + rows.shape().elements() / count});
+  const std::span<Number> results = memory.mutable_values<Number>().first(count);
+  const std::span<Number> row = memory.mutable_values<Number>().subspan(count);
   if (row.empty() && kind != Kind::sum) throw SampleError("there are no elements to reduce");
   visit_dtype(rows.dtype(), [&]<typename T>(T) {
     const T* next = rows.values<T>().data();
@@ -93,9 +95,9 @@ void run(Kind kind, SampleContext& sample) {
   }
   const std::int64_t ddof = kind >= Kind::variance ? node.integer("ddof") : 0;
   if (is_float(input.dtype()) || kind >= Kind::mean)
-    return reduce_rows<double>(kind, rows, output, ddof);
-  if (is_signed(input.dtype())) return reduce_rows<std::int64_t>(kind, rows, output, ddof);
-  reduce_rows<std::uint64_t>(kind, rows, output, ddof);
+    return reduce_rows<double>(kind, rows, output, ddof, sample.pool());
+  if (is_signed(input.dtype())) return reduce_rows<std::int64_t>(kind, rows, output, ddof, sample.pool());
+  reduce_rows<std::uint64_t>(kind, rows, output, ddof, sample.pool());
 }
 
 void add_reduction(Registry& registry, Kind kind, const std::string& name,
