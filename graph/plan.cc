@@ -108,7 +108,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   place_on_devices(graph, schemas, options.has_gpu);
   plan.nodes = bind_nodes(graph, schemas);
   plan.fingerprint = fingerprint(plan.nodes, graph.outputs, schemas);
-  if (line_up_annotations(graph, plan.nodes)) plan.nodes = bind_nodes(graph, schemas);
+  if (line_up_annotations(graph, plan.nodes, schemas)) plan.nodes = bind_nodes(graph, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
   if (options.optimize && fuse_expressions(graph, plan.nodes)) {

@@ -100,8 +100,9 @@ void check_frames_first(const Shape& shape) {
   constexpr std::int64_t kUsualChannels = 8;
   constexpr std::int64_t kRareChannels = 64;
   if (shape.rank() == 2 && shape[0] > 0 && shape[0] <= kUsualChannels && shape[1] > kRareChannels)
-    throw SampleError(fmt::format(
-        "needs [frames, channels], but has shape {}; `transpose` it with perm=[1, 0]", to_string(shape)));
+    throw SampleError(
+        fmt::format("needs [frames, channels], but has shape {}; `transpose` it with perm=[1, 0]",
+                    to_string(shape)));
 }
 
 void resample_sound(SampleContext& sample) {

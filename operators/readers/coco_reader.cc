@@ -39,7 +39,9 @@ struct Canvas {
   Extent turned() const {
     return Turn(orientation).transposes ? Extent{drawn.height, drawn.width} : drawn;
   }
-  std::array<float, 2> point(float x, float y) const { return Turn(orientation).point(x, y, drawn); }
+  std::array<float, 2> point(float x, float y) const {
+    return Turn(orientation).point(x, y, drawn);
+  }
 
   // Of left, top, width and height. The sides keep their bits.
   std::array<float, 4> box(std::array<float, 4> stated) const {
@@ -137,9 +139,10 @@ class CocoReader final : public Reader {
       if (gives("mask") && object.run_lengths.empty())
         left_out.add("object(s) from 'mask' that have no segmentation, in images", image.file_name);
       if (gives_polygons()) {
-        left_out.add("object(s) from 'polygons' that have none, as crowds and run-length masks do, "
-                     "in images",
-                     image.file_name);
+        left_out.add(
+            "object(s) from 'polygons' that have none, as crowds and run-length masks do, "
+            "in images",
+            image.file_name);
       }
     }
   }
@@ -292,10 +295,12 @@ void add_coco_reader(Registry& registry) {
   constexpr const char* kAdvice = "name the outputs that you need in 'fields'";
   Schema schema = reader_schema({
       .name = "readers.coco",
-      .doc = "Reads images with their COCO annotations, in the order of their ids. Labels count "
-             "the categories from 1. A row of `polygons` is an object's index and the range of its "
-             "`vertices`. `mask` has the label of the last object that covers each pixel's centre, by "
-             "its polygons or its run lengths, or 0. Annotations turn with a photo that `decoders.image` turns upright.",
+      .doc =
+          "Reads images with their COCO annotations, in the order of their ids. Labels count "
+          "the categories from 1. A row of `polygons` is an object's index and the range of its "
+          "`vertices`. `mask` has the label of the last object that covers each pixel's centre, by "
+          "its polygons or its run lengths, or 0. Annotations turn with a photo that "
+          "`decoders.image` turns upright.",
       .tolerance = "pycocotools, exactly, but for the pixels on a polygon's edge",
       .outputs_argument = "fields",
       .arguments = {{.name = "file_root",

@@ -102,20 +102,23 @@ void fill_region(const Polygon& polygon, std::int32_t label, const ImageView& ma
   std::ranges::sort(crossings);
   for (std::size_t index = 0; index < crossings.size(); index += 2) {
     const auto [row, left] = crossings[index];
-    for (std::int64_t x = left; x < crossings[index + 1].second; ++x) set_pixel(mask, x, row, label);
+    for (std::int64_t x = left; x < crossings[index + 1].second; ++x)
+      set_pixel(mask, x, row, label);
   }
 }
 
 void fill_region(const RunLengths& runs, std::int32_t label, const ImageView& mask) {
   const Extent size = mask.extent;
   if (runs.width > 0 && (runs.width != size.width || runs.height != size.height)) {
-    throw SampleError(fmt::format("the run-length mask of an object is {}x{}, but its image is {}x{}",
-                                  runs.width, runs.height, size.width, size.height));
+    throw SampleError(
+        fmt::format("the run-length mask of an object is {}x{}, but its image is {}x{}", runs.width,
+                    runs.height, size.width, size.height));
   }
   const auto total = std::accumulate(runs.counts.begin(), runs.counts.end(), std::int64_t{0});
   if (total > size.width * size.height) {
-    throw SampleError(fmt::format("the run lengths of an object cover {} pixels of an image of {}x{}",
-                                  total, size.width, size.height));
+    throw SampleError(
+        fmt::format("the run lengths of an object cover {} pixels of an image of {}x{}", total,
+                    size.width, size.height));
   }
   visit_runs(runs, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t place = begin; place < end; ++place)

@@ -60,7 +60,8 @@ Number reduce(Kind kind, std::span<const Number> values, std::int64_t ddof) {
 }
 
 template <typename Number>
-void reduce_rows(Kind kind, const Tensor& rows, Tensor& output, std::int64_t ddof, BufferPool& pool) {
+void reduce_rows(Kind kind, const Tensor& rows, Tensor& output, std::int64_t ddof,
+                 BufferPool& pool) {
   const std::int64_t count = output.shape().elements();
   Tensor memory = pool.take(dtype_of<Number>(), {count + rows.shape().elements() / count});
   const std::span<Number> results = memory.mutable_values<Number>().first(count);
@@ -96,7 +97,8 @@ void run(Kind kind, SampleContext& sample) {
   const std::int64_t ddof = kind >= Kind::variance ? node.integer("ddof") : 0;
   if (is_float(input.dtype()) || kind >= Kind::mean)
     return reduce_rows<double>(kind, rows, output, ddof, sample.pool());
-  if (is_signed(input.dtype())) return reduce_rows<std::int64_t>(kind, rows, output, ddof, sample.pool());
+  if (is_signed(input.dtype()))
+    return reduce_rows<std::int64_t>(kind, rows, output, ddof, sample.pool());
   reduce_rows<std::uint64_t>(kind, rows, output, ddof, sample.pool());
 }
 
