@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import samples
+
+from headrace import fn
+
+
+@pytest.mark.parametrize("mask_first", [True, False])
+def test_debug_mode_lines_a_mask_up_in_either_order(tmp_path, mask_first):
+    stored = np.arange(48, dtype=np.uint8).reshape(6, 8)
+    exif = Image.Exif()
+    exif[0x112] = 6
+    for name, options in (("photos", {"exif": exif}), ("masks", {})):
+        (tmp_path / name).mkdir()
+        for index in range(2):
+            Image.fromarray(stored).save(tmp_path / name / f"{index}.png", **options)
+
+    def difference(_):
+        photo, mask = fn.readers.paired(file_roots=[tmp_path / "photos", tmp_path / "masks"])
+        calls = [(photo, "gray"), (mask, "indices")][:: -1 if mask_first else 1]
+        first, second = (fn.flip(fn.decoders.image(file, output_type=kind)) for file, kind in calls)
+        return first - second
+
+    for debug in (False, True):
+        found = samples(difference, count=2, batch_size=1, debug=debug)
+        assert np.array_equal(found, np.zeros((2, 8, 6, 1)))
