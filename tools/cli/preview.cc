@@ -61,12 +61,17 @@ Normalization stretch_contrast(const Batch& batch) {
   return stretch;
 }
 
-void outline_boxes(const Tensor& boxes, const ImageView& image) {
+// `image` is a scaled copy of one that is `whole` large.
+void outline_boxes(const Tensor& boxes, Meaning meaning, Extent whole, const ImageView& image) {
+  const Meaning format = is_boxes(meaning) ? meaning : Meaning::boxes_ltrb_ratio;
   for (std::int64_t box = 0; box < boxes.shape()[0]; ++box) {
     const auto edge = [&](int index, std::int64_t side) {
+      double share = boxes.number(box * 4 + index);
+      if (index >= 2 && !is_ltrb(format)) share += boxes.number(box * 4 + index - 2);
+      if (!is_ratio(format))
+        share /= static_cast<double>(index % 2 == 0 ? whole.width : whole.height);
       return std::clamp<std::int64_t>(
-          saturate_cast<std::int64_t>(boxes.number(box * 4 + index) * static_cast<double>(side)), 0,
-          side - 1);
+          saturate_cast<std::int64_t>(share * static_cast<double>(side)), 0, side - 1);
     };
     const std::int64_t left = edge(0, image.extent.width);
     const std::int64_t top = edge(1, image.extent.height);
@@ -122,10 +127,11 @@ Tensor contact_sheet(const std::vector<const Batch*>& batches, const Batch* boxe
     for (std::int64_t sample = 0; sample < samples; ++sample) {
       const Region tile{(sample % per_row * outputs + output) * pitch + kGap,
                         sample / per_row * pitch + kGap, side, side};
-      const ImageView drawn =
-          draw_tile(as_rgb(*batches[output], sample), batches[output]->spec.layout != "ft", stretch,
-                    ImageView::of(sheet).cropped(tile), pool);
-      if (boxes != nullptr) outline_boxes((*boxes)[sample], drawn);
+      const ImageView image = as_rgb(*batches[output], sample);
+      const ImageView drawn = draw_tile(image, batches[output]->spec.layout != "ft", stretch,
+                                        ImageView::of(sheet).cropped(tile), pool);
+      if (boxes != nullptr)
+        outline_boxes((*boxes)[sample], boxes->spec.meaning, image.extent, drawn);
     }
   }
   return sheet;
