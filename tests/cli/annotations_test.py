@@ -84,7 +84,7 @@ def test_compressed_run_lengths(tmp_path):
     wanted = SHAPE.copy()
     wanted[3:30, 40] = wanted[20:, 41] = wanted[:2, 42] = 1
     # As pycocotools 2.0.7 encodes that mask, and with its box.
-    runs = {"size": [32, 48], "counts": 'V4:f00000000000000000000000000000000000000m?a0S@CX5'}
+    runs = {"size": [32, 48], "counts": "V4:f00000000000000000000000000000000000000m?a0S@CX5"}
     arguments = coco(tmp_path, thing={"segmentation": runs, "bbox": ...})
     (boxes,), (mask,) = read("coco", ["boxes", "mask"], fields=["boxes", "mask"], **arguments)
     assert boxes.tolist() == [[4, 0, 39, 32]]

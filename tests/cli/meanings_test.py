@@ -81,7 +81,7 @@ def test_channels_first_is_never_taken_for_channels_last(tmp_path, op):
         "planes": source(tmp_path, "planes", photo().transpose(2, 0, 1)),
         "it": {"op": op, "inputs": ["planes"], **NEED_THE_LAYOUT[op]},
     }
-    said = compute(ops, ["it"], "--on-error", "skip", status=2)
+    said = compute(ops, ["it"], "--on-error", "skip", status=1)
     assert "[3, 45, 67]" in said and 'layout="CHW"' in said
 
 
