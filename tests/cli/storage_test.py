@@ -244,7 +244,7 @@ def test_a_node_reaches_only_its_prefixes(web, pool, tmp_path):
     for path in ("opened/a", "open/../opened/a", "open/%2e%2e/opened/a", "open/outside"):
         web.bytes_sent = 0
         assert "data-root" in read(
-            "file", ["data"], *pool.flags, files=f"{web.url}/{path}", status=1
+            "file", ["data"], *pool.flags, files=f"{web.url}/{path}", status=2
         )
         assert web.bytes_sent == 0
 
@@ -304,10 +304,11 @@ def test_an_s3_restart_loses_nothing(s3, photos, tmp_path, monkeypatch):
 
 def test_no_message_shows_a_password_or_a_signature(web, tmp_path):
     (tmp_path / "a?sig=SECRET").write_text("no image")
+    (tmp_path / "good").write_text("P2 1 1 1 1")
     with_password = web.url.replace("//", "//me:SECRET@")
     urls = [f"{with_password}/gone", f"{web.url}/gone?sig=SECRET", f"{web.url}/a?sig=SECRET"]
     ops = {
-        "in": {"op": "readers.file", "files": urls},
+        "in": {"op": "readers.file", "files": [f"{web.url}/good", *urls]},
         "image": {"op": "decoders.image", "inputs": ["in.data"]},
     }
     pipeline = pipeline_file(tmp_path, ops, ["image"])
@@ -315,7 +316,9 @@ def test_no_message_shows_a_password_or_a_signature(web, tmp_path):
         done = subprocess.run(command(*words, pipeline), capture_output=True, text=True)
         said = done.stdout + done.stderr
         assert "SECRET" not in said
-        assert all(url.replace("me:SECRET", "***").replace("sig=SECRET", "***") in said for url in urls)
+        assert all(
+            url.replace("me:SECRET", "***").replace("sig=SECRET", "***") in said for url in urls
+        )
 
 
 @pytest.fixture
