@@ -21,8 +21,16 @@ void print_dataset(const Dataset& dataset) {
   std::fflush(stdout);
 }
 
+// Otherwise damage goes unseen if it lies outside a crop, or if the decoder can paint over it.
+void make_decoders_strict(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op == "decoders.image") node.arguments["strict"] = true;
+  }
+}
+
 // Runs one epoch. Each bad sample is printed at once, so an interrupt loses none.
 void check_data(Graph graph, const Registry& registry, RunOptions options) {
+  make_decoders_strict(graph);
   options.on_error = OnError::skip;
   options.max_errors = INT64_MAX;
   options.writes_shards = false;
