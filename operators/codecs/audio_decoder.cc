@@ -7,15 +7,15 @@
 #include <memory>
 #include <mutex>
 
-#include "core/error.h"
 #include "core/limits.h"
+#include "operators/codecs/codec_failure.h"
 #include "operators/codecs/memory_file.h"
 
 namespace headrace {
 namespace {
 
 [[noreturn]] void fail(std::string_view reason) {
-  throw SampleError(fmt::format("cannot decode the audio: {}", reason));
+  fail_in_codec("cannot decode the audio", reason);
 }
 
 // libsndfile takes what there is of these formats, and reports nothing.
@@ -60,26 +60,56 @@ std::shared_ptr<SNDFILE> open_sound(MemoryFile& file, SF_INFO& info) {
   return {sound, sf_close};
 }
 
+// Returns fewer frames than asked for only at the end.
+std::int64_t read_frames(SNDFILE* input, float* samples, std::int64_t frames) {
+  const std::int64_t count = sf_readf_float(input, samples, frames);
+  if (sf_error(input) != SF_ERR_NO_ERROR) fail(sf_strerror(input));
+  return count;
+}
+
+void check_length(std::int64_t frames, std::int64_t channels) {
+  if (frames > limits::kAudioSamples / channels)
+    fail(fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
+}
+
+// Decodes the file and keeps nothing.
+std::int64_t count_frames(std::span<const std::uint8_t> bytes) {
+  constexpr std::int64_t kPieceSamples = 1 << 16;
+  MemoryFile file{bytes};
+  SF_INFO info{};
+  const std::shared_ptr<SNDFILE> input = open_sound(file, info);
+  std::vector<float> piece(kPieceSamples);
+  const std::int64_t wanted = kPieceSamples / info.channels;
+  std::int64_t frames = 0;
+  for (std::int64_t count = wanted; count == wanted && frames < info.frames; frames += count) {
+    check_length(frames, info.channels);
+    count = read_frames(input.get(), piece.data(), wanted);
+  }
+  return frames;
+}
+
 }  // namespace
 
-Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& /*pool*/) {
+Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool) {
+  forget_earlier_failures();
   if (is_cut_short({reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
     fail("the file is truncated");
   MemoryFile file{bytes};
   SF_INFO info{};
   const std::shared_ptr<SNDFILE> input = open_sound(file, info);
-  Sound sound{.channels = info.channels, .rate = info.samplerate};
-  // The header's length is not trusted with more memory than the file's size makes likely.
-  const std::int64_t piece = std::clamp<std::int64_t>(
-      info.frames, 1, std::max<std::int64_t>(1, 16 * std::ssize(bytes) / info.channels));
-  std::int64_t frames = 0;
-  for (std::int64_t count = piece; count == piece && frames < info.frames; frames += count) {
-    if (frames * info.channels > limits::kAudioSamples)
-      fail(fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
-    sound.samples.resize((frames + piece) * info.channels);
-    count = sf_readf_float(input.get(), &sound.samples[frames * info.channels], piece);
-    if (sf_error(input.get()) != SF_ERR_NO_ERROR) fail(sf_strerror(input.get()));
-  }
+  // A damaged header must make a bad sample, and not ask for more memory than the machine has. So
+  // an unlikely or unknown length is counted first.
+  constexpr std::int64_t kLikelySamplesPerByte = 32;
+  constexpr std::int64_t kHarmlessSamples = 1 << 22;
+  const std::int64_t likely = std::max(kHarmlessSamples, kLikelySamplesPerByte * std::ssize(bytes));
+  const std::int64_t room =
+      info.frames <= likely / info.channels ? info.frames : count_frames(bytes);
+  check_length(room, info.channels);
+  Sound sound{.channels = info.channels,
+              .rate = info.samplerate,
+              .reserved = pool.reserve(room * info.channels * std::int64_t{sizeof(float)})};
+  sound.samples.resize(room * info.channels);
+  const std::int64_t frames = read_frames(input.get(), sound.samples.data(), room);
   const bool length_is_exact =
       info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
   if (length_is_exact && frames < info.frames) fail("the file is truncated");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,7 @@ struct Sound {
   std::vector<float> samples{};  // Interleaved, with full scale at 1.
   std::int64_t channels = 0;
   std::int64_t rate = 0;
+  std::shared_ptr<void> reserved{};  // Accounts for `samples` in the pool.
 };
 
 // WAV, FLAC, Ogg and what else libsndfile reads. Throws SampleError.

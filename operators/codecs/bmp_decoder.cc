@@ -3,22 +3,21 @@
 #include <bit>
 #include <cstring>
 
-#include "core/error.h"
 #include "operators/codecs/file_decoder.h"
 
 namespace headrace {
 namespace {
 
 constexpr std::int64_t kFileHeaderBytes = 14;
+constexpr std::int64_t kMasksEnd = 66;
 constexpr std::uint32_t kOs2HeaderBytes = 12;
 enum Compression : std::uint8_t { kPlain, kRuns8, kRuns4, kBitFields };
 
 class BmpDecoder final : public FileDecoder {
- private:
-  [[noreturn]] static void fail(const std::string& reason) {
-    throw SampleError("cannot decode the BMP: " + reason);
-  }
+ public:
+  BmpDecoder() : FileDecoder("BMP") {}
 
+ private:
   const std::uint8_t* bytes_at(std::int64_t offset, std::int64_t count) const {
     if (offset + count > std::ssize(file_)) fail("the file is truncated");
     return file_.data() + offset;
@@ -56,7 +55,7 @@ class BmpDecoder final : public FileDecoder {
     if (!has_runs && !has_rows)
       fail(fmt::format("{} bits with compression {} are not read", bits_, compression_));
     const auto [width, height, channels] = extent();
-    const std::int64_t start = number_at<std::uint32_t>(10);
+    const std::int64_t start = pixels_offset(has_palette);
     const std::int64_t stride = (width * bits_ + 31) / 32 * 4;
     const std::uint8_t* rows =
         bytes_at(start, has_runs ? 0 : stride * (height - 1) + (width * bits_ + 7) / 8);
@@ -72,12 +71,26 @@ class BmpDecoder final : public FileDecoder {
     return {image.cropped(region), has_palette ? read_palette() : StoredPixels::Palette()};
   }
 
+  std::int64_t entry_bytes() const { return header_bytes_ == kOs2HeaderBytes ? 3 : 4; }
+
+  std::uint32_t palette_size() const {
+    const std::uint32_t used = header_bytes_ == kOs2HeaderBytes ? 0 : number_at<std::uint32_t>(46);
+    return used == 0 ? 1U << bits_ : used;
+  }
+
+  // Some writers leave the palette out of the offset, or give none.
+  std::int64_t pixels_offset(bool has_palette) const {
+    const std::int64_t stated = number_at<std::uint32_t>(10);
+    const std::int64_t header_end = kFileHeaderBytes + header_bytes_;
+    if (stated != 0 && (stated != header_end || !has_palette)) return stated;
+    if (has_palette) return header_end + entry_bytes() * palette_size();
+    return compression_ == kBitFields ? std::max(header_end, kMasksEnd) : header_end;
+  }
+
   StoredPixels::Palette read_palette() const {
-    const bool is_os2 = header_bytes_ == kOs2HeaderBytes;
-    const std::uint32_t used = is_os2 ? 0 : number_at<std::uint32_t>(46);
-    StoredPixels::Palette palette(used == 0 ? 1U << bits_ : std::min(used, 1U << bits_));
+    StoredPixels::Palette palette(std::min(palette_size(), 1U << bits_));
     for (std::int64_t offset = kFileHeaderBytes + header_bytes_; auto& colour : palette) {
-      const std::uint8_t* bgr = bytes_at(std::exchange(offset, offset + (is_os2 ? 3 : 4)), 3);
+      const std::uint8_t* bgr = bytes_at(std::exchange(offset, offset + entry_bytes()), 3);
       colour = {bgr[2], bgr[1], bgr[0]};
     }
     return palette;
@@ -86,7 +99,7 @@ class BmpDecoder final : public FileDecoder {
   void read_fields(const std::uint8_t* pixels, std::span<std::uint8_t> rgb) const {
     using Masks = std::array<std::uint32_t, 3>;
     Masks masks = bits_ == 16 ? Masks{0x7c00, 0x3e0, 0x1f} : Masks{0xff0000, 0xff00, 0xff};
-    if (compression_ == kBitFields) masks = number_at<Masks>(54);
+    if (compression_ == kBitFields && number_at<Masks>(54) != Masks{}) masks = number_at<Masks>(54);
     const std::size_t size = bits_ / 8;
     for (std::size_t channel = 0; channel < 3; ++channel) {
       if (masks[channel] == 0) fail("a colour has no bits");
@@ -112,7 +125,7 @@ class BmpDecoder final : public FileDecoder {
       return bytes_at(std::exchange(offset, offset + count), count);
     };
     std::array<std::uint8_t, 256> run{};
-    for (std::int64_t x = 0, y = 0; y < height;) {
+    for (std::int64_t x = 0, y = 0; y < height - 1 || (y < height && x < width);) {
       const std::uint8_t* pair = take(2);
       int count = pair[0];
       if (count == 0 && pair[1] == 1) return;

@@ -1,10 +1,12 @@
 #include "operators/codecs/file_decoder.h"
 
-#include <libexif/exif-data.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "core/error.h"
+#include "operators/codecs/codec_failure.h"
 #include "operators/image/fixed_point.h"
 
 namespace headrace {
@@ -62,33 +64,27 @@ void unpack_bits(const std::uint8_t* packed, int bits, std::span<std::uint8_t> s
     samples[index] = (packed[bit / 8] >> (8 - bits - bit % 8)) & ((1 << bits) - 1);
 }
 
-int exif_orientation(std::span<const std::uint8_t> block) {
-  if (block.empty()) return 1;
-  std::vector<std::uint8_t> marked;
-  if (block.front() != 'E') marked = {'E', 'x', 'i', 'f', 0, 0};
-  std::ranges::copy(block, std::back_inserter(marked));
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
-  if (!data) throw std::bad_alloc();
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(data.get(), marked.data(), marked.size());
-  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->data == nullptr || entry->components != 1) return 1;
-  const ExifByteOrder order = exif_data_get_byte_order(data.get());
-  std::int64_t value = 1;
-  if (entry->format == EXIF_FORMAT_SHORT) value = exif_get_short(entry->data, order);
-  if (entry->format == EXIF_FORMAT_LONG) value = exif_get_long(entry->data, order);
-  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+void FileDecoder::fail(std::string_view reason) const {
+  fail_in_codec(fmt::format("cannot decode the {}", format_), reason);
+}
+
+void FileDecoder::note_damage(const char* reason) {
+  if (damage_[0] == '\0') std::snprintf(damage_.data(), damage_.size(), "%s", reason);
 }
 
 void FileDecoder::open(std::span<const std::uint8_t> file, const DecodeOptions& options) {
   options_ = options;
+  forget_earlier_failures();
   extent_ = read_header(file);
   extent_.channels = options.kind == PixelKind::rgb ? 3 : 1;
   check_image_size(extent_.width, extent_.height, options.max_pixels);
 }
 
 ImageView FileDecoder::read(Region region, BufferPool& pool) {
+  forget_earlier_failures();
   const StoredPixels stored = read_stored(region, pool);
+  if (options_.strict && damage_[0] != '\0')
+    fail(fmt::format("it is damaged, though it decodes without `strict`: {}", damage_.data()));
   const bool as_stored = options_.kind == PixelKind::indices;
   ImageView from = as_stored || stored.palette.empty() ? stored.view : apply_palette(stored, pool);
   if (as_stored && from.extent.channels != 1)

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "operators/codecs/image_decoder.h"
@@ -25,8 +26,9 @@ StoredPixels::Palette grey_ramp(int largest);
 // Spreads samples of 1, 2, 4 or 8 bits, the first in the high bits, over bytes.
 void unpack_bits(const std::uint8_t* packed, int bits, std::span<std::uint8_t> samples);
 
-// 1 to 8, from an EXIF block; 1 also stands for a missing or unreadable tag.
-int exif_orientation(std::span<const std::uint8_t> block);
+inline std::string_view as_text(std::span<const std::uint8_t> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 // Converts what a subclass decodes to the pixels that the options ask for.
 class FileDecoder : public ImageDecoder {
@@ -40,18 +42,30 @@ class FileDecoder : public ImageDecoder {
   ImageView read(Region region, BufferPool& pool) final;
 
  protected:
+  // `format` is a literal such as "PNG".
+  explicit FileDecoder(const char* format) : format_(format) {}
+
   // Returns the width and the height.
   virtual Extent read_header(std::span<const std::uint8_t> file) = 0;
+  // All memory that grows with the file is taken from `pool`, or reserved there before a library
+  // allocates it. The pool may throw, so it is never called from within a library.
   virtual StoredPixels read_stored(Region region, BufferPool& pool) = 0;
 
   const DecodeOptions& options() const { return options_; }
+  [[noreturn]] void fail(std::string_view reason) const;
+  // Of a fault that Pillow reads past. Under `strict`, `read` fails with the first. It does not
+  // throw, so a library's callback may call it.
+  void note_damage(const char* reason);
 
  private:
+  const char* format_;
+  std::array<char, 256> damage_{};
   DecodeOptions options_;
   Extent extent_;
 };
 
 std::unique_ptr<FileDecoder> make_bmp_decoder();
+std::unique_ptr<FileDecoder> make_gif_decoder();
 std::unique_ptr<FileDecoder> make_jpeg_decoder();
 std::unique_ptr<FileDecoder> make_png_decoder();
 std::unique_ptr<FileDecoder> make_pnm_decoder();

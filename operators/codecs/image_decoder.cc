@@ -49,18 +49,20 @@ std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
   if (starts("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP")
     return make_webp_decoder();
   if (starts("II*", "II+", std::string_view("MM\0", 3))) return make_tiff_decoder();
+  if (starts("GIF87a", "GIF89a")) return make_gif_decoder();
   if (starts("BM")) return make_bmp_decoder();
-  if (starts("P2", "P3", "P5", "P6")) return make_pnm_decoder();
+  if (starts("P1", "P2", "P3", "P4", "P5", "P6")) return make_pnm_decoder();
   if (file.empty()) throw SampleError("the file is empty");
-  throw SampleError(fmt::format(
-      "not a JPEG, PNG, WebP, TIFF, BMP or PPM image: it starts with {:?}", file.substr(0, 12)));
+  throw SampleError(
+      fmt::format("not a JPEG, PNG, WebP, TIFF, GIF, BMP or PPM image: it starts with {:?}",
+                  file.substr(0, 12)));
 }
 
 }  // namespace
 
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options) {
-  const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
+  const std::string_view bytes = as_text(file);
   if (is_window_file(bytes)) return open_window_file(file, options);
   std::unique_ptr<FileDecoder> decoder = decoder_for(bytes);
   decoder->open(file, options);

@@ -7,10 +7,13 @@
 #include <array>
 #include <string_view>
 
+#include "operators/codecs/colour_models.h"
 #include "operators/codecs/file_decoder.h"
 #include "operators/codecs/jump_guard.h"
+#include "operators/codecs/orientation.h"
 #include "operators/jpeg/entropy_decoder.h"
 #include "operators/jpeg/index_cache.h"
+#include "operators/jpeg/markers.h"
 
 namespace headrace {
 namespace {
@@ -19,19 +22,7 @@ using namespace std::string_view_literals;
 
 // Encoders write about ten. Each scan costs a pass over the image, however few bytes it has.
 constexpr int kMaxScans = 500;
-constexpr const char* kTruncated = "the file is truncated";
-
-// Inverted CMYK, as Adobe writes it, to RGB in place, with Pillow's rounding.
-void cmyk_to_rgb(const ImageView& view) {
-  for (std::int64_t y = 0; y < view.extent.height; ++y) {
-    for (std::int64_t x = 0; x < view.extent.width; ++x) {
-      std::uint8_t* pixel = view.row_u8(y) + 4 * x;
-      for (int channel = 0; channel < 3; ++channel) {
-        pixel[channel] = pixel[3] - ((255 - pixel[channel]) * pixel[3] + 127) / 255;
-      }
-    }
-  }
-}
+constexpr const char* kDeepSamples = "12-bit JPEGs are not read";
 
 // Adds `margin` on both sides, and then makes it `least` long, all within `whole`.
 void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int64_t least,
@@ -42,9 +33,13 @@ void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int
   size = end - begin;
 }
 
+// A file is bad if Pillow refuses it, whichever region is asked for and whether or not it has a
+// crop index. Pillow refuses a file whose data runs out before the last pixel, or that has a marker
+// which libjpeg cannot take. Neither can happen in a scan that ends cleanly, so only other files
+// are read to their end.
 class JpegDecoder final : public FileDecoder {
  public:
-  JpegDecoder() {
+  JpegDecoder() : FileDecoder("JPEG") {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = on_error;
@@ -60,12 +55,10 @@ class JpegDecoder final : public FileDecoder {
       jpeg_mem_src(&info_, file.data(), file.size());
       jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
       jpeg_read_header(&info_, TRUE);
-      // Decoding a region may stop before the place where the file was cut. Scan data cannot hold
-      // an end marker, so looking for one gives the same verdict for every region.
-      const std::string_view scans(reinterpret_cast<const char*>(info_.src->next_input_byte),
-                                   info_.src->bytes_in_buffer);
-      if (scans.rfind("\xff\xd9") == std::string_view::npos) guard_.fail(kTruncated);
+      has_many_scans_ = jpeg_has_multiple_scans(&info_) != 0;
     });
+    // From release 3 on, libjpeg-turbo reads their headers.
+    if (info_.data_precision != 8) fail(kDeepSamples);
     file_ = file;
     orientation_ = read_orientation();
     check_image_size(info_.image_width, info_.image_height, options().max_pixels);
@@ -78,10 +71,11 @@ class JpegDecoder final : public FileDecoder {
   int orientation() const override { return orientation_; }
 
   std::optional<JpegWindow> as_plain_jpeg(Region wanted, BufferPool& pool) override {
-    // A strict verdict must come from this decoder.
-    if (options().strict || options().kind != PixelKind::rgb || dtype() != DType::uint8 ||
-        shrink_ > 1 || info_.arith_code != 0 ||
-        (info_.jpeg_color_space != JCS_YCbCr && info_.jpeg_color_space != JCS_GRAYSCALE)) {
+    // A verdict on a file that may be bad must come from this decoder.
+    if (options().kind != PixelKind::rgb || dtype() != DType::uint8 || shrink_ > 1 ||
+        info_.arith_code != 0 ||
+        (info_.jpeg_color_space != JCS_YCbCr && info_.jpeg_color_space != JCS_GRAYSCALE) ||
+        must_read_to_end()) {
       return std::nullopt;
     }
     // Other decoders may look further for chroma, and hardware may refuse a tiny image.
@@ -93,20 +87,10 @@ class JpegDecoder final : public FileDecoder {
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
-    const std::optional<JpegWindow> window = cut(with_context(region), pool);
-    if (window) {
-      region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
-      reopen(window->file);
-    }
-    const bool is_plain = options().strict || options().libjpeg_only;
-    std::optional<ImageView> pixels =
-        decode(region, is_plain ? std::nullopt : jpeg::Layout::of(info_), pool);
-    if (!pixels) {
-      reopen(window ? window->file : file_);
-      pixels = decode(region, std::nullopt, pool);
-    }
-    ImageView view = *pixels;
-    if (info_.num_components == 4) cmyk_to_rgb(view);
+    const bool to_end = must_read_to_end();
+    ImageView view = to_end || has_many_scans_ ? decode_in_full_rows(region, to_end, pool)
+                                               : decode_region(region, pool);
+    if (info_.num_components == 4) cmyk_to_rgb(view, true);
     if (info_.num_components == 1 && options().kind != PixelKind::rgb) view.extent.channels = 1;
     return {view};
   }
@@ -115,12 +99,23 @@ class JpegDecoder final : public FileDecoder {
   std::int64_t shrunk(std::int64_t size) const { return (size + shrink_ - 1) / shrink_; }
 
   int read_orientation() const {
-    constexpr auto kPrefix = "Exif\0\0"sv;
+    std::string_view exif;
+    std::string_view xmp;
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
-      const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (text.starts_with(kPrefix)) return exif_orientation({marker->data, marker->data_length});
+      const std::string_view text = as_text({marker->data, marker->data_length});
+      if (exif.empty() && text.starts_with("Exif\0\0"sv)) exif = text;
+      if (text.starts_with("http://ns.adobe.com/xap/1.0/\0"sv)) xmp = text;
     }
-    return 1;
+    return orientation_in(exif, xmp);
+  }
+
+  // Only before decoding starts.
+  bool must_read_to_end() const {
+    // A first scan that skips the DC values is lossless, which only libjpeg-turbo 3 reads, and
+    // never in part.
+    return options().strict || info_.Ss != 0 ||
+           !jpeg::ends_cleanly({info_.src->next_input_byte, info_.src->bytes_in_buffer},
+                               has_many_scans_);
   }
 
   // The pixels of the file that decide those of `region`. See `start`.
@@ -135,8 +130,7 @@ class JpegDecoder final : public FileDecoder {
 
   std::optional<JpegWindow> cut(Region wanted, BufferPool& pool) const {
     CropIndexCache* indexes = options().crop_indexes;
-    if (indexes == nullptr || options().strict || !indexes->may_cut(options().builds_index))
-      return std::nullopt;
+    if (indexes == nullptr || !indexes->may_cut(options().builds_index)) return std::nullopt;
     const std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_);
     if (!layout) return std::nullopt;
     const Region region = jpeg::cuttable_region(*layout, wanted);
@@ -154,27 +148,80 @@ class JpegDecoder final : public FileDecoder {
     });
   }
 
+  // Four bytes a pixel, and a spare row, which lets vector loads run past the last pixel.
+  static ImageView take_rows(std::int64_t width, std::int64_t height, BufferPool& pool) {
+    ImageView view = ImageView::take(pool, DType::uint8, {width, height + 1, 4});
+    view.extent = {width, height, 3};
+    return view;
+  }
+
+  // With many scans, libjpeg holds every coefficient of the image until the last has come.
+  std::int64_t coefficient_bytes() const {
+    std::int64_t blocks = 0;
+    for (const jpeg_component_info& component : std::span(info_.comp_info, info_.num_components)) {
+      blocks += std::int64_t{component.width_in_blocks + component.h_samp_factor} *
+                (component.height_in_blocks + component.v_samp_factor);
+    }
+    return has_many_scans_ ? blocks * std::int64_t{sizeof(JBLOCK)} : 0;
+  }
+
+  void start_decompress() {
+    info_.scale_denom = shrink_;
+    info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
+    guard_.run([&] { jpeg_start_decompress(&info_); });
+  }
+
+  // libjpeg smooths the blocks of an incomplete progressive image, and not alike at a region's
+  // edge, so this skips nothing. Rows outside the region go to the spare one.
+  ImageView decode_in_full_rows(Region region, bool to_end, BufferPool& pool) {
+    const ImageView view = take_rows(extent().width, region.height, pool);
+    const auto coefficients = pool.reserve(coefficient_bytes());
+    start_decompress();
+    if (info_.output_width != extent().width) fail("a lossless JPEG cannot be downscaled");
+    const std::int64_t end = to_end ? extent().height - region.y : region.height;
+    guard_.run([&] {
+      for (std::int64_t y = -region.y; y < end;) {
+        JSAMPROW row = view.row_u8(y >= 0 && y < region.height ? y : region.height);
+        y += jpeg_read_scanlines(&info_, &row, 1);
+      }
+      has_all_pixels_ = true;
+      to_end ? static_cast<void>(jpeg_finish_decompress(&info_)) : jpeg_abort_decompress(&info_);
+    });
+    return view.cropped(region.moved(0, -region.y));
+  }
+
+  // Of a file with one scan that ends cleanly.
+  ImageView decode_region(Region region, BufferPool& pool) {
+    const std::optional<JpegWindow> window = cut(with_context(region), pool);
+    if (window) {
+      region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
+      reopen(window->file);
+    }
+    std::optional<ImageView> pixels =
+        decode(region, options().libjpeg_only ? std::nullopt : jpeg::Layout::of(info_), pool);
+    if (!pixels) {
+      reopen(window ? window->file : file_);
+      pixels = decode(region, std::nullopt, pool);
+    }
+    return *pixels;
+  }
+
   // Given a layout it reads the scan itself, and returns nothing if that is damaged.
   std::optional<ImageView> decode(Region region, std::optional<jpeg::Layout> layout,
                                   BufferPool& pool) {
-    info_.scale_denom = shrink_;
-    info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
     const Region decoded = start(region);
+    const ImageView view = take_rows(decoded.width, decoded.height, pool);
     std::optional<jpeg::EntropyDecoder> entropy;
     if (layout) {
       entropy.emplace(info_, std::move(*layout), decoded.x * shrink_,
                       (decoded.x + decoded.width) * shrink_, pool);
     }
-    // The spare row lets vector loads run past the last pixel.
-    ImageView view = ImageView::take(pool, DType::uint8, {decoded.width, decoded.height + 1, 4});
-    view.extent = {decoded.width, decoded.height, 3};
     std::vector<JSAMPROW> rows(decoded.height);
     for (std::int64_t y = 0; y < decoded.height; ++y) rows[y] = view.row_u8(y);
     guard_.run([&] {
       if (decoded.y > 0) jpeg_skip_scanlines(&info_, decoded.y);
       for (std::size_t y = 0; y < rows.size();)
         y += jpeg_read_scanlines(&info_, &rows[y], rows.size() - y);
-      if (options().strict) jpeg_finish_decompress(&info_);
     });
     if (entropy && entropy->met_damage()) return std::nullopt;
     return view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
@@ -182,10 +229,7 @@ class JpegDecoder final : public FileDecoder {
 
   // Returns the region that will be decoded, which holds `wanted`.
   Region start(Region wanted) {
-    guard_.run([&] { jpeg_start_decompress(&info_); });
-    // libjpeg smooths blocks of an incomplete progressive image, and not alike at a region's edge.
-    if (options().strict || info_.progressive_mode != 0)
-      return {0, 0, extent().width, extent().height};
+    start_decompress();
     // When it scales, it may both enlarge a channel's blocks and upsample them, and then cropping
     // takes the channel for half as wide as it is.
     if (shrink_ > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) == 4)
@@ -205,22 +249,26 @@ class JpegDecoder final : public FileDecoder {
     return *static_cast<JpegDecoder*>(info->client_data);
   }
 
-  [[noreturn]] static void on_error(j_common_ptr info) {
+  static std::array<char, JMSG_LENGTH_MAX> message_of(j_common_ptr info) {
     std::array<char, JMSG_LENGTH_MAX> message{};
     info->err->format_message(info, message.data());
+    return message;
+  }
+
+  [[noreturn]] static void on_error(j_common_ptr info) {
     const int code = info->err->msg_code;
-    if (code == JERR_BAD_PRECISION) self(info).guard_.fail("12-bit JPEGs are not read");
+    if (code == JERR_NO_BACKING_STORE) errno = ENOMEM;  // The variable JPEGMEM set a limit.
+    if (code == JERR_BAD_PRECISION) self(info).guard_.fail(kDeepSamples);
     if (code == JERR_EMPTY_IMAGE && self(info).info_.image_height == 0)
       self(info).guard_.fail("JPEGs whose height follows the data (DNL) are not read");
-    self(info).guard_.fail(message.data());
+    self(info).guard_.fail(message_of(info).data());
   }
 
   static void on_message(j_common_ptr info, int level) {
     if (level >= 0) return;  // Tracing.
-    // Past the header of a single scan, only some regions would meet the end of the file.
-    const bool seen_by_all = self(info).info_.output_scan_number == 0;
-    if (info->err->msg_code == JWRN_JPEG_EOF && seen_by_all) self(info).guard_.fail(kTruncated);
-    if (self(info).options().strict) on_error(info);
+    if (info->err->msg_code == JWRN_JPEG_EOF && !self(info).has_all_pixels_)
+      self(info).guard_.fail("the file is truncated");
+    if (self(info).options().strict) self(info).note_damage(message_of(info).data());
   }
 
   static void on_progress(j_common_ptr info) {
@@ -230,6 +278,8 @@ class JpegDecoder final : public FileDecoder {
 
   std::span<const std::uint8_t> file_;
   int orientation_ = 1;
+  bool has_many_scans_ = false;
+  bool has_all_pixels_ = false;
   std::int64_t shrink_ = 1;  // 1, 2, 4 or 8.
   JumpGuard guard_{"cannot decode the JPEG"};
   jpeg_error_mgr errors_{};

@@ -3,13 +3,12 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <string>
 
-#include "core/error.h"
+#include "operators/codecs/codec_failure.h"
 
 namespace headrace {
 
-// Turns the longjmp that a C codec expects of its error handler into a SampleError.
+// Turns the longjmp that a C codec expects of its error handler into what `fail_in_codec` throws.
 class JumpGuard {
  public:
   explicit JumpGuard(const char* subject) : subject_(subject) {}
@@ -17,7 +16,8 @@ class JumpGuard {
   // `calls` must hold nothing with a destructor, since a failure jumps over it.
   template <typename Calls>
   void run(const Calls& calls) {
-    if (setjmp(target_) != 0) throw SampleError(std::string(subject_) + ": " + reason_.data());
+    forget_earlier_failures();
+    if (setjmp(target_) != 0) fail_in_codec(subject_, reason_.data());
     calls();
   }
 

@@ -4,6 +4,7 @@
 #include <png.h>
 
 #include "core/error.h"
+#include "operators/codecs/codec_failure.h"
 
 namespace headrace {
 
@@ -20,9 +21,10 @@ std::string encode_png(const Tensor& image) {
       (shape[2] >= 3 ? PNG_FORMAT_FLAG_COLOR : 0) | (shape[2] == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string file(size, '\0');
+  forget_earlier_failures();
   if (png_image_write_to_memory(&header, file.data(), &size, 0, image.values<std::uint8_t>().data(),
                                 0, nullptr) == 0) {
-    throw Error(fmt::format("cannot write a PNG: {}", header.message));
+    fail_in_codec("cannot write a PNG", header.message);
   }
   file.resize(size);
   return file;

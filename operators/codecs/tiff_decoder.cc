@@ -1,105 +1,184 @@
 #include <fmt/format.h>
-#include <tiffio.h>
 
 #include <bit>
-#include <cstring>
+#include <cmath>
+#include <optional>
 
-#include "core/error.h"
+#include "operators/codecs/colour_models.h"
 #include "operators/codecs/file_decoder.h"
-#include "operators/codecs/memory_file.h"
+#include "operators/codecs/orientation.h"
+#include "operators/codecs/tiff_file.h"
 
 namespace headrace {
 namespace {
 
-constexpr tmsize_t kLargestAllocation = tmsize_t{2} << 30;
-
-// Reads the first page.
+// Gives the samples of the first page their meaning.
 class TiffDecoder final : public FileDecoder {
  public:
-  ~TiffDecoder() override {
-    if (tiff_ != nullptr) TIFFClose(tiff_);
-  }
+  TiffDecoder() : FileDecoder("TIFF") {}
 
-  int orientation() const override { return std::clamp(field(TIFFTAG_ORIENTATION), 1, 8); }
+  int orientation() const override {
+    std::uint16_t tagged = 0;
+    if (TIFFGetField(file_->handle(), TIFFTAG_ORIENTATION, &tagged) != 0) return tagged;
+    std::uint32_t size = 0;
+    const char* xmp = nullptr;
+    TIFFGetField(file_->handle(), TIFFTAG_XMLPACKET, &size, &xmp);
+    return orientation_in("", {xmp, size});
+  }
 
  private:
-  template <typename T = std::uint16_t>
-  auto field(std::uint32_t tag) const -> decltype(+T()) {
-    T value = 0;
-    TIFFGetFieldDefaulted(tiff_, tag, &value);
-    return value;
-  }
-
-  [[noreturn]] void fail(const std::string& reason = "") const {
-    throw SampleError("cannot decode the TIFF: " + (reason.empty() ? message_.data() : reason));
-  }
-
-  static int on_error(TIFF*, void* user, const char*, const char* format, va_list arguments) {
-    auto& message = static_cast<TiffDecoder*>(user)->message_;
-    std::vsnprintf(message.data(), message.size(), format, arguments);
-    return 1;
-  }
-
   Extent read_header(std::span<const std::uint8_t> file) override {
-    file_.bytes = file;
-    const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(
-        TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
-    if (!options) throw std::bad_alloc();
-    TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), kLargestAllocation);
-    TIFFOpenOptionsSetErrorHandlerExtR(options.get(), on_error, this);
-    TIFFOpenOptionsSetWarningHandlerExtR(
-        options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
-    tiff_ = TIFFClientOpenExt(
-        "", "rm", &file_,
-        [](thandle_t from, void* to, tmsize_t size) { return MemoryFile::of(from).read(to, size); },
-        [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; },
-        [](thandle_t from, toff_t offset, int whence) -> toff_t {
-          return MemoryFile::of(from).seek(static_cast<std::int64_t>(offset), whence);
-        },
-        [](thandle_t) { return 0; },
-        [](thandle_t from) -> toff_t { return MemoryFile::of(from).bytes.size(); }, nullptr,
-        nullptr, options.get());
-    if (tiff_ == nullptr) fail();
-    return {field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), field<std::uint32_t>(TIFFTAG_IMAGELENGTH)};
+    file_ = std::make_unique<TiffFile>(file);
+    bits_ = file_->field(TIFFTAG_BITSPERSAMPLE);
+    samples_ = file_->field(TIFFTAG_SAMPLESPERPIXEL);
+    colours_ = file_->field(TIFFTAG_PHOTOMETRIC);
+    return file_->extent();
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
-    const int bits = field(TIFFTAG_BITSPERSAMPLE);
-    const int format = field(TIFFTAG_SAMPLEFORMAT);
-    if (bits > 16 || !std::has_single_bit<unsigned>(bits) ||
-        (format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID)) {
-      fail(fmt::format("its samples are {}-bit {}; only unsigned ones of 1, 2, 4, 8 or 16 are read",
-                       bits, format == SAMPLEFORMAT_IEEEFP ? "floats" : "integers"));
-    }
-    const int colours = field(TIFFTAG_PHOTOMETRIC);
-    const bool is_rgb =
-        colours == PHOTOMETRIC_RGB && bits >= 8 && field(TIFFTAG_SAMPLESPERPIXEL) >= 3;
-    const bool is_grey = colours == PHOTOMETRIC_MINISBLACK || colours == PHOTOMETRIC_MINISWHITE;
-    if (!is_rgb && !is_grey && (colours != PHOTOMETRIC_PALETTE || bits > 8))
-      return {read_as_rgb(pool).cropped(region)};
-
-    StoredPixels stored{ImageView::take(pool, bits == 16 ? DType::uint16 : DType::uint8,
-                                        {extent().width, extent().height, is_rgb ? 3 : 1})};
-    read_pieces(bits, stored.view, pool);
-    if (colours == PHOTOMETRIC_PALETTE) stored.palette = read_palette(bits);
-    if (is_grey && bits <= 8) stored.palette = grey_ramp((1 << bits) - 1);
-    if (colours == PHOTOMETRIC_MINISWHITE) invert(stored);
+    StoredPixels stored = read_page(pool);
+    if (*file_->warning() != '\0') note_damage(file_->warning());
     stored.view = stored.view.cropped(region);
     return stored;
   }
 
-  static void invert(StoredPixels& stored) {
-    std::ranges::reverse(stored.palette);
-    if (!stored.palette.empty()) return;
-    for (std::byte* byte = stored.view.origin; byte != stored.view.owner_end; ++byte)
-      *byte = ~*byte;
+  StoredPixels read_page(BufferPool& pool) {
+    const int format = file_->field(TIFFTAG_SAMPLEFORMAT);
+    const bool is_unsigned = format == SAMPLEFORMAT_UINT || format == SAMPLEFORMAT_VOID;
+    const bool is_grey = colours_ == PHOTOMETRIC_MINISBLACK || colours_ == PHOTOMETRIC_MINISWHITE ||
+                         (colours_ == PHOTOMETRIC_YCBCR && samples_ == 1);
+    if (is_grey || colours_ == PHOTOMETRIC_PALETTE) expect_one_band();
+    if (is_grey && (!is_unsigned || bits_ > 16)) return {read_numbers(format, pool)};
+    const bool is_known_depth =
+        (bits_ <= 16 && std::has_single_bit<unsigned>(bits_)) || (is_grey && bits_ == 12);
+    if (!is_unsigned || !is_known_depth) refuse_samples(format);
+    if (is_grey) return read_grey(pool);
+    if (colours_ == PHOTOMETRIC_PALETTE && bits_ <= 8) return {read(1, pool), read_palette()};
+    return {read_colours(pool)};
   }
 
-  StoredPixels::Palette read_palette(int bits) const {
+  [[noreturn]] void refuse_samples(int format) const {
+    const char* kind = format == SAMPLEFORMAT_INT ? "signed integers" : "integers";
+    fail(fmt::format("pixels of {} samples that are {}-bit {} are not read", samples_, bits_,
+                     format == SAMPLEFORMAT_IEEEFP ? "floats" : kind));
+  }
+
+  // What the first sample after the colours is.
+  int first_extra() const {
+    std::uint16_t count = 0;
+    const std::uint16_t* kinds = nullptr;
+    TIFFGetField(file_->handle(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    return count > 0 ? kinds[0] : EXTRASAMPLE_UNSPECIFIED;
+  }
+
+  // Satellites and microscopes call their bands grey. Giving the first alone would lose the rest.
+  void expect_one_band() const {
+    const bool is_padded =
+        colours_ == PHOTOMETRIC_PALETTE || first_extra() != EXTRASAMPLE_UNSPECIFIED;
+    if (samples_ > (is_padded ? 2 : 1)) refuse_bands("grey");
+  }
+
+  [[noreturn]] void refuse_bands(std::string_view model) const {
+    fail(fmt::format("it has {} bands, but calls them {}; keep such data in .npy files", samples_,
+                     model));
+  }
+
+  ImageView read(std::int64_t channels, BufferPool& pool, std::optional<DType> type = {}) {
+    ImageView view = ImageView::take(pool, type.value_or(bits_ > 8 ? DType::uint16 : DType::uint8),
+                                     {extent().width, extent().height, channels});
+    file_->read_samples(view, pool);
+    return view;
+  }
+
+  // Drops alpha, and undoes it first if the colours were multiplied by it.
+  ImageView read_opaque(std::int64_t channels, BufferPool& pool) {
+    if (samples_ == channels || first_extra() != EXTRASAMPLE_ASSOCALPHA || bits_ % 8 != 0)
+      return read(channels, pool);
+    ImageView view = read(channels + 1, pool);
+    if (bits_ == 16 && dtype() == DType::uint8) view = high_bytes(view);
+    divide_by_alpha(view);
+    view.extent.channels = channels;
+    return view;
+  }
+
+  StoredPixels read_grey(BufferPool& pool) {
+    StoredPixels stored{read_opaque(1, pool)};
+    const bool is_inverted = colours_ == PHOTOMETRIC_MINISWHITE;
+    if (stored.view.dtype == DType::uint8) {
+      if (bits_ < 8 || is_inverted) stored.palette = grey_ramp((1 << std::min(bits_, 8)) - 1);
+      if (is_inverted) std::ranges::reverse(stored.palette);
+    } else if (options().kind != PixelKind::indices && (is_inverted || bits_ == 12)) {
+      for (std::int64_t y = 0; y < extent().height; ++y) {
+        for (std::int64_t x = 0; x < extent().width; ++x) {
+          auto& value = *reinterpret_cast<std::uint16_t*>(stored.view.at(x, y));
+          if (bits_ == 12) value = value << 4 | value >> 8;
+          if (is_inverted) value = ~value;
+        }
+      }
+    }
+    return stored;
+  }
+
+  // Signed, 32-bit and float samples have no range to scale from. Masks and Pillow's modes I and F
+  // are saved so. They are read if the values fit as they are, where Pillow would clip the others.
+  ImageView read_numbers(int format, BufferPool& pool) {
+    std::optional<DType> type;
+    if (format == SAMPLEFORMAT_INT && bits_ == 8) return read(1, pool);
+    if (format == SAMPLEFORMAT_INT && bits_ == 16) type = DType::int16;
+    if (format == SAMPLEFORMAT_INT && bits_ == 32) type = DType::int32;
+    if (format == SAMPLEFORMAT_UINT && bits_ == 32) type = DType::uint32;
+    if (format == SAMPLEFORMAT_IEEEFP && bits_ == 32) type = DType::float32;
+    if (!type) refuse_samples(format);
+    ImageView fitted = ImageView::take(pool, dtype(), {extent().width, extent().height, 1});
+    Tensor row_buffer = pool.take(DType::float64, {extent().width});
+    const std::span<double> row = row_buffer.mutable_values<double>();
+    const ImageView numbers = read(1, pool, type);
+    const double largest = dtype() == DType::uint8 ? UINT8_MAX : UINT16_MAX;
+    for (std::int64_t y = 0; y < extent().height; ++y) {
+      numbers.load_row(y, row);
+      for (const double value : row) {
+        if (value >= 0 && value <= largest && value == std::floor(value)) continue;
+        fail(fmt::format("its samples are {}, and the value {} does not fit {}", name_of(*type),
+                         value, name_of(dtype())));
+      }
+      fitted.store_row(y, row);
+    }
+    return fitted;
+  }
+
+  ImageView read_colours(BufferPool& pool) {
+    constexpr int kMostSamples = 6;  // As in Pillow. More are no padding, but bands.
+    if (samples_ > kMostSamples) refuse_bands("colours");
+    if (colours_ == PHOTOMETRIC_RGB && bits_ >= 8 && samples_ >= 3) return read_opaque(3, pool);
+    if (colours_ == PHOTOMETRIC_SEPARATED && bits_ >= 8 && samples_ >= 4) {
+      ImageView view = bits_ == 16 ? high_bytes(read(4, pool)) : read(4, pool);
+      cmyk_to_rgb(view, false);
+      view.extent.channels = 3;
+      return view;
+    }
+    const bool is_lab = colours_ == PHOTOMETRIC_CIELAB && bits_ == 8 && samples_ >= 3;
+    if (!is_lab && !is_plain_ycbcr()) return file_->read_as_rgb(pool);
+    ImageView view = read(3, pool);
+    is_lab ? lab_to_rgb(view) : ycbcr_to_rgb(view);
+    return view;
+  }
+
+  // Pillow converts this kind by itself, and leaves all other YCbCr to libtiff.
+  bool is_plain_ycbcr() const {
+    if (colours_ != PHOTOMETRIC_YCBCR || bits_ != 8 || samples_ != 3 ||
+        file_->field(TIFFTAG_COMPRESSION) != COMPRESSION_NONE)
+      return false;
+    std::uint16_t across = 0;
+    std::uint16_t down = 0;
+    TIFFGetFieldDefaulted(file_->handle(), TIFFTAG_YCBCRSUBSAMPLING, &across, &down);
+    return across == 1 && down == 1;
+  }
+
+  StoredPixels::Palette read_palette() const {
     std::array<std::uint16_t*, 3> maps{};
-    if (TIFFGetField(tiff_, TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]) == 0)
+    if (TIFFGetField(file_->handle(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]) == 0)
       fail("its palette is missing");
-    StoredPixels::Palette palette(1 << bits);
+    StoredPixels::Palette palette(1 << bits_);
     for (std::size_t index = 0; index < palette.size(); ++index) {
       for (int channel = 0; channel < 3; ++channel)
         palette[index][channel] = maps[channel][index] >> 8;
@@ -107,76 +186,10 @@ class TiffDecoder final : public FileDecoder {
     return palette;
   }
 
-  // A piece is a tile or a strip, of all channels or of one.
-  void read_pieces(int bits, const ImageView& image, BufferPool& pool) const {
-    const bool is_tiled = TIFFIsTiled(tiff_) != 0;
-    const bool is_planar = field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-    const auto [width, height, channels] = image.extent;
-    const std::int64_t across = is_tiled ? field<std::uint32_t>(TIFFTAG_TILEWIDTH) : width;
-    const std::int64_t down =
-        field<std::uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
-    const tmsize_t piece_bytes = is_tiled ? TIFFTileSize(tiff_) : TIFFStripSize(tiff_);
-    if (across < 1 || down < 1 || piece_bytes < 1 || piece_bytes > kLargestAllocation)
-      fail("the size of its tiles or strips is out of range");
-    Piece piece{pool.take(piece_bytes), is_tiled ? TIFFTileRowSize(tiff_) : TIFFScanlineSize(tiff_),
-                bits, is_planar ? 1 : field(TIFFTAG_SAMPLESPERPIXEL)};
-    for (int plane = 0; plane < (is_planar ? channels : 1); ++plane) {
-      for (std::int64_t top = 0; top < height; top += down) {
-        for (std::int64_t left = 0; left < width; left += across) {
-          void* buffer = piece.bytes.get();
-          const tmsize_t count =
-              is_tiled
-                  ? TIFFReadTile(tiff_, buffer, left, top, 0, plane)
-                  : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, top, plane), buffer, -1);
-          ImageView target = image.cropped(
-              {left, top, std::min(across, width - left), std::min(down, height - top)});
-          if (count < target.extent.height * piece.row_bytes) fail();
-          target.origin += plane * target.channel_bytes;
-          target.extent.channels = std::min(channels, piece.channels);
-          piece.copy_to(target);
-        }
-      }
-    }
-  }
-
-  struct Piece {
-    Buffer bytes;
-    std::int64_t row_bytes;
-    int bits;
-    std::int64_t channels;
-
-    void copy_to(const ImageView& target) const {
-      const auto [width, height, wanted] = target.extent;
-      const std::int64_t size = target.channel_bytes;
-      std::vector<std::uint8_t> unpacked(bits < 8 ? width * channels : 0);
-      for (std::int64_t y = 0; y < height; ++y) {
-        const auto* row = reinterpret_cast<const std::uint8_t*>(bytes.get() + y * row_bytes);
-        if (bits < 8) unpack_bits(std::exchange(row, unpacked.data()), bits, unpacked);
-        if (channels == wanted && target.has_packed_rows()) {
-          std::memcpy(target.at(0, y), row, width * wanted * size);
-          continue;
-        }
-        for (std::int64_t x = 0; x < width; ++x)
-          std::memcpy(target.at(x, y), row + x * channels * size, wanted * size);
-      }
-    }
-  };
-
-  // For YCbCr, CMYK and the like, which libtiff converts.
-  ImageView read_as_rgb(BufferPool& pool) const {
-    ImageView view = ImageView::take(pool, DType::uint8, {extent().width, extent().height, 4});
-    // Given the file's own orientation, it turns nothing.
-    if (TIFFReadRGBAImageOriented(tiff_, view.extent.width, view.extent.height,
-                                  reinterpret_cast<std::uint32_t*>(view.origin), orientation(),
-                                  1) == 0)
-      fail();
-    view.extent.channels = 3;
-    return view;
-  }
-
-  MemoryFile file_;
-  std::array<char, 256> message_{"the file is truncated or damaged"};
-  TIFF* tiff_ = nullptr;
+  std::unique_ptr<TiffFile> file_;
+  int bits_ = 0;
+  int samples_ = 0;  // Per pixel.
+  int colours_ = 0;  // The photometric interpretation.
 };
 
 }  // namespace

@@ -3,49 +3,63 @@
 
 #include <algorithm>
 
-#include "core/error.h"
 #include "operators/codecs/file_decoder.h"
+#include "operators/codecs/orientation.h"
 
 namespace headrace {
 namespace {
 
+constexpr const char* kDamaged = "the file is truncated or damaged";
+
 // Of an animation, the first frame.
 class WebpDecoder final : public FileDecoder {
  public:
+  WebpDecoder() : FileDecoder("WebP") {}
   ~WebpDecoder() override { WebPDemuxDelete(demuxer_); }
 
-  int orientation() const override {
-    WebPChunkIterator exif{};
-    if (WebPDemuxGetChunk(demuxer_, "EXIF", 1, &exif) == 0) return 1;
-    return exif_orientation({exif.chunk.bytes, exif.chunk.size});
-  }
+  int orientation() const override { return orientation_in(chunk("EXIF"), chunk("XMP ")); }
 
  private:
+  std::string_view chunk(const char* type) const {
+    WebPChunkIterator found{};
+    if (WebPDemuxGetChunk(demuxer_, type, 1, &found) == 0) return "";
+    return as_text({found.chunk.bytes, found.chunk.size});
+  }
+
+  // libwebp holds all pixels of a lossless frame. Of a lossy one it holds some rows, and all alpha,
+  // which is coded as a lossless frame is.
+  std::int64_t library_bytes(const WebPIterator& frame) const {
+    constexpr int kLossy = 1;
+    constexpr std::int64_t kBytesPerColumn = 128;
+    WebPBitstreamFeatures features{};
+    if (WebPGetFeatures(frame.fragment.bytes, frame.fragment.size, &features) != VP8_STATUS_OK)
+      fail(kDamaged);
+    const std::int64_t per_pixel = features.format == kLossy && frame.has_alpha == 0 ? 0 : 5;
+    return (per_pixel * frame.height + kBytesPerColumn) * frame.width;
+  }
+
   Extent read_header(std::span<const std::uint8_t> file) override {
     const WebPData data{file.data(), file.size()};
     demuxer_ = WebPDemux(&data);
-    if (demuxer_ == nullptr) fail();
+    if (demuxer_ == nullptr) fail(kDamaged);
     return {WebPDemuxGetI(demuxer_, WEBP_FF_CANVAS_WIDTH),
             WebPDemuxGetI(demuxer_, WEBP_FF_CANVAS_HEIGHT)};
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
     WebPIterator frame{};
-    if (WebPDemuxGetFrame(demuxer_, 1, &frame) == 0) fail();
+    if (WebPDemuxGetFrame(demuxer_, 1, &frame) == 0) fail(kDamaged);
     const ImageView canvas =
         ImageView::take(pool, DType::uint8, {extent().width, extent().height, 3});
+    const auto reserved = pool.reserve(library_bytes(frame));
     std::uint8_t* const end = canvas.row_u8(canvas.extent.height);
     if (frame.width < extent().width || frame.height < extent().height)
       std::fill(canvas.row_u8(0), end, 0);
     auto* corner = reinterpret_cast<std::uint8_t*>(canvas.at(frame.x_offset, frame.y_offset));
     if (WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, corner, end - corner,
                           static_cast<int>(canvas.row_bytes)) == nullptr)
-      fail();
+      fail(kDamaged);
     return {canvas.cropped(region)};
-  }
-
-  [[noreturn]] static void fail() {
-    throw SampleError("cannot decode the WebP: the file is truncated or damaged");
   }
 
   WebPDemuxer* demuxer_ = nullptr;

@@ -29,6 +29,7 @@ CropIndex build_index(const Layout& layout, BufferPool& pool) {
   const Grid grid(layout);
   // A small file may claim a huge image. Every mark needs an MCU, of at least two bits.
   if (grid.mark_count() > 8 * std::ssize(layout.scan)) return {};
+  const auto reserved = pool.reserve(grid.mark_count() * std::int64_t{sizeof(Mark)});
   CropIndex index(grid.mark_count());
   ScanReader scanner(layout, pool);
   const std::int64_t columns = layout.mcu_columns();

@@ -83,8 +83,8 @@ def test_colour_modes_equal_pillow_whatever_the_extension(tmp_path):
         image.save(file, form, **options)
     images, refused = decode(tmp_path, files)
     assert not refused
-    for file, kind in zip(files, kinds, strict=True):
-        assert_near(images[file], reference(file), int(kind[:2] == ("TIFF", "CMYK")))
+    for file in files:
+        assert_near(images[file], reference(file))
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png", "webp"])

@@ -158,14 +158,37 @@ TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
 
 TEST(Decoder, EveryTruncationIsRefusedEvenForTheFirstPixel) {
   const Tensor image = synthetic_image(1, 24, 40);
-  for (const std::string& file :
-       {encode_jpeg(image), encode_jpeg(image, {.progressive = true}), encode_png(image)}) {
+  // A PNG's last chunk holds nothing. Like Pillow, libjpeg may or may not look for the last marker.
+  for (const auto& [file, spare_bytes] :
+       {std::pair(encode_jpeg(image), 2), std::pair(encode_jpeg(image, {.progressive = true}), 0),
+        std::pair(encode_png(image), 12)}) {
     EXPECT_TRUE(decode(bytes_of(file + "trailing bytes"), {}).has_value());
-    for (std::size_t size = 0; size < file.size(); ++size) {
+    for (std::size_t size = 0; size < file.size() - spare_bytes; ++size) {
       ASSERT_FALSE(decode(bytes_of(file.substr(0, size)), Region{0, 0, 1, 1}).has_value()) << size;
     }
     EXPECT_THAT(decode_error(file.substr(0, file.size() - 30)), HasSubstr("the file is truncated"));
   }
+}
+
+TEST(Decoder, AStrayMarkerIsRefusedAtEveryPlaceAndForEveryRegion) {
+  Indexing indexing;
+  for (const int restart_interval : {0, 1000}) {
+    const std::string whole =
+        encode_jpeg(synthetic_image(1, 64, 64), {.restart_interval = restart_interval});
+    const std::size_t scan = whole.find("\xff\xda") + 14;
+    for (std::size_t place = scan; place + 4 < whole.size(); ++place) {
+      const Tensor file = bytes_of(std::string(whole).replace(place, 2, "\xff\x77"));
+      ASSERT_FALSE(decode(file, Region{0, 0, 1, 1}, indexing.added_to({})).has_value()) << place;
+    }
+  }
+}
+
+TEST(Decoder, RefusesTwelveBitsFromTheHeader) {
+  std::string file = encode_jpeg(synthetic_image(1, 8, 8));
+  file.replace(file.find("\xff\xc0"), 5, "\xff\xc1\x00\x11\x0c", 5);
+  const Tensor bytes = bytes_of(file);
+  EXPECT_THAT(error_of<SampleError>([&] { open_image(bytes.values<std::uint8_t>(), {}); }),
+              HasSubstr("12-bit"));
 }
 
 TEST(Decoder, StrictFindsDamageInsideAWholeFile) {
