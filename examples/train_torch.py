@@ -21,7 +21,7 @@ def photos(root: Path) -> dict[str, hr.Node]:
     jpeg, label = fn.readers.file(file_root=root, random_shuffle=True)
     image = fn.random_resized_crop(fn.decoders.image(jpeg), size=64)
     image = fn.crop_mirror_normalize(image, mirror=fn.random.coin_flip(), mean=128, std=64)
-    return {"image": image, "label": label[0]}
+    return {"image": image, "label": label}
 
 
 def save(path: Path, state: dict[str, Any]) -> None:
@@ -46,7 +46,7 @@ def train(args: argparse.Namespace) -> None:
     for epoch in range(loader.epoch, args.epochs):
         loader.set_epoch(epoch)
         for batch in loader:
-            loss = nn.functional.cross_entropy(model(batch["image"]), batch["label"].long())
+            loss = nn.functional.cross_entropy(model(batch["image"]), batch["label"])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

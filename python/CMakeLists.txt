@@ -11,7 +11,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  bind_batches.cc bind_graphs.cc bind_runs.cc gil.cc module.cc)
+  bind_batches.cc bind_callbacks.cc bind_graphs.cc bind_runs.cc gil.cc module.cc)
 target_link_libraries(_core PRIVATE headrace::headrace)
 # Other extensions in the process may hold the same libraries in other versions.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

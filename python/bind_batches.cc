@@ -9,9 +9,7 @@ namespace {
 
 using Array = nb::ndarray<nb::array_api>;
 
-std::vector<std::int64_t> extents_of(const Tensor& tensor) {
-  return {tensor.shape().begin(), tensor.shape().end()};
-}
+std::vector<std::int64_t> extents_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using enum nb::dlpack::dtype_code;
@@ -75,6 +73,12 @@ void bind_batches(nb::module_& module) {
       .def_prop_ro("size", [](const HeldBatch& held) { return held.batch.size(); })
       .def_prop_ro("dtype", [](const HeldBatch& held) { return name_of(held.batch.spec.dtype); })
       .def_prop_ro("layout", [](const HeldBatch& held) { return held.batch.spec.layout; })
+      .def_prop_ro("meaning",
+                   [](const HeldBatch& held) { return name_of(held.batch.spec.meaning); })
+      .def_prop_ro("is_per_object",
+                   [](const HeldBatch& held) { return is_per_object(held.batch.spec.meaning); })
+      .def_prop_ro("declared_shape",
+                   [](const HeldBatch& held) { return extents_of(held.batch.spec.shape); })
       .def_prop_ro("gpu_index",
                    [](const HeldBatch& held) {
                      return held.stream ? std::optional(held.gpu_index) : std::nullopt;
@@ -87,7 +91,7 @@ void bind_batches(nb::module_& module) {
                    })
       .def("shape",
            [](const HeldBatch& held, std::size_t index) {
-             return extents_of(held.batch.samples.at(index).tensor);
+             return extents_of(held.batch.samples.at(index).tensor.shape());
            })
       .def("failure",
            [](const HeldBatch& held, std::size_t index) {

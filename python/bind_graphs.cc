@@ -2,6 +2,9 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 
+#include <algorithm>
+
+#include "actors/order_seed.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"
 #include "python/bindings.h"
@@ -145,6 +148,13 @@ void bind_graphs(nb::module_& module) {
              graph.seed = seed;
              return graph;
            })
+      .def_prop_ro("may_use_gpu",
+                   [](const Graph& graph) {
+                     return std::ranges::any_of(
+                         graph.nodes, [](const Node& node) { return node.device != Device::cpu; });
+                   })
+      .def("order_seed",
+           [](const Graph& graph) { return own_order_seed(graph, registry().schemas()); })
       .def("check", [](const Graph& graph) { make_plan(graph, registry().schemas()); })
       .def("serialize", [](const Graph& graph) {
         const std::string bytes = serialize(graph);

@@ -8,21 +8,11 @@
 namespace headrace::python {
 namespace {
 
-thread_local int callback_depth = 0;
-
-// Any thread may drop it.
-std::shared_ptr<nb::callable> share(nb::callable function) {
-  return {new nb::callable(std::move(function)), [](nb::callable* held) {
-            const nb::gil_scoped_acquire acquire;
-            delete held;
-          }};
-}
-
 // Destroying a pipeline waits for its callbacks, which need the GIL. The garbage collector may
 // even ask for it from within one of them.
 void destroy(Pipeline* pipeline, pid_t owner) {
   if (getpid() != owner) return;  // Its threads do not exist here.
-  if (callback_depth > 0) return run_on_own_thread([pipeline] { delete pipeline; });
+  if (is_in_callback()) return run_on_own_thread([pipeline] { delete pipeline; });
   const WithoutGil unlocked;
   delete pipeline;
 }
@@ -32,11 +22,18 @@ struct StepView {
   std::vector<std::pair<std::string, HeldBatch>> outputs{};
 };
 
+std::vector<bool> valid_mask(const StepResult& step) {
+  std::vector<bool> mask(step.valid_count, true);
+  mask.resize(step.size(), false);
+  for (const std::size_t index : step.replacements) mask.at(index) = false;
+  return mask;
+}
+
 // The GIL guards its members.
 class Run {
  public:
   Run(RunOptions options, const std::function<Pipeline(RunOptions, const Registry&)>& open)
-      : gpu_index_(options.gpu_index) {
+      : gpu_index_(options.gpu_index), last_batch_(options.last_batch) {
     options.epochs.reset();
     options.while_waiting = check_for_interruption;
     const Registry& operators = registry();
@@ -72,6 +69,30 @@ class Run {
     return view;
   }
 
+  // False if this run cannot, since another thread waits in it or it was started before a fork.
+  bool seek(std::int64_t epoch, const std::optional<Checkpoint>& within) {
+    if (is_waiting_ || getpid() != owner_) return false;
+    Pipeline& pipeline = *checked();
+    if (within) {
+      pipeline.seek(*within);
+    } else if (checkpoint_.position != Position{epoch, 0}) {  // Or what is computed ahead serves.
+      pipeline.seek(epoch);
+    }
+    checkpoint_ = pipeline.checkpoint();
+    return true;
+  }
+
+  // For a job of that many ranks, which need not be this run's.
+  std::optional<std::int64_t> steps_per_epoch(std::int64_t world) const {
+    const Pipeline& pipeline = *checked();
+    if (!pipeline.steps_per_epoch()) return std::nullopt;
+    return Sampler({.dataset_size = pipeline.dataset()->size,
+                    .batch_size = pipeline.plan().batch_size,
+                    .shard = {0, world},
+                    .last_batch = last_batch_})
+        .steps_per_epoch();
+  }
+
   void close() {
     if (pipeline_ && getpid() == owner_) pipeline_->cancel();
     std::exchange(pipeline_, nullptr).reset();
@@ -96,6 +117,7 @@ class Run {
  private:
   pid_t owner_ = getpid();
   int gpu_index_;
+  LastBatch last_batch_;
   std::shared_ptr<Pipeline> pipeline_;
   bool is_waiting_ = false;
   Checkpoint checkpoint_;
@@ -139,6 +161,8 @@ void bind_options(nb::module_& module) {
       .def_rw("max_errors", &RunOptions::max_errors)
       .def_rw("resume_from", &RunOptions::resume_from)
       .def_rw("first_epoch", &RunOptions::first_epoch)
+      .def_rw("order_seed", &RunOptions::order_seed)
+      .def_rw("waits_for_each_epoch", &RunOptions::waits_for_each_epoch)
       .def_rw("gpu_index", &RunOptions::gpu_index)
       .def_rw("threads", &RunOptions::threads)
       .def_rw("memory_budget_bytes", &RunOptions::memory_budget_bytes)
@@ -154,6 +178,7 @@ void bind_options(nb::module_& module) {
               const std::string& key_file, std::chrono::milliseconds wait) {
              options.cluster = {.nodes = nodes, .key_file = key_file, .wait = wait};
            })
+      .def("audit", [](RunOptions& options, double share) { options.cluster.audit_share = share; })
       .def("lend", [](RunOptions& options, const std::string& name, nb::callable function) {
         options.resources.functions[name] = sample_function(std::move(function));
       });
@@ -161,33 +186,12 @@ void bind_options(nb::module_& module) {
 
 }  // namespace
 
-SampleFunction sample_function(nb::callable function) {
-  return [shared = share(std::move(function))](SampleKey key, const std::vector<Tensor>& inputs,
-                                               RandomStream random) {
-    const nb::gil_scoped_acquire acquire;
-    std::optional<std::vector<Tensor>> tensors;
-    std::optional<std::pair<bool, std::string>> error;
-    ++callback_depth;
-    try {
-      const nb::object result =
-          (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
-      if (!nb::try_cast(result, tensors)) error = nb::cast<std::pair<bool, std::string>>(result);
-    } catch (const std::exception& failure) {
-      error = {true, failure.what()};
-    }
-    --callback_depth;
-    if (error && error->first) throw Error(error->second);
-    if (error) throw SampleError(error->second);
-    return tensors;
-  };
-}
-
 void bind_runs(nb::module_& module) {
   bind_options(module);
   nb::class_<StepView>(module, "Step")
       .def_prop_ro("epoch", [](const StepView& view) { return view.step.epoch; })
       .def_prop_ro("sample_ids", [](const StepView& view) { return view.step.sample_ids; })
-      .def_prop_ro("valid_count", [](const StepView& view) { return view.step.valid_count; })
+      .def_prop_ro("valid", [](const StepView& view) { return valid_mask(view.step); })
       .def_prop_ro(
           "outputs", [](const StepView& view) { return view.outputs; }, nb::rv_policy::move);
   nb::class_<Run>(module, "Run")
@@ -206,6 +210,8 @@ void bind_runs(nb::module_& module) {
                     });
                   })
       .def("next", &Run::next)
+      .def("seek", &Run::seek, nb::arg("epoch"), nb::arg("within").none())
+      .def("steps_per_epoch", &Run::steps_per_epoch)
       .def("close", &Run::close)
       .def("profile",
            [](const Run& run) {
@@ -214,8 +220,6 @@ void bind_runs(nb::module_& module) {
            })
       .def_prop_ro("checkpoint", &Run::checkpoint, nb::rv_policy::copy)
       .def_prop_ro("passed_over", &Run::passed_over)
-      .def_prop_ro("steps_per_epoch",
-                   [](const Run& run) { return run.checked()->steps_per_epoch(); })
       .def_prop_ro("class_names", [](const Run& run) {
         const Dataset* dataset = run.checked()->dataset();
         return dataset != nullptr ? dataset->class_names : std::vector<std::string>();

@@ -20,6 +20,7 @@ namespace nb = nanobind;
 const Registry& registry();
 
 void bind_batches(nb::module_& module);
+void bind_callbacks(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_runs(nb::module_& module);
 
@@ -39,7 +40,12 @@ struct BuilderHandle {
 };
 
 // Any thread may call and drop the result. `function` must not raise: it returns a list of tensors,
-// None, or whether an error is fatal and its text.
+// None, or the owner of an error and its text.
 SampleFunction sample_function(nb::callable function);
+// Whether this thread is within such a function.
+bool is_in_callback();
+
+// Any thread may drop it.
+std::shared_ptr<nb::callable> share(nb::callable function);
 
 }  // namespace headrace::python

@@ -3,7 +3,10 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <system_error>
 #include <thread>
+
+#include "core/log.h"
 
 namespace headrace::python {
 namespace {
@@ -23,7 +26,23 @@ void prepare_exit() {
   keeps_gil = true;
 }
 
+// Python keeps a thread's state for as long as any claim on it is open.
+class ThreadStateClaim {
+ public:
+  ThreadStateClaim() { PyGILState_Ensure(); }
+  ThreadStateClaim(const ThreadStateClaim&) = delete;
+  ThreadStateClaim& operator=(const ThreadStateClaim&) = delete;
+  // The thread is one of a pipeline, and whoever destroys that waits for it without the GIL.
+  ~ThreadStateClaim() {
+    const PyGILState_STATE outer = PyGILState_Ensure();
+    PyGILState_Release(PyGILState_LOCKED);
+    PyGILState_Release(outer);
+  }
+};
+
 }  // namespace
+
+void keep_thread_state() { thread_local const ThreadStateClaim claim; }
 
 WithoutGil::WithoutGil() {
   ++busy_threads;
@@ -37,10 +56,15 @@ WithoutGil::~WithoutGil() {
 
 void run_on_own_thread(std::function<void()> work) {
   ++busy_threads;
-  std::thread([work = std::move(work)] {
-    work();
+  try {
+    std::thread([work = std::move(work)] {
+      work();
+      --busy_threads;
+    }).detach();
+  } catch (const std::system_error& error) {
     --busy_threads;
-  }).detach();
+    log_error(std::string("cannot start a thread to end a pipeline: ") + error.what());
+  }
 }
 
 void check_for_interruption() {

@@ -20,6 +20,12 @@ class WithoutGil {
   std::optional<nanobind::gil_scoped_release> release_;
 };
 
+// Python forgets a foreign thread, and its `threading.local` values, whenever that lets go of the
+// GIL. After this call it knows the calling thread until that ends. Call it with the GIL, and only
+// on a thread of a pipeline.
+void keep_thread_state();
+
+// For destructors: if no thread can be started, the work is left undone and that is logged.
 void run_on_own_thread(std::function<void()> work);
 
 // Takes the GIL, and throws if a signal handler does or the interpreter is about to exit.

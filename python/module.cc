@@ -98,10 +98,12 @@ NB_MODULE(_core, module) {
   const nb::handle error = bind_error<Error>(module, "Error", PyExc_RuntimeError);
   bind_error<GraphError>(module, "GraphError", error);
   bind_error<SampleError>(module, "SampleError", error);
+  bind_error<MachineError>(module, "MachineError", error);
   bind_error<CheckpointError>(module, "CheckpointError", error);
   bind_schemas(module);
   bind_batches(module);
   bind_graphs(module);
+  bind_callbacks(module);
   bind_runs(module);
   bind_exit(module);
 }

@@ -3,7 +3,7 @@
 from headrace import _core, fn, math, ops
 from headrace._batch import Batch
 from headrace._conditionals import cond, logical_and, logical_not, logical_or
-from headrace._core import CheckpointError, Error, GraphError, SampleError
+from headrace._core import CheckpointError, Error, GraphError, MachineError, SampleError
 from headrace._definition import Node, PerSet, batch
 from headrace._pipeline import Pipeline, load, pipeline
 from headrace._plugins import load_plugin
@@ -16,6 +16,7 @@ __all__ = [
     "CheckpointError",
     "Error",
     "GraphError",
+    "MachineError",
     "Node",
     "PerSet",
     "Pipeline",

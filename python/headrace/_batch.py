@@ -38,6 +38,11 @@ class Batch:
         return self._held.layout
 
     @property
+    def meaning(self) -> str:
+        """Such as "class_label", "mask" or "none"."""
+        return self._held.meaning
+
+    @property
     def device(self) -> str:
         return "cpu" if self._held.gpu_index is None else "gpu"
 
@@ -60,8 +65,8 @@ class Batch:
 
     @property
     def valid(self) -> NDArray[np.bool_]:
-        """False for the repeats that last_batch="pad" adds."""
-        return np.arange(len(self)) < self._delivered().valid_count
+        """False for padding and for replacements, which an epoch holds elsewhere too."""
+        return np.array(self._delivered().valid, bool)
 
     def _delivered(self) -> _core.Step:
         if self._step is None:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import traceback
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
@@ -13,6 +14,8 @@ from headrace._context import current
 from headrace._definition import call
 
 Tensors = list[_core.Tensor]
+
+END_PROBES = 24
 
 
 def _values(result: Any, count: int) -> list[Any]:
@@ -35,11 +38,15 @@ class Source:
         self._source = source
         self._at: Callable[[int], Any] | None = None
         self._used_up = False
-        if isinstance(source, Sized) and _is_indexed(type(source)):
-            self._at = self._source.__getitem__
+        is_sequence = isinstance(source, Sized) and _is_indexed(type(source))
+        self._counts_itself = is_sequence and count is None
+        if is_sequence:
+            self._at = source.__getitem__
             count = len(source) if count is None else count
         elif callable(source) and not inspect.isgeneratorfunction(source):
             self._at = source
+        elif not hasattr(source, "__iter__") and hasattr(source, "__getitem__"):
+            self._at = source.__getitem__
         elif count is not None:
             raise TypeError("a source with a count must be a function of the index, or a sequence")
         self.count = count
@@ -76,9 +83,19 @@ class Source:
         for index in itertools.count():
             try:
                 item = self._at(index)
-            except (IndexError, StopIteration):
+            except StopIteration:
+                return
+            except IndexError as error:
+                _check_is_end(self._at, index, error)
                 return
             yield item
+
+    def check_length(self, name: str) -> None:
+        if self._counts_itself and len(self._source) != self.count:
+            raise _core.GraphError(
+                f"{name}: the source had {self.count} samples when the pipeline was made, and now "
+                f"has {len(self._source)}; make the pipeline again"
+            )
 
     def tensors(self, item: Any) -> Tensors:
         return [to_tensor(value) for value in _values(item, self.outputs)]
@@ -94,6 +111,30 @@ class Source:
             )
         self._used_up = isinstance(self._source, Iterator)
         return map(self.tensors, self._iterate())
+
+
+def _line_of(error: BaseException) -> list[int]:
+    """Within the function that raised it, as seen by the one that caught it."""
+    return [line for _, line in traceback.walk_tb(error.__traceback__)][1:2]
+
+
+def _check_is_end(at: Callable[[int], Any], index: int, error: IndexError) -> None:
+    """A bug raises IndexError too. Past a true end, every index raises it, and on the same line."""
+    for later in (index + 2**power for power in range(END_PROBES)):
+        try:
+            at(later)
+        except IndexError as other:
+            if _line_of(other) == _line_of(error):
+                continue
+            evidence = "raises it on another line"
+        except Exception:
+            continue  # It has no sample there either.
+        else:
+            evidence = "gives a sample"
+        raise _core.Error(
+            f"the source raised IndexError at index {index}, which is not its end, since index "
+            f"{later} {evidence}; mend the function, or give its count"
+        ) from error
 
 
 def _is_indexed(kind: type) -> bool:

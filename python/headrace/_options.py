@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import difflib
+import numbers
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,7 @@ class Options:
     nodes: str | Sequence[str] | None = None
     key_file: str | os.PathLike[str] | None = None
     node_wait: float = 30
+    audit_share: float | None = None
     gpu_index: int | None = None
     threads: int | None = None
     memory_budget_bytes: int | None = None
@@ -85,6 +87,10 @@ class Options:
             os.fspath(self.key_file or ""),
             datetime.timedelta(seconds=self.node_wait),
         )
+        if self.audit_share is not None:
+            if not isinstance(self.audit_share, numbers.Real):
+                raise _core.GraphError(f"audit_share must be a number, not {self.audit_share!r}")
+            options.audit(float(self.audit_share))
         return options
 
 

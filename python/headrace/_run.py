@@ -6,11 +6,12 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from headrace import _core
 from headrace._callbacks import Function, Source, Tensors
 from headrace._context import Context, Notes
+from headrace._faults import owner_of
 from headrace._streams import Stream
 
 KEPT_CAUSES = 64
@@ -28,54 +29,81 @@ def _weakly(method: Callable[..., Any], *first: Any) -> Callable[..., Any]:
 class Run:
     core: _core.Run
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, define: Callable[[Context], None] | None = None) -> None:
         if _exiting.is_set():
             raise SystemExit
         self.notes = notes
-        self._is_debug = False
+        self.may_recover = False  # It failed by a machine's fault, so another run may not.
+        self._define = define  # In debug mode.
+        self._has_failed = False
         self._streams: dict[str, Stream] = {}
         self._causes: dict[str, BaseException] = {}  # By the text that C++ was given.
         self._raised: BaseException | None = None  # In debug mode, on its way past C++.
         self._close_streams = weakref.finalize(self, _close_all, self._streams)
 
-    def start(self, graph: _core.Graph, options: _core.RunOptions) -> None:
-        for name in self.notes.callbacks:
-            options.lend(name, _weakly(self._call, name))
+    @classmethod
+    def of_graph(cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions) -> Self:
+        run = cls(notes)
+        for name in notes.callbacks:
+            options.lend(name, _weakly(run._call, name))
+        # Between epochs, the program may change what its callbacks do.
+        options.waits_for_each_epoch = bool(notes.callbacks)
+        run._open(lambda: _core.Run.of_graph(graph, options))
+        return run
+
+    @classmethod
+    def of_function(
+        cls, define: Callable[[Context], None], size: int, seed: int, options: _core.RunOptions
+    ) -> Self:
+        run = cls(Notes(), define)
+        run._open(lambda: _core.Run.of_function(_weakly(run._define_step), size, seed, options))
+        return run
+
+    def _open(self, make_core: Callable[[], _core.Run]) -> None:
         try:
             with self._translating():
-                self.core = _core.Run.of_graph(graph, options)
+                self.core = make_core()
         except BaseException:
             self._close_streams()
             raise
-        self._register()
-
-    def _register(self) -> None:
         _runs.add(self)
         if _exiting.is_set():
             self.close()
 
-    def start_debug(
-        self,
-        define: Callable[[Context], None],
-        batch_size: int,
-        seed: int,
-        options: _core.RunOptions,
-    ) -> None:
-        self._is_debug = True
-        self._define = define
-        with self._translating():
-            self.core = _core.Run.of_function(_weakly(self._define_step), batch_size, seed, options)
-        self._register()
+    def _sources(self) -> dict[str, Source]:
+        callbacks = self.notes.callbacks
+        return {name: source for name, source in callbacks.items() if isinstance(source, Source)}
+
+    def check_sources(self) -> None:
+        for name, source in self._sources().items():
+            source.check_length(name)
 
     def next(self, epoch: int) -> _core.Step | None:
+        try:
+            with self._translating():
+                return self.core.next(epoch)
+        except _core.Error as error:
+            self._has_failed = True
+            self.may_recover = isinstance(error, _core.MachineError)
+            raise
+
+    def seek(self, epoch: int, within: _core.Checkpoint | None) -> bool:
+        """False if only a new run can go there.
+
+        A stream may be waiting for an item that never comes, and only closing ends that wait.
+        """
+        has_stream = any(source.count is None for source in self._sources().values())
+        if self._has_failed or has_stream:
+            return False
         with self._translating():
-            return self.core.next(epoch)
+            return self.core.seek(epoch, within)
 
     def close(self) -> None:
         self._close_streams()
         self.core.close()
 
     def _define_step(self, builder: _core.Builder) -> bool:
+        assert self._define is not None
         self._raised = None
         try:
             self._define(
@@ -89,7 +117,7 @@ class Run:
 
     def _call(
         self, name: str, epoch: int, sample: int, inputs: Tensors, key: list[int]
-    ) -> Tensors | tuple[bool, str] | None:
+    ) -> Tensors | tuple[_core.FaultOwner, str] | None:
         callback: Function | Source = self.notes.callbacks[name]
         try:
             if isinstance(callback, Function):
@@ -97,7 +125,7 @@ class Run:
             if callback.count is not None:
                 return callback.at(sample)
             if name not in self._streams:
-                self._streams[name] = Stream(callback.open_epoch, threaded=not self._is_debug)
+                self._streams[name] = Stream(callback.open_epoch, threaded=self._define is None)
             found: Tensors | None = (
                 self._streams[name].sample(epoch, sample) if self._close_streams.alive else None
             )
@@ -106,8 +134,10 @@ class Run:
             text = "".join(traceback.format_exception(error)).rstrip()
             if len(self._causes) < KEPT_CAUSES:
                 self._causes.setdefault(text, error)
+            owner = owner_of(error)
             # An iterator cannot go on after an exception, so skipping would cut the epoch short.
-            return name in self._streams or not isinstance(error, Exception), text
+            ends_job = name in self._streams and owner == _core.FaultOwner.sample
+            return _core.FaultOwner.job if ends_job else owner, text
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

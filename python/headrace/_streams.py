@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from types import TracebackType
 from typing import Any
 
 END = object()
@@ -53,8 +54,22 @@ class Stream:
         self._next = (-1, 0)
         self._stopped = threading.Event()
         self._closed = False
+        self._failure: tuple[BaseException, TracebackType | None] | None = None
 
     def sample(self, epoch: int, position: int) -> Any:
+        """Nothing past the epoch's end. Once it has raised, it raises the same for every sample.
+
+        An iterator that has raised gives no more, which a retry would take for the end.
+        """
+        if self._failure is not None:
+            raise self._failure[0].with_traceback(self._failure[1])
+        try:
+            return self._read_up_to(epoch, position)
+        except BaseException as error:
+            self._failure = error, error.__traceback__
+            raise
+
+    def _read_up_to(self, epoch: int, position: int) -> Any:
         if epoch != self._next[0] or position < self._next[1]:
             self._stopped.set()
             self._stopped = threading.Event()

@@ -40,7 +40,8 @@ def refusal(define, error=hr.GraphError, **options):
 
 
 def image(height=4, width=6):
-    return fn.copy(np.arange(height * width * 3).astype(np.uint8).reshape(height, width, 3))
+    pixels = np.arange(height * width * 3).astype(np.uint8).reshape(height, width, 3)
+    return fn.declare(pixels, layout="HWC")
 
 
 def script(text):

@@ -12,7 +12,8 @@ from headrace.torch import Loader
 
 
 def test_steps_become_tensors_of_the_same_structure():
-    (step,) = Loader(pipeline_of(lambda x: {"odd": x % 2 == 1, "ragged": fn.copy([1.0, 2, 3])[:x]}))
+    pipeline = pipeline_of(lambda x: {"odd": x % 2 == 1, "ragged": fn.copy([1.0, 2, 3])[:x]})
+    (step,) = Loader(pipeline, lists=["ragged"])
     assert step["odd"].dtype == torch.bool and step["odd"].tolist() == [False, True, False, True]
     assert [len(sample) for sample in step["ragged"]] == [0, 1, 2, 3]
     ((same, half),) = Loader(pipeline_of(lambda x: (x, fn.cast(x, dtype=torch.float16))))

@@ -1,0 +1,62 @@
+#include <nanobind/stl/pair.h>
+
+#include "python/bindings.h"
+
+namespace headrace::python {
+namespace {
+
+using Fault = std::pair<FaultOwner, std::string>;
+
+thread_local int callback_depth = 0;
+
+[[noreturn]] void raise_as_owned(const Fault& fault) {
+  if (fault.first == FaultOwner::sample) throw SampleError(fault.second);
+  if (fault.first == FaultOwner::machine) throw MachineError(fault.second);
+  throw Error(fault.second);
+}
+
+}  // namespace
+
+std::shared_ptr<nb::callable> share(nb::callable function) {
+  return {new nb::callable(std::move(function)), [](nb::callable* held) {
+            const nb::gil_scoped_acquire acquire;
+            delete held;
+          }};
+}
+
+bool is_in_callback() { return callback_depth > 0; }
+
+SampleFunction sample_function(nb::callable function) {
+  return [shared = share(std::move(function))](SampleKey key, const std::vector<Tensor>& inputs,
+                                               RandomStream random) {
+    const bool is_new_to_python = PyGILState_GetThisThreadState() == nullptr;
+    const nb::gil_scoped_acquire acquire;
+    if (is_new_to_python) keep_thread_state();
+    std::optional<std::vector<Tensor>> tensors;
+    std::optional<Fault> fault;
+    ++callback_depth;
+    try {
+      const nb::object result =
+          (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
+      if (!nb::try_cast(result, tensors)) fault = nb::cast<Fault>(result);
+    } catch (const nb::python_error& error) {
+      fault = {error.matches(PyExc_MemoryError) ? FaultOwner::machine : FaultOwner::job,
+               error.what()};
+    } catch (const std::exception& error) {
+      fault = {owner_of(error), error.what()};
+    }
+    --callback_depth;
+    if (fault) raise_as_owned(*fault);
+    return tensors;
+  };
+}
+
+void bind_callbacks(nb::module_& module) {
+  nb::enum_<FaultOwner>(module, "FaultOwner")
+      .value("sample", FaultOwner::sample)
+      .value("machine", FaultOwner::machine)
+      .value("job", FaultOwner::job);
+  module.def("is_machine_errno", &is_machine_errno);
+}
+
+}  // namespace headrace::python
