@@ -17,13 +17,8 @@ using Write = std::function<void(std::string_view)>;
 
 constexpr std::size_t kPieceBytes = 1 << 20;
 
-bool starts_with_any(std::string_view head, std::initializer_list<std::string_view> starts) {
-  return std::ranges::any_of(starts, [&](auto start) { return head.starts_with(start); });
-}
-
-// gzip, or zlib at any of its four levels, as TensorFlow writes it.
 bool is_deflated(std::string_view head) {
-  return starts_with_any(head, {"\x1f\x8b", "\x78\x01", "\x78\x5e", "\x78\x9c", "\x78\xda"});
+  return head.starts_with("\x1f\x8b") || looks_like_zlib(head);
 }
 
 // libarchive does not check gzip's CRC, and does not read zlib's form. Streams may follow one
@@ -90,8 +85,18 @@ void unpack_with_libarchive(const ByteSource& source, const Write& write) {
 
 }  // namespace
 
+// Two bytes name deflate and its window, ask for no dictionary, and make a multiple of 31.
+bool looks_like_zlib(std::string_view head) {
+  if (head.size() < 2) return false;
+  const unsigned header =
+      static_cast<std::uint8_t>(head[0]) << 8 | static_cast<std::uint8_t>(head[1]);
+  return (header & 0x8f20) == 0x0800 && header % 31 == 0;
+}
+
 bool looks_compressed(std::string_view head) {
-  return is_deflated(head) || starts_with_any(head, {"BZh", "\3757zXZ", "\x28\xb5\x2f\xfd"});
+  constexpr std::string_view kXz = "\xfd\x37zXZ";
+  return is_deflated(head) || head.starts_with("BZh") || head.starts_with(kXz) ||
+         head.starts_with("\x28\xb5\x2f\xfd");
 }
 
 void decompress(const ByteSource& source, std::string_view head, const Write& write) {

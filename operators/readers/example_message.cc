@@ -1,6 +1,5 @@
 #include "operators/readers/example_message.h"
 
-#include <array>
 #include <protozero/pbf_reader.hpp>
 #include <string>
 
@@ -10,6 +9,7 @@ namespace headrace {
 namespace {
 
 using protozero::pbf_reader;
+using Kind = Feature::Kind;
 using Wire = protozero::pbf_wire_type;
 
 std::string_view text_of(protozero::data_view view) { return {view.data(), view.size()}; }
@@ -54,16 +54,24 @@ void visit_items(protozero::data_view message, const Visit& visit) {
 }
 
 // A Feature is one of three lists. If it holds several, the last kind counts, as in protobuf.
-void add_feature(protozero::data_view message, Feature& feature) {
-  const std::array earlier = {feature.bytes.size(), feature.floats.size(), feature.integers.size()};
-  visit_parts(message, [&](unsigned kind, protozero::data_view list) {
-    if (kind > 3) return;
-    if (kind != 1) feature.bytes.resize(earlier[0]);
-    if (kind != 2) feature.floats.resize(earlier[1]);
-    if (kind != 3) feature.integers.resize(earlier[2]);
-    if (kind != 1) return add_numbers(pbf_reader(list), kind == 2, feature);
+void merge_feature(protozero::data_view message, Feature& feature) {
+  visit_parts(message, [&](unsigned field, protozero::data_view list) {
+    if (field > static_cast<unsigned>(Kind::ints)) return;
+    const auto kind = static_cast<Kind>(field);
+    if (kind != feature.kind) feature = {.kind = kind};
+    if (kind != Kind::texts) return add_numbers(pbf_reader(list), kind == Kind::floats, feature);
     visit_items(list, [&](auto value) { feature.bytes.push_back(text_of(value)); });
   });
+}
+
+void append_step(protozero::data_view message, Feature& list) {
+  Feature step;
+  merge_feature(message, step);
+  if (step.kind == Kind::none) return;
+  list.kind = list.kind == Kind::none || list.kind == step.kind ? step.kind : Kind::mixed;
+  list.bytes.insert(list.bytes.end(), step.bytes.begin(), step.bytes.end());
+  list.floats.insert(list.floats.end(), step.floats.begin(), step.floats.end());
+  list.integers.insert(list.integers.end(), step.integers.begin(), step.integers.end());
 }
 
 void add_entry(protozero::data_view entry, bool is_list, Features& features) {
@@ -72,8 +80,8 @@ void add_entry(protozero::data_view entry, bool is_list, Features& features) {
   visit_parts(entry, [&](unsigned field, protozero::data_view part) {
     if (field == 1) name = text_of(part);
     if (field != 2) return;
-    if (!is_list) return add_feature(part, feature);
-    visit_items(part, [&](auto step) { add_feature(step, feature); });
+    if (!is_list) return merge_feature(part, feature);
+    visit_items(part, [&](auto step) { append_step(step, feature); });
   });
   features[name] = std::move(feature);
 }

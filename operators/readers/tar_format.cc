@@ -7,6 +7,7 @@
 
 #include "core/file.h"
 #include "core/limits.h"
+#include "operators/readers/compression.h"
 #include "operators/readers/shard_format.h"
 
 namespace headrace {
@@ -29,6 +30,11 @@ class Utf8Locale {
   locale_t own_;
   locale_t earlier_;
 };
+
+// The oldest tars have no mark and start with a name, which may look like the header of zlib.
+bool starts_plainly(std::string_view head) {
+  return (head.size() > 262 && head.substr(257, 5) == "ustar") || looks_like_zlib(head);
+}
 
 std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
   if (source.size == 0) throw FileError(source.name, "is empty");
@@ -77,11 +83,10 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
 }  // namespace
 
 const ShardKind& tar_kind() {
-  static const ShardKind kind{
-      "tar",
-      {"*.tar", "*.tgz", "*.tar.gz", "*.tar.bz2", "*.tar.xz", "*.tar.zst"},
-      [](std::string_view head) { return head.size() > 262 && head.substr(257, 5) == "ustar"; },
-      find_members};
+  static const ShardKind kind{"tar",
+                              {"*.tar", "*.tgz", "*.tar.gz", "*.tar.bz2", "*.tar.xz", "*.tar.zst"},
+                              starts_plainly,
+                              find_members};
   return kind;
 }
 

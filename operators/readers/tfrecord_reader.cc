@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <array>
 #include <mutex>
 #include <set>
 
@@ -144,18 +145,21 @@ class TfrecordReader final : public Reader {
   void deliver(const Feature& feature, int output, SampleContext& sample) const {
     const std::string& type = types_[output];
     const DType dtype = feature_types().at(type).dtype;
-    const auto [texts, floats, integers] =
-        std::tuple(feature.bytes.size(), feature.floats.size(), feature.integers.size());
+    using Kind = Feature::Kind;
+    const Kind wanted =
+        dtype == DType::uint8 ? Kind::texts : (dtype == DType::int64 ? Kind::ints : Kind::floats);
     const std::size_t count =
-        dtype == DType::uint8 ? texts : (dtype == DType::int64 ? integers : floats);
+        feature.bytes.size() + feature.floats.size() + feature.integers.size();
     if (feature.is_ambiguous) {
       throw SampleError(
           fmt::format("'{}' is both a feature of its context and a feature list", names_[output]));
     }
-    if (count != texts + floats + integers || (!is_list(type) && count != 1)) {
+    if ((feature.kind != wanted && feature.kind != Kind::none) || (!is_list(type) && count != 1)) {
+      constexpr std::array kNouns = {"values", "texts", "floats", "ints",
+                                     "values of several kinds"};
       throw SampleError(fmt::format("feature '{}' holds {} {}, which type '{}' does not fit",
-                                    names_[output], texts + floats + integers,
-                                    texts > 0 ? "texts" : (floats > 0 ? "floats" : "ints"), type));
+                                    names_[output], count,
+                                    kNouns.at(static_cast<std::size_t>(feature.kind)), type));
     }
     const Shape shape{static_cast<std::int64_t>(count)};
     if (dtype == DType::int64) sample.set_output<std::int64_t>(output, shape, feature.integers);

@@ -223,6 +223,10 @@ def test_features_as_tensorflow_reads_them(tmp_path, said):
     assert "did you mean 'list'" in said(
         "tfrecord", "lists", paths=path, features="lists", types="texts"
     )
+    path.write_bytes(records(features(list=part(2))))
+    assert "holds 0 floats" in read(
+        "tfrecord", [""], paths=path, features="list", types="ints", status=1
+    )
     path.write_bytes(records(features(list=ints(1)) + features(2, list=part(1, ints(2)))))
     assert "is both" in read("tfrecord", [""], paths=path, features="list", types="ints", status=1)
 
@@ -230,7 +234,7 @@ def test_features_as_tensorflow_reads_them(tmp_path, said):
 def test_compressed_shards_are_read_whole_or_refused(tmp_path):
     plain = records(*(features(id=ints(n)) for n in range(9)))
     halves = [gzip.compress(half, 0) for half in (plain[:100], plain[100:])]
-    forms = [zlib.compress(plain, level) for level in (1, 6, 9)]
+    forms = [zlib.compress(plain, level, window) for level, window in ((1, 15), (9, 12))]
     forms += [b"".join(halves), bytes(9).join([*halves, b""]), lzma.compress(plain)]
     arguments = {"features": "id", "types": "int"}
     for index, form in enumerate(forms):

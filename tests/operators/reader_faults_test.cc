@@ -1,6 +1,10 @@
 #include <fmt/format.h>
 
+#include "operators/readers/csv.h"
+#include "operators/readers/file_list.h"
+#include "operators/readers/folder_scan.h"
 #include "operators/readers/mount_watch.h"
+#include "operators/readers/shard_format.h"
 #include "tests/support.h"
 
 namespace headrace::test {
@@ -109,6 +113,22 @@ TEST(ReaderFaults, ALostMountStopsAJobThatSkipsBadSamples) {
   };
   EXPECT_THAT(error_of<MachineError>(drain), HasSubstr("was its mount lost?"));
   EXPECT_TRUE(pipeline.passed_over().empty());
+}
+
+TEST(ReaderFaults, ListingsReadTheCancelFlag) {
+  const TemporaryFolder folder;
+  fill(folder);
+  const std::atomic<bool> flag = true;
+  const Cancellation cancelled(&flag);
+  const ByteSource shard{"shard", 1024, 512,
+                         [](auto, auto bytes) { std::ranges::fill(bytes, std::byte()); },
+                         cancelled};
+  const std::vector<std::function<void()>> listings = {
+      [&] { scan_folder(folder.path(), {}, Storage(), cancelled); },
+      [&] { parse_file_list("a.jpg 0", "list", true, cancelled); },
+      [&] { const CsvRows rows("a,b", "rows", CsvRows::Quotes::unstated, cancelled); },
+      [&] { tfrecord_kind().find_members(shard); }};
+  for (const auto& listing : listings) EXPECT_THAT(error_of(listing), HasSubstr("cancelled"));
 }
 
 }  // namespace
