@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/file.h"
+#include "core/log.h"
 #include "operators/storage/location.h"
 #include "operators/storage/patterns.h"
 
@@ -37,6 +38,8 @@ void note_the_rest(const Storage& storage, const std::string& folder, const Path
 
 std::vector<std::string> search_path(const Storage& storage, const std::string& path,
                                      const PathFilters& filters, LeftOut& left_out) {
+  if (path.find("**") != std::string::npos)
+    log_warning(path + ": `**` is one level of folders, as `*` is; give a path for each depth");
   std::vector<std::string> files = find_files(storage, path, filters.in_folder);
   std::set<std::string> folders;
   for (const std::string& file : files) folders.emplace(folder_of(file));

@@ -197,6 +197,7 @@ def test_a_folder_of_shards_with_other_files(tmp_path, said):
     arguments = {"features": "id", "types": "int"}
     for paths in tmp_path, tmp_path / "train-*":
         assert numbers(read("tfrecord", [""], paths=paths, **arguments)[0]) == [5]
+    assert "one level" in said("tfrecord", "id", paths=tmp_path / "train-0**", **arguments)
     message = said("tfrecord", "id", paths=tmp_path, **arguments)
     assert (
         all(name in message for name in ("more/", "b.tfr", "train-1-of-2"))
