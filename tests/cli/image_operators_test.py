@@ -1,5 +1,6 @@
 """Geometry, colour and policies, against Pillow and NumPy."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -99,22 +100,22 @@ def test_gaussian_blur():
         return image
 
     for image in (RGB, RGB[:1, :3], RGB[:4, :2, 0], RGB.astype("u2") * 200):
-        assert_near(
-            apply("gaussian_blur", image, sigma=[2.5, 0.8]), blurred(image, [2.5, 0.8]), 0.52
-        )
+        found = apply("gaussian_blur", image, named="HWC"[: image.ndim], sigma=[2.5, 0.8])
+        assert_near(found, blurred(image, [2.5, 0.8]), 0.52)
     assert "must be odd" in refusal("gaussian_blur", RGB, window_size=4)
 
 
 def test_enhancements_equal_pillow():
     for image in (photo(1, 200, 90), RGB[..., 0], RGB[:2, :1], RGB * 0 + 7):
         pillow = Image.fromarray(image)
-        assert_near(apply("posterize", image, bits=3), ImageOps.posterize(pillow, 3))
-        assert_near(apply("solarize", image, threshold=99.5), ImageOps.solarize(pillow, 99.5))
-        assert_near(apply("equalize", image), ImageOps.equalize(pillow))
-        assert_near(apply("autocontrast", image), ImageOps.autocontrast(pillow))
+        enhanced = functools.partial(apply, named="HWC"[: image.ndim])
+        assert_near(enhanced("posterize", image, bits=3), ImageOps.posterize(pillow, 3))
+        assert_near(enhanced("solarize", image, threshold=99.5), ImageOps.solarize(pillow, 99.5))
+        assert_near(enhanced("equalize", image), ImageOps.equalize(pillow))
+        assert_near(enhanced("autocontrast", image), ImageOps.autocontrast(pillow))
         for factor in (0.3, 4):
             assert_near(
-                apply("sharpness", image, factor=factor),
+                enhanced("sharpness", image, factor=factor),
                 ImageEnhance.Sharpness(pillow).enhance(factor),
             )
 
