@@ -1,6 +1,7 @@
 #include "graph/conditional.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "graph/bound_node.h"
 #include "graph/meaning.h"
@@ -25,7 +26,11 @@ std::vector<TensorSpec> infer_merge(const BoundNode& node) {
   };
   require(spec.dtype == other.dtype, "dtype");
   require(spec.shape.rank() == other.shape.rank(), "rank");
-  require(spec.layout == other.layout, "layout");
+  // An image operator in one branch names the axes of an array that the other leaves as it is.
+  const auto [unnamed, named] = std::minmax(spec.layout, other.layout);
+  const bool was_settled = unnamed.empty() && (named == "HWC" || named == "CHW");
+  require(was_settled || spec.layout == other.layout, "layout");
+  if (was_settled) spec.layout.clear();
   for (int axis = 0; axis < spec.shape.rank(); ++axis) {
     if (spec.shape[axis] != other.shape[axis]) spec.shape[axis] = kVaries;
   }

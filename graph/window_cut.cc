@@ -37,7 +37,7 @@ std::map<int, Node> find_windows(const Graph& graph, const SchemaSet& schemas) {
     const int index = crop.inputs[0].node;
     const Node& decode = graph.nodes[index];
     if (schemas.at(decode.op)->fusion != FusionRole::decode || decode.device != Device::gpu ||
-        decode.preserve || readers[decode.inputs[0]] != 1) {
+        decode.preserve || decode.inputs.size() > 1 || readers[decode.inputs[0]] != 1) {
       continue;
     }
     const std::string& site = sites[decode.inputs[0].node];

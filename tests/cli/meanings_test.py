@@ -48,6 +48,8 @@ def test_masks_get_no_new_classes(tmp_path, op):
     alone, paired, linear, beside = compute(ops, ["alone", "pair.0", "linear", "pair.1"])
     assert np.unique(alone).tolist() == [0, 7, 20]
     assert np.array_equal(alone, paired) and np.array_equal(linear, beside)
+    ops["pair"]["inputs"] = [["photo", "mask"]]
+    assert np.array_equal(alone, compute(ops, ["pair.1"])[0])
 
 
 def test_a_filter_for_a_mask_alone_is_obeyed(tmp_path):
@@ -97,6 +99,15 @@ def test_the_only_layout_that_fits_is_taken(tmp_path):
     assert_near(flipped(planes, layout="CHW"), planes[..., ::-1])
     for shape in ([3, 9, 3], [9, 9, 9]):
         assert "layout=" in flipped(np.zeros(shape, np.uint8), status=2, shape=shape)
+
+
+def test_a_branch_may_leave_an_array_without_its_layout(tmp_path):
+    ops = {
+        "in": source(tmp_path, "in", photo()),
+        "erased": {"op": "erase", "inputs": ["in"], "anchor": [0, 0], "shape": 2},
+        "it": {"if": False, "then": "erased", "else": "in"},
+    }
+    assert_near(compute(ops, ["it"])[0][0], photo())
 
 
 def test_sound_with_its_channels_first_is_refused(tmp_path):

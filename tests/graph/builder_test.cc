@@ -225,7 +225,7 @@ TEST_F(Builder, MergesOnlyWhatMustBeEqual) {
   graph.output("kept", graph.add("flip", {image}, {}, {.preserve = true}));
   EXPECT_THAT(planned_names(),
               ElementsAre("image", "flip_0", "copy_0", "random.uniform_0", "random.uniform_1",
-                          "random.normal_0", "named", "flip_3"));
+                          "random.normal_0", "named", "flip_3", "(copy for 1)", "(copy for 5)"));
   EXPECT_THAT(plan(false).nodes, SizeIs(11));
   EXPECT_EQ(plan(false).fingerprint, plan().fingerprint);
 }

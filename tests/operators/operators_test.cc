@@ -31,7 +31,7 @@ TEST(Operators, Cast) {
 }
 
 TEST(Operators, FlipFollowsTheLayout) {
-  EXPECT_THAT(numbers_of(result_of("flip", counting({1, 2, 2}))), ElementsAre(3, 4, 1, 2));
+  EXPECT_THAT(numbers_of(result_of("flip", counting({1, 2, 2}), "HWC")), ElementsAre(3, 4, 1, 2));
   EXPECT_THAT(numbers_of(result_of("flip", counting<float>({2, 1, 2}), "CHW")),
               ElementsAre(2, 1, 4, 3));
   EXPECT_THAT(
@@ -59,7 +59,7 @@ TEST(Operators, CropMirrorNormalize) {
   const Tensor image = counting({1, 2, 3});
   const auto normalize = [&](std::vector<Keyword> keywords) {
     keywords.insert(keywords.end(), {{"mean", {1, 2, 3}}, {"std", {1, 2, 4}}, {"mirror", true}});
-    return result_of({"crop_mirror_normalize", keywords}, image);
+    return result_of({"crop_mirror_normalize", keywords}, image, "HWC");
   };
   EXPECT_EQ(normalize({}).shape(), Shape({3, 1, 2}));
   EXPECT_THAT(numbers_of(normalize({})), ElementsAre(3, 0, 1.5, 0, 0.75, 0));
