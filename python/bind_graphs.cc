@@ -65,8 +65,10 @@ void bind_operands(nb::module_& module) {
 std::vector<Edge> add(const BuilderHandle& handle, const std::string& op,
                       const std::vector<Operand>& inputs, const Named& keywords,
                       const CallOptions& options, const Place& place) {
-  return edges_of(
-      handle.graph().add(op, inputs, keywords_of(keywords), options, location_of(place)));
+  GraphBuilder& graph = handle.graph();
+  std::optional<WithoutGil> unlocked;
+  if (!handle.owned) unlocked.emplace();  // In debug mode the operator runs, or lists a dataset.
+  return edges_of(graph.add(op, inputs, keywords_of(keywords), options, location_of(place)));
 }
 
 std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate,

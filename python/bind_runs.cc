@@ -149,6 +149,7 @@ void bind_options(nb::module_& module) {
                   [](const nb::bytes& bytes) {
                     return Checkpoint::deserialize({bytes.c_str(), bytes.size()});
                   })
+      .def_prop_ro("epoch", [](const Checkpoint& checkpoint) { return checkpoint.position.epoch; })
       .def("serialize", [](const Checkpoint& checkpoint) {
         const std::string bytes = checkpoint.serialize();
         return nb::bytes(bytes.data(), bytes.size());

@@ -24,9 +24,10 @@ class Cursor:
         self.epoch = 0
         self._start: _core.Checkpoint | None = None  # Of the next run, unless it begins `epoch`.
         self._loaded: _core.Checkpoint | None = None  # Kept until its epoch is left.
-        self._was_peeked = False
+        self._was_peeked = False  # Whether the last iteration was left after one step.
         self._iteration: object | None = None  # Set while an epoch is begun and not finished.
         self._steps_taken = 0  # By that iteration.
+        self._has_peers = False  # Whether it is one rank of a process group.
         self._order_seed: int | None = None  # Set if the ranks share another order than its own.
 
     def with_options(self, options: Options) -> "Cursor":
@@ -49,6 +50,7 @@ class Cursor:
         before = self._binding()
         self.options = self.options.changed({"shard": shard, "gpu_index": gpu_index})
         if order is not None:
+            self._has_peers = True
             self._order_seed = None if order == self.own_order else order
         if self._binding() != before:
             self._stop()
@@ -103,18 +105,30 @@ class Cursor:
     def begin(self) -> object:
         """Leaves any iteration that is under way, and returns the token of a new one."""
         if self._iteration is not None:
-            if self._loaded is None or self._steps_taken > 1:
-                self.set_epoch(self.epoch + 1)
-            elif not self._was_peeked:
-                # One step of a loaded state was a peek, and is given again. After further peeks the
-                # epoch goes on, or a loop of `next(iter(pipeline))` would get one batch for ever.
-                self._was_peeked = True
-                self.set_epoch(self.epoch)
+            self._leave_iteration()
         if self.run is not None and self.run.may_recover:
             self._stop()
         self.started().check_sources()
         self._iteration, self._steps_taken = object(), 0
         return self._iteration
+
+    def _leave_iteration(self) -> None:
+        """The next epoch follows, unless the iteration was a peek that would do harm.
+
+        A peek would lose the rest of a loaded epoch, or put one rank an epoch ahead of the others,
+        so its step is given again. That is done only once in a row, or a loop around
+        `next(iter(pipeline))` would get one batch for ever.
+        """
+        is_peek = self._steps_taken == 1
+        is_resuming = self._loaded is not None
+        if is_peek and not self._was_peeked and (is_resuming or self._has_peers):
+            self.set_epoch(self.epoch)
+        elif not (is_peek and is_resuming and self._checkpoint_epoch() == self.epoch):
+            self.set_epoch(self.epoch + 1)
+        self._was_peeked = is_peek
+
+    def _checkpoint_epoch(self) -> int:
+        return self.started().core.checkpoint.epoch
 
     def take(self, iteration: object) -> _core.Step | None:
         """Nothing at the end of the epoch."""
@@ -130,6 +144,7 @@ class Cursor:
                 self._stop()  # The function may have been interrupted, and must run again.
             raise
         self._steps_taken += 1
+        self._was_peeked = self._was_peeked and self._steps_taken == 1
         if step is None:
             self.epoch, self._iteration, self._loaded = self.epoch + 1, None, None
         return step

@@ -58,7 +58,8 @@ def test_only_peeks_keep_a_loaded_state(epochs):
     ids(itertools.islice(pipeline, 2))
     assert ids(pipeline) == epochs[1]
     pipeline = resumed()
-    assert ids(next(iter(pipeline)) for _ in range(3)) == epochs[0][6:9] + epochs[0][6:12]
+    peeks = ids(next(iter(pipeline)) for _ in range(6))
+    assert peeks == epochs[0][6:9] + epochs[0][6:] + epochs[1][:3] + epochs[2][:3]
 
 
 @pytest.mark.parametrize("debug", [False, True])

@@ -79,11 +79,17 @@ def test_iterating_again_finds_nodes_that_came_back(pool, tmp_path):
     hosts.write_text(pool.add().address)
     pool.nodes[0].kill()
     options = {"nodes": f"@{hosts}", "key_file": pool.key_file, "node_wait": 2}
-    pipeline = pipeline_of(lambda x: fn.delay(x, ms=0), **options)
+    pipeline = pipeline_of(lambda x: fn.delay(x, ms=0), 800, **options)
     with pytest.raises(hr.MachineError):
         ids(pipeline)
     hosts.write_text(pool.add().address)
-    assert ids(pipeline) == [0, 1, 2, 3]
+    found = ids([next(steps := iter(pipeline))])
+    pool.nodes[1].kill()
+    with pytest.raises(hr.MachineError):
+        for step in steps:
+            found += ids([step])
+    hosts.write_text(pool.add().address)
+    assert found + ids(pipeline) == list(range(800))
 
 
 def test_a_stream_is_not_cut_short_by_a_machines_fault():

@@ -60,6 +60,13 @@ if rank == 0:
     ids(loader_of(99))
 found["after an extra loader"] = ids(loader_of(5))
 
+peeked = loader_of(12)
+found["after peeks"] = []
+for _ in range(2):
+    if rank == 0:
+        next(iter(peeked))
+    found["after peeks"] += ids(peeked)
+
 saving = loader_of(12 + rank)
 list(itertools.islice(saving, 2))
 states = [None, None]
@@ -69,6 +76,11 @@ for saver, state in enumerate(states):
     resumed = loader_of(12 + rank)
     resumed.load_state_dict(state)
     found[f"resumed from {saver}"] = ids(resumed)
+unshared = numbers(seed=12 + rank, shard=(rank, 2))
+list(itertools.islice(unshared, 2))
+resumed = loader_of(12 + rank)
+resumed.load_state_dict(unshared.state_dict())
+found["resumed from its own order"] = ids(resumed)
 try:
     loader_of(30 + rank).load_state_dict(states[0])
 except hr.CheckpointError as error:
@@ -90,4 +102,4 @@ with warnings.catch_warnings(record=True) as warned:
         if rank == turn:
             found["late"] = ids(loader_of(20 + rank))
         distributed.barrier()
-print(json.dumps(found))
+store.with_name(f"found{rank}.json").write_text(json.dumps(found))

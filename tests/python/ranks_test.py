@@ -76,14 +76,13 @@ def seen(tmp_path_factory):
     store = tmp_path_factory.mktemp("ranks") / "store"
     command = [sys.executable, Path(__file__).with_name("rank_program.py"), store]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    ranks = [
-        subprocess.Popen([*command, rank], env=environment, stdout=subprocess.PIPE) for rank in "01"
-    ]
+    ranks = [subprocess.Popen([*command, rank], env=environment) for rank in "01"]
     try:
-        first, second = (json.loads(rank.communicate(timeout=300)[0]) for rank in ranks)
+        assert [rank.wait(timeout=300) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()
+    first, second = (json.loads(store.with_name(f"found{rank}.json").read_text()) for rank in "01")
     return {subject: [first.get(subject), found] for subject, found in second.items()}
 
 
@@ -115,6 +114,11 @@ def test_a_loader_of_one_rank_is_not_taken_for_another(seen):
     assert seen["after an extra loader"] == shares(5)
 
 
+def test_peeks_on_one_rank_do_not_put_it_an_epoch_ahead(seen):
+    loaders = [Loader(numbers(seed=12, shard=(rank, 2))) for rank in range(2)]
+    assert seen["after peeks"] == [ids(loader) + ids(loader) for loader in loaders]
+
+
 def test_a_rank_on_its_own_does_not_hang(seen):
     assert seen["alone"][1] == shares(7)[1]
     assert "has not heard of this Loader" in seen["warning"][1]
@@ -131,6 +135,10 @@ def test_the_state_of_any_rank_resumes_all(seen, saver):
     alone = Loader(numbers(seed=12))
     alone.load_state_dict(seen["state"][saver])
     assert sorted(ids(alone)) == sorted(rest[0] + rest[1])
+
+
+def test_a_state_from_before_orders_were_shared_resumes_at_its_place(seen):
+    assert seen["resumed from its own order"] == [share[8:] for share in shares(12)]
 
 
 def test_a_state_of_another_seed_is_still_refused(seen):
