@@ -4,6 +4,7 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include <deque>
 #include <unordered_map>
 
 #include "actors/sample_spread.h"
@@ -36,6 +37,8 @@ class StageActor final : public OperatorActor::base {
     routes_.clear();
     gpu_ = nullptr;
     joins_.clear();
+    reading_.reset();
+    unread_.clear();
     job_.reset();
     workplace_.reset();
   }
@@ -45,9 +48,13 @@ class StageActor final : public OperatorActor::base {
     return {
         [this](const message::Data& data) { join(data); },
         [this](const message::Start& start) {
-          start.fed ? pass_on(start) : compute({.step = start.step});
+          start.fed ? pass_on(start) : read(start.step);
         },
-        [this](const message::Computed& computed) { finish_on_host(computed.work); },
+        [this](const message::Computed& computed) {
+          const bool was_reading = computed.work->step == reading_;
+          finish_on_host(computed.work);
+          if (was_reading) read_next();
+        },
         [this](const message::Launched& launched) {
           StageWork& work = *launched.work;
           dynamic_cast<gpu::LaunchBatch&>(*work.offload)
@@ -78,6 +85,22 @@ class StageActor final : public OperatorActor::base {
     if (++join.arrived < input_count_) return;
     compute({data.step, std::move(join.inputs)});
     joins_.erase(data.step->id);
+  }
+
+  // A stream is read in order, and the memory budget may postpone a step. So later steps wait here.
+  // An earlier one that is computed again is served from the stream's buffer, and must not wait.
+  void read(const SharedStep& step) {
+    if (reading_ && step->order > reading_->order) return unread_.push_back(step);
+    if (!reading_ && runner_->is_stream()) reading_ = step;
+    compute({.step = step});
+  }
+
+  void read_next() {
+    reading_.reset();
+    if (unread_.empty()) return;
+    const SharedStep step = std::move(unread_.front());
+    unread_.pop_front();
+    read(step);
   }
 
   // A GPU reads only pinned memory, which takes a copy.
@@ -173,6 +196,8 @@ class StageActor final : public OperatorActor::base {
   GpuActor gpu_;
   std::shared_ptr<SleepWatch> sleep_watch_;  // Only for a reader of files.
   std::unordered_map<std::int64_t, Join> joins_;
+  SharedStep reading_;  // Only for a stream.
+  std::deque<SharedStep> unread_;
 };
 
 }  // namespace

@@ -50,7 +50,6 @@ class Spread : public std::enable_shared_from_this<Spread> {
   bool is_cancelled() const { return site_.workplace->cancelled; }
 
   void visit(std::size_t index) {
-    if (runner_->is_stream()) wait_for_room();
     if (is_cancelled()) return;
     const auto begin = Meters::Clock::now();
     if (const std::int64_t wanted = try_to_run(index); wanted > 0) {
@@ -63,19 +62,14 @@ class Spread : public std::enable_shared_from_this<Spread> {
                                work_->step->order, begin);
   }
 
-  // A stream's calls must stay in order, so they cannot be postponed. They have a thread of their
-  // own, which no older step needs.
-  void wait_for_room() const {
-    while (account_ != nullptr && !account_->has_room(1) && !is_cancelled())
-      std::this_thread::sleep_for(1ms);
-  }
-
   bool may_start(std::int64_t bytes) const {
-    return account_ == nullptr || runner_->is_stream() || account_->has_room(bytes);
+    return account_ == nullptr || account_->has_room(bytes);
   }
 
   // Returns the bytes that the sample needs if it was postponed, and otherwise 0.
   std::int64_t try_to_run(std::size_t index) {
+    // A stream has one thread, and none of its samples may overtake another.
+    if (runner_->is_stream() && !postponed_.empty()) return least_wanted_;
     if (!prepare()) return runner_->fixed_output_bytes(*work_);
     if (!can_run_again_ && !may_start(1)) return 1;
     const Sample& sample = work_->outputs.front().samples[index];

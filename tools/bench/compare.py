@@ -22,6 +22,7 @@ PARTS = {
     "storage": storage.s3,
     "chain": local.chain,
     "memory": local.memory,
+    "budget": large.budget,
     "list": local.long_list,
     "nodes": cluster.nodes,
     "scaling": cluster.scaling,

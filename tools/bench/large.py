@@ -1,16 +1,19 @@
 """The recipe at ten times its usual sizes."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from local import compare_epochs, distinct_copies
-from measure import RECIPE, Bench
+from measure import RECIPE, Bench, execute
 from peers import BATCH_SIZE, LARGE_BATCH_SIZE, STD, find_jpegs
 from PIL import Image, ImageOps
 
 TILE_SIZE, TILES_ACROSS = (500, 375), 8  # 4000 by 3000 pixels.
 PHOTO_STEPS = 4
 DOWNSCALE_TO = 750
+BUDGET_MIB, BUDGET_THREADS = 256, 16
+HUGE_SIZE = (10_000, 10_000)
 
 
 def batches(bench: Bench) -> None:
@@ -78,3 +81,41 @@ def photos(bench: Bench) -> None:
         others["DALI, CPU"] = bench.peer(bench.args.dali, "dali", PHOTO_STEPS, BATCH_SIZE, folder)
     compare_epochs("12-megapixel photos", bench, PHOTO_STEPS, [data], others)
     print_error(bench, data)
+
+
+def peak_mib(bench: Bench, folder: Path, threads: int, budget_mib: int) -> float:
+    flags = [f"--threads={threads}", f"--memory-budget-mib={budget_mib}", "--batch-size=16"]
+    program = bench.args.bin / "headrace"
+    return execute(program, "run", RECIPE, f"--set=data={folder}", *flags)[1] / 2**20 * 1e6
+
+
+def budget(bench: Bench) -> None:
+    """Peak memory on tiny files mixed with huge ones, beside what each kind takes alone."""
+    tiles = Image.open(find_jpegs(bench.args.photos)[0]).convert("RGB")
+    tiny, mixed = bench.scratch / "tiny", bench.scratch / "mixed"
+    for folder in (tiny, mixed):
+        folder.mkdir()
+        for number in range(200):
+            tiles.resize((32, 32)).save(folder / f"{number}.png")
+    huge = tiles.resize(HUGE_SIZE, Image.Resampling.NEAREST)
+    kinds: dict[str, dict[str, Any]] = {
+        "baseline.jpg": {},
+        "progressive.jpg": {"progressive": True},
+        "plain.png": {"compress_level": 1},
+        "deflated.tif": {"compression": "tiff_adobe_deflate"},
+        "lossy.webp": {"method": 0},
+    }
+    idle = peak_mib(bench, tiny, BUDGET_THREADS, BUDGET_MIB)
+    print(f"\nPeak MiB at {BUDGET_THREADS} threads and a budget of {BUDGET_MIB} MiB")
+    print(f"  {'tiny files alone':<36}{idle:>6.0f}")
+    for name, options in kinds.items():
+        alone = bench.scratch / name
+        alone.mkdir()
+        huge.save(alone / name, **options)
+        for copy in range(8):
+            for folder in (alone, mixed):
+                (folder / f"{copy}-{name}").hardlink_to(alone / name)
+        print(f"  {name + ' alone, on one thread':<36}{peak_mib(bench, alone, 1, 1):>6.0f}")
+    for _ in range(bench.args.rounds):
+        peak = peak_mib(bench, mixed, BUDGET_THREADS, BUDGET_MIB)
+        print(f"  {'all of them together':<36}{peak:>6.0f}", flush=True)
