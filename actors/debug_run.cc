@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <future>
+
 #include "actors/order_seed.h"
 #include "actors/stream_buffer.h"
 #include "core/limits.h"
@@ -16,6 +18,7 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   if (setup_.batch_size < 1 || setup_.batch_size > limits::kBatchSize)
     throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize,
                                  setup_.batch_size));
+  setup_.options.resources.cancelled = &cancelled_;
   streams_ = std::make_shared<StreamBuffer>(setup_.batch_size, setup_.options.shard.world);
   streams_->rewind(start_);
   first_pass_ = run_pass(nullptr);
@@ -31,10 +34,33 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   }
   if (first_pass_->ended_)
     throw SampleError(first_pass_->ended_->message + " before its first sample");
-  job_ = std::make_shared<const Job>(
-      first_pass_->build(setup_.batch_size, setup_.seed), setup_.registry, setup_.options,
-      JobSite{.buffers = setup_.buffers, .is_eager = true, .streams = streams_});
+  Graph graph = first_pass_->build(setup_.batch_size, setup_.seed);
+  JobSite site{.buffers = setup_.buffers, .is_eager = true, .streams = streams_};
+  site.cancelled = &cancelled_;
+  list_interruptibly([&] {
+    job_ = std::make_shared<const Job>(std::move(graph), setup_.registry, setup_.options, site);
+  });
   window_.emplace(*job_);
+}
+
+void DebugRun::list_interruptibly(const std::function<void()>& listing) {
+  if (!setup_.options.while_waiting) return listing();
+  std::future<void> done;
+  try {
+    done = std::async(std::launch::async, listing);
+  } catch (const std::system_error& error) {
+    throw MachineError(fmt::format("cannot start a thread: {}", error.what()));
+  }
+  try {
+    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
+      setup_.options.while_waiting();
+  } catch (...) {
+    cancelled_ = true;
+    done.wait();
+    cancelled_ = false;
+    throw;
+  }
+  done.get();
 }
 
 std::unique_ptr<DebugGraph> DebugRun::run_pass(const SharedStep& step) {
@@ -129,7 +155,8 @@ std::unique_ptr<EagerStage> DebugRun::make_stage(BoundNode node) {
   // An operator copies its function when it is made. The program's own then goes back in place.
   const auto functions = options.resources.functions;
   streams_->interpose(node, options.resources);
-  auto stage = std::make_unique<EagerStage>(std::move(node), setup_);
+  std::unique_ptr<EagerStage> stage;
+  list_interruptibly([&] { stage = std::make_unique<EagerStage>(std::move(node), setup_); });
   options.resources.functions = functions;
   return stage;
 }

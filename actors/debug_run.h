@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -41,7 +43,11 @@ class DebugRun {
   std::unique_ptr<EagerStage> make_stage(BoundNode node);
   // Runs a step, and all further rounds of it.
   void compute(SharedStep step);
+  // Making a reader lists its dataset. That is done on another thread, so that `while_waiting` can
+  // end it.
+  void list_interruptibly(const std::function<void()>& listing);
 
+  std::atomic<bool> cancelled_ = false;  // Operators refer to it, so it is destroyed last.
   DefineStep define_;
   EagerSetup setup_;
   Position start_;

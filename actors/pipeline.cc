@@ -149,6 +149,8 @@ std::optional<StepResult> Pipeline::next_until(std::int64_t last_epoch) {
     state_->record(*delivery);
     if (delivery->result.size() > 0 && !delivery->is_for_writers_only)
       return std::move(delivery->result);
+    // Steps that the consumer never sees can follow each other without a wait.
+    if (const auto& while_waiting = state_->job->options().while_waiting) while_waiting();
   }
   std::rethrow_exception(state_->error);
 }

@@ -49,8 +49,8 @@ class StreamBuffer::Stream {
     if (lookahead_ > 0) read_around(wanted, lock);
     if (!kept_.contains(wanted) && !is_past_end(wanted)) read(wanted, lock);
     if (is_past_end(wanted)) {
-      if (const std::exception_ptr& error = ends_.at(wanted.epoch).error)
-        std::rethrow_exception(error);
+      const auto end = ends_.find(wanted.epoch);
+      if (end != ends_.end() && end->second.error) std::rethrow_exception(end->second.error);
       return std::nullopt;
     }
     Item& item = kept_.at(wanted);
@@ -61,11 +61,13 @@ class StreamBuffer::Stream {
 
   void rewind(Position position) {
     next_ = position;
+    first_epoch_ = position.epoch;
     kept_.clear();
     ends_.clear();
   }
 
   void release(Position position) {
+    first_epoch_ = position.epoch;
     kept_.erase(kept_.begin(), kept_.lower_bound(position));
     ends_.erase(ends_.begin(), ends_.lower_bound(position.epoch));
   }
@@ -87,7 +89,9 @@ class StreamBuffer::Stream {
     std::exception_ptr error{};  // Set if the stream broke there, which must not pass for its end.
   };
 
+  // A step that was dropped may still ask for a sample of an epoch that is over.
   bool is_past_end(Position position) const {
+    if (position.epoch < first_epoch_) return true;
     const auto end = ends_.find(position.epoch);
     return end != ends_.end() && position.consumed >= end->second.place;
   }
@@ -129,7 +133,8 @@ class StreamBuffer::Stream {
   SampleFunction source_;
   RandomKey key_;
   std::int64_t lookahead_;
-  Position next_;  // Where reading ahead goes on.
+  Position next_;                 // Where reading ahead goes on.
+  std::int64_t first_epoch_ = 0;  // Those before it are over.
   std::map<Position, Item> kept_;
   std::map<std::int64_t, End> ends_;  // By epoch.
 };

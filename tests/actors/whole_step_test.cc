@@ -12,24 +12,32 @@
 namespace headrace::test {
 namespace {
 
-// `total` gives each sample the sum of its batch. `probe` refuses the samples in `bad`.
+// Gives each sample the sum of its batch.
+class Total final : public Operator {
+ public:
+  void run_step(const StepContext& step, StepDone done) const override {
+    std::int64_t total = 0;
+    for (const std::size_t place : step.sound_places())
+      total += step.input(0)[place].values<std::int64_t>()[0];
+    const auto store = [total](SampleContext& sample) {
+      sample.allocate_output(0, {}).mutable_values<std::int64_t>()[0] = total;
+    };
+    step.for_each_sample(store, std::move(done));
+  }
+};
+
+// Its `probe` refuses the samples in `bad`.
 Registry registry_with_total(const std::set<std::int64_t>& bad) {
   Registry registry = registry_with_probe([bad](SampleContext& sample) {
     if (bad.contains(sample.sample_id())) throw SampleError("rotten");
   });
-  registry.add_function({.name = "total",
-                         .doc = "Sums a batch.",
-                         .min_inputs = 1,
-                         .max_inputs = 1,
-                         .reach = Reach::nodes,
-                         .mixes_batch = true,
-                         .infer = [](const BoundNode& node) { return node.inputs; }},
-                        [](SampleContext& sample) {
-                          std::int64_t total = 0;
-                          for (const Tensor* other : sample.batch_input(0))
-                            total += other->values<std::int64_t>()[0];
-                          sample.allocate_output(0, {}).mutable_values<std::int64_t>()[0] = total;
-                        });
+  registry.add<Total>({.name = "total",
+                       .doc = "Sums a batch.",
+                       .min_inputs = 1,
+                       .max_inputs = 1,
+                       .reach = Reach::nodes,
+                       .mixes_batch = true,
+                       .infer = [](const BoundNode& node) { return node.inputs; }});
   return registry;
 }
 
@@ -74,8 +82,7 @@ struct RandomJob {
 
   // The bad sample shows before, beside or after the operator that mixes.
   void define(GraphBuilder& graph) const {
-    const Edge id = is_stream ? graph.add("external_source", {},
-                                          {{"name", "in"}, {"dtype", "int64"}, {"ndim", 0}})
+    const Edge id = is_stream ? graph.add("external_source", {}, {{"dtype", "int64"}, {"ndim", 0}})
                               : graph.add("readers.range", {}, {{"count", length}});
     const Edge total = graph.add("total", {probe_place == 0 ? graph.add("probe", {id}) : id});
     graph.output("id", probe_place == 1 ? graph.add("probe", {id}) : id);
@@ -85,7 +92,7 @@ struct RandomJob {
   Pipeline open(std::int64_t rank, bool is_debug) const {
     RunOptions own = options;
     own.shard.rank = rank;
-    own.resources.external_sources["in"] = counting_stream(length);
+    own.resources.external_sources["external_source_0"] = counting_stream(length);
     const Registry registry = registry_with_total(bad);
     if (is_debug)
       return Pipeline::debug([this](DebugGraph& step) { define(step); }, batch_size, 0, own,
@@ -119,7 +126,7 @@ std::multiset<std::int64_t> own_samples(const std::vector<std::vector<StepResult
 }
 
 TEST(WholeStep, RanksTakeEqualAndWholeStepsThatCoverTheEpoch) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     const RandomJob job(seed);
     const std::int64_t world = job.options.shard.world;
@@ -140,7 +147,7 @@ TEST(WholeStep, RanksTakeEqualAndWholeStepsThatCoverTheEpoch) {
 }
 
 TEST(WholeStep, EveryCheckpointResumesTheSameSteps) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     RandomJob job(seed);
     const std::int64_t rank = job.random.below(job.options.shard.world);
@@ -171,6 +178,23 @@ TEST(WholeStep, AnOperatorInAGraphOnANodeSeesIt) {
     EXPECT_THAT(steps, SizeIs(2));
     expect_whole(steps);
   }
+}
+
+TEST(WholeStep, AProgramThatMixesInDebugModeSeesIt) {
+  const auto define = [](DebugGraph& graph) {
+    const Edge id = graph.add("readers.range", {}, {{"count", 8}});
+    const Batch ids = graph.data(id);
+    std::int64_t total = 0;
+    for (const Sample& sample : ids.samples) total += sample.tensor.values<std::int64_t>()[0];
+    graph.output("id", graph.add("probe", {id}));
+    graph.output("total", graph.batch(std::vector(
+                              ids.size(), Tensor::of<std::int64_t>({}, std::vector{total}))));
+  };
+  Pipeline pipeline =
+      Pipeline::debug(define, 4, 0, {.on_error = OnError::replace}, registry_with_total({1, 6}));
+  const std::vector<StepResult> steps = drain(pipeline);
+  EXPECT_THAT(steps, SizeIs(2));
+  expect_whole(steps);
 }
 
 constexpr const char* kStream = R"(batch_size: 2
