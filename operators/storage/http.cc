@@ -108,6 +108,10 @@ class Exchange {
 
  private:
   bool is_success() const { return status() == 200 || status() == 206; }
+  // The query of any other S3 request is empty, since a key's `?` is escaped.
+  bool is_listing() const {
+    return request_.aws != nullptr && request_.url.find('?') != std::string::npos;
+  }
   std::int64_t next_offset() const { return request_.offset + body_.size(); }
 
   std::string header(const char* name) const {
@@ -237,8 +241,9 @@ class Exchange {
     }
     if (code >= 500 || code == 408 || code == 429) return {.passing_problem = reason};
     if (code == 404 || code == 410) throw UnreadableFile(request_.location, "not found: " + reason);
-    // Credentials are the machine's own, and they expire.
-    if (code == 401 || code == 403)
+    // Credentials are the machine's own, and they expire. A listing comes first, so one that is
+    // refused shows a job that was set up wrongly.
+    if ((code == 401 || code == 403) && !is_listing())
       throw MachineError(fmt::format("{}: {}", request_.location, reason));
     throw Error(fmt::format("{}: {}", request_.location, reason));
   }
