@@ -18,9 +18,5 @@ struct Sound {
 
 // WAV, FLAC, Ogg and what else libsndfile reads. Throws SampleError.
 Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool);
-inline Sound decode_sound(std::span<const std::uint8_t> bytes) {
-  BufferPool pool;
-  return decode_sound(bytes, pool);
-}
 
 }  // namespace headrace

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "operators/codecs/colour_models.h"
 #include "operators/codecs/file_decoder.h"
@@ -177,7 +178,8 @@ class JpegDecoder final : public FileDecoder {
     const ImageView view = take_rows(extent().width, region.height, pool);
     const auto coefficients = pool.reserve(coefficient_bytes());
     start_decompress();
-    if (info_.output_width != extent().width) fail("a lossless JPEG cannot be downscaled");
+    if (std::cmp_not_equal(info_.output_width, extent().width))
+      fail("a lossless JPEG cannot be downscaled");
     const std::int64_t end = to_end ? extent().height - region.y : region.height;
     guard_.run([&] {
       for (std::int64_t y = -region.y; y < end;) {

@@ -53,7 +53,8 @@ class TiffDecoder final : public FileDecoder {
         (bits_ <= 16 && std::has_single_bit<unsigned>(bits_)) || (is_grey && bits_ == 12);
     if (!is_unsigned || !is_known_depth) refuse_samples(format);
     if (is_grey) return read_grey(pool);
-    if (colours_ == PHOTOMETRIC_PALETTE && bits_ <= 8) return {read(1, pool), read_palette()};
+    if (colours_ == PHOTOMETRIC_PALETTE && bits_ <= 8)
+      return {read_channels(1, pool), read_palette()};
     return {read_colours(pool)};
   }
 
@@ -83,7 +84,7 @@ class TiffDecoder final : public FileDecoder {
                      model));
   }
 
-  ImageView read(std::int64_t channels, BufferPool& pool, std::optional<DType> type = {}) {
+  ImageView read_channels(std::int64_t channels, BufferPool& pool, std::optional<DType> type = {}) {
     ImageView view = ImageView::take(pool, type.value_or(bits_ > 8 ? DType::uint16 : DType::uint8),
                                      {extent().width, extent().height, channels});
     file_->read_samples(view, pool);
@@ -93,8 +94,8 @@ class TiffDecoder final : public FileDecoder {
   // Drops alpha, and undoes it first if the colours were multiplied by it.
   ImageView read_opaque(std::int64_t channels, BufferPool& pool) {
     if (samples_ == channels || first_extra() != EXTRASAMPLE_ASSOCALPHA || bits_ % 8 != 0)
-      return read(channels, pool);
-    ImageView view = read(channels + 1, pool);
+      return read_channels(channels, pool);
+    ImageView view = read_channels(channels + 1, pool);
     if (bits_ == 16 && dtype() == DType::uint8) view = high_bytes(view);
     divide_by_alpha(view);
     view.extent.channels = channels;
@@ -123,7 +124,7 @@ class TiffDecoder final : public FileDecoder {
   // are saved so. They are read if the values fit as they are, where Pillow would clip the others.
   ImageView read_numbers(int format, BufferPool& pool) {
     std::optional<DType> type;
-    if (format == SAMPLEFORMAT_INT && bits_ == 8) return read(1, pool);
+    if (format == SAMPLEFORMAT_INT && bits_ == 8) return read_channels(1, pool);
     if (format == SAMPLEFORMAT_INT && bits_ == 16) type = DType::int16;
     if (format == SAMPLEFORMAT_INT && bits_ == 32) type = DType::int32;
     if (format == SAMPLEFORMAT_UINT && bits_ == 32) type = DType::uint32;
@@ -132,7 +133,7 @@ class TiffDecoder final : public FileDecoder {
     ImageView fitted = ImageView::take(pool, dtype(), {extent().width, extent().height, 1});
     Tensor row_buffer = pool.take(DType::float64, {extent().width});
     const std::span<double> row = row_buffer.mutable_values<double>();
-    const ImageView numbers = read(1, pool, type);
+    const ImageView numbers = read_channels(1, pool, type);
     const double largest = dtype() == DType::uint8 ? UINT8_MAX : UINT16_MAX;
     for (std::int64_t y = 0; y < extent().height; ++y) {
       numbers.load_row(y, row);
@@ -151,14 +152,14 @@ class TiffDecoder final : public FileDecoder {
     if (samples_ > kMostSamples) refuse_bands("colours");
     if (colours_ == PHOTOMETRIC_RGB && bits_ >= 8 && samples_ >= 3) return read_opaque(3, pool);
     if (colours_ == PHOTOMETRIC_SEPARATED && bits_ >= 8 && samples_ >= 4) {
-      ImageView view = bits_ == 16 ? high_bytes(read(4, pool)) : read(4, pool);
+      ImageView view = bits_ == 16 ? high_bytes(read_channels(4, pool)) : read_channels(4, pool);
       cmyk_to_rgb(view, false);
       view.extent.channels = 3;
       return view;
     }
     const bool is_lab = colours_ == PHOTOMETRIC_CIELAB && bits_ == 8 && samples_ >= 3;
     if (!is_lab && !is_plain_ycbcr()) return file_->read_as_rgb(pool);
-    ImageView view = read(3, pool);
+    ImageView view = read_channels(3, pool);
     is_lab ? lab_to_rgb(view) : ycbcr_to_rgb(view);
     return view;
   }

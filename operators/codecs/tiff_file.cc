@@ -115,6 +115,19 @@ void TiffFile::expect_every_piece() const {
   }
 }
 
+// `wanted` counts the bytes of the rows that lie in the image. A tile needs room for its others
+// too.
+void TiffFile::read_piece(std::int64_t left, std::int64_t top, int plane, std::int64_t wanted,
+                          std::byte* buffer) {
+  // A codec that only warns of missing pixels must not leave those of another image there.
+  std::memset(buffer, 0, wanted);
+  const tmsize_t count =
+      TIFFIsTiled(handle()) != 0
+          ? TIFFReadTile(handle(), buffer, left, top, 0, plane)
+          : TIFFReadEncodedStrip(handle(), TIFFComputeStrip(handle(), top, plane), buffer, wanted);
+  if (count < wanted) fail();
+}
+
 void TiffFile::read_samples(const ImageView& image, BufferPool& pool) {
   expect_every_piece();
   const bool is_tiled = TIFFIsTiled(handle()) != 0;
@@ -141,15 +154,8 @@ void TiffFile::read_samples(const ImageView& image, BufferPool& pool) {
       for (std::int64_t left = 0; left < width; left += across) {
         ImageView target = image.cropped(
             {left, top, std::min(across, width - left), std::min(down, height - top)});
-        const tmsize_t wanted = target.extent.height * piece.row_bytes;
-        void* buffer = is_direct ? target.origin : piece.bytes.get();
-        // A codec that only warns of missing pixels must not leave those of another image there.
-        std::memset(buffer, 0, is_direct ? wanted : piece_bytes());
-        const tmsize_t count =
-            is_tiled ? TIFFReadTile(handle(), buffer, left, top, 0, plane)
-                     : TIFFReadEncodedStrip(handle(), TIFFComputeStrip(handle(), top, plane),
-                                            buffer, wanted);
-        if (count < wanted) fail();
+        read_piece(left, top, plane, target.extent.height * piece.row_bytes,
+                   is_direct ? target.origin : piece.bytes.get());
         target.origin += plane * target.channel_bytes;
         target.extent.channels = std::min(channels, piece.channels);
         if (!is_direct) piece.copy_to(target);

@@ -43,6 +43,8 @@ class TiffFile {
 
   [[noreturn]] void fail(std::string_view reason = "") const;
   void expect_every_piece() const;
+  void read_piece(std::int64_t left, std::int64_t top, int plane, std::int64_t wanted,
+                  std::byte* buffer);
   std::int64_t piece_bytes() const;
   std::int64_t library_bytes() const;
 

@@ -50,7 +50,7 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   if (parser == 'i') decode_image(bytes, PixelKind::rgb, DType::uint8);
   if (parser == 'g') decode_image(bytes, PixelKind::gray, DType::uint16);
   if (parser == 'm') decode_image(bytes, PixelKind::indices, DType::uint8);
-  if (parser == 's') decode_sound(bytes);
+  if (BufferPool pool; parser == 's') decode_sound(bytes, pool);
   if (parser == 'n') unpack_array(text);
   if (parser == 't') index_shard(tar_kind(), text);
   if (parser == 'r') index_shard(tfrecord_kind(), text);

@@ -30,7 +30,8 @@ def seeds():
     pixels = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
     modes = {
         "BMP": "1 P RGB RGBA",
-        "PPM": "L RGB",
+        "GIF": "P",
+        "PPM": "1 L RGB",
         "TIFF": "1 P RGB CMYK",
         "PNG": "P",
         "WEBP": "RGB",

@@ -19,15 +19,16 @@ std::int64_t peak_bytes_of(const std::string& file) {
   return pool.stats().peak_bytes_in_use;
 }
 
-// Its header claims `side` pixels each way, in two bytes. libjpeg fills in what is missing.
-std::string progressive_jpeg(const std::string& side) {
+// Its header claims `side` pixels each way. libjpeg fills in what is missing.
+std::string progressive_jpeg(int side) {
+  const std::string stored = {static_cast<char>(side >> 8), static_cast<char>(side)};
   std::string file = encode_jpeg(synthetic_image(1, 8, 8), {.progressive = true});
-  return file.replace(file.find("\xff\xc2") + 5, 4, side + side);
+  return file.replace(file.find("\xff\xc2") + 5, 4, stored + stored);
 }
 
 TEST(DecoderMemory, ThePoolCountsTheCoefficientsThatLibjpegHolds) {
   constexpr std::int64_t kCoefficientBytes = std::int64_t{1028} * 1028 * 3;
-  const std::int64_t peak = peak_bytes_of(progressive_jpeg("\x04\x04"));
+  const std::int64_t peak = peak_bytes_of(progressive_jpeg(1028));
   EXPECT_GT(peak, kCoefficientBytes);
   EXPECT_LT(peak, kCoefficientBytes * 11 / 10);
 }
@@ -53,7 +54,7 @@ TEST(DecoderMemory, ALibraryThatRunsOutOfItBlamesTheMachine) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "a sanitizer ends the process when an allocation fails";
 #endif
-  const std::string file = progressive_jpeg("\x36\x36");  // 578 MB of coefficients.
+  const std::string file = progressive_jpeg(14'000);  // 588 MB of coefficients.
   rlimit before{};
   ASSERT_EQ(getrlimit(RLIMIT_AS, &before), 0);
   rlim_t pages = 0;
