@@ -90,9 +90,14 @@ struct ClusterNode::State {
   }
 
   void tick() {
-    if (const auto signal = crash_in_progress()) {
-      for (const auto& [id, session] : sessions)
-        session->channel().send({0, net::Crashing{*signal}});
+    if (const auto crash = crash_in_progress()) {
+      // A client that came back would see the same crash again, on another step.
+      node.is_draining = true;
+      node.loop.stop_listening();
+      for (const auto& [id, session] : sessions) {
+        const bool is_anothers = crash->step != nullptr && !session->holds(crash->step);
+        session->channel().send({0, net::Crashing{crash->signal, is_anothers}});
+      }
     }
     for (const auto& [id, session] : std::map(sessions)) session->channel().tick();
     const std::chrono::duration<double> elapsed = Clock::now() - rate_since;

@@ -8,6 +8,8 @@
 #include <ctime>
 #include <mutex>
 
+#include "operators/running_step.h"
+
 namespace headrace {
 namespace {
 
@@ -26,6 +28,7 @@ constexpr timespec kLinger{.tv_sec = 1, .tv_nsec = 0};
 
 struct Watch {
   std::array<struct sigaction, NSIG> earlier_actions{};
+  std::atomic<const Step*> step = nullptr;
   std::atomic<int> signal = 0;
 };
 
@@ -37,6 +40,7 @@ Watch& watch() {
 void on_fault(int number, siginfo_t* info, void* /*context*/) {
   const bool was_sent = info->si_code <= 0;
   if (!was_sent || info->si_pid == getpid()) {
+    watch().step = RunningStep::current();
     watch().signal = number;
     nanosleep(&kLinger, nullptr);
   }
@@ -58,9 +62,9 @@ void linger_on_crash() {
   });
 }
 
-std::optional<std::string> crash_in_progress() {
+std::optional<Crash> crash_in_progress() {
   for (const FaultSignal& fault : kFaultSignals) {
-    if (fault.number == watch().signal) return fault.name;
+    if (fault.number == watch().signal) return Crash{fault.name, watch().step};
   }
   return std::nullopt;
 }

@@ -7,11 +7,18 @@
 // crashes nodes from an operator who kills them.
 namespace headrace {
 
+struct Step;
+
 // From now on, a thread that faults waits a moment before the process dies as it would have. It
 // changes the handlers of the whole process, and so is for a program that is only a node.
 void linger_on_crash();
 
-// The name of the signal, during that moment.
-std::optional<std::string> crash_in_progress();
+struct Crash {
+  std::string signal{};
+  const Step* step = nullptr;  // That the thread was computing, if it was.
+};
+
+// Set during that moment.
+std::optional<Crash> crash_in_progress();
 
 }  // namespace headrace

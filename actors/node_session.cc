@@ -61,6 +61,15 @@ void NodeSession::receive(net::Message message) {
   }
 }
 
+bool NodeSession::holds(const Step* step) const {
+  for (const auto& [handle, part] : parts_) {
+    for (const auto& [request, open] : part.unanswered) {
+      if (open->step.get() == step) return true;
+    }
+  }
+  return false;
+}
+
 void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
   if (node_.graphs >= limits::kGraphsPerNode)
     throw net::RefusalError(
@@ -68,6 +77,10 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
         fmt::format("it already holds the limit of {} graphs", limits::kGraphsPerNode));
   RunOptions options = options_for(node_, body);
   options.resources.proves_contents = true;
+  // Only for the nodes behind this one, since the client chooses the samples. Padding suits any
+  // size.
+  options.shard = body.shard;
+  options.last_batch = LastBatch::pad;
   if (body.traces) options.trace = std::make_shared<Trace>();
   Graph graph = read_graph(body.graph);
   move_outputs_to_cpu(graph, node_.registry.schemas());

@@ -22,6 +22,8 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
   ~NodeSession();
 
   void receive(net::Message message);
+  // True if its client is waiting for that step.
+  bool holds(const Step* step) const;
   net::Channel& channel() { return *channel_; }
 
  private:

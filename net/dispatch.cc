@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 namespace headrace::net {
 namespace {
@@ -41,6 +43,12 @@ Dispatch::Dispatch(PartRequest part, const DispatchRules& rules, Surroundings wo
 
 void Dispatch::set_addresses(const std::vector<Address>& addresses, std::string unresolved) {
   roster_.set_addresses(addresses, std::move(unresolved));
+}
+
+void Dispatch::throw_if_failed() const {
+  if (!failure_) return;
+  if (is_outage_) throw MachineError(*failure_);
+  throw Error(*failure_);
 }
 
 void Dispatch::close() {
@@ -112,8 +120,12 @@ void Dispatch::choose_open_nodes() {
 
 void Dispatch::submit(std::shared_ptr<StageWork> work, std::function<void()> done) {
   audits_due_ += audit_share_;
-  const bool is_picked = audits_due_ >= 1;
-  if (is_picked) audits_due_ -= 1;
+  const bool is_picked = audits_due_ >= audit_phase_;
+  if (is_picked) {
+    // The pick moves about within each hundred steps, lest every epoch have it on the same samples.
+    audits_due_ -= 1;
+    audit_phase_ = std::fmod(audit_phase_ + std::numbers::phi, 1);
+  }
   RemoteStep step(part_, std::move(work), std::move(done));
   const Ledger::TaskId task = ledger_.submit(step.size());
   steps_.emplace(task, OpenStep{std::move(step), Audit(is_picked)});
@@ -146,10 +158,14 @@ void Dispatch::tick(bool is_wanted) {
 // A partial copy lists faster than a whole one, so the job waits for every node that is listing.
 // Only a majority may leave the rest behind.
 void Dispatch::settle_start() {
-  if (roster_.all_unfit()) failure_ = "no node can run it; " + roster_.describe_problems();
-  if (waited_ > std::max(wait_, kShortestWait) && !roster_.has_ready())
+  if (roster_.conflict()) {
+    failure_ = roster_.conflict();
+  } else if (roster_.all_unfit()) {
+    failure_ = "no node can run it; " + roster_.describe_problems();
+  } else if (waited_ > std::max(wait_, kShortestWait) && !roster_.has_ready()) {
     failure_ = describe_outage(nullptr);
-  if (roster_.conflict()) failure_ = roster_.conflict();
+    is_outage_ = true;
+  }
   if (failure_ || !roster_.has_ready()) return;
   const Time now = world_.clock->now();
   const Time since_first = now - first_ready_.value_or(now);

@@ -41,8 +41,9 @@ class Dispatch {
 
   // True once the nodes have agreed on the dataset.
   bool has_started() const { return has_started_; }
-  // Why it cannot start, or why every step fails from now on.
-  const std::optional<std::string>& failure() const { return failure_; }
+  // Says why it cannot start, or why every step fails from now on. Throws MachineError if no node
+  // came, and else Error.
+  void throw_if_failed() const;
   std::optional<Dataset> dataset() const { return roster_.dataset(); }
   std::int64_t capacity() const { return ledger_.capacity(); }
   // Any thread may use them.
@@ -89,7 +90,8 @@ class Dispatch {
   std::int64_t step_bytes_ = 0;
   std::int64_t veterans_ = 0;
   double audits_due_ = 0;
-  bool has_news_ = false;  // Of nodes, which every step's audit must hear.
+  double audit_phase_ = 1;  // A step is picked when that many are due.
+  bool has_news_ = false;   // Of nodes, which every step's audit must hear.
 
   Time last_tick_;
   Time last_had_node_;
@@ -99,6 +101,7 @@ class Dispatch {
   bool has_warned_ = false;
   bool has_named_listers_ = false;
   std::optional<std::string> failure_;
+  bool is_outage_ = false;  // The failure.
   std::string last_death_;
 };
 

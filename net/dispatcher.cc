@@ -88,15 +88,14 @@ class Dispatcher final : public RemotePart {
   void publish() {
     capacity_ = dispatch_.capacity();
     if (has_answered_) return;
-    const bool is_cancelled = cancelled_ != nullptr && *cancelled_;
-    if (dispatch_.has_started()) {
+    try {
+      if (cancelled_ != nullptr && *cancelled_) throw Error("the job was cancelled");
+      dispatch_.throw_if_failed();
+      if (!dispatch_.has_started()) return;
       dataset_ = dispatch_.dataset();
       ready_.set_value();
-    } else if (dispatch_.failure() || is_cancelled) {
-      ready_.set_exception(
-          std::make_exception_ptr(Error(dispatch_.failure().value_or("the job was cancelled"))));
-    } else {
-      return;
+    } catch (const Error&) {
+      ready_.set_exception(std::current_exception());
     }
     has_answered_ = true;
   }

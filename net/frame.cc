@@ -25,7 +25,6 @@ struct BodyWriter {
   void operator()(Done /*body*/) { out.setDone(); }
   void operator()(const Started& body) { out.setStarted(as_data(body.sample_name)); }
   void operator()(Draining /*body*/) { out.setDraining(); }
-  void operator()(const Crashing& body) { out.setCrashing(as_data(body.signal)); }
   void operator()(AskStatus /*body*/) { out.setAskStatus(); }
   void operator()(const Release& body) { out.setRelease(body.handle); }
   void operator()(const Submitted& body) { out.setSubmitted(as_data(body.job_id)); }
@@ -39,6 +38,12 @@ struct BodyWriter {
     write_texts(body.labels, to.initLabels(body.labels.size()));
     to.setRelease(as_data(body.release));
     write_texts(body.libraries, to.initLibraries(body.libraries.size()));
+  }
+
+  void operator()(const Crashing& body) {
+    auto to = out.initCrashing();
+    to.setSignal(as_data(body.signal));
+    to.setIsAnothers(body.is_anothers);
   }
 
   void operator()(const Refusal& body) {
@@ -217,7 +222,7 @@ Body read_body(wire::Message::Reader in, const Tensor& payload) {
     case wire::Message::DRAINING:
       return Draining{};
     case wire::Message::CRASHING:
-      return Crashing{to_string(in.getCrashing())};
+      return Crashing{to_string(in.getCrashing().getSignal()), in.getCrashing().getIsAnothers()};
     case wire::Message::ASK_STATUS:
       return AskStatus{};
     case wire::Message::RELEASE:

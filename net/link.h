@@ -16,7 +16,7 @@ struct Closure {
   enum class Kind : std::uint8_t {
     ended,    // The peer closed it, or was killed.
     crashed,  // The peer said that it was dying of a fault in its own code.
-    silent,   // Frozen or cut off.
+    silent,   // Frozen or cut off, or gone through no fault of this connection's.
     failed,   // A request ran out of time, or this side could not take a message in.
     wrong_key,
     left,  // We closed it.

@@ -35,6 +35,7 @@ struct Draining {};
 // The node is dying of a fault in its own code. A node that is killed says nothing.
 struct Crashing {
   std::string signal{};
+  bool is_anothers = false;  // The sample that it was computing is not this client's.
 };
 
 // The answer to any request that fails.

@@ -45,8 +45,12 @@ void NodeLink::request(Body body, std::chrono::milliseconds deadline,
 void NodeLink::receive(Message message) {
   if (const auto* hello = std::get_if<Hello>(&message.body)) return handlers_.greeted(*hello);
   if (std::holds_alternative<Draining>(message.body)) return handlers_.draining();
-  if (const auto* crashing = std::get_if<Crashing>(&message.body))
-    return close({Closure::Kind::crashed, "it crashed with " + crashing->signal});
+  if (const auto* crashing = std::get_if<Crashing>(&message.body)) {
+    const std::string reason = "it crashed with " + crashing->signal;
+    return close(crashing->is_anothers
+                     ? Closure{Closure::Kind::silent, reason + " on the work of another graph"}
+                     : Closure{Closure::Kind::crashed, reason});
+  }
   const auto found = pending_.find(message.request);
   if (found == pending_.end()) throw Error("it answered a request that was never made");
   const std::function<void(Body)> answer = found->second.answer;

@@ -158,6 +158,9 @@ struct Message {
     }
     submitted @44 :Data;
     cancelJob @45 :Data;
-    crashing @60 :Data;
+    crashing :group {
+      signal @60 :Data;
+      isAnothers @61 :Bool;
+    }
   }
 }

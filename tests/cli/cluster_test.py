@@ -107,7 +107,7 @@ def test_without_nodes_a_job_waits_and_then_names_them(pool, photos):
     assert job.returncode == 1
     assert "no node could take steps for 1 s" in last
     assert victim.address in last
-    assert victim.address in refusal(pool, photos, "--node-wait=0")
+    assert victim.address in refusal(pool, photos, "--node-wait=0", status=1)
 
 
 def test_ctrl_c_ends_the_wait_for_a_node(pool, photos):
@@ -161,7 +161,7 @@ def test_a_node_reads_only_under_its_roots(pool, photos, tmp_path):
     pool.add(data_root=root)
     for data in (photos, f"../{photos.name}", "door", "door/../absent"):
         assert "outside the node's --data-root" in refusal(pool, data)
-    assert "outside the node's" in refusal(pool, "linked", "--on-error=skip", status=1)
+    assert "outside the node's" in refusal(pool, "linked", "--on-error=skip")
 
 
 @pytest.mark.parametrize("suite", ["TLS_AES_128_GCM_SHA256", "TLS_CHACHA20_POLY1305_SHA256"])
