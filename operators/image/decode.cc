@@ -160,7 +160,8 @@ void add_image_decoder(Registry& registry) {
        .choices = {"rgb", "gray", "indices"}},
       {.name = "dtype",
        .type = ArgumentType::text,
-       .doc = "16-bit samples keep their high byte in uint8, and 8-bit ones are multiplied "
+       .doc = "16-bit samples keep their high byte in uint8 (a PPM's colours are rounded, as in "
+              "Pillow), and 8-bit ones are multiplied "
               "by 257 in uint16. Indices are never scaled.",
        .fallback = "uint8",
        .choices = {"uint8", "uint16"}},

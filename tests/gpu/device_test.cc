@@ -84,14 +84,17 @@ TEST_P(OnDevice, RandomChainsEqualTheCpuOnRaggedOddAndTinyImages) {
                                   synthetic_image(2, 129, 1, channels)};
     for (int index = 0; index < 3; ++index)
       images.push_back(synthetic_image(index, 1 + sizes.below(90), 1 + sizes.below(90), channels));
-    expect_same_as_cpu(images, [&](GraphBuilder& graph, Edge image) {
-      RandomStream random({}, 0, seed);
-      if (seed % 7 == 0)
-        image = graph.add("cast", {image}, {{"dtype", dtype_names()[2 + seed / 7 % 10]}});
-      for (int length = 0; length <= seed % 4; ++length)
-        image = add_random_image_operator(graph, image, random, 40);
-      return image;
-    });
+    expect_same_as_cpu(
+        images,
+        [&](GraphBuilder& graph, Edge image) {
+          RandomStream random({}, 0, seed);
+          if (seed % 7 == 0)
+            image = graph.add("cast", {image}, {{"dtype", dtype_names()[2 + seed / 7 % 10]}});
+          for (int length = 0; length <= seed % 4; ++length)
+            image = add_random_image_operator(graph, image, random, 40);
+          return image;
+        },
+        "HWC");
     if (HasFailure()) return;
   }
 }
@@ -190,12 +193,16 @@ TEST_P(OnDevice, VeryLargeImagesEqualTheCpu) {
     return image;
   };
   const std::vector<Tensor> images = {noise(4000, 3000), noise(70'001, 3), noise(2, 70'001)};
-  expect_same_as_cpu(images, [](GraphBuilder& graph, const Edge& image) -> Edge {
-    return graph.add("resize", {image}, {{"size", {225, 223}}});
-  });
-  expect_same_as_cpu(images, [](GraphBuilder& graph, const Edge& image) -> Edge {
-    return graph.add("flip", {image});
-  });
+  expect_same_as_cpu(
+      images,
+      [](GraphBuilder& graph, const Edge& image) -> Edge {
+        return graph.add("resize", {image}, {{"size", {225, 223}}});
+      },
+      "HWC");
+  expect_same_as_cpu(
+      images,
+      [](GraphBuilder& graph, const Edge& image) -> Edge { return graph.add("flip", {image}); },
+      "HWC");
   expect_same_as_cpu({noise(9, 7)}, [](GraphBuilder& graph, const Edge& image) -> Edge {
     return graph.add("resize", {image}, {{"size", {2001, 1999}}, {"interp_type", "cubic"}});
   });
