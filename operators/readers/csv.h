@@ -14,7 +14,7 @@ namespace headrace {
 class CsvRows {
  public:
   // If `unstated`, quotes enclose cells, but rows that would also make sense otherwise are doubted.
-  enum class Quotes { plain_text, enclose_cells, unstated };
+  enum class Quotes : std::uint8_t { plain_text, enclose_cells, unstated };
 
   // `contents` must outlive it.
   CsvRows(std::string_view contents, std::string path, Quotes quotes,

@@ -93,7 +93,8 @@ void UnpackedShard::unpack() const {
     while (!piece.empty()) {
       const std::string_view part = piece.substr(0, kDataBytes - frame.size());
       piece.remove_prefix(part.size());
-      if (std::ssize(frame += part) == kDataBytes) write_frame();
+      frame += part;
+      if (std::ssize(frame) == kDataBytes) write_frame();
     }
   });
   write_frame();

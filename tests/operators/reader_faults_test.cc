@@ -128,7 +128,8 @@ TEST(ReaderFaults, ListingsReadTheCancelFlag) {
       [&] { parse_file_list("a.jpg 0", "list", true, cancelled); },
       [&] { const CsvRows rows("a,b", "rows", CsvRows::Quotes::unstated, cancelled); },
       [&] { tfrecord_kind().find_members(shard); }};
-  for (const auto& listing : listings) EXPECT_THAT(error_of<Error>(listing), HasSubstr("cancelled"));
+  for (const auto& listing : listings)
+    EXPECT_THAT(error_of<Error>(listing), HasSubstr("cancelled"));
 }
 
 }  // namespace
