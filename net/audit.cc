@@ -70,7 +70,8 @@ Audit::Verdict Audit::ask_for_checks(const Pool& pool) const {
   Nodes able = unheard(pool, kMostFaults);
   std::int64_t answers = std::clamp<std::int64_t>(
       (is_absence ? kMostWitnessesOfAbsence : 2) - heard, 0, std::ssize(able));
-  const bool is_stuck = is_absence && heard < 2 && able.empty() && pool.veterans > 1;
+  const bool is_stuck = is_absence && heard < 2 && able.empty() &&
+                        !std::ranges::includes(evidence_.witnesses(), *pool.veterans);
   if (is_stuck) {
     answers = 1;
     able = unheard(pool, INT_MAX);

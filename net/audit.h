@@ -27,7 +27,8 @@ class Audit {
   };
   struct Pool {
     const Standings* standings = nullptr;
-    std::int64_t veterans = 0;  // Nodes that have joined the job and are listed, present or not.
+    // The nodes that have joined the job and are still listed, present or not.
+    const std::set<NodeId>* veterans = nullptr;
     Time now{};
   };
   struct Verdict {

@@ -197,7 +197,7 @@ void Dispatch::advance() {
     failure_ = describe_culprit(*culprit);
   if (failure_) return fail_all(SampleMark::Kind::fatal, *failure_);
   while (std::exchange(has_news_, false)) {
-    veterans_ = roster_.count_veterans();
+    veterans_ = roster_.veterans();
     for (auto& [task, open] : steps_) review(task, open);
     choose_open_nodes();
   }
@@ -217,7 +217,7 @@ void Dispatch::review(Ledger::TaskId task, OpenStep& open) {
   if (open.is_settled) return;
   Audit::Verdict verdict = open.error
                                ? Audit::Verdict{{.answers = 0}}
-                               : open.audit.judge({&standings_, veterans_, world_.clock->now()});
+                               : open.audit.judge({&standings_, &veterans_, world_.clock->now()});
   open.is_stuck = verdict.is_stuck;
   open.is_settled = verdict.need.answers == 0;
   ledger_.set_need(task, std::move(verdict.need));

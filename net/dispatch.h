@@ -88,7 +88,7 @@ class Dispatch {
   std::map<Ledger::TaskId, OpenStep> steps_;
   std::map<NodeId, std::int64_t> nested_steps_;
   std::int64_t step_bytes_ = 0;
-  std::int64_t veterans_ = 0;
+  std::set<NodeId> veterans_;
   double audits_due_ = 0;
   double audit_phase_ = 1;  // A step is picked when that many are due.
   bool has_news_ = false;   // Of nodes, which every step's audit must hear.

@@ -214,10 +214,12 @@ bool Roster::has_majority() const {
   return lead > 0;
 }
 
-std::int64_t Roster::count_veterans() const {
-  return std::ranges::count_if(members_, [](const auto& member) {
-    return member->has_joined && member->is_listed && !member->is_unfit;
-  });
+std::set<NodeId> Roster::veterans() const {
+  std::set<NodeId> ids;
+  for (const auto& member : members_) {
+    if (member->has_joined && member->is_listed && !member->is_unfit) ids.insert(member->id);
+  }
+  return ids;
 }
 
 std::string Roster::describe_problems() const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -64,7 +65,7 @@ class Roster {
   // True if more than half of the nodes that are ready or registering are ready.
   bool has_majority() const;
   // Those that have joined, and may be expected to again.
-  std::int64_t count_veterans() const;
+  std::set<NodeId> veterans() const;
   // Each node that is not ready, with the reason.
   std::string describe_problems() const;
   // That of the first node to register.
