@@ -114,7 +114,8 @@ Tls::Wait Channel::read_some() {
       while (unread_.empty()) finish_section();
     } catch (const std::exception& error) {
       // The peer is alive, so this must not look like its death.
-      close({Closure::Kind::failed, error.what()});
+      close({Closure::Kind::failed,
+             fmt::format("its message could not be taken in: {}", error.what())});
     }
   }
   pump_soon();

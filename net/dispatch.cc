@@ -20,6 +20,16 @@ bool is_local(Refusal::Cause cause) {
          cause == Refusal::Cause::stale_handle;
 }
 
+const SampleMark* find_machine_fault(const Result& result) {
+  for (const NamedBatch& fetch : result.fetches) {
+    for (const Sample& sample : fetch.batch.samples) {
+      if (sample.mark && sample.mark->kind == SampleMark::Kind::machine_fault)
+        return sample.mark.get();
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Dispatch::Dispatch(PartRequest part, const DispatchRules& rules, Surroundings world)
@@ -100,6 +110,11 @@ void Dispatch::drop(NodeId node, const std::string& reason) {
   world_.warn(fmt::format("dropped node {} for {} s: {}", roster_.at(node).address.text(),
                           duration->count() / 1000, reason));
   has_news_ = true;
+}
+
+void Dispatch::strike(NodeId node, const std::string& reason) {
+  if (standings_.strike(node))
+    drop(node, "it keeps failing steps that other nodes can do: " + reason);
 }
 
 // New steps go neither to a node that is dropped, nor to one whose trial step awaits its audit.
@@ -259,12 +274,10 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
   }
   world_.wake();
   if (const auto* result = std::get_if<Result>(&answer)) {
-    reports_.note(member.address.text(), member.hello.instance, *result);
-    if (!attempt.piece.sample && !attempt.is_check) {
-      step_bytes_ = result->step_bytes;
-      nested_steps_[attempt.node] = result->nested_steps;
-      if (member.registration) member.registration->credit_bytes = result->credit_bytes;
-    }
+    note_result(attempt, *result);
+    // A node tries for a while before it gives up, so a straggler's copy has often done the step.
+    if (const SampleMark* fault = open == nullptr ? find_machine_fault(*result) : nullptr)
+      strike(attempt.node, fault->message);
   }
   const auto* refusal = std::get_if<Refusal>(&answer);
   const std::optional cause = refusal != nullptr ? std::optional(refusal->cause) : std::nullopt;
@@ -287,6 +300,15 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
   ledger_.decline(attempt.id);  // Unless it has been completed.
   if (open != nullptr) review(attempt.piece.task, *open);
   grant(attempt.node);
+}
+
+void Dispatch::note_result(const Ledger::Attempt& attempt, const Result& result) {
+  Roster::Member& member = roster_.at(attempt.node);
+  reports_.note(member.address.text(), member.hello.instance, result);
+  if (attempt.piece.sample || attempt.is_check) return;
+  step_bytes_ = result.step_bytes;
+  nested_steps_[attempt.node] = result.nested_steps;
+  if (member.registration) member.registration->credit_bytes = result.credit_bytes;
 }
 
 void Dispatch::weigh(const Ledger::Attempt& attempt, OpenStep& open, Computed computed) {
@@ -315,8 +337,7 @@ void Dispatch::finish(OpenStep open) {
   if (open.error) return open.step.fail(SampleMark::Kind::fatal, *open.error);
   // Only now is it known that the fault was not one of storage that all nodes share.
   for (const auto& [node, fault] : open.audit.faults()) {
-    if (!evidence.witnesses().contains(node) && standings_.strike(node))
-      drop(node, "it keeps failing steps that other nodes can do: " + fault.reason);
+    if (!evidence.witnesses().contains(node)) strike(node, fault.reason);
   }
   standings_.note_success(evidence.authors().front().node);
   open.step.deliver(*evidence.result(), evidence.authors().front().name);

@@ -63,12 +63,14 @@ class Dispatch {
   void lose(const Roster::Member& member, const Closure& closure);
   void grant(NodeId node);
   void drop(NodeId node, const std::string& reason);
+  void strike(NodeId node, const std::string& reason);
   void choose_open_nodes();
 
   void settle_start();
   void review(Ledger::TaskId task, OpenStep& open);
   void send(const Ledger::Attempt& attempt);
   void receive(const Ledger::Attempt& attempt, const Places& places, Body answer);
+  void note_result(const Ledger::Attempt& attempt, const Result& result);
   void weigh(const Ledger::Attempt& attempt, OpenStep& open, Computed computed);
   void finish(OpenStep open);
   void fail_all(SampleMark::Kind kind, const std::string& reason);
