@@ -221,6 +221,7 @@ std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
     throw GraphError("the outputs are not those of the first step");
   std::vector<Port> ports;
   std::vector<SharedBatch> results;
+  results.reserve(plan.results.size());
   for (const GraphOutput& output : outputs)
     results.push_back(batch_at(ports.emplace_back(placer_.new_port(output.port))));
   for (const std::size_t output : outputs_to_copy(bound_, ports))

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "core/error.h"
 
@@ -47,7 +48,7 @@ std::vector<std::uint32_t> unpack_counts(std::string_view text) {
     if ((code & 32) != 0) continue;
     if ((code & 16) != 0) number -= std::int64_t{1} << bits;
     if (counts.size() > 2) number += counts[counts.size() - 2];
-    if (number < 0 || number > UINT32_MAX) throw SampleError("a run length is out of range");
+    if (!std::in_range<std::uint32_t>(number)) throw SampleError("a run length is out of range");
     counts.push_back(static_cast<std::uint32_t>(number));
     number = bits = 0;
   }
