@@ -1,7 +1,9 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
-from support import samples
+from support import samples, values
 
 from headrace import fn
 
@@ -25,3 +27,25 @@ def test_debug_mode_lines_a_mask_up_in_either_order(tmp_path, mask_first):
     for debug in (False, True):
         found = samples(difference, count=2, batch_size=1, debug=debug)
         assert np.array_equal(found, np.zeros((2, 8, 6, 1)))
+
+
+def test_debug_mode_turns_coco_with_its_photo(tmp_path):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    Image.new("L", (8, 6)).save(tmp_path / "a.png", exif=exif)
+    lists = {
+        "images": [{"id": id, "file_name": "a.png", "width": 8, "height": 6} for id in (0, 1)],
+        "annotations": [{"image_id": id, "category_id": 1, "bbox": [0, 0, 3, 2]} for id in (0, 1)],
+        "categories": [{"id": 1}],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(lists))
+
+    def doubled_boxes(_):
+        file, boxes, _ = fn.readers.coco(
+            file_root=tmp_path, annotations_file=tmp_path / "coco.json"
+        )
+        doubled = boxes * 2
+        fn.decoders.image(file, preserve=True)
+        return doubled
+
+    assert values(doubled_boxes, count=2, batch_size=1) == [[[8, 0, 4, 6]]] * 2
