@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 constexpr std::int64_t kIdleAllowanceBytes = 32 << 20;
+// Bounds what a large block wastes, so that a sample takes no more than it would alone.
+constexpr std::int64_t kCoarsestGrainBytes = 8 << 20;
 
 struct Free {
   std::shared_ptr<Memory> source;
@@ -40,10 +42,10 @@ int fork_depth() {
   return depth;
 }
 
-// Four classes per doubling, so at most a fifth of a block is wasted.
+// At least four classes per doubling, so at most a fifth of a block is wasted.
 std::int64_t size_class(std::int64_t bytes) {
   const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
-  const std::int64_t grain = std::max(kAlignment, power / 4);
+  const std::int64_t grain = std::clamp(power / 4, kAlignment, kCoarsestGrainBytes);
   return std::max(kAlignment, (bytes + grain - 1) / grain * grain);
 }
 
@@ -114,8 +116,9 @@ class BufferPool::Shelves {
 
   // Neighbouring classes stand in for each other, or each would keep its own high-water mark.
   Block take_idle(std::int64_t capacity) {
-    for (auto shelf = idle_.lower_bound(capacity);
-         shelf != idle_.end() && shelf->first <= 2 * capacity; ++shelf) {
+    const std::int64_t largest = capacity + std::min(capacity, 2 * kCoarsestGrainBytes);
+    for (auto shelf = idle_.lower_bound(capacity); shelf != idle_.end() && shelf->first <= largest;
+         ++shelf) {
       if (!shelf->second.empty()) return pop(shelf->second);
     }
     return {};

@@ -1,7 +1,9 @@
 #include "core/memory.h"
 
+#include <malloc.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -10,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 constexpr std::int64_t kHugePageBytes = 2 << 20;
+constexpr std::size_t kLeastReturnedBytes = 128 << 10;
 
 class HostMemory final : public Memory {
  public:
@@ -24,7 +27,16 @@ class HostMemory final : public Memory {
     return static_cast<std::byte*>(block);
   }
 
-  void free(std::byte* block) override { std::free(block); }
+  // malloc keeps blocks of up to 32 MiB for itself, in an arena per thread, where no budget sees
+  // them. So their pages go back to the system first.
+  void free(std::byte* block) override {
+    static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    void* pages = block;
+    std::size_t bytes = malloc_usable_size(block);
+    if (std::align(page, kLeastReturnedBytes, pages, bytes) != nullptr)
+      madvise(pages, bytes / page * page, MADV_DONTNEED);
+    std::free(block);
+  }
 
   void restrict_use(std::byte* block, std::int64_t capacity, std::int64_t used) override {
     ASAN_POISON_MEMORY_REGION(block, capacity);

@@ -6,6 +6,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "net/start_thread.h"
+
 namespace headrace::cli {
 namespace {
 
@@ -24,7 +26,7 @@ sigset_t watched_signals() {
 InterruptWatch::InterruptWatch() {
   const sigset_t signals = watched_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  thread_ = std::thread([this] { watch(); });
+  thread_ = net::start_thread("signals", [this] { watch(); });
 }
 
 InterruptWatch::~InterruptWatch() {
