@@ -30,7 +30,7 @@ Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& op
   return plan;
 }
 
-// The plan has been checked, so graphs nest only so deep.
+// The node has been checked, so graphs nest only so deep.
 bool mixes(const Node& node, const SchemaSet& schemas) {
   if (node.op != kRunGraphOp) return schemas.at(node.op)->mixes_batch;
   return std::ranges::any_of(deserialize(node.arguments.at("graph").get<std::string>()).nodes,
@@ -223,6 +223,7 @@ GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
   }
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the graph is freed once it is planned.
 Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site)
     : options_(with_crop_indexes(std::move(options), site)),
       threads_(thread_count(options_)),
@@ -334,6 +335,8 @@ void check_options(const RunOptions& options) {
   check("memory_budget_bytes", options.memory_budget_bytes, 1, INT64_MAX);
 }
 
-int thread_count(const RunOptions& options) { return options.threads.value_or(available_cores()); }
+int thread_count(const RunOptions& options) {
+  return options.threads ? *options.threads : available_cores();
+}
 
 }  // namespace headrace
