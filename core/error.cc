@@ -25,9 +25,10 @@ FaultOwner owner_of(const std::exception& error) {
   if (dynamic_cast<const MachineError*>(&error) != nullptr) return FaultOwner::machine;
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return FaultOwner::machine;
   if (const auto* system = dynamic_cast<const std::system_error*>(&error)) {
-    const std::error_condition condition = system->code().default_error_condition();
-    if (condition.category() == std::generic_category() && is_machine_errno(condition.value()))
-      return FaultOwner::machine;
+    const std::error_code code = system->code();
+    const bool is_errno =
+        code.category() == std::generic_category() || code.category() == std::system_category();
+    if (is_errno && is_machine_errno(code.value())) return FaultOwner::machine;
   }
   return FaultOwner::job;
 }
