@@ -32,7 +32,8 @@ bool Audit::is_vouched_for() const {
 Audit::Verdict Audit::judge(const Pool& pool) {
   if (evidence_.result() == nullptr) return ask_for_result(pool);
   if (Nodes auditors = choose_auditors(pool); !auditors.empty())
-    return {{.among = without_resting(std::move(auditors), pool.now)}};
+    return {.need = {.among = without_resting(std::move(auditors), pool.now)},
+            .holds_older_steps = founds_trust_};
   return evidence_.doubted().empty() ? Verdict{{.answers = 0}} : ask_for_checks(pool);
 }
 
@@ -58,7 +59,7 @@ Audit::Nodes Audit::choose_auditors(const Pool& pool) {
     if (!trusted.empty()) return trusted;
     // No trusted node can speak for it, so its author becomes the one to compare others with.
     evidence_.vouch();
-    is_picked_ = true;
+    is_picked_ = founds_trust_ = true;
   }
   if (!is_picked_ || !is_alone) return {};
   return those(able, [&](NodeId node) { return !standings.is_dropped(node, pool.now); });

@@ -34,6 +34,9 @@ class Audit {
   struct Verdict {
     Ledger::Need need{};
     bool is_stuck = false;  // There is no node to ask, or only nodes that have failed it.
+    // Its author was trusted for want of anyone to compare it with, and is only now being compared.
+    // Until then, older steps that it has computed meanwhile must wait too.
+    bool holds_older_steps = false;
   };
 
   explicit Audit(bool is_picked) : is_picked_(is_picked) {}
@@ -61,6 +64,7 @@ class Audit {
   Evidence evidence_;
   std::map<NodeId, Fault> faults_;
   bool is_picked_;
+  bool founds_trust_ = false;
 };
 
 }  // namespace headrace::net

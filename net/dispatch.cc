@@ -216,7 +216,7 @@ void Dispatch::advance() {
     for (auto& [task, open] : steps_) review(task, open);
     choose_open_nodes();
   }
-  while (const auto task = ledger_.pop_finished()) {
+  while (const auto task = holding_.empty() ? ledger_.pop_finished() : std::nullopt) {
     if (const auto step = steps_.extract(*task)) finish(std::move(step.mapped()));
   }
   if (const auto oldest = steps_.begin(); oldest != steps_.end() && oldest->second.is_stuck &&
@@ -233,6 +233,8 @@ void Dispatch::review(Ledger::TaskId task, OpenStep& open) {
   Audit::Verdict verdict = open.error
                                ? Audit::Verdict{{.answers = 0}}
                                : open.audit.judge({&standings_, &veterans_, world_.clock->now()});
+  holding_.erase(task);
+  if (verdict.holds_older_steps) holding_.insert(task);
   open.is_stuck = verdict.is_stuck;
   open.is_settled = verdict.need.answers == 0;
   ledger_.set_need(task, std::move(verdict.need));
@@ -345,6 +347,7 @@ void Dispatch::finish(OpenStep open) {
 
 void Dispatch::fail_all(SampleMark::Kind kind, const std::string& reason) {
   waited_ = {};
+  holding_.clear();
   for (auto& [task, open] : std::exchange(steps_, {})) {
     ledger_.set_need(task, {.answers = 0});
     open.step.fail(kind, reason);

@@ -88,6 +88,7 @@ class Dispatch {
   Roster roster_;
 
   std::map<Ledger::TaskId, OpenStep> steps_;
+  std::set<Ledger::TaskId> holding_;  // No step is delivered while there are any.
   std::map<NodeId, std::int64_t> nested_steps_;
   std::int64_t step_bytes_ = 0;
   std::set<NodeId> veterans_;
