@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "actors/open_job.h"
 #include "actors/order_seed.h"
 #include "actors/stream_buffer.h"
 #include "core/limits.h"
@@ -37,9 +38,8 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   Graph graph = first_pass_->build(setup_.batch_size, setup_.seed);
   JobSite site{.buffers = setup_.buffers, .is_eager = true, .streams = streams_};
   site.cancelled = &cancelled_;
-  list_interruptibly([&] {
-    job_ = std::make_shared<const Job>(std::move(graph), setup_.registry, setup_.options, site);
-  });
+  list_interruptibly(
+      [&] { job_ = open_job(std::move(graph), setup_.registry, setup_.options, site); });
   window_.emplace(*job_);
 }
 

@@ -1,6 +1,7 @@
 #include "actors/supervisor.h"
 
 #include "actors/gpu_actor.h"
+#include "actors/open_job.h"
 #include "actors/operator_actor.h"
 
 namespace headrace {
@@ -44,8 +45,8 @@ void Supervisor::open_job() {
     try {
       const JobSite site{workplace->runtime.buffers, &workplace->cancelled, request->is_served,
                          false, workplace->runtime.crop_indexes};
-      workplace->job = std::make_shared<const Job>(std::move(request->graph), request->registry,
-                                                   std::move(request->options), site);
+      workplace->job = headrace::open_job(std::move(request->graph), request->registry,
+                                          std::move(request->options), site);
       caf::anon_send(self, message::Opened{workplace->job});
     } catch (...) {
       workplace->abort(std::current_exception());

@@ -39,16 +39,23 @@ class Convert final : public Operator {
 
 class Delay final : public Operator {
  public:
-  explicit Delay(const BoundNode& node) : milliseconds_(node, "ms") {}
+  Delay(const BoundNode& node, const Resources& resources)
+      : milliseconds_(node, "ms"), cancelled_(resources.cancelled) {}
 
   void run(SampleContext& sample) const override {
-    std::this_thread::sleep_for(
-        std::chrono::duration<double, std::milli>(sample.number(milliseconds_)));
+    using Clock = std::chrono::steady_clock;
+    const std::chrono::duration<double, std::milli> pause(sample.number(milliseconds_));
+    const auto end = Clock::now() + std::chrono::duration_cast<Clock::duration>(pause);
+    while (Clock::now() < end) {
+      if (cancelled_ != nullptr && *cancelled_) throw Error("cancelled");
+      std::this_thread::sleep_until(std::min(end, Clock::now() + std::chrono::milliseconds(50)));
+    }
     convert(sample.input(0), sample);
   }
 
  private:
   SampleArgument milliseconds_;
+  const std::atomic<bool>* cancelled_;
 };
 
 class Constant final : public Operator {

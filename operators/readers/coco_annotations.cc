@@ -137,12 +137,11 @@ void sort_by_id(std::vector<Entry>& entries, const char* noun, const Agree& agre
   entries.erase(repeats.begin(), repeats.end());
 }
 
-template <typename Entry>
-std::size_t place_of(const Id& id, const std::vector<Entry>& entries, const char* noun) {
-  const auto found = std::ranges::lower_bound(entries, id, {}, &Entry::id);
-  if (found == entries.end() || found->id != id)
-    throw SampleError(fmt::format("no {} has the id {}", noun, to_string(id)));
-  return found - entries.begin();
+std::size_t place_of(const Id& id, const std::vector<Category>& categories) {
+  const auto found = std::ranges::lower_bound(categories, id, {}, &Category::id);
+  if (found == categories.end() || found->id != id)
+    throw SampleError(fmt::format("no category has the id {}", to_string(id)));
+  return found - categories.begin();
 }
 
 class Parser {
@@ -186,9 +185,20 @@ class Parser {
     });
     for (std::int64_t index = 0; auto& [image_id, category_id, object] : objects_) {
       enter("annotations", index++);
-      Image& image = all_.images[place_of(image_id, all_.images, "image")];
-      object.category = place_of(category_id, all_.categories, "category");
-      image.objects.push_back(std::move(object));
+      // A subset is often made by cutting down the list of images alone.
+      const auto image = std::ranges::lower_bound(all_.images, image_id, {}, &Image::id);
+      if (image == all_.images.end() || image->id != image_id) {
+        all_.unlisted_images.push_back(image_id);
+        continue;
+      }
+      object.category = place_of(category_id, all_.categories);
+      image->objects.push_back(std::move(object));
+    }
+    // Then the two lists do not count alike, as with 7 here and "7.jpg" there.
+    if (!objects_.empty() && all_.unlisted_images.size() == objects_.size()) {
+      enter("annotations", 0);
+      throw SampleError(fmt::format("no image has the id {}, nor that of any other annotation",
+                                    to_string(all_.unlisted_images.front())));
     }
     return std::move(all_);
   }

@@ -38,7 +38,8 @@ struct CocoAnnotations {
 
   std::vector<Image> images{};  // Both are sorted by id.
   std::vector<Category> categories{};
-  bool lists_categories = true;  // Otherwise they are just those that its objects name.
+  std::vector<Id> unlisted_images{};  // One for each annotation that is left out for that.
+  bool lists_categories = true;       // Otherwise they are just those that its objects name.
 
   // Throws FileError, naming the entry. It calls `between_entries`, if set, which may throw.
   static CocoAnnotations parse(std::string json, const std::string& path, bool keeps_regions,

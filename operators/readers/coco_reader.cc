@@ -74,6 +74,8 @@ class CocoReader final : public Reader {
     contents.class_names = number_classes(all, node.flag("avoid_class_remapping"), path);
 
     LeftOut left_out;
+    for (const CocoAnnotations::Id& id : all.unlisted_images)
+      left_out.add("annotation(s) whose image is not listed, with ids", to_string(id));
     Hasher hasher;
     for (Image& image : all.images) {
       cancellation().check();

@@ -96,7 +96,10 @@ class Run:
         if self._has_failed or has_stream:
             return False
         with self._translating():
-            return self.core.seek(epoch, within)
+            try:
+                return self.core.seek(epoch, within)
+            except _core.CheckpointError:
+                return False  # A new run migrates the checkpoint, or refuses it in turn.
 
     def close(self) -> None:
         self._close_streams()

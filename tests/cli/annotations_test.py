@@ -210,3 +210,15 @@ def test_coco_lines_up_across_run_graph(tmp_path, pool):
         "photo": {"op": "decoders.image", "inputs": ["file"]},
     }
     assert_near(mask_with(decodes, decoder, {"photo": "photo"}), SHAPE)
+
+
+def test_annotations_of_unlisted_images_are_left_out_with_a_word(tmp_path):
+    save(tmp_path / "a.png", SHAPE)
+    things = [{"image_id": number, "category_id": 1, "bbox": BOX} for number in (7, 1)]
+    files = coco(tmp_path, annotations=things)
+    ((boxes,),) = read("coco", ["boxes"], **files)
+    assert boxes.tolist() == [BOX]
+    pipeline = pipeline_file(tmp_path, {"in": {"op": "readers.coco", **files}}, ["in.boxes"])
+    assert "1 annotation(s) whose image is not listed" in headrace("run", pipeline).stderr
+    files = coco(tmp_path, annotations=things[:1])
+    assert "no image has the id 7" in read("coco", ["boxes"], status=2, **files)

@@ -91,17 +91,18 @@ def test_folders_give_every_image_and_name_the_rest(tmp_path, said):
     assert "heic" not in said("file", "label", file_root=tmp_path, file_filters="*.jpg")
 
 
-def test_torchvisions_list_given_outright_keeps_a_checkpoint_valid(tmp_path):
+def test_a_job_that_began_without_the_rarer_kinds_goes_on_without_them(tmp_path):
     root = put(tmp_path / "root", ["a/1.jpg", "a/2.jpg", "b/1.png"])
-    reader = {"op": "readers.file", "file_root": root}
+    path = pipeline_file(tmp_path, {"in": {"op": "readers.file", "file_root": root}}, ["in.label"])
     flags = ["--checkpoint", tmp_path / "saved", "--json"]
-    headrace("run", pipeline_file(tmp_path, {"in": reader}, ["in.label"]), *flags)
+    headrace("run", path, *flags)
     put(root, ["b/2.gif"])
-    reader["file_filters"] = [
-        f"*.{ext}" for ext in ["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"]
-    ]
-    path = pipeline_file(tmp_path, {"in": reader}, ["in.label"])
-    assert json.loads(headrace("run", path, *flags, "--epochs", 2).stdout)["samples"] == 3
+    for epochs in (2, 3):
+        done = headrace("run", path, *flags, "--epochs", epochs)
+        assert json.loads(done.stdout)["samples"] == 3
+        assert "leaving out files of the rarer kinds" in done.stderr
+    put(root, ["b/3.jpg"])
+    assert "from 3 samples to 5" in headrace("run", path, *flags, "--epochs", 4, status=1).stderr
 
 
 def test_a_preview_gives_way_among_pairs(tmp_path, said):
