@@ -314,7 +314,7 @@ def test_coco(tmp_path):
         **arguments,
     )
     assert_near(shares, [[0.1, 0.1, 0.6, 0.9]], 1e-7)
-    coco["annotations"][1]["image_id"] = 8
+    coco["annotations"][1]["category_id"] = 888
     path.write_text(json.dumps(coco))
     assert "annotations[1]" in read("coco", ["boxes"], status=2, **arguments)
 
