@@ -41,10 +41,10 @@ class StreamActor final : public GpuActor::base {
     const std::function<void()> stop_clock = start_clock(request);
     for (const SharedBatch& input : work.inputs) hold(*input, watch.held);
     for (const Batch& output : work.outputs) hold(output, watch.held);
-    const std::optional<std::string> failure = queue_on_stream(work, watch);
+    const std::exception_ptr failure = queue_on_stream(work, watch);
     if (failure) {
       for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index) {
-        runner.attempt(work, index, [&] { throw Error(*failure); });
+        runner.attempt(work, index, [&] { std::rethrow_exception(failure); });
       }
     }
     for (Batch& output : work.outputs) {
@@ -80,13 +80,13 @@ class StreamActor final : public GpuActor::base {
 
   // Returns the first failure. Even then it records an event if it can, since part of the work may
   // be queued.
-  std::optional<std::string> queue_on_stream(StageWork& work, gpu::Poller::Watch& watch) {
-    std::optional<std::string> failure;
+  std::exception_ptr queue_on_stream(StageWork& work, gpu::Poller::Watch& watch) {
+    std::exception_ptr failure;
     const auto attempt = [&](const auto& action) {
       try {
         action();
-      } catch (const Error& error) {
-        if (!failure) failure = error.what();
+      } catch (const Error&) {
+        if (!failure) failure = std::current_exception();
       }
     };
     attempt([&] {

@@ -28,7 +28,7 @@ class HostedJobs::Entry {
         thread_(net::start_thread("a job",
                                   [this, graph = std::move(graph), registry = std::move(registry),
                                    options = std::move(options)]() mutable {
-                                    run(std::move(graph), std::move(registry), options);
+                                    run(std::move(graph), std::move(registry), std::move(options));
                                   })) {}
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
@@ -53,7 +53,10 @@ class HostedJobs::Entry {
   }
 
  private:
-  void run(Graph graph, Registry registry, const RunOptions& options) {
+  void run(Graph graph, Registry registry, RunOptions options) {
+    options.while_waiting = [this] {
+      if (is_cancelled_) throw Error("the job was cancelled");
+    };
     std::string error;
     std::optional<Pipeline> pipeline;
     try {
@@ -72,6 +75,7 @@ class HostedJobs::Entry {
     lock.unlock();
     pipeline.reset();  // First, so that an ended job has no draft files left.
     lock.lock();
+    if (was_cancelled) error.clear();
     status_.state = was_cancelled ? "cancelled" : "done";
     if (!error.empty()) status_.state = "failed";
     if (status_.state == "done") status_.progress = 1;
@@ -108,7 +112,7 @@ class HostedJobs::Entry {
   net::JobStatus status_;
   std::function<void(net::Body)> answer_;
   Pipeline* pipeline_ = nullptr;
-  bool is_cancelled_ = false;
+  std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> has_ended_ = false;
   std::thread thread_;  // Last, since it uses the others.
 };

@@ -4,7 +4,7 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
-#include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "actors/sample_spread.h"
@@ -90,7 +90,10 @@ class StageActor final : public OperatorActor::base {
   // A stream is read in order, and the memory budget may postpone a step. So later steps wait here.
   // An earlier one that is computed again is served from the stream's buffer, and must not wait.
   void read(const SharedStep& step) {
-    if (reading_ && step->order > reading_->order) return unread_.push_back(step);
+    if (reading_ && step->order > reading_->order) {
+      unread_.emplace(step->order, step);
+      return;
+    }
     if (!reading_ && runner_->is_stream()) reading_ = step;
     compute({.step = step});
   }
@@ -98,9 +101,7 @@ class StageActor final : public OperatorActor::base {
   void read_next() {
     reading_.reset();
     if (unread_.empty()) return;
-    const SharedStep step = std::move(unread_.front());
-    unread_.pop_front();
-    read(step);
+    read(unread_.extract(unread_.begin()).mapped());
   }
 
   // A GPU reads only pinned memory, which takes a copy.
@@ -115,7 +116,7 @@ class StageActor final : public OperatorActor::base {
     job_->meters()->enter(stage_);
     lend_pools(work);
     const auto shared = std::make_shared<StageWork>(std::move(work));
-    if (runner_->is_trivial(*shared)) {
+    if (!runner_->is_stream() && runner_->is_trivial(*shared)) {
       const auto begin = Meters::Clock::now();
       runner_->run_here(shared);
       job_->meters()->spend(stage_, Meters::Use::busy, shared->step->order, begin);
@@ -197,7 +198,7 @@ class StageActor final : public OperatorActor::base {
   std::shared_ptr<SleepWatch> sleep_watch_;  // Only for a reader of files.
   std::unordered_map<std::int64_t, Join> joins_;
   SharedStep reading_;  // Only for a stream.
-  std::deque<SharedStep> unread_;
+  std::multimap<std::int64_t, SharedStep> unread_;  // By order.
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Workplace {
   // the job to open, and for a stream's call. Its owner must call it, and then end the coordinator.
   void stop() {
     cancelled = true;
+    outbox.cancel();  // Its steps hold the budget that postponed samples wait for.
     own_thread.stop();
     if (job) job->stop();
   }

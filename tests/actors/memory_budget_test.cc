@@ -1,6 +1,7 @@
 #include "core/memory_budget.h"
 
 #include <atomic>
+#include <future>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -120,28 +121,47 @@ outputs: {out: grown})",
   EXPECT_GE(runtime.budget.peak_bytes(), 8 * kMebibyte);
 }
 
-// Two streams share a thread, and a bad sample has the oldest step computed again.
+// Two streams share a thread, and bad samples have their steps computed again, out of order.
 TEST(MemoryBudget, StreamsStayInOrderWhileTheBudgetIsFull) {
-  const Graph graph = parse(R"(batch_size: 3
+  // A plugin may call its stream light, which would otherwise be run by the actor itself.
+  Registry registry = Registry::builtin();
+  Schema light = *registry.schemas().at("external_source");
+  light.name = "light_source";
+  light.light = true;
+  registry.add(light, registry.factory_of("external_source"));
+
+  for (int seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    std::vector<std::int64_t> sizes(60);  // 0 for a bad sample.
+    for (std::int64_t& size : sizes) size = std::array<std::int64_t, 4>{0, 1, 1, kMebibyte}[random() % 4];
+    const Graph graph = parse(R"(batch_size: 3
+params: {source: null}
 ops:
-  left: {op: external_source, dtype: uint8, ndim: 1}
-  right: {op: external_source, dtype: uint8, ndim: 1}
+  left: {op: "${source}", dtype: uint8, ndim: 1}
+  right: {op: "${source}", dtype: uint8, ndim: 1}
   padded: {op: pad_to_batch, inputs: [left]}
-outputs: {left: padded, right: right})");
-  RunOptions options = {.on_error = OnError::skip, .memory_budget_bytes = 4 * kMebibyte};
-  std::map<std::string, std::vector<std::int64_t>> calls = {{"left", {}}, {"right", {}}};
-  for (auto& [name, asked] : calls) {
-    options.resources.external_sources[name] = [&asked = asked](SampleKey key) {
-      asked.push_back(key.sample_id);
-      if (key.sample_id % 10 == 4) throw SampleError("rotten");
-      const Tensor sample = Tensor::zeros(DType::uint8, {key.sample_id < 9 ? 1 : kMebibyte});
-      return key.sample_id < 60 ? std::optional(sample) : std::nullopt;
-    };
+outputs: {left: padded, right: right})",
+                              {{"source", seed % 2 == 0 ? "external_source" : "light_source"}},
+                              registry);
+    RunOptions options = {.threads = 4,
+                          .on_error = OnError::skip,
+                          .memory_budget_bytes = (1 + seed % 5) * kMebibyte};
+    std::map<std::string, Numbers> calls = {{"left", {}}, {"right", {}}};
+    for (auto& [name, asked] : calls) {
+      options.resources.external_sources[name] = [&sizes, &asked = asked](SampleKey key) {
+        asked.push_back(key.sample_id);
+        if (key.sample_id == std::ssize(sizes)) return std::optional<Tensor>();
+        if (sizes[key.sample_id] == 0) throw SampleError("rotten");
+        return std::optional(Tensor::zeros(DType::uint8, {sizes[key.sample_id]}));
+      };
+    }
+    EXPECT_THAT(firsts(run_all(graph, options, registry), "left"),
+                SizeIs(60 - std::ranges::count(sizes, 0)));
+    Numbers in_order(61);
+    std::iota(in_order.begin(), in_order.end(), 0);
+    for (const auto& [name, asked] : calls) EXPECT_EQ(asked, in_order) << name;
   }
-  EXPECT_THAT(firsts(run_all(graph, options), "left"), SizeIs(54));
-  std::vector<std::int64_t> in_order(61);
-  std::iota(in_order.begin(), in_order.end(), 0);
-  for (const auto& [name, asked] : calls) EXPECT_EQ(asked, in_order) << name;
 }
 
 TEST(MemoryBudget, WhatTheMachineCannotHoldStopsTheJobUnderEveryPolicy) {
@@ -153,14 +173,23 @@ TEST(MemoryBudget, WhatTheMachineCannotHoldStopsTheJobUnderEveryPolicy) {
               AllOf(HasSubstr("probed (probe): sample 2"), HasSubstr("out of memory")));
 }
 
-TEST(MemoryBudget, AJobWithPostponedSamplesCanBeDropped) {
-  const Registry registry = registry_with_probe([](SampleContext& sample) {
-    std::ignore = sample.pool().reserve(100 * kMebibyte);
-  });
+// The runtime lives on, as a node's does, so it cannot be what frees the job.
+TEST(MemoryBudget, AJobWithPostponedSamplesIsFreedWhenDropped) {
+  Runtime runtime(4, kMebibyte);
   for (int taken = 0; taken < 8; ++taken) {
-    Pipeline pipeline(probed(registry, 1000, 4), {.threads = 4, .memory_budget_bytes = kMebibyte},
-                      registry);
-    for (int step = 0; step < taken; ++step) EXPECT_EQ(pipeline.next().value().size(), 4U);
+    std::promise<void> freed;
+    std::future<void> is_freed = freed.get_future();  // Ready once the promise is destroyed.
+    {
+      const Registry registry = registry_with_probe(
+          [held = std::make_shared<std::promise<void>>(std::move(freed))](SampleContext& sample) {
+            std::ignore = sample.pool().reserve(100 * kMebibyte);
+          });
+      Pipeline pipeline(probed(registry, 1000, 4),
+                        {.memory_budget_bytes = kMebibyte, .runtime = &runtime}, registry);
+      for (int step = 0; step < taken; ++step) EXPECT_EQ(pipeline.next().value().size(), 4U);
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    ASSERT_EQ(is_freed.wait_for(std::chrono::minutes(1)), std::future_status::ready);
   }
 }
 

@@ -1,10 +1,12 @@
 import io
 import json
+import socket
+import subprocess
 import tarfile
 
 import numpy as np
 import pytest
-from conftest import ROOT, headrace, load, wait_until
+from conftest import ROOT, command, headrace, load, wait_until
 from PIL import Image
 
 SHRINK = ROOT / "examples" / "shrink.yaml"
@@ -108,3 +110,24 @@ def test_a_node_writes_only_under_its_output_root(pool, counting, tmp_path):
         assert "outside the node's --output-root" in refusal(out)
     assert not (tmp_path / "out").exists()
     assert "no node has a job 'x'" in headrace("cancel", "x", *pool.flags, status=1).stderr
+
+
+def test_a_job_can_be_cancelled_while_it_lists_its_dataset(pool, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(120)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        pipeline = tmp_path / "rows.yaml"
+        pipeline.write_text(f"""ops:
+  row: {{op: readers.manifest, paths: ["{url}/rows.csv"], columns: [row], types: [int]}}
+  store: {{op: writers.numpy, inputs: [row], path: out}}""")
+        pool.add(f"--data-root={url}", f"--output-root={tmp_path}")
+        submit = command("submit", pipeline, *pool.flags)
+        with subprocess.Popen(submit, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                with silent.accept()[0]:
+                    (job,) = json.loads(headrace("status", "--json", *pool.flags).stdout)["jobs"]
+                    headrace("cancel", job["id"], *pool.flags)
+                    assert "cancelled" in process.communicate(timeout=60)[1]
+                    wait_until(lambda: job_status(pool, job["id"])["state"] == "cancelled")
+            finally:
+                process.kill()

@@ -134,7 +134,7 @@ TEST(GpuRuntime, OutOfMemoryNamesTheOperatorAndIsNeverSkipped) {
   for (const std::int64_t memory_bytes : {1000, 30'000, 60'000}) {
     RunOptions options = on(simulate({.memory_bytes = memory_bytes}), epochs_of_jpegs(1));
     options.on_error = OnError::skip;
-    EXPECT_THAT(error_of<Error>([&] { run_all(all_on_gpu(), options); }),
+    EXPECT_THAT(error_of<MachineError>([&] { run_all(all_on_gpu(), options); }),
                 AllOf(HasSubstr("p.yaml:"), HasSubstr("out of GPU memory")));
   }
 }
@@ -142,14 +142,14 @@ TEST(GpuRuntime, OutOfMemoryNamesTheOperatorAndIsNeverSkipped) {
 TEST(GpuRuntime, AFaultNamesTheOperatorEvenInTheLastStep) {
   for (const std::int64_t launch : {0, 2}) {
     const auto device = simulate({.longest_delay_us = 2000, .faulting_launch = launch});
-    EXPECT_THAT(error_of<Error>([&] {
+    EXPECT_THAT(error_of<MachineError>([&] {
                   run_all(recipe({{"finish", "gpu"}}), on(device, epochs_of_jpegs(1)));
                 }),
                 AllOf(HasSubstr("p.yaml:"), HasSubstr("illegal memory access")));
   }
   RunOptions alone = on(simulate({.faulting_launch = 1}), epochs_of_jpegs(1));
   alone.memory_budget_bytes = 1;
-  EXPECT_THAT(error_of<Error>([&] {
+  EXPECT_THAT(error_of<MachineError>([&] {
                 run_all(recipe({{"finish", "gpu"}}), alone);
               }),
               HasSubstr("p.yaml:8: image (crop_mirror_normalize): "));

@@ -18,7 +18,7 @@ namespace headrace::test {
 
 struct SimulatedGpu::State {
   void check_alive() const {
-    if (faulted) throw Error("an illegal memory access was encountered");
+    if (faulted) throw MachineError("an illegal memory access was encountered");
   }
 
   // True if the range lies in one block of device or pinned memory.
