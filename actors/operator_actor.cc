@@ -47,9 +47,7 @@ class StageActor final : public OperatorActor::base {
   behavior_type make_behavior() override {
     return {
         [this](const message::Data& data) { join(data); },
-        [this](const message::Start& start) {
-          start.fed ? pass_on(start) : read(start.step);
-        },
+        [this](const message::Start& start) { start.fed ? pass_on(start) : read(start.step); },
         [this](const message::Computed& computed) {
           const bool was_reading = computed.work->step == reading_;
           finish_on_host(computed.work);
@@ -197,7 +195,7 @@ class StageActor final : public OperatorActor::base {
   GpuActor gpu_;
   std::shared_ptr<SleepWatch> sleep_watch_;  // Only for a reader of files.
   std::unordered_map<std::int64_t, Join> joins_;
-  SharedStep reading_;  // Only for a stream.
+  SharedStep reading_;                              // Only for a stream.
   std::multimap<std::int64_t, SharedStep> unread_;  // By order.
 };
 

@@ -16,7 +16,8 @@ void check(nvjpegStatus_t status, const char* call) {
   if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
     throw MachineError(fmt::format("{} ran out of GPU or pinned memory", call));
   if (status != NVJPEG_STATUS_SUCCESS)
-    throw MachineError(fmt::format("{} failed with nvJPEG status {}", call, static_cast<int>(status)));
+    throw MachineError(
+        fmt::format("{} failed with nvJPEG status {}", call, static_cast<int>(status)));
 }
 
 // For calls that look at a file. nvJPEG reports a bad file under many codes, so all count as a

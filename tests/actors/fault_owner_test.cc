@@ -19,10 +19,9 @@ Numbers run_with(const Registry& registry, OnError policy = OnError::skip) {
 }
 
 Schema probe_schema() {
-  return {.name = "probe",
-          .min_inputs = 1,
-          .max_inputs = 1,
-          .infer = [](const BoundNode& node) { return node.inputs; }};
+  return {.name = "probe", .min_inputs = 1, .max_inputs = 1, .infer = [](const BoundNode& node) {
+            return node.inputs;
+          }};
 }
 
 TEST(FaultOwner, ErrnoDecidesWhetherAFileOrTheMachineIsAtFault) {

@@ -134,19 +134,19 @@ TEST(MemoryBudget, StreamsStayInOrderWhileTheBudgetIsFull) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     std::vector<std::int64_t> sizes(60);  // 0 for a bad sample.
-    for (std::int64_t& size : sizes) size = std::array<std::int64_t, 4>{0, 1, 1, kMebibyte}[random() % 4];
-    const Graph graph = parse(R"(batch_size: 3
+    for (std::int64_t& size : sizes)
+      size = std::array<std::int64_t, 4>{0, 1, 1, kMebibyte}[random() % 4];
+    const Graph graph =
+        parse(R"(batch_size: 3
 params: {source: null}
 ops:
   left: {op: "${source}", dtype: uint8, ndim: 1}
   right: {op: "${source}", dtype: uint8, ndim: 1}
   padded: {op: pad_to_batch, inputs: [left]}
 outputs: {left: padded, right: right})",
-                              {{"source", seed % 2 == 0 ? "external_source" : "light_source"}},
-                              registry);
-    RunOptions options = {.threads = 4,
-                          .on_error = OnError::skip,
-                          .memory_budget_bytes = (1 + seed % 5) * kMebibyte};
+              {{"source", seed % 2 == 0 ? "external_source" : "light_source"}}, registry);
+    RunOptions options = {
+        .on_error = OnError::skip, .threads = 4, .memory_budget_bytes = (1 + seed % 5) * kMebibyte};
     std::map<std::string, Numbers> calls = {{"left", {}}, {"right", {}}};
     for (auto& [name, asked] : calls) {
       options.resources.external_sources[name] = [&sizes, &asked = asked](SampleKey key) {
