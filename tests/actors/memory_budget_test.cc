@@ -136,31 +136,36 @@ TEST(MemoryBudget, StreamsStayInOrderWhileTheBudgetIsFull) {
     std::vector<std::int64_t> sizes(60);  // 0 for a bad sample.
     for (std::int64_t& size : sizes)
       size = std::array<std::int64_t, 4>{0, 1, 1, kMebibyte}[random() % 4];
-    const Graph graph =
-        parse(R"(batch_size: 3
-params: {source: null}
+    const bool is_light = seed % 2 == 1;  // Only an external_source can be read twice.
+    const Graph graph = parse(R"(batch_size: 3
+params: {source: null, next: null}
 ops:
   left: {op: "${source}", dtype: uint8, ndim: 1}
   right: {op: "${source}", dtype: uint8, ndim: 1}
-  padded: {op: pad_to_batch, inputs: [left]}
-outputs: {left: padded, right: right})",
-              {{"source", seed % 2 == 0 ? "external_source" : "light_source"}}, registry);
+  next: {op: "${next}", inputs: [left]}
+outputs: {left: next, right: right})",
+                              {{"source", is_light ? "light_source" : "external_source"},
+                               {"next", is_light ? "copy" : "pad_to_batch"}},
+                              registry);
     RunOptions options = {
         .on_error = OnError::skip, .threads = 4, .memory_budget_bytes = (1 + seed % 5) * kMebibyte};
     std::map<std::string, Numbers> calls = {{"left", {}}, {"right", {}}};
     for (auto& [name, asked] : calls) {
       options.resources.external_sources[name] = [&sizes, &asked = asked](SampleKey key) {
         asked.push_back(key.sample_id);
-        if (key.sample_id == std::ssize(sizes)) return std::optional<Tensor>();
+        if (key.sample_id >= std::ssize(sizes)) return std::optional<Tensor>();
         if (sizes[key.sample_id] == 0) throw SampleError("rotten");
         return std::optional(Tensor::zeros(DType::uint8, {sizes[key.sample_id]}));
       };
     }
     EXPECT_THAT(firsts(run_all(graph, options, registry), "left"),
                 SizeIs(60 - std::ranges::count(sizes, 0)));
-    Numbers in_order(61);
-    std::iota(in_order.begin(), in_order.end(), 0);
-    for (const auto& [name, asked] : calls) EXPECT_EQ(asked, in_order) << name;
+    for (const auto& [name, asked] : calls) {
+      // Without the buffer of an external_source, steps that were started ask past the end.
+      Numbers in_order(is_light ? std::max<std::size_t>(asked.size(), 61) : 61);
+      std::iota(in_order.begin(), in_order.end(), 0);
+      EXPECT_EQ(asked, in_order) << name;
+    }
   }
 }
 
