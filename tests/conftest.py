@@ -15,6 +15,15 @@ PLUGIN = BIN.parent / "examples" / "libexample-plugin.so"
 TRAIN = ROOT / "examples" / "train.yaml"
 
 
+def is_sanitized():
+    return "HEADRACE_SANITIZE:BOOL=ON" in (BIN.parent / "CMakeCache.txt").read_text()
+
+
+def skip_if_descriptors_cannot_run_out():
+    if is_sanitized():
+        pytest.skip("UndefinedBehaviorSanitizer opens a pipe to check a virtual call")
+
+
 def command(*args):
     return [str(BIN / "headrace"), *map(str, args)]
 

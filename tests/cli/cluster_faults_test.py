@@ -8,7 +8,7 @@ import signal
 import time
 
 import pytest
-from conftest import PLUGIN, headrace, wait_until
+from conftest import PLUGIN, headrace, skip_if_descriptors_cannot_run_out, wait_until
 
 COUNT = 40
 
@@ -101,7 +101,7 @@ def test_a_node_that_loses_files_is_dropped_and_spoils_no_sample(pool, tmp_path)
 
 
 def test_a_node_without_descriptors_is_left_out_and_alone_is_named(pool, tmp_path):
-
+    skip_if_descriptors_cannot_run_out()
     root = write_copy(tmp_path / "data")
     sick, sound = pool.add(data_root=root), pool.add(data_root=root)
     flags = ["--epochs=100000", "--on-error=skip", "--node-wait=1"]

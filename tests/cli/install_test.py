@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BIN, PLUGIN, TRAIN, headrace
+from conftest import BIN, PLUGIN, TRAIN, headrace, is_sanitized
 from pipelines import compute, pipeline_file
 
 OPS = {
@@ -46,7 +46,7 @@ def test_what_is_no_plugin_is_named(tmp_path):
 
 
 def test_an_app_and_a_plugin_build_against_an_installation(tmp_path, photos):
-    if "HEADRACE_SANITIZE:BOOL=ON" in (BIN.parent / "CMakeCache.txt").read_text():
+    if is_sanitized():
         pytest.skip("only a sanitized program can load this library")
 
     def call(*words):

@@ -4,13 +4,14 @@ import resource
 import subprocess
 
 import pytest
-from conftest import TRAIN, command, run
+from conftest import TRAIN, command, run, skip_if_descriptors_cannot_run_out
 from pipelines import pipeline_file
 
 UNUSED_USER = 54329
 
 
 def test_a_shortage_of_descriptors_drops_no_sample(photos):
+    skip_if_descriptors_cannot_run_out()
     flags = ["--on-error", "skip", "--threads", 32, "--epochs", 3]
     expected = run(TRAIN, photos, *flags)["digest"]
     for limit in (5, 6, 8):
