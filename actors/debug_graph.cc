@@ -157,12 +157,12 @@ void DebugGraph::line_up_so_far() {
   BoundNode& last = bound_.back();
   // A reader that changed in every step would list its dataset in every step.
   const bool runs_graph = last.node.op == kRunGraphOp;
-  if ((last.schema->annotates || (runs_graph && last.inputs.empty())) && run_.job()) {
+  if ((last.schema->annotates || runs_graph) && last.inputs.empty() && run_.job()) {
     for (const BoundNode& planned : run_.job()->plan().nodes) {
       if (planned.node.name == last.node.name) last.node.arguments = planned.node.arguments;
     }
   }
-  if (!last.schema->turns_upright && !runs_graph) return;
+  if (!last.schema->turns_upright && !last.schema->annotates && !runs_graph) return;
   const std::map<int, Node> changes = line_up_changes(bound_, run_.setup().registry.schemas());
   if (changes.empty()) return;
   for (const auto& [index, node] : changes) bound_[index] = bind(node);

@@ -264,7 +264,19 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
 void Job::check_owner(const Checkpoint& checkpoint) const {
   JobIdentity expected = identity_;
   if (checkpoint.job.seed == plan_.seed) expected.seed = plan_.seed;
+  // Where every source has a fingerprint, the same files can give another count only because a
+  // release has mended how they are read. That must not cost the job its place.
+  const bool is_fingerprinted = dataset_ && std::ranges::count(dataset_->fingerprints, "") == 0;
+  if (is_fingerprinted && checkpoint.job.dataset_fingerprint == expected.dataset_fingerprint &&
+      checkpoint.job.graph_fingerprint == expected.graph_fingerprint)
+    expected.dataset_size = checkpoint.job.dataset_size;
   checkpoint.check_matches(expected);
+  if (expected.dataset_size != identity_.dataset_size) {
+    log_warning(fmt::format(
+        "the checkpoint's release found {} samples in these files, and this one finds {}; the rest "
+        "of its epoch comes from the new order",
+        expected.dataset_size, identity_.dataset_size));
+  }
 }
 
 RunStart Job::start_at(Checkpoint checkpoint) const {

@@ -14,7 +14,9 @@ namespace {
 // For each file that is decoded as a photo, whether its first decoder turns it upright.
 using Photos = std::map<Port, bool>;
 
-bool is_decoder(const BoundNode& bound) { return static_cast<bool>(bound.schema->turns_upright); }
+bool is_decoder(const BoundNode& bound) {
+  return bound.schema->turns_upright || (bound.schema->annotates && !bound.inputs.empty());
+}
 
 // Where the bytes on `port` were read, before any copy, transfer or branch.
 Port file_of(Port port, const std::vector<BoundNode>& nodes) {
@@ -33,7 +35,7 @@ bool decodes_mask(const BoundNode& decoder, const std::vector<BoundNode>& nodes)
 Photos find_photos(const std::vector<BoundNode>& nodes, const SchemaSet& schemas) {
   Photos photos;
   for (const BoundNode& bound : nodes) {
-    if (is_decoder(bound) && !decodes_mask(bound, nodes))
+    if (bound.schema->turns_upright && !decodes_mask(bound, nodes))
       photos.emplace(file_of(bound.node.inputs[0], nodes), bound.schema->turns_upright(bound));
     if (bound.node.op != kRunGraphOp || bound.inputs.empty()) continue;
     const Plan inner = make_plan(subgraph_of(bound, schemas), schemas, {.optimize = false});
@@ -50,7 +52,8 @@ Photos find_photos(const std::vector<BoundNode>& nodes, const SchemaSet& schemas
 // Tells the reader that gives that output of `node` how it is decoded, even within a run_graph.
 void tell_reader(Node& node, int output, bool is_upright, const SchemaSet& schemas) {
   const Schema& schema = *schemas.at(node.op);
-  if (schema.annotates) node.arguments.emplace(kLinesUpWith, is_upright ? "upright" : "stored");
+  if (schema.annotates && node.inputs.empty())
+    node.arguments.emplace(kLinesUpWith, is_upright ? "upright" : "stored");
   if (node.op != kRunGraphOp) return;
   Graph inner = deserialize(node.arguments.at("graph").get<std::string>());
   const std::string fetch = schema.outputs_of(node)[output];

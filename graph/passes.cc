@@ -37,6 +37,21 @@ std::string signature(const Node& node, const std::vector<int>& stand_in) {
   return hasher.hex();
 }
 
+// The first instance of a call on several input sets has no number in its name. It needs one when
+// the others go, since a filter that was given for all sets is not meant for a mask.
+void number_first_of_thinned_sets(Graph& graph, const std::vector<int>& stand_in) {
+  std::set<int> thinned;
+  for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+    Node& node = graph.nodes[index];
+    if (node.relation == kUnrelated) continue;
+    if (stand_in[index] < 0) {
+      thinned.insert(node.relation);
+    } else if (thinned.contains(node.relation) && node.name == node.random_name) {
+      node.name += ".0";
+    }
+  }
+}
+
 }  // namespace
 
 bool is_kept(const Node& node, const Schema& schema) { return node.preserve || schema.no_prune; }
@@ -54,6 +69,7 @@ std::vector<std::string> prune(Graph& graph, const SchemaSet& schemas) {
       for (const Port port : node.sources()) stand_in[port.node] = port.node;
     }
   }
+  number_first_of_thinned_sets(graph, stand_in);
   rewrite(graph, stand_in);
   return {dropped.rbegin(), dropped.rend()};
 }
@@ -70,6 +86,7 @@ std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
     const int index = static_cast<int>(stand_in.size());
     const bool own_draws = schema.random && !node.arguments.contains("seed");
     const bool apart = !node.mergeable || schema.no_merge || is_kept(node, schema) || own_draws ||
+                       node.name.starts_with(node.random_name + ".") ||
                        (node.relation != kUnrelated && relation_sizes[node.relation] > 1);
     const int kept =
         apart ? index : first_with.emplace(signature(node, stand_in), index).first->second;

@@ -77,7 +77,7 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
 
 bool is_in_set(const Node& node, const Graph& graph) {
   if (node.relation == kUnrelated) return false;
-  // The name of a later instance tells even if the others were pruned.
+  // A number in the name tells even if the others were pruned.
   return node.name.starts_with(node.random_name + ".") ||
          std::ranges::count(graph.nodes, node.relation, &Node::relation) > 1;
 }

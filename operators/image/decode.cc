@@ -118,13 +118,7 @@ class PeekShape final : public Operator {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   expect_file_bytes(node);
-  if (node.inputs.size() > 1) {
-    const TensorSpec& photo = node.inputs[1];
-    expect_input(node, 1, photo.dtype == DType::uint8 && photo.shape.rank() == 1,
-                 "the bytes of the photo's file, uint8[?]");
-  } else if (node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing") {
-    throw GraphError("argument 'lines_up_with' needs the photo's file as a second input");
-  }
+  Alignment::check_photo_input(node);
   const auto kind = node.choice<PixelKind>("output_type");
   return {{.dtype = dtype_named(node.text("dtype")),
            .shape = {kVaries, kVaries, kind == PixelKind::rgb ? 3 : 1},

@@ -132,6 +132,16 @@ int Alignment::orientation_for(const Annotations& annotations, const PhotoHeader
   return is_upright_ ? photo.orientation : inverse_of(photo.orientation);
 }
 
+void Alignment::check_photo_input(const BoundNode& node) {
+  if (node.inputs.size() > 1) {
+    const TensorSpec& photo = node.inputs[1];
+    expect_input(node, 1, photo.dtype == DType::uint8 && photo.shape.rank() == 1,
+                 "the bytes of the photo's file, uint8[?]");
+  } else if (node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing") {
+    throw GraphError("argument 'lines_up_with' needs the photo's file as a second input");
+  }
+}
+
 Extent Alignment::size_for(const PhotoHeader& photo) const {
   return upright_extent(photo.stored, drawn_on_ == DrawnOn::upright ? photo.orientation : 1);
 }

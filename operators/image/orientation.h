@@ -65,6 +65,9 @@ class Alignment {
   // photo, or if the answer would be a guess.
   int orientation_for(const Annotations& annotations, const PhotoHeader& photo) const;
 
+  // Checks the second input and `lines_up_with` of a mask's decoder.
+  static void check_photo_input(const BoundNode& node);
+
   // The size of the picture that was annotated, for annotations that state none.
   Extent size_for(const PhotoHeader& photo) const;
 

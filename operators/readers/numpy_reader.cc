@@ -2,14 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
 #include <numeric>
 
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/npy.h"
 #include "core/parallel.h"
+#include "graph/line_up.h"
 #include "operators/declared_spec.h"
 #include "operators/families.h"
+#include "operators/image/orientation.h"
 #include "operators/readers/file_set.h"
 #include "operators/readers/left_out.h"
 
@@ -30,14 +33,71 @@ void decode(std::string_view file, const TensorSpec& declared, SampleContext& sa
 
 class NumpyDecoder final : public Operator {
  public:
-  explicit NumpyDecoder(const BoundNode& node) : declared_(node.outputs[0]) {}
+  explicit NumpyDecoder(const BoundNode& node)
+      : declared_(node.outputs[0]),
+        follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
+        is_photo_upright_(node.value(kLinesUpWith) != Value("stored")),
+        alignment_(node, true) {}
 
   void run(SampleContext& sample) const override {
-    decode(sample.input(0).chars(), declared_, sample);
+    const std::string_view file = sample.input(0).chars();
+    const std::optional<PhotoHeader> photo =
+        follows_photo_ ? PhotoHeader::of(sample.input(1).values<std::uint8_t>()) : std::nullopt;
+    if (!photo) return decode(file, declared_, sample);
+    const NpyLayout layout = NpyLayout::parse(file, std::ssize(file));
+    const int orientation = orientation_for(layout.shape, *photo);
+    if (orientation == 1) return decode(file, declared_, sample);
+
+    const Turn turn(orientation);
+    Shape shape = layout.shape;
+    if (turn.transposes) std::swap(shape[height_axis()], shape[height_axis() + 1]);
+    if (layout.dtype != declared_.dtype || !declared_.shape.admits(shape)) {
+      throw SampleError(
+          fmt::format("turned with its photo it holds {}, but the arguments declare {}",
+                      to_string(TensorSpec{layout.dtype, shape}), to_string(declared_)));
+    }
+    Tensor stored = sample.pool().take(layout.dtype, layout.shape);
+    layout.unpack(file.substr(layout.data_offset), stored);
+    copy_elements(ImageView::of(stored, is_planar()),
+                  turn.unturned(ImageView::of(sample.allocate_output(0, shape), is_planar())));
   }
 
  private:
+  bool is_planar() const { return declared_.layout == "CHW"; }
+  int height_axis() const { return is_planar() ? 1 : 0; }
+
+  int orientation_for(const Shape& shape, const PhotoHeader& photo) const {
+    const bool is_picture =
+        shape.rank() == 2 || (shape.rank() == 3 && (is_planar() || declared_.layout == "HWC"));
+    if (is_picture) {
+      return alignment_.orientation_for(
+          {.noun = "mask",
+           .size = Extent{shape[height_axis() + 1], shape[height_axis()]},
+           .may_be_scaled = true,
+           .may_be_unrelated = declared_.meaning != Meaning::mask},
+          photo);
+    }
+    if (photo.orientation == 1 || !is_photo_upright_) return 1;
+    throw SampleError(fmt::format(
+        "the image has EXIF orientation {}; to turn its mask too, set layout to HWC or CHW, or "
+        "else set {} to nothing",
+        photo.orientation, kLinesUpWith));
+  }
+
+  static void copy_elements(const ImageView& from, const ImageView& to) {
+    const std::size_t bytes = size_of(from.dtype);
+    for (std::int64_t y = 0; y < from.extent.height; ++y) {
+      for (std::int64_t x = 0; x < from.extent.width; ++x) {
+        for (std::int64_t channel = 0; channel < from.extent.channels; ++channel)
+          std::memcpy(to.at(x, y, channel), from.at(x, y, channel), bytes);
+      }
+    }
+  }
+
   TensorSpec declared_;
+  bool follows_photo_;
+  bool is_photo_upright_;
+  Alignment alignment_;
 };
 
 class NumpyReader final : public Reader {
@@ -167,17 +227,21 @@ void add_numpy_operators(Registry& registry) {
             return declared_alone(node);
           },
   }));
+  std::vector<ArgumentSpec> decoder_arguments = declared_spec_arguments();
+  std::ranges::copy(Alignment::arguments(), std::back_inserter(decoder_arguments));
   registry.add<NumpyDecoder>({
       .name = "decoders.numpy",
       .doc = "Decodes the bytes of a `.npy` file. Declare its `dtype`, and `shape`, `ndim` or "
-             "`layout`.",
+             "`layout`. A mask is turned to line up with its photo, as by `decoders.image`.",
       .min_inputs = 1,
-      .max_inputs = 1,
-      .arguments = declared_spec_arguments(),
+      .max_inputs = 2,
+      .arguments = decoder_arguments,
       .treatment = Treatment::states,
+      .annotates = true,
       .infer =
           [](const BoundNode& node) {
             expect_file_bytes(node);
+            Alignment::check_photo_input(node);
             return declared_alone(node);
           },
   });

@@ -192,6 +192,45 @@ def test_other_masks_line_up_too(tmp_path, pool):
     assert_near(mask_of(ops, *pool.flags), SHAPE)
 
 
+def decoded_array(folder, array, **arguments):
+    (folder / "arrays").mkdir(exist_ok=True)
+    np.save(folder / "arrays" / "a.npy", array)
+    roots = [folder / "photos", folder / "arrays"]
+    declared = {"dtype": array.dtype.name, "shape": [-1] * array.ndim}
+    return {
+        "in": {"op": "readers.paired", "file_roots": roots, "file_filters": ["*.png", "*.npy"]},
+        "mask": {"op": "decoders.numpy", "inputs": ["in.mask"], **declared, **arguments},
+        "photo": {"op": "decoders.image", "inputs": ["in.image"]},
+    }
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 5, 6, 7, 8])
+@pytest.mark.parametrize(("layout", "axis"), [("HW", None), ("HWC", 2), ("CHW", 0)])
+def test_a_mask_in_an_array_lines_up(tmp_path, orientation, layout, axis):
+    def as_array(pixels):
+        wide = pixels.astype(np.int64) * (2**60 + 1)
+        return wide if axis is None else np.stack([wide, -wide], axis)
+
+    stored = save_turned(tmp_path / "photos" / "a.png", SHAPE, orientation)
+    for drawn_on, drawn in ("stored", stored), ("upright", SHAPE):
+        told = {"drawn_on": drawn_on} if orientation == 3 else {}
+        ops = decoded_array(tmp_path, as_array(drawn), layout=layout, **told)
+        assert np.array_equal(compute(ops, ["mask", "photo"])[0][0], as_array(SHAPE))
+
+
+def test_an_array_that_cannot_be_lined_up_is_named(tmp_path):
+    stored = save_turned(tmp_path / "photos" / "a.png", SHAPE, 6)
+    for array, arguments, words in [
+        (stored[..., None], {}, "set layout to HWC or CHW"),
+        (stored, {"shape": list(stored.shape)}, "turned with its photo it holds"),
+        (stored[:9], {"meaning": "mask"}, "does not match the image"),
+    ]:
+        ops = decoded_array(tmp_path, array, **arguments)
+        assert words in compute(ops, ["mask", "photo"], status=1)
+        ops["mask"]["lines_up_with"] = "nothing"
+        assert np.array_equal(compute(ops, ["mask", "photo"])[0][0], array)
+
+
 def test_coco_lines_up_across_run_graph(tmp_path, pool):
     pool.add()
     ops = decoded_coco(tmp_path, save_turned(tmp_path / "a.png", SHAPE, 6))

@@ -6,6 +6,7 @@ import json
 import lzma
 import os
 import random
+import shutil
 import struct
 import tarfile
 import unicodedata
@@ -13,7 +14,7 @@ import zlib
 
 import numpy as np
 import pytest
-from conftest import headrace
+from conftest import ROOT, headrace
 from handmade import checksum
 from pipelines import numbers, pipeline_file, read, texts
 
@@ -103,6 +104,30 @@ def test_a_job_that_began_without_the_rarer_kinds_goes_on_without_them(tmp_path)
         assert "leaving out files of the rarer kinds" in done.stderr
     put(root, ["b/3.jpg"])
     assert "from 3 samples to 5" in headrace("run", path, *flags, "--epochs", 4, status=1).stderr
+
+
+def test_a_checkpoint_that_counted_a_metadata_member_resumes_at_its_place(tmp_path):
+    """Release 0.1 found 13 samples in this shard, and wrote the fixture after a step of 8."""
+    members = [(f"{number}.cls", b"%d" % number) for number in range(12)]
+    members.append(("__meta__/count.cls", b"12"))
+    shard, saved = tmp_path / "a.tar", tmp_path / "saved"
+    fixture = ROOT / "tests" / "fixtures" / "checkpoint-v1-tar-metadata.bin"
+    shutil.copy(fixture, saved)
+    shard.write_bytes(tar_of(members[1:]))
+    arguments = {"paths": shard, "ext": "cls"}
+    assert "dataset changed" in read(
+        "webdataset", [""], "--checkpoint", saved, status=1, **arguments
+    )
+    shard.write_bytes(tar_of(members))
+    assert numbers(read("webdataset", [""], "--checkpoint", saved, **arguments)[0]) == [
+        8,
+        9,
+        10,
+        11,
+    ]
+    shutil.copy(fixture, saved)
+    path = pipeline_file(tmp_path, {"in": {"op": "readers.webdataset", **arguments}}, ["in"])
+    assert "found 13 samples" in headrace("run", path, "--checkpoint", saved).stderr
 
 
 def test_a_preview_gives_way_among_pairs(tmp_path, said):

@@ -48,6 +48,7 @@ def test_masks_get_no_new_classes(tmp_path, op):
     alone, paired, linear, beside = compute(ops, ["alone", "pair.0", "linear", "pair.1"])
     assert np.unique(alone).tolist() == [0, 7, 20]
     assert np.array_equal(alone, paired) and np.array_equal(linear, beside)
+    assert np.array_equal(alone, compute(ops, ["pair.0"])[0])
     ops["pair"]["inputs"] = [["photo", "mask"]]
     assert np.array_equal(alone, compute(ops, ["pair.1"])[0])
 
@@ -58,6 +59,10 @@ def test_a_filter_for_a_mask_alone_is_obeyed(tmp_path):
         "it": {"op": "resize", "inputs": ["mask"], "size": 50, "interp_type": "linear"},
     }
     assert len(np.unique(compute(ops, ["it"]))) > 3
+    ops["pair"] = ops["it"] | {"inputs": [["mask", "mask"]]}
+    for member in ("pair.0", "pair.1"):
+        blended, kept = compute(ops, ["it", member])
+        assert len(np.unique(blended)) > len(np.unique(kept)) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -24,8 +25,22 @@ def test_debug_mode_lines_a_mask_up_in_either_order(tmp_path, mask_first):
         first, second = (fn.flip(fn.decoders.image(file, output_type=kind)) for file, kind in calls)
         return first - second
 
-    for debug in (False, True):
-        found = samples(difference, count=2, batch_size=1, debug=debug)
+    def difference_from_array(_):
+        roots = [tmp_path / "photos", tmp_path / "arrays"]
+        photo, mask = fn.readers.paired(file_roots=roots, file_filters=["*.png", "*.npy"])
+        calls = [
+            lambda: fn.decoders.image(photo, output_type="gray"),
+            lambda: fn.decoders.numpy(mask, dtype="uint8", layout="HWC"),
+        ][:: -1 if mask_first else 1]
+        first, second = (call() for call in calls)
+        return first - second
+
+    (tmp_path / "arrays").mkdir()
+    for index in range(2):
+        np.save(tmp_path / "arrays" / f"{index}.npy", stored[..., None])
+
+    for graph, debug in itertools.product((difference, difference_from_array), (False, True)):
+        found = samples(graph, count=2, batch_size=1, debug=debug)
         assert np.array_equal(found, np.zeros((2, 8, 6, 1)))
 
 
