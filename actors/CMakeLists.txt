@@ -1,5 +1,1 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-headrace_library(actors
-  SOURCES ${sources}
-  PUBLIC headrace::gpu headrace::net
-  PRIVATE caf::core)
+headrace_folder(actors USES engine LIBRARIES caf::core)

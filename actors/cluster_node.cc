@@ -6,12 +6,12 @@
 #include <future>
 #include <random>
 
-#include "actors/node_last_words.h"
-#include "actors/node_session.h"
-#include "core/log.h"
-#include "core/machine.h"
+#include "actors/node/node_last_words.h"
+#include "actors/node/node_session.h"
+#include "core/system/log.h"
+#include "core/system/machine.h"
 #include "core/version.h"
-#include "graph/sites.h"
+#include "graph/passes/sites.h"
 #include "operators/provenance.h"
 
 namespace headrace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/run_options.h"
+#include "engine/run_options.h"
 #include "net/address.h"
 #include "net/messages.h"
 #include "operators/registry.h"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "actors/step_result.h"
+#include "engine/step_result.h"
 #include "core/hash.h"
 
 namespace headrace {

@@ -4,9 +4,9 @@
 
 #include <unordered_set>
 
-#include "actors/coordinator.h"
-#include "actors/debug_run.h"
-#include "core/log.h"
+#include "actors/local/coordinator.h"
+#include "engine/debug/debug_run.h"
+#include "core/system/log.h"
 
 namespace headrace {
 

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "actors/debug_graph.h"
-#include "actors/run_options.h"
-#include "actors/step_result.h"
+#include "engine/debug_graph.h"
+#include "engine/run_options.h"
+#include "engine/step_result.h"
 #include "core/buffer_pool.h"
 #include "core/profile.h"
 #include "gpu/consumer_stream.h"

@@ -19,7 +19,8 @@ find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libtiff-4>=4.5 libwebp libwebpdemux sndfile)
-pkg_check_modules(storage REQUIRED IMPORTED_TARGET libarchive libcurl>=7.87 libisal pugixml)
+pkg_check_modules(archives REQUIRED IMPORTED_TARGET libarchive libisal)
+pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcurl>=7.87 pugixml)
 pkg_check_modules(soxr REQUIRED IMPORTED_TARGET soxr)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -37,10 +38,3 @@ set_target_properties(caf::core PROPERTIES
   IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
   INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR}
   INTERFACE_LINK_LIBRARIES Threads::Threads)
-
-# Sets `sources` to the code for a schema. Clang refuses Cap'n Proto 0.9's headers as C++20.
-function(headrace_schema sources schema)
-  capnp_generate_cpp(generated headers ${schema})
-  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -std=c++17)
-  set(${sources} ${generated} PARENT_SCOPE)
-endfunction()

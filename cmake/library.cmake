@@ -1,10 +1,8 @@
 # One shared library, so that the command line, Python and plugins all use the same code.
 add_library(headrace_library SHARED)
 add_library(headrace::headrace ALIAS headrace_library)
-target_link_libraries(headrace_library
-  PUBLIC Threads::Threads
-  PRIVATE headrace::core headrace::graph headrace::operators headrace::gpu headrace::net
-          headrace::actors)
+list(TRANSFORM folders PREPEND headrace:: OUTPUT_VARIABLE objects)
+target_link_libraries(headrace_library PUBLIC Threads::Threads PRIVATE ${objects})
 target_compile_features(headrace_library PUBLIC cxx_std_20)
 target_include_directories(headrace_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 # The process may hold the CUDA runtime in another version.

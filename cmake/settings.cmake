@@ -25,13 +25,3 @@ endif()
 if(HEADRACE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
-
-# The objects of one folder. PRIVATE libraries must not show in its headers.
-function(headrace_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
-  add_library(headrace_${name} OBJECT ${arg_SOURCES})
-  add_library(headrace::${name} ALIAS headrace_${name})
-  target_compile_features(headrace_${name} PUBLIC cxx_std_20)
-  target_include_directories(headrace_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(headrace_${name} PUBLIC ${arg_PUBLIC} PRIVATE fmt::fmt ${arg_PRIVATE})
-endfunction()

@@ -1,5 +1,3 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-headrace_library(core
-  SOURCES ${sources}
-  PUBLIC Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::xxhash)
+headrace_folder(core
+  LIBRARIES nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::xxhash)
+target_link_libraries(headrace_core PUBLIC Threads::Threads)

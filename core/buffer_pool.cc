@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/memory_budget.h"
+#include "core/system/memory_budget.h"
 
 namespace headrace {
 namespace {

@@ -6,7 +6,7 @@
 #include <new>
 #include <system_error>
 
-#include "core/secrets.h"
+#include "core/system/secrets.h"
 
 namespace headrace {
 

@@ -10,7 +10,7 @@
 #include <climits>
 
 #include "core/file.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace {
 

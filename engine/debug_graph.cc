@@ -1,17 +1,18 @@
-#include "actors/debug_graph.h"
+#include "engine/debug_graph.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <iterator>
 
-#include "actors/debug_run.h"
+#include "engine/debug/debug_run.h"
 #include "gpu/consumer_stream.h"
-#include "graph/constant.h"
-#include "graph/line_up.h"
-#include "graph/own_outputs.h"
-#include "graph/subgraph.h"
-#include "graph/validate.h"
+#include "graph/build/constant.h"
+#include "graph/passes/line_up.h"
+#include "graph/passes/own_outputs.h"
+#include "graph/passes/subgraph.h"
+#include "graph/build/validate.h"
+#include "graph/passes/devices.h"
 
 namespace headrace {
 namespace {
@@ -27,15 +28,17 @@ DebugGraph::DebugGraph(DebugRun& run, const SharedStep& step)
       run_(run),
       step_(step ? step : run.first_step(nullptr)),
       awaits_reader_(!step),
-      placer_(run.setup().registry.schemas()) {
+      placer_(std::make_unique<DevicePlacer>(run.setup().registry.schemas())) {
   if (step) on_warning([](std::string_view) {});  // The first step gave them.
 }
 
 Resources& DebugGraph::resources() { return run_.setup().options.resources; }
 
+DebugGraph::~DebugGraph() = default;
+
 Batch DebugGraph::data(const Edge& edge) {
   notify();
-  Batch batch = *batch_at(placer_.new_port(single_port(own(edge))));
+  Batch batch = *batch_at(placer_->new_port(single_port(own(edge))));
   std::erase_if(batch.samples,
                 [](const Sample& sample) { return sample.is_absent() || is_end(sample); });
   if (batch.spec.device == Device::cpu) return batch;
@@ -70,7 +73,7 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
     };
     Sample& sample = given->samples[index];
     if (std::ranges::any_of(values_, ends_here) ||
-        (branch && batch_at(placer_.new_port(*branch))->samples[index].is_absent())) {
+        (branch && batch_at(placer_->new_port(*branch))->samples[index].is_absent())) {
       sample.mark = SampleMark::absent();
     } else {
       sample.tensor = samples[wanted++ % samples.size()];
@@ -100,7 +103,7 @@ OperandRecord DebugGraph::describe(const Operand& operand, const std::string& ro
       if (const auto misfit = misfits_.find(graph().nodes[source.port.node].name);
           misfit != misfits_.end())
         throw GraphError(fmt::format("{} {}", role, misfit->second));
-      TensorSpec& spec = record.specs.emplace_back(batch_at(placer_.new_port(source.port))->spec);
+      TensorSpec& spec = record.specs.emplace_back(batch_at(placer_->new_port(source.port))->spec);
       spec.device = source.moved_to.value_or(spec.device);
     }
     return record;
@@ -130,13 +133,13 @@ void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs
 
 void DebugGraph::grew(const Graph& graph) {
   if (ended_) throw Error(ended_->message);
-  while (placer_.added_count() < graph.nodes.size()) {
-    const Node& node = graph.nodes[placer_.added_count()];
-    placer_.add(node, run_.has_gpu_for(node));
+  while (placer_->added_count() < graph.nodes.size()) {
+    const Node& node = graph.nodes[placer_->added_count()];
+    placer_->add(node, run_.has_gpu_for(node));
   }
-  while (values_.size() < placer_.nodes().size()) {
+  while (values_.size() < placer_->nodes().size()) {
     const std::size_t index = values_.size();
-    const Node& node = placer_.nodes()[index];
+    const Node& node = placer_->nodes()[index];
     bound_.resize(index);
     bound_.push_back(bind(node));
     line_up_so_far();
@@ -147,7 +150,7 @@ void DebugGraph::grew(const Graph& graph) {
 
 BoundNode DebugGraph::bind(const Node& node) const {
   Graph graph{.batch_size = run_.setup().batch_size, .seed = run_.setup().seed};
-  std::ranges::copy_if(placer_.nodes(), std::back_inserter(graph.nodes),
+  std::ranges::copy_if(placer_->nodes(), std::back_inserter(graph.nodes),
                        [&](const Node& other) { return other.relation == node.relation; });
   return blaming(node.describe(),
                  [&] { return bind_node(node, graph, run_.setup().registry.schemas(), bound_); });
@@ -223,14 +226,14 @@ std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
   std::vector<SharedBatch> results;
   results.reserve(plan.results.size());
   for (const GraphOutput& output : outputs)
-    results.push_back(batch_at(ports.emplace_back(placer_.new_port(output.port))));
+    results.push_back(batch_at(ports.emplace_back(placer_->new_port(output.port))));
   for (const std::size_t output : outputs_to_copy(bound_, ports))
     results[output] = copy_of(ports[output], output);
   for (const Port port : std::span(plan.results).subspan(outputs.size())) {
     const BoundNode& source = plan.nodes[port.node];
-    const auto found = std::ranges::find(placer_.nodes(), source.node.name, &Node::name);
-    if (found != placer_.nodes().end()) {
-      results.push_back(values_[found - placer_.nodes().begin()].front());
+    const auto found = std::ranges::find(placer_->nodes(), source.node.name, &Node::name);
+    if (found != placer_->nodes().end()) {
+      results.push_back(values_[found - placer_->nodes().begin()].front());
     } else if (source.schema->writes_shards) {
       throw GraphError(source.node.describe() + ": a writer must be called in every step");
     } else {

@@ -5,20 +5,23 @@
 #include <string>
 #include <vector>
 
-#include "actors/call_record.h"
 #include "graph/builder.h"
-#include "graph/placement.h"
 #include "graph/plan.h"
 #include "operators/operator.h"
+#include <memory>
 
 namespace headrace {
 
 class DebugRun;
+class DevicePlacer;
+struct OperandRecord;
 
 // The builder of one step in debug mode. It runs each operator as it is added, and holds each call
 // to what it was in the first step.
 class DebugGraph final : private BuildObserver, public GraphBuilder {
  public:
+  ~DebugGraph() override;
+
   // The samples of `edge`, on the CPU. If it was made in a branch, those are the ones that took
   // it. A sample that failed has a mark.
   Batch data(const Edge& edge);
@@ -55,7 +58,7 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   SharedStep step_;
   bool awaits_reader_;
   std::size_t call_count_ = 0;
-  DevicePlacer placer_;
+  std::unique_ptr<DevicePlacer> placer_;
   std::vector<BoundNode> bound_;  // By placed node, as are the values.
   std::vector<std::vector<SharedBatch>> values_;
   std::map<std::string, SharedBatch> given_;    // By node name.

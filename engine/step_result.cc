@@ -1,9 +1,9 @@
-#include "actors/step_result.h"
+#include "engine/step_result.h"
 
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 

@@ -4,7 +4,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-#include "operators/codecs/codec_failure.h"
+#include "formats/codec_failure.h"
 
 namespace headrace {
 

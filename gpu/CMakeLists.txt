@@ -1,6 +1,4 @@
-headrace_library(gpu
-  SOURCES consumer_stream.cc jpeg_router.cc launch_batch.cc poller.cc render_job.cc
-  PUBLIC headrace::operators)
+headrace_folder(gpu USES operators EXCLUDE cuda)
 
 if(NOT HEADRACE_HAS_CUDA)
   target_sources(headrace_gpu PRIVATE no_cuda.cc)

@@ -8,8 +8,8 @@
 
 #include "core/batch.h"
 #include "core/buffer_pool.h"
-#include "gpu/kernel_tasks.h"
-#include "operators/image/image_view.h"
+#include "gpu/kernels/kernel_tasks.h"
+#include "kernels/image/image_view.h"
 
 // All that Headrace asks of a GPU. Only gpu/cuda knows CUDA. Everything here throws Error.
 namespace headrace::gpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/log.h"
+#include "core/system/log.h"
 #include "gpu/context.h"
 
 namespace headrace::gpu {

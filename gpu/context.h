@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "core/buffer_pool.h"
-#include "core/compute_pool.h"
+#include "core/system/compute_pool.h"
 #include "gpu/accelerator.h"
-#include "gpu/jpeg_router.h"
-#include "gpu/poller.h"
+#include "gpu/jpeg/jpeg_router.h"
+#include "gpu/launch/poller.h"
 
 namespace headrace::gpu {
 

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "core/limits.h"
-#include "core/log.h"
-#include "graph/constant.h"
-#include "graph/expression.h"
-#include "graph/placement.h"
-#include "graph/validate.h"
+#include "core/system/log.h"
+#include "graph/build/constant.h"
+#include "graph/formula/expression.h"
+#include "graph/passes/devices.h"
+#include "graph/build/validate.h"
 
 namespace headrace {
 

@@ -4,7 +4,8 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "graph/capnp_message.h"
+#include "core/binary/capnp_message.h"
+#include "graph/formats.capnp.h"
 
 namespace headrace {
 namespace {

@@ -71,24 +71,3 @@ struct Checkpoint {
   datasetSize @5 :Int64;
   samplesDelivered @6 :Int64;
 }
-
-struct ShardMember {
-  offset @0 :Int64;
-  size @1 :Int64;
-  name @2 :Data;
-}
-
-struct ShardIndex {
-  version @0 :Data;
-  members @1 :List(ShardMember);
-}
-
-struct CachedBytes {
-  version @0 :Data;
-  bytes @1 :Data;
-}
-
-struct CropIndex {
-  fileHash @0 :Data;
-  marks @1 :Data;
-}

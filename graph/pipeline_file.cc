@@ -7,12 +7,12 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/text.h"
-#include "graph/definitions.h"
-#include "graph/expression.h"
+#include "core/system/text.h"
+#include "graph/yaml/definitions.h"
+#include "graph/formula/expression.h"
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
-#include "graph/yaml_source.h"
+#include "graph/passes/subgraph.h"
+#include "graph/yaml/yaml_source.h"
 
 namespace headrace {
 namespace {

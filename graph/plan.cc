@@ -5,15 +5,16 @@
 #include <map>
 #include <set>
 
-#include "graph/conditional.h"
-#include "graph/expression_fusion.h"
-#include "graph/fusion.h"
-#include "graph/line_up.h"
-#include "graph/own_outputs.h"
-#include "graph/partition.h"
-#include "graph/placement.h"
-#include "graph/validate.h"
-#include "graph/window_cut.h"
+#include "graph/build/conditional.h"
+#include "graph/passes/expression_fusion.h"
+#include "graph/passes/fusion.h"
+#include "graph/passes/line_up.h"
+#include "graph/passes/own_outputs.h"
+#include "graph/passes/partition.h"
+#include "graph/passes/devices.h"
+#include "graph/build/validate.h"
+#include "graph/passes/cutouts.h"
+#include "graph/passes/passes.h"
 
 namespace headrace {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "graph/bound_node.h"
 #include "graph/graph.h"
-#include "graph/passes.h"
 #include "graph/schema.h"
 
 namespace headrace {
@@ -27,6 +26,12 @@ struct Stage {
   std::vector<Port> outputs{};
   std::optional<GpuStream> stream{};  // Set if it has work for the GPU.
   bool pins_outputs = false;          // The GPU reads or writes its CPU outputs.
+};
+
+// Two operators that would have given the same data, by their names.
+struct Merge {
+  std::string dropped;
+  std::string kept;
 };
 
 // A checked graph, ready to run.

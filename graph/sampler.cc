@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/permutation.h"
+#include "core/system/permutation.h"
 
 namespace headrace {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 #include "graph/graph.h"
 
 namespace headrace {

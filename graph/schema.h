@@ -75,7 +75,7 @@ struct Schema {
   std::function<bool(const BoundNode&)> takes_image{};
   // Of a decoder: true if it turns images upright.
   std::function<bool(const BoundNode&)> turns_upright{};
-  bool annotates = false;       // Its outputs may describe a photo. See graph/line_up.h.
+  bool annotates = false;       // Its outputs may describe a photo. See graph/passes/line_up.h.
   bool hands_on_input = false;  // Its outputs lie in the memory of its first input.
 
   // The spec of each output. Throws GraphError for inputs or arguments that cannot work. The

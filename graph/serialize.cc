@@ -1,6 +1,8 @@
 #include "graph/serialize.h"
 
-#include "graph/capnp_message.h"
+#include "core/binary/capnp_message.h"
+#include "graph/formats.capnp.h"
+#include "graph/graph_envelope.h"
 
 namespace headrace {
 namespace {

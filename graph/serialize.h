@@ -3,13 +3,10 @@
 #include <string>
 #include <string_view>
 
-#include "graph/envelope.h"
 #include "graph/graph.h"
 
 // The binary form of a graph.
 namespace headrace {
-
-inline constexpr Envelope kGraphEnvelope{"\x89HRGRAPH", "graph", 1};
 
 std::string serialize(const Graph& graph);
 

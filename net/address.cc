@@ -9,7 +9,7 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/system/text.h"
 #include "graph/graph.h"
 
 namespace headrace::net {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "core/system/log.h"
+#include "core/system/text.h"
 
 namespace headrace::net {
 namespace {

@@ -1,7 +1,7 @@
 #include "net/node_client.h"
 
 #include "graph/serialize.h"
-#include "net/node_link.h"
+#include "net/dispatch/node_link.h"
 
 namespace headrace::net {
 namespace {

@@ -1,32 +1,18 @@
 #include "operators/provenance.h"
 
 #include <fmt/format.h>
-#include <png.h>
-#include <sndfile.h>
-#include <soxr.h>
-#include <tiffio.h>
-#include <webp/decode.h>
 
 #include <set>
-#include <string_view>
 
-// It needs the standard library's FILE to be declared first.
-#include <jpeglib.h>
+#include "formats/codec_versions.h"
+#include "kernels/audio/resample_sound.h"
 
 namespace headrace {
 
 std::vector<std::string> library_versions() {
-  const std::string_view tiff = TIFFGetVersion();
-  const int webp = WebPGetDecoderVersion();
-  // libjpeg-turbo has no call for its version, so that is the one that Headrace was built with.
-  constexpr int kJpeg = LIBJPEG_TURBO_VERSION_NUMBER;
-  return {
-      fmt::format("libjpeg-turbo {}.{}.{}", kJpeg / 1'000'000, kJpeg / 1000 % 1000, kJpeg % 1000),
-      fmt::format("libpng {}", png_get_libpng_ver(nullptr)),
-      std::string(tiff.substr(0, tiff.find('\n'))),
-      fmt::format("libwebp {}.{}.{}", webp >> 16, webp >> 8 & 0xff, webp & 0xff),
-      sf_version_string(),
-      soxr_version()};
+  std::vector<std::string> versions = codec_versions();
+  versions.push_back(sound_resampler_version());
+  return versions;
 }
 
 std::vector<std::string> plugins_of(const Graph& graph, const SchemaSet& schemas) {

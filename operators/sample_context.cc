@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/memory_budget.h"
+#include "core/system/memory_budget.h"
 
 namespace headrace {
 

@@ -7,7 +7,7 @@
 
 #include "core/batch.h"
 #include "core/buffer_pool.h"
-#include "operators/offload.h"
+#include "operators/gpu_recorder.h"
 
 namespace headrace {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "actors/order_seed.h"
+#include "engine/job/order_seed.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"
 #include "python/bindings.h"

@@ -6,7 +6,7 @@
 #include <system_error>
 #include <thread>
 
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace::python {
 namespace {

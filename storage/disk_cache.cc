@@ -1,4 +1,4 @@
-#include "operators/storage/disk_cache.h"
+#include "storage/disk_cache.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/storage/location.h"
+#include "storage/location.h"
 
 #include <fmt/format.h>
 

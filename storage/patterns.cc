@@ -1,4 +1,4 @@
-#include "operators/storage/patterns.h"
+#include "storage/patterns.h"
 
 #include <fmt/format.h>
 #include <fnmatch.h>
@@ -7,7 +7,7 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/storage/storage.h"
+#include "storage/storage.h"
 
 namespace headrace {
 

@@ -1,12 +1,12 @@
-#include "operators/storage/storage.h"
+#include "storage/storage.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 #include "core/file.h"
-#include "graph/cache_formats.h"
+#include "storage/remote/cached_bytes.h"
 
 namespace headrace {
 namespace {

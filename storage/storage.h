@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "core/file_access.h"
-#include "operators/storage/disk_cache.h"
-#include "operators/storage/http.h"
-#include "operators/storage/location.h"
-#include "operators/storage/s3.h"
+#include "storage/disk_cache.h"
+#include "storage/remote/http.h"
+#include "storage/location.h"
+#include "storage/remote/s3.h"
 
 namespace headrace {
 

@@ -1,7 +1,7 @@
-#include "actors/coordinator.h"
+#include "actors/local/coordinator.h"
 
-#include "actors/step_window.h"
-#include "actors/supervisor.h"
+#include "engine/steps/step_scheduler.h"
+#include "actors/local/coordinator_base.h"
 
 namespace headrace {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/messages.h"
-#include "actors/workplace.h"
+#include "actors/local/messages.h"
+#include "actors/local/job_context.h"
 
 namespace headrace {
 

@@ -1,8 +1,8 @@
-#include "actors/supervisor.h"
+#include "actors/local/coordinator_base.h"
 
-#include "actors/gpu_actor.h"
-#include "actors/open_job.h"
-#include "actors/operator_actor.h"
+#include "actors/local/gpu_actor.h"
+#include "engine/job/open_job.h"
+#include "actors/local/operator_actor.h"
 
 namespace headrace {
 

@@ -5,7 +5,7 @@
 #include <caf/typed_event_based_actor.hpp>
 #include <map>
 
-#include "actors/coordinator.h"
+#include "actors/local/coordinator.h"
 
 namespace headrace {
 

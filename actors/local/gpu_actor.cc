@@ -1,10 +1,10 @@
-#include "actors/gpu_actor.h"
+#include "actors/local/gpu_actor.h"
 
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
-#include "gpu/launch_batch.h"
+#include "gpu/launch/launch_batch.h"
 
 namespace headrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "actors/messages.h"
+#include "actors/local/messages.h"
 
 namespace headrace {
 

@@ -5,9 +5,9 @@
 #include <functional>
 #include <memory>
 
-#include "actors/job.h"
-#include "actors/outbox.h"
-#include "actors/runtime.h"
+#include "engine/job/job.h"
+#include "engine/steps/outbox.h"
+#include "actors/local/runtime.h"
 
 namespace headrace {
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <memory>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 #include "operators/step.h"
 
 // All that actors say to each other. For source files of this folder only, since it shows CAF.

@@ -1,4 +1,4 @@
-#include "actors/operator_actor.h"
+#include "actors/local/operator_actor.h"
 
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
@@ -7,8 +7,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "actors/sample_spread.h"
-#include "gpu/launch_batch.h"
+#include "actors/local/sample_spread.h"
+#include "gpu/launch/launch_batch.h"
 
 namespace headrace {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/messages.h"
-#include "actors/workplace.h"
+#include "actors/local/messages.h"
+#include "actors/local/job_context.h"
 
 namespace headrace {
 

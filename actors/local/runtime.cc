@@ -1,4 +1,4 @@
-#include "actors/runtime.h"
+#include "actors/local/runtime.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/machine.h"
-#include "operators/jpeg/index_cache.h"
+#include "core/system/machine.h"
+#include "formats/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "core/buffer_pool.h"
-#include "core/compute_pool.h"
-#include "core/memory_budget.h"
+#include "core/system/compute_pool.h"
+#include "core/system/memory_budget.h"
 
 namespace caf {
 class actor_system;

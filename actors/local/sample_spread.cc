@@ -1,4 +1,4 @@
-#include "actors/sample_spread.h"
+#include "actors/local/sample_spread.h"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include <numeric>
 #include <thread>
 
-#include "actors/meters.h"
-#include "core/memory_budget.h"
+#include "engine/job/meters.h"
+#include "core/system/memory_budget.h"
 
 namespace headrace {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "actors/job.h"
-#include "actors/sleep_watch.h"
-#include "actors/workplace.h"
-#include "core/compute_pool.h"
+#include "engine/job/job.h"
+#include "engine/stages/sleep_watch.h"
+#include "actors/local/job_context.h"
+#include "core/system/compute_pool.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "actors/hosted_jobs.h"
+#include "actors/node/hosted_jobs.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "actors/pipeline.h"
-#include "core/log.h"
-#include "net/start_thread.h"
+#include "core/system/log.h"
+#include "core/system/start_thread.h"
 
 namespace headrace {
 namespace {

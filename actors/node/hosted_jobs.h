@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/run_options.h"
+#include "engine/run_options.h"
 #include "net/messages.h"
 #include "operators/registry.h"
 

@@ -1,4 +1,4 @@
-#include "actors/node_last_words.h"
+#include "actors/node/node_last_words.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 #include <ctime>
 #include <mutex>
 
-#include "operators/running_step.h"
+#include "engine/stages/running_step.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "actors/node_listings.h"
+#include "actors/node/node_listings.h"
 
 #include <algorithm>
 #include <condition_variable>

@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 
-#include "actors/hosted_jobs.h"
-#include "actors/node_listings.h"
-#include "actors/runtime.h"
-#include "net/event_loop.h"
+#include "actors/node/hosted_jobs.h"
+#include "actors/node/node_listings.h"
+#include "actors/local/runtime.h"
+#include "net/transport/event_loop.h"
 #include "net/messages.h"
 
 namespace headrace {

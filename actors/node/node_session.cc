@@ -1,8 +1,8 @@
-#include "actors/node_session.h"
+#include "actors/node/node_session.h"
 
 #include <fmt/format.h>
 
-#include "graph/partition.h"
+#include "graph/passes/partition.h"
 #include "graph/serialize.h"
 #include "operators/provenance.h"
 

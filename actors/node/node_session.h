@@ -4,10 +4,10 @@
 #include <map>
 #include <memory>
 
-#include "actors/node_services.h"
-#include "actors/served_graph.h"
-#include "actors/step_request.h"
-#include "net/channel.h"
+#include "actors/node/node_services.h"
+#include "actors/node/served_graph.h"
+#include "actors/node/step_request.h"
+#include "net/transport/channel.h"
 
 namespace headrace {
 

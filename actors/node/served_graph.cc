@@ -1,6 +1,6 @@
-#include "actors/served_graph.h"
+#include "actors/node/served_graph.h"
 
-#include "actors/supervisor.h"
+#include "actors/local/coordinator_base.h"
 
 namespace headrace {
 namespace {

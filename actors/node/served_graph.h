@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "actors/job.h"
-#include "actors/runtime.h"
+#include "engine/job/job.h"
+#include "actors/local/runtime.h"
 
 namespace headrace {
 

@@ -1,12 +1,12 @@
-#include "actors/step_request.h"
+#include "actors/node/step_request.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "core/text.h"
-#include "graph/partition.h"
+#include "core/system/text.h"
+#include "graph/passes/partition.h"
 
 namespace headrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 #include "net/messages.h"
 
 namespace headrace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kj/string.h>
+#include <optional>
 
 // Cap'n Proto 0.9 predates C++20's reversed comparisons, and Clang refuses its headers without
 // these.
@@ -24,8 +25,7 @@ inline bool operator!=(const char* left, const StringPtr& right) {
 #include <string_view>
 
 #include "core/error.h"
-#include "graph/envelope.h"
-#include "graph/formats.capnp.h"
+#include "core/binary/envelope.h"
 
 // For source files only: no public header may show Cap'n Proto.
 namespace headrace {
@@ -39,26 +39,38 @@ std::string write_message(const Envelope& envelope, const Writer& writer) {
 }
 
 // Both throw Error for anything but a whole, well-formed message.
-template <typename Root, typename Reader>
-auto read_words(kj::ArrayPtr<const capnp::word> words, const Reader& reader) {
+template <typename Root, typename Parse>
+auto read_words(kj::ArrayPtr<const capnp::word> words, const Parse& parse) {
   if (words.size() == 0) throw Error("the message is empty");
   try {
     // Pointers can overlap, so without this bound a small message could expand without end.
     const capnp::ReaderOptions options{.traversalLimitInWords = 4 * words.size(),
                                        .nestingLimit = 16};
     capnp::FlatArrayMessageReader message(words, options);
-    return reader(message.getRoot<Root>());
+    return parse(message.getRoot<Root>());
   } catch (const kj::Exception& error) {
     throw Error(std::string("the message is malformed: ") + error.getDescription().cStr());
   }
 }
 
-template <typename Root, typename Reader>
-auto read_message(const Envelope& envelope, std::string_view bytes, const Reader& reader) {
+template <typename Root, typename Parse>
+auto read_message(const Envelope& envelope, std::string_view bytes, const Parse& parse) {
   const std::string_view payload = envelope.unwrap(bytes);
   auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));  // Aligned.
   std::copy_n(payload.begin(), words.asChars().size(), words.asChars().begin());
-  return read_words<Root>(words, reader);
+  return read_words<Root>(words, parse);
+}
+
+// For what a cache holds. That can be made again, so bytes that do not parse give nothing.
+template <typename Root, typename Parse>
+auto read_cached_message(const Envelope& envelope, std::string_view bytes, const Parse& parse)
+    -> std::optional<decltype(parse({}))> {
+  if (bytes.empty()) return std::nullopt;
+  try {
+    return read_message<Root>(envelope, bytes, parse);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 inline std::string to_string(capnp::Text::Reader text) { return {text.begin(), text.size()}; }

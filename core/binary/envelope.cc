@@ -1,4 +1,4 @@
-#include "graph/envelope.h"
+#include "core/binary/envelope.h"
 
 #include <fmt/format.h>
 

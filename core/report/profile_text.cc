@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/profile.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/compute_pool.h"
+#include "core/system/compute_pool.h"
 
 #include <fmt/format.h>
 #include <pthread.h>

@@ -1,11 +1,11 @@
-#include "core/environment.h"
+#include "core/system/environment.h"
 
 #include <fmt/format.h>
 
 #include <cstdlib>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 

@@ -1,9 +1,9 @@
-#include "core/log.h"
+#include "core/system/log.h"
 
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/machine.h"
+#include "core/system/machine.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 
 namespace headrace {
 namespace {

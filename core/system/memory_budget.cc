@@ -1,4 +1,4 @@
-#include "core/memory_budget.h"
+#include "core/system/memory_budget.h"
 
 #include <fmt/format.h>
 

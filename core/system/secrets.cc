@@ -1,4 +1,4 @@
-#include "core/secrets.h"
+#include "core/system/secrets.h"
 
 #include <algorithm>
 

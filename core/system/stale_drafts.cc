@@ -1,4 +1,4 @@
-#include "core/stale_drafts.h"
+#include "core/system/stale_drafts.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

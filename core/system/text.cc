@@ -1,4 +1,4 @@
-#include "core/text.h"
+#include "core/system/text.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/file.h"
-#include "core/secrets.h"
+#include "core/system/secrets.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "actors/call_record.h"
+#include "engine/debug/call_record.h"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,12 @@
-#include "actors/debug_run.h"
+#include "engine/debug/debug_run.h"
 
 #include <fmt/format.h>
 
 #include <future>
 
-#include "actors/open_job.h"
-#include "actors/order_seed.h"
-#include "actors/stream_buffer.h"
+#include "engine/job/open_job.h"
+#include "engine/job/order_seed.h"
+#include "engine/job/stream_buffer.h"
 #include "core/limits.h"
 
 namespace headrace {

@@ -6,9 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "actors/debug_graph.h"
-#include "actors/eager_stage.h"
-#include "actors/step_window.h"
+#include "engine/debug_graph.h"
+#include "engine/debug/eager_stage.h"
+#include "engine/steps/step_scheduler.h"
+#include "engine/debug/call_record.h"
 
 namespace headrace {
 

@@ -1,8 +1,8 @@
-#include "actors/eager_stage.h"
+#include "engine/debug/eager_stage.h"
 
-#include "gpu/launch_batch.h"
-#include "graph/conditional.h"
-#include "graph/placement.h"
+#include "gpu/launch/launch_batch.h"
+#include "graph/build/conditional.h"
+#include "graph/passes/devices.h"
 
 namespace headrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 
 namespace headrace {
 

@@ -1,19 +1,19 @@
-#include "actors/job.h"
+#include "engine/job/job.h"
 
 #include <fmt/format.h>
 
 #include <set>
 
-#include "actors/order_seed.h"
-#include "actors/stream_buffer.h"
+#include "engine/job/order_seed.h"
+#include "engine/job/stream_buffer.h"
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/log.h"
-#include "core/machine.h"
-#include "graph/placement.h"
+#include "core/system/log.h"
+#include "core/system/machine.h"
+#include "graph/passes/devices.h"
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
-#include "operators/jpeg/index_cache.h"
+#include "graph/passes/subgraph.h"
+#include "formats/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {

@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "actors/meters.h"
-#include "actors/run_options.h"
-#include "actors/writers.h"
+#include "engine/job/meters.h"
+#include "engine/run_options.h"
+#include "engine/job/writers.h"
 #include "gpu/context.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
-#include "operators/stage_runner.h"
+#include "engine/stages/stage_runner.h"
 
 namespace headrace {
 

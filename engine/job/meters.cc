@@ -1,4 +1,4 @@
-#include "actors/meters.h"
+#include "engine/job/meters.h"
 
 #include <unistd.h>
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "actors/job.h"
-#include "graph/subgraph.h"
-#include "net/dispatcher.h"
+#include "engine/job/job.h"
+#include "graph/passes/subgraph.h"
+#include "net/dispatch/dispatcher.h"
 #include "operators/provenance.h"
 
 namespace headrace {

@@ -1,6 +1,6 @@
-#include "actors/open_job.h"
+#include "engine/job/open_job.h"
 
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace {
 namespace {

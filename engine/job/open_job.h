@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 
 namespace headrace {
 

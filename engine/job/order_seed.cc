@@ -1,10 +1,10 @@
-#include "actors/order_seed.h"
+#include "engine/job/order_seed.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
+#include "graph/passes/subgraph.h"
 
 namespace headrace {
 namespace {

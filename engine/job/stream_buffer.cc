@@ -1,4 +1,4 @@
-#include "actors/stream_buffer.h"
+#include "engine/job/stream_buffer.h"
 
 #include <algorithm>
 #include <exception>

@@ -1,12 +1,12 @@
-#include "actors/writers.h"
+#include "engine/job/writers.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "actors/job.h"
-#include "actors/pending_step.h"
-#include "core/log.h"
+#include "engine/job/job.h"
+#include "engine/steps/pending_step.h"
+#include "core/system/log.h"
 
 namespace headrace {
 namespace {

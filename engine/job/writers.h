@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "actors/run_options.h"
-#include "operators/stage_runner.h"
+#include "engine/run_options.h"
+#include "engine/stages/stage_runner.h"
 
 namespace headrace {
 

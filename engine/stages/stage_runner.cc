@@ -1,15 +1,15 @@
-#include "operators/stage_runner.h"
+#include "engine/stages/stage_runner.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <future>
 
-#include "core/secrets.h"
-#include "graph/conditional.h"
-#include "graph/image_layout.h"
+#include "core/system/secrets.h"
+#include "graph/build/conditional.h"
+#include "graph/build/image_layout.h"
 #include "operators/image/image_operator.h"
-#include "operators/running_step.h"
+#include "engine/stages/running_step.h"
 
 namespace headrace {
 namespace {

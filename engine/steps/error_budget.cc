@@ -1,4 +1,4 @@
-#include "actors/error_budget.h"
+#include "engine/steps/error_budget.h"
 
 #include <fmt/format.h>
 

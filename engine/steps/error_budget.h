@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "actors/job.h"
-#include "actors/pending_step.h"
+#include "engine/job/job.h"
+#include "engine/steps/pending_step.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "actors/outbox.h"
+#include "engine/steps/outbox.h"
 
 namespace headrace {
 

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
-#include "actors/job.h"
-#include "actors/pending_step.h"
+#include "engine/job/job.h"
+#include "engine/steps/pending_step.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "actors/pending_step.h"
+#include "engine/steps/pending_step.h"
 
 #include <fmt/format.h>
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "actors/job.h"
-#include "actors/step_result.h"
+#include "engine/job/job.h"
+#include "engine/step_result.h"
 #include "operators/step.h"
 
 namespace headrace {

@@ -1,9 +1,9 @@
-#include "actors/step_window.h"
+#include "engine/steps/step_scheduler.h"
 
 #include <algorithm>
 
-#include "actors/stream_buffer.h"
-#include "core/machine.h"
+#include "engine/job/stream_buffer.h"
+#include "core/system/machine.h"
 
 namespace headrace {
 namespace {

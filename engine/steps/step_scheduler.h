@@ -5,9 +5,9 @@
 #include <map>
 #include <optional>
 
-#include "actors/error_budget.h"
-#include "actors/job.h"
-#include "actors/pending_step.h"
+#include "engine/steps/error_budget.h"
+#include "engine/job/job.h"
+#include "engine/steps/pending_step.h"
 
 namespace headrace {
 

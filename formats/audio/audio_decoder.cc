@@ -1,4 +1,4 @@
-#include "operators/codecs/audio_decoder.h"
+#include "formats/audio/audio_decoder.h"
 
 #include <fmt/format.h>
 #include <sndfile.h>
@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "core/limits.h"
-#include "operators/codecs/codec_failure.h"
-#include "operators/codecs/memory_file.h"
+#include "formats/codec_failure.h"
+#include "formats/memory_file.h"
 
 namespace headrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "operators/codecs/file_decoder.h"
+#include "formats/image/file_decoder.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/codecs/colour_models.h"
+#include "formats/image/colour_models.h"
 
 #include <algorithm>
 #include <array>

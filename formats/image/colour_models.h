@@ -1,6 +1,6 @@
 #pragma once
 
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 // Conversions to RGB in place, with Pillow's rounding. Each leaves it in the first three channels.
 namespace headrace {

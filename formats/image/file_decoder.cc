@@ -1,4 +1,4 @@
-#include "operators/codecs/file_decoder.h"
+#include "formats/image/file_decoder.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <cstdio>
 
 #include "core/error.h"
-#include "operators/codecs/codec_failure.h"
-#include "operators/image/fixed_point.h"
+#include "formats/codec_failure.h"
+#include "kernels/image/fixed_point.h"
 
 namespace headrace {
 namespace {

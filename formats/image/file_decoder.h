@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "operators/codecs/image_decoder.h"
+#include "formats/image/image_decoder.h"
 
 // What the decoders of the single formats share.
 namespace headrace {

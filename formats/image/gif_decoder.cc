@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/memory_file.h"
+#include "formats/image/file_decoder.h"
+#include "formats/memory_file.h"
 
 namespace headrace {
 namespace {

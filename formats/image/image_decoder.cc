@@ -1,4 +1,4 @@
-#include "operators/codecs/image_decoder.h"
+#include "formats/image/image_decoder.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/error.h"
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/window_file.h"
+#include "formats/image/file_decoder.h"
+#include "formats/jpeg/cutout_file.h"
 
 namespace headrace {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/limits.h"
-#include "operators/image/recipe.h"
+#include "kernels/image/recipe.h"
 
 namespace headrace {
 

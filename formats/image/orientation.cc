@@ -1,4 +1,4 @@
-#include "operators/codecs/orientation.h"
+#include "formats/image/orientation.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "operators/codecs/png_chunks.h"
+#include "formats/image/png_chunks.h"
 
 #include <zlib.h>
 
@@ -10,7 +10,7 @@
 #include <string>
 
 #include "core/error.h"
-#include "operators/codecs/orientation.h"
+#include "formats/image/orientation.h"
 
 namespace headrace {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/jump_guard.h"
-#include "operators/codecs/png_chunks.h"
+#include "formats/image/file_decoder.h"
+#include "formats/jump_guard.h"
+#include "formats/image/png_chunks.h"
 
 namespace headrace {
 namespace {

@@ -1,10 +1,10 @@
-#include "operators/codecs/image_encoder.h"
+#include "formats/image/image_encoder.h"
 
 #include <fmt/format.h>
 #include <png.h>
 
 #include "core/error.h"
-#include "operators/codecs/codec_failure.h"
+#include "formats/codec_failure.h"
 
 namespace headrace {
 

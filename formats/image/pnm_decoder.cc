@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/text.h"
-#include "operators/codecs/file_decoder.h"
+#include "core/system/text.h"
+#include "formats/image/file_decoder.h"
 
 namespace headrace {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <optional>
 
-#include "operators/codecs/colour_models.h"
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/orientation.h"
-#include "operators/codecs/tiff_file.h"
+#include "formats/image/colour_models.h"
+#include "formats/image/file_decoder.h"
+#include "formats/image/orientation.h"
+#include "formats/image/tiff_file.h"
 
 namespace headrace {
 namespace {

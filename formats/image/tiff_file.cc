@@ -1,9 +1,9 @@
-#include "operators/codecs/tiff_file.h"
+#include "formats/image/tiff_file.h"
 
 #include <cstring>
 
-#include "operators/codecs/codec_failure.h"
-#include "operators/codecs/file_decoder.h"
+#include "formats/codec_failure.h"
+#include "formats/image/file_decoder.h"
 
 namespace headrace {
 namespace {

@@ -7,8 +7,8 @@
 #include <span>
 #include <string_view>
 
-#include "operators/codecs/memory_file.h"
-#include "operators/image/image_view.h"
+#include "formats/memory_file.h"
+#include "kernels/image/image_view.h"
 
 namespace headrace {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/orientation.h"
+#include "formats/image/file_decoder.h"
+#include "formats/image/orientation.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/jpeg/bits.h"
+#include "formats/jpeg/bits.h"
 
 #include <algorithm>
 

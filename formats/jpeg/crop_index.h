@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "operators/codecs/image_decoder.h"
-#include "operators/jpeg/layout.h"
+#include "formats/image/image_decoder.h"
+#include "formats/jpeg/layout.h"
 
 // Huffman codes can be read only in order, so decoding a region reads all that comes before it. An
 // index of places in the scan lets a region's bits be copied out into a small JPEG of their own.

@@ -1,9 +1,9 @@
-#include "operators/codecs/window_file.h"
+#include "formats/jpeg/cutout_file.h"
 
 #include <cstring>
 
 #include "core/error.h"
-#include "operators/codecs/file_decoder.h"
+#include "formats/image/file_decoder.h"
 
 namespace headrace {
 namespace {

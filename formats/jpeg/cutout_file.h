@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "operators/codecs/image_decoder.h"
+#include "formats/image/image_decoder.h"
 
 // A window of a JPEG that still knows its place in the whole image. It passes from a node to a GPU
 // in place of the file, and is never stored.

@@ -1,4 +1,4 @@
-#include "operators/jpeg/entropy_decoder.h"
+#include "formats/jpeg/entropy_decoder.h"
 
 #include <cstdio>  // jpeglib.h needs it first.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "operators/jpeg/scan_reader.h"
+#include "formats/jpeg/scan_decoder.h"
 
 namespace headrace::jpeg {
 

@@ -1,4 +1,4 @@
-#include "operators/jpeg/huffman.h"
+#include "formats/jpeg/huffman.h"
 
 #include <algorithm>
 #include <bit>

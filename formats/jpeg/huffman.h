@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "operators/jpeg/bits.h"
-#include "operators/jpeg/layout.h"
+#include "formats/jpeg/bits.h"
+#include "formats/jpeg/layout.h"
 
 namespace headrace::jpeg {
 

@@ -1,9 +1,9 @@
-#include "operators/jpeg/index_cache.h"
+#include "formats/jpeg/index_cache.h"
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 #include "core/hash.h"
-#include "core/machine.h"
-#include "graph/cache_formats.h"
+#include "core/system/machine.h"
+#include "formats/jpeg/stored_crop_index.h"
 
 namespace headrace {
 namespace {

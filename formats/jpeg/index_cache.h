@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "operators/jpeg/crop_index.h"
-#include "operators/storage/disk_cache.h"
+#include "formats/jpeg/crop_index.h"
+#include "storage/disk_cache.h"
 
 namespace headrace {
 

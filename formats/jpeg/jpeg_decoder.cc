@@ -8,13 +8,13 @@
 #include <string_view>
 #include <utility>
 
-#include "operators/codecs/colour_models.h"
-#include "operators/codecs/file_decoder.h"
-#include "operators/codecs/jump_guard.h"
-#include "operators/codecs/orientation.h"
-#include "operators/jpeg/entropy_decoder.h"
-#include "operators/jpeg/index_cache.h"
-#include "operators/jpeg/markers.h"
+#include "formats/image/colour_models.h"
+#include "formats/image/file_decoder.h"
+#include "formats/jump_guard.h"
+#include "formats/image/orientation.h"
+#include "formats/jpeg/entropy_decoder.h"
+#include "formats/jpeg/index_cache.h"
+#include "formats/jpeg/markers.h"
 
 namespace headrace {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "operators/codecs/image_encoder.h"
-#include "operators/codecs/jump_guard.h"
+#include "formats/image/image_encoder.h"
+#include "formats/jump_guard.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/jpeg/layout.h"
+#include "formats/jpeg/layout.h"
 
 #include <cstdio>  // jpeglib.h needs it first.
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming)
 

@@ -1,4 +1,4 @@
-#include "operators/jpeg/markers.h"
+#include "formats/jpeg/markers.h"
 
 #include <array>
 #include <cstring>

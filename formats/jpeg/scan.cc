@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "operators/jpeg/crop_index.h"
-#include "operators/jpeg/scan_reader.h"
+#include "formats/jpeg/crop_index.h"
+#include "formats/jpeg/scan_decoder.h"
 
 namespace headrace::jpeg {
 namespace {

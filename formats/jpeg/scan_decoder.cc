@@ -1,4 +1,4 @@
-#include "operators/jpeg/scan_reader.h"
+#include "formats/jpeg/scan_decoder.h"
 
 namespace headrace::jpeg {
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "core/buffer_pool.h"
-#include "operators/jpeg/crop_index.h"
-#include "operators/jpeg/huffman.h"
+#include "formats/jpeg/crop_index.h"
+#include "formats/jpeg/huffman.h"
 
 namespace headrace::jpeg {
 

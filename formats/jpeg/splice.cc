@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "operators/jpeg/crop_index.h"
-#include "operators/jpeg/huffman.h"
+#include "formats/jpeg/crop_index.h"
+#include "formats/jpeg/huffman.h"
 
 namespace headrace::jpeg {
 namespace {

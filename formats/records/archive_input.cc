@@ -1,4 +1,4 @@
-#include "operators/readers/archive_input.h"
+#include "formats/records/archive_input.h"
 
 #include <archive.h>
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "operators/readers/cancellation.h"
+#include "core/system/cancellation.h"
 
 struct archive;
 

@@ -1,4 +1,4 @@
-#include "operators/readers/coco_annotations.h"
+#include "formats/records/coco_annotations.h"
 
 #include <fmt/format.h>
 #include <simdjson.h>
@@ -10,8 +10,8 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/text.h"
-#include "operators/storage/location.h"
+#include "core/system/text.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {

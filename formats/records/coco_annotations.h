@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "operators/readers/coco_regions.h"
+#include "formats/records/coco_regions.h"
 
 namespace headrace {
 

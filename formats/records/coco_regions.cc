@@ -1,4 +1,4 @@
-#include "operators/readers/coco_regions.h"
+#include "formats/records/coco_regions.h"
 
 #include <fmt/format.h>
 

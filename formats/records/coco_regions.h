@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 // The two ways in which COCO gives the pixels of an object.
 namespace headrace {

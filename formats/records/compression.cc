@@ -1,4 +1,4 @@
-#include "operators/readers/compression.h"
+#include "formats/records/compression.h"
 
 #include <archive.h>
 #include <fmt/format.h>

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "operators/readers/archive_input.h"
+#include "formats/records/archive_input.h"
 
 namespace headrace {
 

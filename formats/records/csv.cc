@@ -1,4 +1,4 @@
-#include "operators/readers/csv.h"
+#include "formats/records/csv.h"
 
 #include <fmt/format.h>
 #include <iconv.h>
@@ -9,8 +9,8 @@
 #include <memory>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "core/system/log.h"
+#include "core/system/text.h"
 
 namespace headrace {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "operators/readers/cancellation.h"
+#include "core/system/cancellation.h"
 
 namespace headrace {
 

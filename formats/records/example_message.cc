@@ -1,4 +1,4 @@
-#include "operators/readers/example_message.h"
+#include "formats/records/example_message.h"
 
 #include <protozero/pbf_reader.hpp>
 #include <string>

@@ -1,4 +1,4 @@
-#include "operators/readers/file_list.h"
+#include "formats/records/file_list.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <climits>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

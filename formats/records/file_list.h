@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "operators/readers/cancellation.h"
-#include "operators/readers/file_table.h"
+#include "core/system/cancellation.h"
+#include "formats/records/file_table.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "core/npy.h"
+#include "formats/records/npy.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

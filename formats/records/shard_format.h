@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/cache_formats.h"
-#include "operators/readers/archive_input.h"
+#include "formats/records/shard_index.h"
+#include "formats/records/archive_input.h"
 
 namespace headrace {
 

@@ -7,8 +7,8 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "operators/readers/compression.h"
-#include "operators/readers/shard_format.h"
+#include "formats/records/compression.h"
+#include "formats/records/shard_format.h"
 
 namespace headrace {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "operators/readers/shard_format.h"
+#include "formats/records/shard_format.h"
 
 namespace headrace {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace::gpu {
 namespace {

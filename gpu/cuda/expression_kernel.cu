@@ -1,4 +1,4 @@
-#include "gpu/expression_kernel.h"
+#include "gpu/kernels/expression_kernel.h"
 
 namespace headrace::gpu {
 namespace {

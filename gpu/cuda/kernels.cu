@@ -1,4 +1,4 @@
-#include "gpu/kernels.h"
+#include "gpu/kernels/kernels.h"
 
 namespace headrace::gpu {
 namespace {

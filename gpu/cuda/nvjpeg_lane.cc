@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/log.h"
+#include "core/system/log.h"
 #include "gpu/cuda/cuda_call.h"
 
 namespace headrace::gpu {

@@ -1,4 +1,4 @@
-#include "gpu/sweep_kernel.h"
+#include "gpu/kernels/sweep_kernel.h"
 
 namespace headrace::gpu {
 namespace {

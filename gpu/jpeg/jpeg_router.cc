@@ -1,8 +1,8 @@
-#include "gpu/jpeg_router.h"
+#include "gpu/jpeg/jpeg_router.h"
 
 #include <algorithm>
 
-#include "operators/image/write_pixels.h"
+#include "kernels/image/write_pixels.h"
 
 namespace headrace::gpu {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "gpu/accelerator.h"
 #include "gpu/route_counts.h"
-#include "operators/codecs/image_decoder.h"
+#include "formats/image/image_decoder.h"
 
 namespace headrace::gpu {
 

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "gpu/kernels.h"
-#include "operators/expression/arithmetic.h"
+#include "gpu/kernels/kernels.h"
+#include "kernels/expression/arithmetic.h"
 
 // The register machine of expressions, with one element per thread. All threads of a warp run the
 // same instruction, so interpreting it makes none of them wait.

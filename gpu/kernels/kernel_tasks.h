@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/dtype.h"
-#include "operators/expression/instruction.h"
+#include "kernels/expression/instruction.h"
 
 // What the host tells the kernels. One launch serves a whole batch of differently sized samples:
 // each sample is a task, and owns a run of the launch's blocks.

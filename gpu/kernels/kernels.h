@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gpu/kernel_tasks.h"
-#include "operators/image/fixed_point.h"
+#include "gpu/kernels/kernel_tasks.h"
+#include "kernels/image/fixed_point.h"
 
 // The kernels, as the work of one thread. Threads never communicate, so the same source compiles
 // for the host, where the tests run it over the whole grid.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gpu/kernels.h"
-#include "operators/sweeps/sweep.h"
+#include "gpu/kernels/kernels.h"
+#include "kernels/sweeps/sweep.h"
 
 namespace headrace::gpu {
 

@@ -1,10 +1,10 @@
-#include "gpu/launch_batch.h"
+#include "gpu/launch/launch_batch.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "core/error.h"
-#include "gpu/sweep_kernel.h"
+#include "gpu/kernels/sweep_kernel.h"
 
 namespace headrace::gpu {
 namespace {

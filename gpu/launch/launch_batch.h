@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "gpu/context.h"
-#include "gpu/render_job.h"
-#include "operators/expression/program.h"
-#include "operators/offload.h"
-#include "operators/sweeps/sweep.h"
+#include "gpu/launch/render_job.h"
+#include "kernels/expression/program.h"
+#include "operators/gpu_recorder.h"
+#include "kernels/sweeps/sweep.h"
 
 namespace headrace::gpu {
 

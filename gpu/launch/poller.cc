@@ -1,4 +1,4 @@
-#include "gpu/poller.h"
+#include "gpu/launch/poller.h"
 
 #include <pthread.h>
 

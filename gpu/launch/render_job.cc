@@ -1,9 +1,9 @@
-#include "gpu/render_job.h"
+#include "gpu/launch/render_job.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "operators/image/fixed_point.h"
+#include "kernels/image/fixed_point.h"
 
 namespace headrace::gpu {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "gpu/kernel_tasks.h"
-#include "gpu/table.h"
-#include "operators/image/recipe.h"
-#include "operators/image/taps.h"
+#include "gpu/kernels/kernel_tasks.h"
+#include "gpu/launch/table.h"
+#include "kernels/image/recipe.h"
+#include "kernels/image/taps.h"
 
 namespace headrace::gpu {
 

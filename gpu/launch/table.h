@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "gpu/kernel_tasks.h"
+#include "gpu/kernels/kernel_tasks.h"
 
 namespace headrace::gpu {
 

@@ -6,7 +6,7 @@
 
 #include "core/limits.h"
 #include "graph/builder.h"
-#include "graph/conditional.h"
+#include "graph/build/conditional.h"
 
 namespace headrace {
 namespace {

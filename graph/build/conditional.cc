@@ -1,10 +1,10 @@
-#include "graph/conditional.h"
+#include "graph/build/conditional.h"
 
 #include <fmt/format.h>
 #include <algorithm>
 
 #include "graph/bound_node.h"
-#include "graph/meaning.h"
+#include "graph/build/meaning.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/constant.h"
+#include "graph/build/constant.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "graph/image_layout.h"
+#include "graph/build/image_layout.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "graph/meaning.h"
+#include "graph/build/meaning.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "graph/validate.h"
+#include "graph/build/validate.h"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/text.h"
-#include "graph/image_layout.h"
-#include "graph/meaning.h"
-#include "graph/placement.h"
-#include "graph/subgraph.h"
-#include "graph/window_cut.h"
+#include "core/system/text.h"
+#include "graph/build/image_layout.h"
+#include "graph/build/meaning.h"
+#include "graph/passes/devices.h"
+#include "graph/passes/subgraph.h"
+#include "graph/passes/cutouts.h"
 
 namespace headrace {
 namespace {

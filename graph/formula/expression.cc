@@ -1,4 +1,4 @@
-#include "graph/expression.h"
+#include "graph/formula/expression.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "core/limits.h"
 #include "graph/bound_node.h"
-#include "graph/constant.h"
-#include "graph/meaning.h"
+#include "graph/build/constant.h"
+#include "graph/build/meaning.h"
 
 namespace headrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/tensor.h"
-#include "graph/formula.h"
+#include "graph/formula/formula.h"
 #include "graph/schema.h"
 
 // The operator that evaluates a formula, and the rules for its types and shapes.

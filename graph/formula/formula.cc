@@ -1,4 +1,4 @@
-#include "graph/formula.h"
+#include "graph/formula/formula.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

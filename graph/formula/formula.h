@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "graph/operation.h"
+#include "kernels/expression/operation.h"
 #include "graph/value.h"
 
 // The text of an expression, such as "($0 - 128) / max($1, 1e-3)". Its syntax is Python's.

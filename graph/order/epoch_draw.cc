@@ -10,7 +10,7 @@
 // split has a draw of its own, so no period of the rows can lock onto the choice, as it would onto
 // evenly spaced points. A sample follows one path from the root, so nothing is kept per epoch.
 
-#include "operators/readers/epoch_draw.h"
+#include "graph/order/epoch_draw.h"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/random.h"
-#include "operators/readers/cancellation.h"
+#include "core/system/cancellation.h"
 
 namespace headrace {
 

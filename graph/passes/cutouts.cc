@@ -1,9 +1,9 @@
-#include "graph/window_cut.h"
+#include "graph/passes/cutouts.h"
 
 #include <map>
 
-#include "graph/sites.h"
-#include "graph/validate.h"
+#include "graph/passes/sites.h"
+#include "graph/build/validate.h"
 
 namespace headrace {
 namespace {

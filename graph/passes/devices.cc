@@ -1,11 +1,11 @@
-#include "graph/placement.h"
+#include "graph/passes/devices.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "graph/bound_node.h"
-#include "graph/conditional.h"
+#include "graph/build/conditional.h"
 
 namespace headrace {
 

@@ -1,11 +1,11 @@
-#include "graph/expression_fusion.h"
+#include "graph/passes/expression_fusion.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "core/limits.h"
-#include "graph/expression.h"
+#include "graph/formula/expression.h"
 
 namespace headrace {
 namespace {

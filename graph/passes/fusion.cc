@@ -1,10 +1,10 @@
-#include "graph/fusion.h"
+#include "graph/passes/fusion.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/line_up.h"
+#include "graph/passes/line_up.h"
 
 #include <algorithm>
 #include <optional>
@@ -6,7 +6,7 @@
 
 #include "graph/plan.h"
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
+#include "graph/passes/subgraph.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/own_outputs.h"
+#include "graph/passes/own_outputs.h"
 
 #include <set>
 

@@ -1,4 +1,4 @@
-#include "graph/partition.h"
+#include "graph/passes/partition.h"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 #include <numeric>
 #include <set>
 
-#include "graph/constant.h"
-#include "graph/passes.h"
-#include "graph/placement.h"
+#include "graph/build/constant.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/devices.h"
 #include "graph/serialize.h"
-#include "graph/sites.h"
-#include "graph/validate.h"
+#include "graph/passes/sites.h"
+#include "graph/build/validate.h"
 
 namespace headrace {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "graph/bound_node.h"
 #include "graph/graph.h"
-#include "graph/subgraph.h"
+#include "graph/passes/subgraph.h"
 
 namespace headrace {
 

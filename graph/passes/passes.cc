@@ -1,11 +1,11 @@
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 
 #include <map>
 #include <set>
 
 #include "core/hash.h"
-#include "graph/placement.h"
-#include "graph/subgraph.h"
+#include "graph/passes/devices.h"
+#include "graph/passes/subgraph.h"
 
 namespace headrace {
 namespace {

@@ -6,6 +6,7 @@
 #include "graph/bound_node.h"
 #include "graph/graph.h"
 #include "graph/schema.h"
+#include "graph/plan.h"
 
 namespace headrace {
 
@@ -14,11 +15,6 @@ bool is_kept(const Node& node, const Schema& schema);
 
 // Drops the nodes that neither an output nor a kept node needs, and returns their names.
 std::vector<std::string> prune(Graph& graph, const SchemaSet& schemas);
-
-struct Merge {
-  std::string dropped;
-  std::string kept;
-};
 
 // Replaces each node that must give the same data as an earlier one.
 std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas);

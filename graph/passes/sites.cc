@@ -1,4 +1,4 @@
-#include "graph/sites.h"
+#include "graph/passes/sites.h"
 
 #include <algorithm>
 #include <map>

@@ -1,12 +1,12 @@
-#include "graph/subgraph.h"
+#include "graph/passes/subgraph.h"
 
 #include <fmt/format.h>
 
 #include <filesystem>
 
-#include "graph/placement.h"
+#include "graph/passes/devices.h"
 #include "graph/serialize.h"
-#include "graph/validate.h"
+#include "graph/build/validate.h"
 
 namespace headrace {
 namespace {

@@ -1,11 +1,11 @@
-#include "graph/definitions.h"
+#include "graph/yaml/definitions.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "graph/yaml_source.h"
+#include "graph/yaml/yaml_source.h"
 
 #include <fmt/format.h>
 #include <yaml-cpp/depthguard.h>
@@ -7,7 +7,7 @@
 #include <set>
 
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/audio/power_spectrum.h"
+#include "kernels/audio/power_spectrum.h"
 
 #include <cmath>
 #include <concepts>

@@ -6,8 +6,8 @@
 #include <numbers>
 #include <type_traits>
 
-#include "operators/expression/elementary.h"
-#include "operators/expression/instruction.h"
+#include "kernels/expression/elementary.h"
+#include "kernels/expression/instruction.h"
 
 // What each instruction does to one element.
 //

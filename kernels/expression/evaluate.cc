@@ -4,13 +4,13 @@
 #include <cstring>
 
 #include "core/error.h"
-#include "operators/expression/arithmetic.h"
-#include "operators/expression/input_reader.h"
-#include "operators/expression/program.h"
+#include "kernels/expression/arithmetic.h"
+#include "kernels/expression/input_cursor.h"
+#include "kernels/expression/program.h"
 
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "operators/expression/evaluate.cc"
+#define HWY_TARGET_INCLUDE "kernels/expression/evaluate.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

@@ -1,4 +1,4 @@
-#include "operators/expression/input_reader.h"
+#include "kernels/expression/input_cursor.h"
 
 #include <algorithm>
 #include <cstring>

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "operators/expression/instruction.h"
+#include "kernels/expression/instruction.h"
 
 namespace headrace {
 

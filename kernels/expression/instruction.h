@@ -8,7 +8,7 @@
 
 #include "core/dtype.h"
 #include "core/limits.h"
-#include "graph/operation.h"
+#include "kernels/expression/operation.h"
 
 // What the CPU's evaluator and the GPU's kernel share. It is constexpr so that device code can call
 // it.

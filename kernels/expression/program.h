@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/buffer_pool.h"
-#include "graph/expression.h"
-#include "operators/expression/instruction.h"
+#include "kernels/expression/instruction.h"
+#include "core/tensor.h"
 
 namespace headrace {
 
@@ -15,9 +15,6 @@ struct Program {
   std::vector<Instruction> body{};
   int register_count = 0;
 };
-
-// With `hoists`, terms of scalars go to the prologue.
-Program compile(const TypedTerm& formula, bool hoists);
 
 // One sample's work. The inputs stay alive until it is done.
 struct Evaluation {

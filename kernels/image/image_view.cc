@@ -1,4 +1,4 @@
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,11 @@
-#include "operators/image/recipe.h"
+#include "kernels/image/recipe.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "operators/image/resample.h"
-#include "operators/image/taps.h"
-#include "operators/image/write_pixels.h"
+#include "kernels/image/resample.h"
+#include "kernels/image/taps.h"
+#include "kernels/image/write_pixels.h"
 
 namespace headrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 namespace headrace {
 

@@ -1,10 +1,10 @@
-#include "operators/image/resample.h"
+#include "kernels/image/resample.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "operators/image/simd_kernels.h"
-#include "operators/image/write_pixels.h"
+#include "kernels/image/simd_kernels.h"
+#include "kernels/image/write_pixels.h"
 
 namespace headrace {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "operators/image/image_view.h"
-#include "operators/image/taps.h"
+#include "kernels/image/image_view.h"
+#include "kernels/image/taps.h"
 
 namespace headrace {
 

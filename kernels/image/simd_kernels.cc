@@ -1,4 +1,4 @@
-#include "operators/image/simd_kernels.h"
+#include "kernels/image/simd_kernels.h"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 #include <cstring>
 
 #include "core/error.h"
-#include "core/text.h"
+#include "core/system/text.h"
 
 // The kernels need vectors whose size is known when compiling.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "operators/image/simd_kernels.cc"
+#define HWY_TARGET_INCLUDE "kernels/image/simd_kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // After those.

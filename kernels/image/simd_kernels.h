@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/image/fixed_point.h"
+#include "kernels/image/fixed_point.h"
 
 // The inner loops of the image renderer, compiled for each instruction set and chosen at run time.
 // All give the same bits. They work on "wide" pixels: four bytes, whatever the channel count.

@@ -1,4 +1,4 @@
-#include "operators/image/taps.h"
+#include "kernels/image/taps.h"
 
 #include <algorithm>
 #include <cmath>

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "operators/image/recipe.h"
+#include "kernels/image/recipe.h"
 
 namespace headrace {
 

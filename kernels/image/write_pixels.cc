@@ -1,11 +1,11 @@
-#include "operators/image/write_pixels.h"
+#include "kernels/image/write_pixels.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
 
-#include "operators/image/simd_kernels.h"
+#include "kernels/image/simd_kernels.h"
 
 namespace headrace {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "operators/image/image_view.h"
-#include "operators/image/recipe.h"
+#include "kernels/image/image_view.h"
+#include "kernels/image/recipe.h"
 
 // Both views have the same extent, and any strides.
 namespace headrace {

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "core/dtype.h"
-#include "operators/sweeps/tasks.h"
+#include "kernels/sweeps/tasks.h"
 
 namespace headrace {
 
@@ -78,5 +78,8 @@ struct Sweep {
     }
   }
 };
+
+// Row by row, on the calling thread.
+void run_on_cpu(const Sweep& sweep);
 
 }  // namespace headrace

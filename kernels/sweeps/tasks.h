@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "core/limits.h"
-#include "operators/expression/elementary.h"
+#include "kernels/expression/elementary.h"
 
 // The kernels that the CPU and the GPU share. Each `run` computes the columns [begin, end) of one
 // row, and no column depends on another. The CPU takes whole rows, in loops that the compiler

@@ -1,4 +1,4 @@
-#include "net/audit.h"
+#include "net/dispatch/audit.h"
 
 #include <algorithm>
 #include <climits>

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "net/evidence.h"
-#include "net/standings.h"
+#include "net/dispatch/evidence.h"
+#include "net/dispatch/standings.h"
 
 namespace headrace::net {
 

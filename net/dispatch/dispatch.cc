@@ -1,4 +1,4 @@
-#include "net/dispatch.h"
+#include "net/dispatch/dispatch.h"
 
 #include <fmt/format.h>
 

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "net/audit.h"
-#include "net/node_reports.h"
-#include "net/roster.h"
+#include "net/dispatch/audit.h"
+#include "net/dispatch/node_reports.h"
+#include "net/dispatch/roster.h"
 
 namespace headrace::net {
 

@@ -1,11 +1,11 @@
-#include "net/dispatcher.h"
+#include "net/dispatch/dispatcher.h"
 
 #include <future>
 
 #include "graph/serialize.h"
-#include "net/dispatch.h"
-#include "net/node_finder.h"
-#include "net/node_link.h"
+#include "net/dispatch/dispatch.h"
+#include "net/dispatch/node_finder.h"
+#include "net/dispatch/node_link.h"
 
 namespace headrace::net {
 namespace {

@@ -1,4 +1,4 @@
-#include "net/evidence.h"
+#include "net/dispatch/evidence.h"
 
 #include <fmt/format.h>
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "net/ledger.h"
-#include "net/remote_step.h"
+#include "net/dispatch/ledger.h"
+#include "net/dispatch/remote_step.h"
 
 namespace headrace::net {
 

@@ -1,4 +1,4 @@
-#include "net/ledger.h"
+#include "net/dispatch/ledger.h"
 
 #include <algorithm>
 #include <cmath>

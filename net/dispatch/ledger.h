@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "net/waking_clock.h"
+#include "net/transport/waking_clock.h"
 
 namespace headrace::net {
 

@@ -1,11 +1,11 @@
-#include "net/node_finder.h"
+#include "net/dispatch/node_finder.h"
 
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "core/error.h"
-#include "net/start_thread.h"
+#include "core/system/start_thread.h"
 
 namespace headrace::net {
 namespace {

@@ -1,4 +1,4 @@
-#include "net/node_link.h"
+#include "net/dispatch/node_link.h"
 
 #include <algorithm>
 

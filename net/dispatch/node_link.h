@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "net/channel.h"
-#include "net/link.h"
+#include "net/transport/channel.h"
+#include "net/transport/link.h"
 
 namespace headrace::net {
 

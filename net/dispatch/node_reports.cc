@@ -1,4 +1,4 @@
-#include "net/node_reports.h"
+#include "net/dispatch/node_reports.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "net/remote_step.h"
+#include "net/dispatch/remote_step.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "net/roster.h"
+#include "net/dispatch/roster.h"
 
 #include <fmt/format.h>
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "net/ledger.h"
-#include "net/surroundings.h"
+#include "net/dispatch/ledger.h"
+#include "net/dispatch/surroundings.h"
 
 namespace headrace::net {
 

@@ -1,4 +1,4 @@
-#include "net/standings.h"
+#include "net/dispatch/standings.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "net/ledger.h"
+#include "net/dispatch/ledger.h"
 
 namespace headrace::net {
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <string_view>
 
-#include "core/log.h"
-#include "net/link.h"
-#include "net/waking_clock.h"
+#include "core/system/log.h"
+#include "net/transport/link.h"
+#include "net/transport/waking_clock.h"
 
 namespace headrace::net {
 

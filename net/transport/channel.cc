@@ -1,4 +1,4 @@
-#include "net/channel.h"
+#include "net/transport/channel.h"
 
 #include <fmt/format.h>
 

@@ -6,10 +6,10 @@
 #include <string>
 
 #include "core/buffer_pool.h"
-#include "net/event_loop.h"
-#include "net/frame.h"
-#include "net/link.h"
-#include "net/tls.h"
+#include "net/transport/event_loop.h"
+#include "net/wire/frame.h"
+#include "net/transport/link.h"
+#include "net/transport/tls.h"
 
 namespace headrace::net {
 

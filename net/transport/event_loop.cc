@@ -1,4 +1,4 @@
-#include "net/event_loop.h"
+#include "net/transport/event_loop.h"
 
 #include <fmt/format.h>
 #include <pthread.h>
@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "core/error.h"
-#include "net/start_thread.h"
+#include "core/system/start_thread.h"
 
 namespace headrace::net {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "net/address.h"
-#include "net/waking_clock.h"
+#include "net/transport/waking_clock.h"
 
 namespace headrace::net {
 

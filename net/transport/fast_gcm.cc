@@ -1,4 +1,4 @@
-#include "net/fast_gcm.h"
+#include "net/transport/fast_gcm.h"
 
 #ifdef HEADRACE_IPSEC_MB
 

@@ -1,4 +1,4 @@
-#include "net/tls.h"
+#include "net/transport/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -8,7 +8,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "net/fast_gcm.h"
+#include "net/transport/fast_gcm.h"
 
 namespace headrace::net {
 namespace {

@@ -1,4 +1,4 @@
-#include "net/batch_codec.h"
+#include "net/wire/batch_codec.h"
 
 namespace headrace::net {
 namespace {

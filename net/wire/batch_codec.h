@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/capnp_message.h"
-#include "net/frame.h"
-#include "net/protocol.capnp.h"
+#include "core/binary/capnp_message.h"
+#include "net/wire/frame.h"
+#include "net/wire/protocol.capnp.h"
 
 // Batches in a frame. For source files only, since it shows Cap'n Proto.
 namespace headrace::net {

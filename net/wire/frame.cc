@@ -1,9 +1,9 @@
-#include "net/frame.h"
+#include "net/wire/frame.h"
 
 #include <fmt/format.h>
 
-#include "net/batch_codec.h"
-#include "net/profile_codec.h"
+#include "net/wire/batch_codec.h"
+#include "net/wire/profile_codec.h"
 
 namespace headrace::net {
 namespace {

@@ -1,4 +1,4 @@
-#include "net/profile_codec.h"
+#include "net/wire/profile_codec.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 
 #include "core/profile.h"
 #include "core/trace.h"
-#include "net/batch_codec.h"
+#include "net/wire/batch_codec.h"
 
 namespace headrace::net {
 

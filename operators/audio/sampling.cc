@@ -1,13 +1,13 @@
 // Operators on sound as a series of samples: [frames] or [frames, channels].
 
 #include <fmt/format.h>
-#include <soxr.h>
 
 #include <cmath>
 #include <numeric>
 
-#include "operators/codecs/audio_decoder.h"
+#include "formats/audio/audio_decoder.h"
 #include "operators/families.h"
+#include "kernels/audio/resample_sound.h"
 
 namespace headrace {
 namespace {
@@ -25,24 +25,6 @@ std::int64_t resampled_frames(std::int64_t frames, std::int64_t channels, double
     throw SampleError(fmt::format("the sound would pass the limit of {} samples or {} channels",
                                   limits::kAudioSamples, kMostChannels));
   return static_cast<std::int64_t>(result);
-}
-
-void resample(std::span<const float> input, std::span<float> output, std::int64_t channels,
-              double from, double to) {
-  if (output.empty()) return;
-  std::size_t made = std::min(input.size(), output.size()) / channels;
-  if (from == to) {
-    std::ranges::copy(input, output.begin());
-  } else {
-    const soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
-    const soxr_runtime_spec_t one_thread = soxr_runtime_spec(1);
-    if (const char* failure =
-            soxr_oneshot(from, to, static_cast<unsigned>(channels), input.data(),
-                         input.size() / channels, nullptr, output.data(), output.size() / channels,
-                         &made, nullptr, &quality, &one_thread))
-      throw SampleError(fmt::format("cannot resample: {}", failure));
-  }
-  std::ranges::fill(output.subspan(made * channels), 0);
 }
 
 void downmix(Sound& sound) {
@@ -69,7 +51,7 @@ void decode(SampleContext& sample) {
       0, node.flag("downmix") ? Shape{frames} : Shape{frames, sound.channels});
   Tensor floats =
       output.dtype() == DType::float32 ? output : sample.scratch(DType::float32, output.shape());
-  resample(sound.samples, floats.mutable_values<float>(), sound.channels, stored_rate, rate);
+  resample_sound(sound.samples, floats.mutable_values<float>(), sound.channels, stored_rate, rate);
   if (output.dtype() == DType::int16) {
     std::ranges::transform(floats.values<float>(), output.mutable_values<std::int16_t>().begin(),
                            [](float value) { return saturate_cast<std::int16_t>(value * 32768); });
@@ -112,7 +94,7 @@ void resample_sound(SampleContext& sample) {
   const double to = sample.number("out_rate");
   Shape shape = input.shape();
   shape[0] = resampled_frames(shape[0], channels_of(shape), from, to);
-  resample(input.values<float>(), sample.allocate_output(0, shape).mutable_values<float>(),
+  resample_sound(input.values<float>(), sample.allocate_output(0, shape).mutable_values<float>(),
            channels_of(shape), from, to);
 }
 

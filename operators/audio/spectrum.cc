@@ -6,8 +6,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "operators/audio/power_spectrum.h"
-#include "operators/expression/program.h"
+#include "kernels/audio/power_spectrum.h"
+#include "operators/expression/compile.h"
 #include "operators/families.h"
 #include "operators/sweeps/submit.h"
 

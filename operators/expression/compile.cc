@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "operators/expression/program.h"
+#include "operators/expression/compile.h"
 
 namespace headrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "operators/expression/program.h"
+#include "operators/expression/compile.h"
 #include "operators/expression/subscript.h"
 #include "operators/families.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/text.h"
-#include "graph/meaning.h"
+#include "core/system/text.h"
+#include "graph/build/meaning.h"
 
 namespace headrace {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/bound_node.h"
-#include "operators/expression/instruction.h"
+#include "kernels/expression/instruction.h"
 
 namespace headrace {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <thread>
 
-#include "graph/conditional.h"
-#include "graph/constant.h"
-#include "graph/meaning.h"
-#include "graph/placement.h"
+#include "graph/build/conditional.h"
+#include "graph/build/constant.h"
+#include "graph/build/meaning.h"
+#include "graph/passes/devices.h"
 #include "operators/families.h"
 #include "operators/schema_parts.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "operators/declared_spec.h"
+#include "operators/general/declared_spec.h"
 #include "operators/families.h"
 
 namespace headrace {

@@ -1,11 +1,11 @@
-#include "operators/declared_spec.h"
+#include "operators/general/declared_spec.h"
 
 #include <fmt/format.h>
 
 #include <optional>
 
 #include "core/limits.h"
-#include "graph/meaning.h"
+#include "graph/build/meaning.h"
 
 namespace headrace {
 namespace {

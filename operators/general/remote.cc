@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "core/text.h"
+#include "core/system/text.h"
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
-#include "operators/declared_spec.h"
+#include "graph/passes/subgraph.h"
+#include "operators/general/declared_spec.h"
 #include "operators/families.h"
 
 namespace headrace {

@@ -1,12 +1,12 @@
-#include "graph/line_up.h"
-#include "graph/window_cut.h"
-#include "operators/codecs/image_decoder.h"
-#include "operators/codecs/window_file.h"
+#include "graph/passes/line_up.h"
+#include "graph/passes/cutouts.h"
+#include "formats/image/image_decoder.h"
+#include "formats/jpeg/cutout_file.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/orientation.h"
 #include "operators/image/random_window.h"
-#include "operators/jpeg/index_cache.h"
+#include "formats/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "operators/codecs/image_encoder.h"
+#include "formats/image/image_encoder.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "operators/image/recipe.h"
+#include "kernels/image/recipe.h"
 #include "operators/operator.h"
 
 namespace headrace {

@@ -9,7 +9,7 @@
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/sweeps/strided.h"
-#include "operators/sweeps/tasks.h"
+#include "kernels/sweeps/tasks.h"
 
 namespace headrace {
 namespace {

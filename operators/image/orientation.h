@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "graph/bound_node.h"
-#include "operators/image/recipe.h"
+#include "kernels/image/recipe.h"
 
 // A camera stores a photo on its side, with a tag that says how to turn it. Some tools annotate the
 // stored pixels, and others the upright ones.

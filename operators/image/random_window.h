@@ -6,7 +6,7 @@
 
 #include "core/random.h"
 #include "graph/bound_node.h"
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 
 namespace headrace {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "operators/image/image_view.h"
+#include "kernels/image/image_view.h"
 #include "operators/sample_context.h"
 
 namespace headrace {

@@ -4,12 +4,12 @@
 #include <optional>
 
 #include "core/hash.h"
-#include "core/log.h"
-#include "graph/line_up.h"
+#include "core/system/log.h"
+#include "graph/passes/line_up.h"
 #include "operators/families.h"
 #include "operators/image/orientation.h"
-#include "operators/readers/coco_annotations.h"
-#include "operators/readers/left_out.h"
+#include "formats/records/coco_annotations.h"
+#include "operators/readers/listing/left_out.h"
 #include "operators/readers/reader.h"
 
 namespace headrace {

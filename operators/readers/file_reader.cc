@@ -8,9 +8,9 @@
 #include "core/file.h"
 #include "core/hash.h"
 #include "operators/families.h"
-#include "operators/readers/file_set.h"
-#include "operators/readers/left_out.h"
-#include "operators/storage/patterns.h"
+#include "operators/readers/listing/file_set.h"
+#include "operators/readers/listing/left_out.h"
+#include "storage/patterns.h"
 
 namespace headrace {
 namespace {

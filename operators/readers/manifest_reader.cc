@@ -4,13 +4,13 @@
 #include <map>
 
 #include "core/hash.h"
-#include "core/secrets.h"
-#include "core/text.h"
+#include "core/system/secrets.h"
+#include "core/system/text.h"
 #include "operators/families.h"
-#include "operators/readers/class_names.h"
-#include "operators/readers/csv.h"
-#include "operators/readers/file_table.h"
-#include "operators/readers/path_search.h"
+#include "operators/readers/listing/class_names.h"
+#include "formats/records/csv.h"
+#include "formats/records/file_table.h"
+#include "operators/readers/listing/path_search.h"
 #include "operators/readers/reader.h"
 
 namespace headrace {

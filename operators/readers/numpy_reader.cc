@@ -7,14 +7,14 @@
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/npy.h"
-#include "core/parallel.h"
-#include "graph/line_up.h"
-#include "operators/declared_spec.h"
+#include "formats/records/npy.h"
+#include "core/system/parallel.h"
+#include "graph/passes/line_up.h"
+#include "operators/general/declared_spec.h"
 #include "operators/families.h"
 #include "operators/image/orientation.h"
-#include "operators/readers/file_set.h"
-#include "operators/readers/left_out.h"
+#include "operators/readers/listing/file_set.h"
+#include "operators/readers/listing/left_out.h"
 
 namespace headrace {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/parallel.h"
-#include "core/permutation.h"
-#include "core/secrets.h"
+#include "core/system/parallel.h"
+#include "core/system/permutation.h"
+#include "core/system/secrets.h"
 #include "operators/families.h"
 
 namespace headrace {

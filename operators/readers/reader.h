@@ -6,10 +6,10 @@
 
 #include "graph/graph.h"
 #include "operators/operator.h"
-#include "operators/readers/cancellation.h"
-#include "operators/readers/epoch_draw.h"
-#include "operators/readers/mount_watch.h"
-#include "operators/storage/storage.h"
+#include "core/system/cancellation.h"
+#include "graph/order/epoch_draw.h"
+#include "operators/readers/listing/mount_watch.h"
+#include "storage/storage.h"
 
 namespace headrace {
 

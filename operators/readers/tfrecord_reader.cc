@@ -4,13 +4,13 @@
 #include <mutex>
 #include <set>
 
-#include "core/log.h"
-#include "core/parallel.h"
-#include "core/text.h"
+#include "core/system/log.h"
+#include "core/system/parallel.h"
+#include "core/system/text.h"
 #include "operators/families.h"
-#include "operators/readers/example_message.h"
+#include "formats/records/example_message.h"
 #include "operators/readers/reader.h"
-#include "operators/readers/shard_set.h"
+#include "operators/readers/shards/shard_set.h"
 
 namespace headrace {
 namespace {

@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "core/text.h"
+#include "core/system/text.h"
 #include "operators/families.h"
-#include "operators/readers/file_table.h"
+#include "formats/records/file_table.h"
 #include "operators/readers/reader.h"
-#include "operators/readers/shard_set.h"
-#include "operators/readers/tar_samples.h"
+#include "operators/readers/shards/shard_set.h"
+#include "operators/readers/shards/tar_samples.h"
 
 namespace headrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "operators/sample_context.h"
-#include "operators/sweeps/sweep.h"
+#include "kernels/sweeps/sweep.h"
 
 namespace headrace {
 

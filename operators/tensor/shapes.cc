@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graph/meaning.h"
+#include "graph/build/meaning.h"
 #include "operators/families.h"
 #include "operators/sweeps/strided.h"
 

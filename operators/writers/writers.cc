@@ -7,9 +7,9 @@
 #include <numeric>
 #include <set>
 
-#include "core/npy.h"
-#include "core/text.h"
-#include "operators/codecs/image_encoder.h"
+#include "formats/records/npy.h"
+#include "core/system/text.h"
+#include "formats/image/image_encoder.h"
 #include "operators/families.h"
 
 namespace headrace {

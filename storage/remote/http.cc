@@ -1,4 +1,4 @@
-#include "operators/storage/http.h"
+#include "storage/remote/http.h"
 
 #include <curl/curl.h>
 #include <fmt/format.h>
@@ -10,11 +10,11 @@
 #include <system_error>
 #include <thread>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 #include "core/file.h"
-#include "core/text.h"
-#include "operators/storage/location.h"
-#include "operators/storage/s3.h"
+#include "core/system/text.h"
+#include "storage/location.h"
+#include "storage/remote/s3.h"
 
 namespace headrace {
 namespace {

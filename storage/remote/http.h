@@ -10,8 +10,8 @@
 #include <string>
 
 #include "core/file_access.h"
-#include "operators/storage/response_body.h"
-#include "operators/storage/transfer_loop.h"
+#include "storage/remote/response_body.h"
+#include "storage/remote/transfer_loop.h"
 
 namespace headrace {
 

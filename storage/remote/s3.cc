@@ -1,12 +1,12 @@
-#include "operators/storage/s3.h"
+#include "storage/remote/s3.h"
 
 #include <fmt/format.h>
 
 #include <pugixml.hpp>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 #include "core/file.h"
-#include "operators/storage/location.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {

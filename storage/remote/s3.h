@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "operators/storage/http.h"
+#include "storage/remote/http.h"
 
 namespace headrace {
 

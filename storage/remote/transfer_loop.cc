@@ -1,4 +1,4 @@
-#include "operators/storage/transfer_loop.h"
+#include "storage/remote/transfer_loop.h"
 
 #include <curl/curl.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 #include "graph/serialize.h"
 #include "tests/gpu/gpu_support.h"
-#include "tests/random_graphs.h"
-#include "tests/test_cluster.h"
+#include "tests/support/random_graphs.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

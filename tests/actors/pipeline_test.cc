@@ -3,7 +3,7 @@
 #include <set>
 #include <thread>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "graph/serialize.h"
-#include "tests/test_cluster.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

@@ -5,12 +5,12 @@
 #include <latch>
 #include <map>
 
-#include "core/compute_pool.h"
+#include "core/system/compute_pool.h"
 #include "core/file.h"
-#include "core/machine.h"
-#include "core/permutation.h"
-#include "core/text.h"
-#include "tests/support.h"
+#include "core/system/machine.h"
+#include "core/system/permutation.h"
+#include "core/system/text.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -2,8 +2,8 @@
 #include <sys/file.h>
 
 #include "core/file.h"
-#include "core/stale_drafts.h"
-#include "tests/support.h"
+#include "core/system/stale_drafts.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "tests/gpu/gpu_support.h"
-#include "tests/random_graphs.h"
-#include "tests/test_cluster.h"
+#include "tests/support/random_graphs.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <system_error>
 
 #include "core/file.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/memory_budget.h"
+#include "core/system/memory_budget.h"
 
 #include <atomic>
 #include <future>
@@ -6,8 +6,8 @@
 #include <random>
 #include <thread>
 
-#include "actors/runtime.h"
-#include "tests/support.h"
+#include "actors/local/runtime.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

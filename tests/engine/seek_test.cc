@@ -1,8 +1,8 @@
 #include <atomic>
 
-#include "actors/order_seed.h"
+#include "engine/job/order_seed.h"
 #include "graph/serialize.h"
-#include "tests/test_cluster.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

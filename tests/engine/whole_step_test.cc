@@ -7,7 +7,7 @@
 #include <set>
 
 #include "graph/serialize.h"
-#include "tests/test_cluster.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <fstream>
 
-#include "operators/codecs/audio_decoder.h"
-#include "tests/jpeg_support.h"
-#include "tests/support.h"
+#include "formats/audio/audio_decoder.h"
+#include "tests/support/jpeg_support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

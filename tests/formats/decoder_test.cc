@@ -1,5 +1,5 @@
-#include "tests/jpeg_support.h"
-#include "tests/support.h"
+#include "tests/support/jpeg_support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/npy.h"
-#include "operators/codecs/audio_decoder.h"
-#include "operators/codecs/image_decoder.h"
-#include "operators/readers/coco_annotations.h"
-#include "operators/readers/csv.h"
-#include "operators/readers/example_message.h"
-#include "operators/readers/file_list.h"
-#include "operators/readers/shard_format.h"
-#include "operators/storage/patterns.h"
+#include "formats/records/npy.h"
+#include "formats/audio/audio_decoder.h"
+#include "formats/image/image_decoder.h"
+#include "formats/records/coco_annotations.h"
+#include "formats/records/csv.h"
+#include "formats/records/example_message.h"
+#include "formats/records/file_list.h"
+#include "formats/records/shard_format.h"
+#include "storage/patterns.h"
 
 using namespace headrace;
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "net/frame.h"
+#include "net/wire/frame.h"
 
 using namespace headrace;
 

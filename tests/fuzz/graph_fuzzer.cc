@@ -2,8 +2,9 @@
 
 #include "graph/plan.h"
 #include "graph/serialize.h"
-#include "graph/subgraph.h"
+#include "graph/passes/subgraph.h"
 #include "operators/registry.h"
+#include "graph/graph_envelope.h"
 
 using namespace headrace;
 

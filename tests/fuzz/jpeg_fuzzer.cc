@@ -5,8 +5,8 @@
 
 #include "core/hash.h"
 #include "core/random.h"
-#include "operators/jpeg/index_cache.h"
-#include "tests/jpeg_support.h"
+#include "formats/jpeg/index_cache.h"
+#include "tests/support/jpeg_support.h"
 
 using namespace headrace;
 

@@ -1,12 +1,13 @@
 // Writes valid inputs for the fuzzers to start from. Usage: SOURCE_FOLDER CORPUS_FOLDER.
 
 #include "core/file.h"
-#include "graph/partition.h"
+#include "graph/passes/partition.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"
-#include "net/frame.h"
+#include "net/wire/frame.h"
 #include "operators/registry.h"
-#include "tests/jpeg_support.h"
+#include "tests/support/jpeg_support.h"
+#include "graph/graph_envelope.h"
 
 namespace {
 

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "actors/runtime.h"
+#include "actors/local/runtime.h"
 #include "tests/gpu/gpu_support.h"
-#include "tests/random_graphs.h"
+#include "tests/support/random_graphs.h"
 
 namespace headrace::test {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "operators/codecs/image_encoder.h"
+#include "formats/image/image_encoder.h"
 #include "tests/gpu/simulated_gpu.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 #include "tools/demo/synthetic_image.h"
 
 namespace headrace::test {

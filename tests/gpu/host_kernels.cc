@@ -1,7 +1,7 @@
 #include "tests/gpu/host_kernels.h"
 
-#include "gpu/expression_kernel.h"
-#include "gpu/sweep_kernel.h"
+#include "gpu/kernels/expression_kernel.h"
+#include "gpu/kernels/sweep_kernel.h"
 
 namespace headrace::test {
 

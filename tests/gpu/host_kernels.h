@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/kernel_tasks.h"
+#include "gpu/kernels/kernel_tasks.h"
 
 namespace headrace::test {
 

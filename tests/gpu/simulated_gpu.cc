@@ -7,11 +7,11 @@
 #include <mutex>
 #include <thread>
 
-#include "core/compute_pool.h"
+#include "core/system/compute_pool.h"
 #include "core/error.h"
 #include "core/random.h"
-#include "operators/codecs/image_decoder.h"
-#include "operators/image/write_pixels.h"
+#include "formats/image/image_decoder.h"
+#include "kernels/image/write_pixels.h"
 #include "tests/gpu/host_kernels.h"
 
 namespace headrace::test {

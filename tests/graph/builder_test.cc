@@ -1,5 +1,5 @@
-#include "graph/constant.h"
-#include "tests/support.h"
+#include "graph/build/constant.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

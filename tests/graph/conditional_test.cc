@@ -1,6 +1,6 @@
 #include <mutex>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

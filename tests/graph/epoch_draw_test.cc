@@ -1,4 +1,4 @@
-#include "operators/readers/epoch_draw.h"
+#include "graph/order/epoch_draw.h"
 
 #include <gtest/gtest.h>
 

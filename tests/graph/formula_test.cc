@@ -1,6 +1,6 @@
-#include "graph/formula.h"
+#include "graph/formula/formula.h"
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

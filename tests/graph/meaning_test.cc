@@ -1,5 +1,5 @@
 #include "graph/serialize.h"
-#include "tests/test_cluster.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "tests/gpu/gpu_support.h"
-#include "tests/test_cluster.h"
+#include "tests/support/test_cluster.h"
 
 namespace headrace::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

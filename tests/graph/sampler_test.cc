@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,9 +1,10 @@
 // The fixtures stand for what users have stored. Never change one, or a value pinned here.
 
 #include "core/file.h"
-#include "graph/cache_formats.h"
-#include "graph/envelope.h"
-#include "tests/support.h"
+#include "formats/records/shard_index.h"
+#include "core/binary/envelope.h"
+#include "tests/support/support.h"
+#include "storage/remote/cached_bytes.h"
 
 namespace headrace::test {
 namespace {

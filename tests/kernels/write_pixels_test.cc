@@ -1,8 +1,8 @@
-#include "operators/image/write_pixels.h"
+#include "kernels/image/write_pixels.h"
 
 #include "core/random.h"
-#include "operators/image/simd_kernels.h"
-#include "tests/support.h"
+#include "kernels/image/simd_kernels.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

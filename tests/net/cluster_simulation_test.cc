@@ -5,11 +5,11 @@
 
 #include <deque>
 
-#include "actors/step_window.h"
+#include "engine/steps/step_scheduler.h"
 #include "tests/net/fault_schedule.h"
 #include "tests/net/schedules.h"
 #include "tests/net/threadless_step.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

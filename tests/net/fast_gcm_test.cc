@@ -1,11 +1,11 @@
-#include "net/fast_gcm.h"
+#include "net/transport/fast_gcm.h"
 
 #include <openssl/evp.h>
 #include <openssl/provider.h>
 
 #include <random>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

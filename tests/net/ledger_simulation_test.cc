@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "core/random.h"
-#include "net/ledger.h"
+#include "net/dispatch/ledger.h"
 #include "tests/net/schedules.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,6 +1,6 @@
-#include "net/ledger.h"
+#include "net/dispatch/ledger.h"
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

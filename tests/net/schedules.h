@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/environment.h"
+#include "core/system/environment.h"
 
 namespace headrace::test {
 

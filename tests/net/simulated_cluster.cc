@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/step_request.h"
+#include "actors/node/step_request.h"
 #include "core/version.h"
 #include "graph/serialize.h"
 #include "tests/net/threadless_step.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "actors/job.h"
-#include "net/dispatch.h"
+#include "engine/job/job.h"
+#include "net/dispatch/dispatch.h"
 #include "tests/net/simulated_data.h"
 
 namespace headrace::test {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 
 namespace headrace::test {
 

@@ -1,7 +1,7 @@
 #include "net/address.h"
 #include "net/cluster_key.h"
-#include "net/frame.h"
-#include "tests/support.h"
+#include "net/wire/frame.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "operators/codecs/image_encoder.h"
-#include "operators/image/simd_kernels.h"
-#include "tests/random_graphs.h"
-#include "tests/support.h"
+#include "formats/image/image_encoder.h"
+#include "kernels/image/simd_kernels.h"
+#include "tests/support/random_graphs.h"
+#include "tests/support/support.h"
 #include "tools/demo/synthetic_image.h"
 
 namespace headrace::test {

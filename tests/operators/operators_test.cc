@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include "operators/readers/csv.h"
-#include "operators/readers/file_list.h"
-#include "operators/readers/folder_scan.h"
-#include "operators/readers/mount_watch.h"
-#include "operators/readers/shard_format.h"
-#include "tests/support.h"
+#include "formats/records/csv.h"
+#include "formats/records/file_list.h"
+#include "operators/readers/listing/folder_scan.h"
+#include "operators/readers/listing/mount_watch.h"
+#include "formats/records/shard_format.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {

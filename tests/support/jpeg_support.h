@@ -6,9 +6,9 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/random.h"
-#include "operators/codecs/image_encoder.h"
-#include "operators/image/write_pixels.h"
-#include "operators/jpeg/index_cache.h"
+#include "formats/image/image_encoder.h"
+#include "kernels/image/write_pixels.h"
+#include "formats/jpeg/index_cache.h"
 #include "tools/demo/synthetic_image.h"
 
 // For the decoder's tests and its fuzzer.

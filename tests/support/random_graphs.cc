@@ -1,4 +1,4 @@
-#include "tests/random_graphs.h"
+#include "tests/support/random_graphs.h"
 
 #include "tools/demo/synthetic_image.h"
 

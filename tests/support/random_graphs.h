@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/run_options.h"
+#include "engine/run_options.h"
 #include "core/random.h"
 #include "graph/builder.h"
 

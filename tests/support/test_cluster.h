@@ -4,7 +4,7 @@
 
 #include "actors/cluster_node.h"
 #include "net/node_client.h"
-#include "tests/support.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 

@@ -8,10 +8,10 @@
 #include <future>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "operators/codecs/image_decoder.h"
+#include "core/system/log.h"
+#include "formats/image/image_decoder.h"
 #include "operators/image/random_window.h"
-#include "operators/readers/folder_scan.h"
+#include "operators/readers/listing/folder_scan.h"
 
 namespace headrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "actors/pipeline.h"
 #include "core/file.h"
-#include "core/text.h"
+#include "core/system/text.h"
 #include "graph/serialize.h"
 #include "operators/readers/reader.h"
 #include "tools/cli/commands.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/run_options.h"
+#include "engine/run_options.h"
 #include "graph/graph.h"
 #include "operators/registry.h"
 

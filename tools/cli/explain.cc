@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "core/text.h"
-#include "graph/partition.h"
+#include "core/system/text.h"
+#include "graph/passes/partition.h"
 #include "graph/plan.h"
-#include "graph/sites.h"
+#include "graph/passes/sites.h"
 #include "tools/cli/commands.h"
 
 namespace headrace::cli {

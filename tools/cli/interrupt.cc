@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "net/start_thread.h"
+#include "core/system/start_thread.h"
 
 namespace headrace::cli {
 namespace {

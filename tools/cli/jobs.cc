@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "core/log.h"
-#include "core/text.h"
-#include "graph/partition.h"
+#include "core/system/log.h"
+#include "core/system/text.h"
+#include "graph/passes/partition.h"
 #include "graph/serialize.h"
 #include "net/node_client.h"
 #include "tools/cli/cluster_commands.h"

@@ -5,10 +5,10 @@
 #include <cstdio>
 
 #include "core/limits.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "core/system/log.h"
+#include "core/system/text.h"
 #include "core/version.h"
-#include "operators/image/simd_kernels.h"
+#include "kernels/image/simd_kernels.h"
 #include "tools/cli/cluster_commands.h"
 #include "tools/cli/commands.h"
 

@@ -5,9 +5,9 @@
 #include <csignal>
 #include <thread>
 
-#include "core/compute_pool.h"
-#include "core/log.h"
-#include "net/start_thread.h"
+#include "core/system/compute_pool.h"
+#include "core/system/log.h"
+#include "core/system/start_thread.h"
 #include "tools/cli/cluster_commands.h"
 
 namespace headrace::cli {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "actors/job.h"
+#include "engine/job/job.h"
 #include "graph/pipeline_file.h"
 #include "tools/cli/commands.h"
 

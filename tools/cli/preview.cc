@@ -6,9 +6,9 @@
 
 #include "actors/pipeline.h"
 #include "core/file.h"
-#include "core/text.h"
-#include "operators/codecs/image_encoder.h"
-#include "operators/image/recipe.h"
+#include "core/system/text.h"
+#include "formats/image/image_encoder.h"
+#include "kernels/image/recipe.h"
 #include "tools/cli/commands.h"
 
 namespace headrace::cli {

@@ -4,8 +4,8 @@
 
 #include "actors/pipeline.h"
 #include "core/file.h"
-#include "core/log.h"
-#include "core/stale_drafts.h"
+#include "core/system/log.h"
+#include "core/system/stale_drafts.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"

@@ -7,8 +7,8 @@
 
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/log.h"
-#include "core/npy.h"
+#include "core/system/log.h"
+#include "formats/records/npy.h"
 
 namespace headrace::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/step_result.h"
+#include "engine/step_result.h"
 #include "graph/plan.h"
 #include "tools/cli/out_journal.h"
 

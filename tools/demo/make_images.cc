@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "operators/codecs/image_encoder.h"
+#include "core/system/log.h"
+#include "formats/image/image_encoder.h"
 #include "tools/demo/synthetic_image.h"
 
 int main(int argc, char** argv) try {

@@ -7,10 +7,10 @@
 #include <future>
 
 #include "core/file.h"
-#include "core/machine.h"
-#include "gpu/launch_batch.h"
+#include "core/system/machine.h"
+#include "gpu/launch/launch_batch.h"
 #include "operators/image/random_window.h"
-#include "operators/readers/folder_scan.h"
+#include "operators/readers/listing/folder_scan.h"
 
 namespace headrace::gpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/readers/class_names.h"
+#include "operators/readers/listing/class_names.h"
 
 #include <fmt/format.h>
 #include <utf8proc.h>
@@ -7,7 +7,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "core/log.h"
+#include "core/system/log.h"
 
 namespace headrace {
 namespace {

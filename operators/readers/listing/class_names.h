@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/readers/cancellation.h"
+#include "core/system/cancellation.h"
 
 namespace headrace {
 

@@ -1,12 +1,12 @@
-#include "operators/readers/file_set.h"
+#include "operators/readers/listing/file_set.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
 #include "core/hash.h"
-#include "operators/readers/class_names.h"
-#include "operators/readers/file_list.h"
+#include "operators/readers/listing/class_names.h"
+#include "formats/records/file_list.h"
 
 namespace headrace {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "graph/bound_node.h"
-#include "operators/readers/file_table.h"
-#include "operators/readers/folder_scan.h"
+#include "formats/records/file_table.h"
+#include "operators/readers/listing/folder_scan.h"
 #include "operators/readers/reader.h"
 
 namespace headrace {

@@ -1,14 +1,14 @@
-#include "operators/readers/folder_scan.h"
+#include "operators/readers/listing/folder_scan.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "core/parallel.h"
-#include "operators/readers/left_out.h"
-#include "operators/storage/patterns.h"
+#include "core/system/log.h"
+#include "core/system/parallel.h"
+#include "operators/readers/listing/left_out.h"
+#include "storage/patterns.h"
 
 namespace headrace {
 namespace {

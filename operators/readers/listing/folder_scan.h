@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "operators/readers/cancellation.h"
-#include "operators/readers/file_table.h"
-#include "operators/storage/storage.h"
+#include "core/system/cancellation.h"
+#include "formats/records/file_table.h"
+#include "storage/storage.h"
 
 namespace headrace {
 

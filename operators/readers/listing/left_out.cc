@@ -1,4 +1,4 @@
-#include "operators/readers/left_out.h"
+#include "operators/readers/listing/left_out.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <array>
 #include <vector>
 
-#include "core/log.h"
-#include "core/text.h"
-#include "operators/storage/location.h"
+#include "core/system/log.h"
+#include "core/system/text.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "operators/readers/mount_watch.h"
+#include "operators/readers/listing/mount_watch.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 #include "core/file_access.h"
-#include "operators/storage/location.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {

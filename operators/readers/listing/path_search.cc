@@ -1,4 +1,4 @@
-#include "operators/readers/path_search.h"
+#include "operators/readers/listing/path_search.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <set>
 
 #include "core/file.h"
-#include "core/log.h"
-#include "operators/storage/location.h"
-#include "operators/storage/patterns.h"
+#include "core/system/log.h"
+#include "storage/location.h"
+#include "storage/patterns.h"
 
 namespace headrace {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "operators/readers/left_out.h"
-#include "operators/storage/storage.h"
+#include "operators/readers/listing/left_out.h"
+#include "storage/storage.h"
 
 namespace headrace {
 

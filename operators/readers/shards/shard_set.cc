@@ -1,4 +1,4 @@
-#include "operators/readers/shard_set.h"
+#include "operators/readers/shards/shard_set.h"
 
 #include <fmt/format.h>
 
@@ -6,11 +6,11 @@
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/log.h"
-#include "core/parallel.h"
-#include "operators/readers/compression.h"
-#include "operators/readers/path_search.h"
-#include "operators/storage/disk_cache.h"
+#include "core/system/log.h"
+#include "core/system/parallel.h"
+#include "formats/records/compression.h"
+#include "operators/readers/listing/path_search.h"
+#include "storage/disk_cache.h"
 
 namespace headrace {
 namespace {

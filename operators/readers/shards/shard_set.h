@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "core/secrets.h"
+#include "core/system/secrets.h"
 #include "graph/bound_node.h"
-#include "operators/readers/epoch_draw.h"
-#include "operators/readers/left_out.h"
-#include "operators/readers/shard_format.h"
-#include "operators/readers/unpacked_shard.h"
-#include "operators/storage/storage.h"
+#include "graph/order/epoch_draw.h"
+#include "operators/readers/listing/left_out.h"
+#include "formats/records/shard_format.h"
+#include "operators/readers/shards/unpacked_shard.h"
+#include "storage/storage.h"
 
 namespace headrace {
 

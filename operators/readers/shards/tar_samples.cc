@@ -1,4 +1,4 @@
-#include "operators/readers/tar_samples.h"
+#include "operators/readers/shards/tar_samples.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "core/file.h"
-#include "core/text.h"
-#include "operators/storage/location.h"
+#include "core/system/text.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/cache_formats.h"
-#include "operators/readers/cancellation.h"
-#include "operators/readers/left_out.h"
+#include "formats/records/shard_index.h"
+#include "core/system/cancellation.h"
+#include "operators/readers/listing/left_out.h"
 
 namespace headrace {
 

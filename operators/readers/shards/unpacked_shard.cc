@@ -3,7 +3,7 @@
 // covers the frame's number and the copy's name, which catches frames that are sound but misplaced.
 // The file's extension tells the version of this layout.
 
-#include "operators/readers/unpacked_shard.h"
+#include "operators/readers/shards/unpacked_shard.h"
 
 #include <fmt/format.h>
 
@@ -12,9 +12,9 @@
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/log.h"
-#include "operators/readers/compression.h"
-#include "operators/storage/disk_cache.h"
+#include "core/system/log.h"
+#include "formats/records/compression.h"
+#include "storage/disk_cache.h"
 
 namespace headrace {
 namespace {

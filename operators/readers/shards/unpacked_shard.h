@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "operators/readers/archive_input.h"
+#include "formats/records/archive_input.h"
 
 namespace headrace {
 

@@ -1,0 +1,1 @@
+headrace_folder(engine USES gpu net)

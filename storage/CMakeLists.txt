@@ -1,0 +1,1 @@
+headrace_folder(storage USES core LIBRARIES PkgConfig::remote)
