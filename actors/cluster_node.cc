@@ -23,7 +23,7 @@ using Clock = net::EventLoop::Clock;
 constexpr auto kTick = 100ms;
 constexpr auto kClientSilenceLimit = 10s;
 constexpr auto kDrainLimit = 20s;
-constexpr auto kRateWindow = 1s;
+constexpr auto kRateSpan = 1s;
 constexpr auto kRefusalLogInterval = 1s;
 
 std::shared_ptr<gpu::Accelerator> find_gpu(const NodeOptions& options) {
@@ -101,7 +101,7 @@ struct ClusterNode::State {
     }
     for (const auto& [id, session] : std::map(sessions)) session->channel().tick();
     const std::chrono::duration<double> elapsed = Clock::now() - rate_since;
-    if (elapsed < kRateWindow) return;
+    if (elapsed < kRateSpan) return;
     samples_per_second = static_cast<double>(node.samples_total -
                                              std::exchange(samples_before, node.samples_total)) /
                          elapsed.count();

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "engine/step_result.h"
 #include "core/hash.h"
+#include "engine/step_result.h"
 
 namespace headrace {
 

@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "actors/local/coordinator.h"
-#include "engine/debug/debug_run.h"
 #include "core/system/log.h"
+#include "engine/debug/debug_run.h"
 
 namespace headrace {
 
@@ -32,12 +32,12 @@ struct Pipeline::State {
             options.runtime == nullptr
                 ? std::make_unique<Runtime>(thread_count(options), options.memory_budget_bytes)
                 : nullptr),
-        workplace(std::make_shared<Workplace>(own_runtime ? *own_runtime : *options.runtime)) {}
+        context(std::make_shared<JobContext>(own_runtime ? *own_runtime : *options.runtime)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   // The runtime's destructor then waits for every actor.
   ~State() {
-    workplace->stop();
+    context->stop();
     if (job) job->writers() = {};
     if (coordinator) caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
   }
@@ -56,19 +56,19 @@ struct Pipeline::State {
 
   std::optional<Delivery> take() {
     const Wanting wanting(*job);
-    if (debug) return workplace->cancelled ? std::nullopt : debug->next();
+    if (debug) return context->cancelled ? std::nullopt : debug->next();
     const std::int64_t epoch = checkpoint.position.epoch;
     if (job->options().waits_for_each_epoch && std::exchange(wanted_epoch, epoch) != epoch)
       caf::anon_send(coordinator, message::Want{epoch});
     const auto begin = Meters::Clock::now();
-    std::optional<Delivery> delivery = workplace->outbox.pop(job->options().while_waiting);
+    std::optional<Delivery> delivery = context->outbox.pop(job->options().while_waiting);
     job->meters()->add_consumer_wait(begin);
     return delivery;
   }
 
   void seek(const Checkpoint& wanted) {
     const RunStart start = job->start_at(wanted);
-    if (!workplace->outbox.restart()) return;
+    if (!context->outbox.restart()) return;
     checkpoint = start.checkpoint;
     error = nullptr;
     wanted_epoch = -1;
@@ -90,7 +90,7 @@ struct Pipeline::State {
   }
 
   std::unique_ptr<Runtime> own_runtime;
-  std::shared_ptr<Workplace> workplace;
+  std::shared_ptr<JobContext> context;
   CoordinatorActor coordinator;
   std::unique_ptr<DebugRun> debug;  // In place of the coordinator.
 
@@ -109,8 +109,8 @@ Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
   state_ = std::make_unique<State>(options);
   const std::function<void()> while_waiting = options.while_waiting;
   state_->coordinator = spawn_coordinator(
-      state_->workplace, {std::move(graph), std::move(registry), std::move(options)});
-  state_->job = state_->workplace->outbox.wait_until_open(while_waiting);
+      state_->context, {std::move(graph), std::move(registry), std::move(options)});
+  state_->job = state_->context->outbox.wait_until_open(while_waiting);
   state_->job->set_wanted(false);
   state_->checkpoint = state_->job->start();
 }
@@ -121,7 +121,7 @@ Pipeline Pipeline::debug(DefineStep define, std::int64_t batch_size, std::uint64
   auto state = std::make_unique<State>(options);
   state->debug = std::make_unique<DebugRun>(
       std::move(define), EagerSetup{std::move(registry), std::move(options),
-                                    state->workplace->runtime.buffers, batch_size, seed});
+                                    state->context->runtime.buffers, batch_size, seed});
   state->job = state->debug->job();
   state->checkpoint = state->job->start();
   return Pipeline(std::move(state));
@@ -180,7 +180,8 @@ StepResult Pipeline::to_host(StepResult step) {
       step.outputs[index].batch = state_->downloads->download(step.outputs[index].batch);
     } catch (const Error& error) {
       const std::string message =
-          plan().nodes[plan().outputs.at(index).port.node].node.describe() + ": " + error.what();
+          plan().vertices[plan().outputs.at(index).port.vertex].vertex.describe() + ": " +
+          error.what();
       if (owner_of(error) == FaultOwner::machine) throw MachineError(message);
       throw Error(message);
     }
@@ -189,8 +190,8 @@ StepResult Pipeline::to_host(StepResult step) {
 }
 
 void Pipeline::cancel() {
-  state_->workplace->cancelled = true;
-  state_->workplace->outbox.cancel();
+  state_->context->cancelled = true;
+  state_->context->outbox.cancel();
 }
 
 const Checkpoint& Pipeline::checkpoint() const { return state_->checkpoint; }
@@ -202,7 +203,7 @@ std::optional<std::int64_t> Pipeline::steps_per_epoch() const {
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
 Profile Pipeline::profile() const { return state_->job->profile(); }
 BufferPool::Stats Pipeline::buffer_stats() const {
-  return state_->workplace->runtime.buffers.stats();
+  return state_->context->runtime.buffers.stats();
 }
 
 BufferPool::Stats Pipeline::gpu_buffer_stats() const {

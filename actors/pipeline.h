@@ -6,11 +6,11 @@
 #include <optional>
 #include <vector>
 
+#include "core/buffer_pool.h"
+#include "core/profile.h"
 #include "engine/debug_graph.h"
 #include "engine/run_options.h"
 #include "engine/step_result.h"
-#include "core/buffer_pool.h"
-#include "core/profile.h"
 #include "gpu/consumer_stream.h"
 #include "gpu/route_counts.h"
 #include "graph/plan.h"

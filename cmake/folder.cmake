@@ -14,6 +14,7 @@ function(headrace_folder name)
   set(target headrace_${name})
   add_library(${target} OBJECT ${sources})
   add_library(headrace::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OPTIMIZE_DEPENDENCIES ON) # Needs no other's objects.
   target_compile_features(${target} PUBLIC cxx_std_20)
 
   set(reach ${PROJECT_BINARY_DIR}/reach/${name})
@@ -45,6 +46,10 @@ endfunction()
 # namespace must be unique in its subfolder.
 function(headrace_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC takes the joined sources for headers.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  endif()
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     get_filename_component(subfolder ${source} DIRECTORY)

@@ -8,9 +8,9 @@
 
 namespace headrace {
 
-const std::shared_ptr<const SampleMark>& SampleMark::absent() {
-  static const auto mark = std::make_shared<const SampleMark>(SampleMark{Kind::absent});
-  return mark;
+const std::shared_ptr<const SampleGap>& SampleGap::absent() {
+  static const auto gap = std::make_shared<const SampleGap>(SampleGap{Kind::absent});
+  return gap;
 }
 
 std::int64_t Batch::size_bytes() const {
@@ -48,7 +48,7 @@ Tensor Batch::stacked() const {
 
 bool fits(const Batch& batch, const TensorSpec& spec) {
   const auto is_admitted = [&](const Sample& sample) {
-    return sample.mark || spec.shape.admits(sample.tensor.shape());
+    return sample.gap || spec.shape.admits(sample.tensor.shape());
   };
   const bool layouts_agree =
       spec.layout.empty() || batch.spec.layout.empty() || batch.spec.layout == spec.layout;
@@ -56,24 +56,22 @@ bool fits(const Batch& batch, const TensorSpec& spec) {
          std::ranges::all_of(batch.samples, is_admitted);
 }
 
-std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
-                                               std::size_t index) {
+std::shared_ptr<const SampleGap> gravest_gap(const std::vector<SharedBatch>& batches,
+                                             std::size_t index) {
   // A missing file must not hide behind another bad sample, since another node is asked for it.
-  const auto gravity = [](const SampleMark& mark) {
-    return std::pair(mark.kind, mark.is_unreadable);
-  };
-  std::shared_ptr<const SampleMark> gravest;
+  const auto gravity = [](const SampleGap& gap) { return std::pair(gap.kind, gap.is_unreadable); };
+  std::shared_ptr<const SampleGap> gravest;
   for (const SharedBatch& batch : batches) {
-    const auto& mark = batch->samples[index].mark;
-    if (mark && (!gravest || gravity(*mark) > gravity(*gravest))) gravest = mark;
+    const auto& gap = batch->samples[index].gap;
+    if (gap && (!gravest || gravity(*gap) > gravity(*gravest))) gravest = gap;
   }
   return gravest;
 }
 
-std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches,
-                                                  std::size_t index) {
-  auto mark = gravest_mark(batches, index);
-  return mark && mark->kind != SampleMark::Kind::absent ? mark : nullptr;
+std::shared_ptr<const SampleGap> gravest_failure(const std::vector<SharedBatch>& batches,
+                                                 std::size_t index) {
+  auto gap = gravest_gap(batches, index);
+  return gap && gap->kind != SampleGap::Kind::absent ? gap : nullptr;
 }
 
 }  // namespace headrace

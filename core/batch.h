@@ -11,7 +11,7 @@ namespace headrace {
 
 // Why a sample has no value. It travels in the sample's place, so that the error policy is applied
 // once, at the outputs, to all branches alike.
-struct SampleMark {
+struct SampleGap {
   enum class Kind : std::uint8_t {
     absent,         // It took another branch of a conditional.
     end_of_stream,  // A streamed source had no more samples.
@@ -24,16 +24,16 @@ struct SampleMark {
   std::string message{};       // Names the operator, its place, the file and the sample.
   bool is_unreadable = false;  // A bad sample whose file is missing or forbidden on that machine.
 
-  // The one mark of that kind.
-  static const std::shared_ptr<const SampleMark>& absent();
+  // The one gap of that kind.
+  static const std::shared_ptr<const SampleGap>& absent();
 };
 
 struct Sample {
   Tensor tensor{};
   std::shared_ptr<const std::string> origin{};  // The file that it came from, if any.
-  std::shared_ptr<const SampleMark> mark{};
+  std::shared_ptr<const SampleGap> gap{};
 
-  bool is_absent() const { return mark && mark->kind == SampleMark::Kind::absent; }
+  bool is_absent() const { return gap && gap->kind == SampleGap::Kind::absent; }
 };
 
 // A point in the work queued on a GPU.
@@ -75,14 +75,14 @@ struct NamedBatch {
   Batch batch{};
 };
 
-// True if `spec` describes every sample of `batch` that has no mark. An empty layout admits any.
+// True if `spec` describes every sample of `batch` that has no gap. An empty layout admits any.
 bool fits(const Batch& batch, const TensorSpec& spec);
 
 // Of one sample in all of `batches`: the first of the gravest kind, or null.
-std::shared_ptr<const SampleMark> gravest_mark(const std::vector<SharedBatch>& batches,
-                                               std::size_t index);
+std::shared_ptr<const SampleGap> gravest_gap(const std::vector<SharedBatch>& batches,
+                                             std::size_t index);
 // The same, but null for a sample that is only absent.
-std::shared_ptr<const SampleMark> gravest_failure(const std::vector<SharedBatch>& batches,
-                                                  std::size_t index);
+std::shared_ptr<const SampleGap> gravest_failure(const std::vector<SharedBatch>& batches,
+                                                 std::size_t index);
 
 }  // namespace headrace

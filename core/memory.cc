@@ -10,7 +10,7 @@
 namespace headrace {
 namespace {
 
-constexpr std::int64_t kAlignment = 64;
+constexpr std::int64_t kBlockAlignment = 64;
 constexpr std::int64_t kHugePageBytes = 2 << 20;
 constexpr std::size_t kLeastReturnedBytes = 128 << 10;
 
@@ -22,7 +22,7 @@ class HostMemory final : public Memory {
   std::byte* allocate(std::int64_t bytes) override {
     const bool huge = bytes >= 4 * kHugePageBytes;
     void* block = nullptr;
-    if (posix_memalign(&block, huge ? kHugePageBytes : kAlignment, bytes) != 0) return nullptr;
+    if (posix_memalign(&block, huge ? kHugePageBytes : kBlockAlignment, bytes) != 0) return nullptr;
     if (huge) madvise(block, bytes, MADV_HUGEPAGE);  // Only a hint: spares TLB misses.
     return static_cast<std::byte*>(block);
   }

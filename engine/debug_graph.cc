@@ -8,17 +8,17 @@
 #include "engine/debug/debug_run.h"
 #include "gpu/consumer_stream.h"
 #include "graph/build/constant.h"
+#include "graph/build/validate.h"
+#include "graph/passes/devices.h"
 #include "graph/passes/line_up.h"
 #include "graph/passes/own_outputs.h"
 #include "graph/passes/subgraph.h"
-#include "graph/build/validate.h"
-#include "graph/passes/devices.h"
 
 namespace headrace {
 namespace {
 
 bool is_end(const Sample& sample) {
-  return sample.mark && sample.mark->kind == SampleMark::Kind::end_of_stream;
+  return sample.gap && sample.gap->kind == SampleGap::Kind::end_of_stream;
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Batch DebugGraph::data(const Edge& edge) {
   const std::shared_ptr<gpu::Context>& gpu = run_.setup().gpu;
   const gpu::ConsumerStream stream(gpu, gpu->accelerator->create_stream());
   for (Sample& sample : batch.samples) {
-    if (!sample.mark) sample = stream.download({batch.spec, {sample}}).samples.front();
+    if (!sample.gap) sample = stream.download({batch.spec, {sample}}).samples.front();
   }
   batch.spec.device = Device::cpu;
   return batch;
@@ -56,11 +56,12 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
   if (samples.empty())
     throw GraphError(to_string(where) + ": a batch needs at least one sample, to tell its dtype");
   const int rank = samples.front().shape().rank();
-  Node node{.name = automatic_name(kFeedOp),
-            .op = kFeedOp,
-            .where = where,
-            .arguments = {
-                {"dtype", name_of(samples.front().dtype())}, {"ndim", rank}, {"layout", layout}}};
+  Vertex vertex{
+      .name = automatic_name(kFeedOp),
+      .op = kFeedOp,
+      .where = where,
+      .arguments = {
+          {"dtype", name_of(samples.front().dtype())}, {"ndim", rank}, {"layout", layout}}};
   const auto given = std::make_shared<Batch>();
   given->spec = {samples.front().dtype(), Shape(std::vector(rank, kVaries)), layout};
   given->samples.resize(step_->sample_ids.size());
@@ -74,7 +75,7 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
     Sample& sample = given->samples[index];
     if (std::ranges::any_of(values_, ends_here) ||
         (branch && batch_at(placer_->new_port(*branch))->samples[index].is_absent())) {
-      sample.mark = SampleMark::absent();
+      sample.gap = SampleGap::absent();
     } else {
       sample.tensor = samples[wanted++ % samples.size()];
     }
@@ -82,14 +83,14 @@ Edge DebugGraph::batch(const std::vector<Tensor>& samples, const std::string& la
   if (!fits(*given, given->spec))
     throw GraphError(to_string(where) + ": the samples of a batch must agree in dtype and rank");
   if (wanted != samples.size()) {
-    const std::string& reason = misfits_[node.name] = fmt::format(
+    const std::string& reason = misfits_[vertex.name] = fmt::format(
         "has {} samples, but this {} has {}", samples.size(), branch ? "branch" : "step", wanted);
-    const auto mark = std::make_shared<const SampleMark>(
-        SampleMark{.message = fmt::format("{}: the batch {}", to_string(where), reason)});
-    for (Sample& sample : given->samples) sample.mark = mark;
+    const auto gap = std::make_shared<const SampleGap>(
+        SampleGap{.message = fmt::format("{}: the batch {}", to_string(where), reason)});
+    for (Sample& sample : given->samples) sample.gap = gap;
   }
-  given_[node.name] = given;
-  Edge edge = append_source(std::move(node));
+  given_[vertex.name] = given;
+  Edge edge = append_source(std::move(vertex));
   notify();
   return edge;
 }
@@ -100,7 +101,7 @@ OperandRecord DebugGraph::describe(const Operand& operand, const std::string& ro
     OperandRecord record{edge->is_sets() ? fmt::format("a set of {} inputs", edge->set_count())
                                          : "a batch"};
     for (const Edge::Source& source : own(*edge).sources()) {
-      if (const auto misfit = misfits_.find(graph().nodes[source.port.node].name);
+      if (const auto misfit = misfits_.find(graph().vertices[source.port.vertex].name);
           misfit != misfits_.end())
         throw GraphError(fmt::format("{} {}", role, misfit->second));
       TensorSpec& spec = record.specs.emplace_back(batch_at(placer_->new_port(source.port))->spec);
@@ -117,7 +118,7 @@ OperandRecord DebugGraph::describe(const Operand& operand, const std::string& ro
   return {"a constant", {{tensor.dtype(), tensor.shape()}}};
 }
 
-void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs,
+void DebugGraph::calling(const Vertex& subject, const std::vector<Operand>& inputs,
                          const std::vector<Keyword>& keywords) {
   notify();
   blaming(subject.describe(), [&] {
@@ -133,47 +134,50 @@ void DebugGraph::calling(const Node& subject, const std::vector<Operand>& inputs
 
 void DebugGraph::grew(const Graph& graph) {
   if (ended_) throw Error(ended_->message);
-  while (placer_->added_count() < graph.nodes.size()) {
-    const Node& node = graph.nodes[placer_->added_count()];
-    placer_->add(node, run_.has_gpu_for(node));
+  while (placer_->added_count() < graph.vertices.size()) {
+    const Vertex& vertex = graph.vertices[placer_->added_count()];
+    placer_->add(vertex, run_.has_gpu_for(vertex));
   }
-  while (values_.size() < placer_->nodes().size()) {
+  while (values_.size() < placer_->vertices().size()) {
     const std::size_t index = values_.size();
-    const Node& node = placer_->nodes()[index];
+    const Vertex& vertex = placer_->vertices()[index];
     bound_.resize(index);
-    bound_.push_back(bind(node));
+    bound_.push_back(bind(vertex));
     line_up_so_far();
     if (awaits_reader_) follow_reader(index);
-    run_node(index);
+    run_vertex(index);
   }
 }
 
-BoundNode DebugGraph::bind(const Node& node) const {
+BoundNode DebugGraph::bind(const Vertex& vertex) const {
   Graph graph{.batch_size = run_.setup().batch_size, .seed = run_.setup().seed};
-  std::ranges::copy_if(placer_->nodes(), std::back_inserter(graph.nodes),
-                       [&](const Node& other) { return other.relation == node.relation; });
-  return blaming(node.describe(),
-                 [&] { return bind_node(node, graph, run_.setup().registry.schemas(), bound_); });
+  std::ranges::copy_if(placer_->vertices(), std::back_inserter(graph.vertices),
+                       [&](const Vertex& other) { return other.relation == vertex.relation; });
+  return blaming(vertex.describe(), [&] {
+    return bind_vertex(vertex, graph, run_.setup().registry.schemas(), bound_);
+  });
 }
 
 void DebugGraph::line_up_so_far() {
   BoundNode& last = bound_.back();
   // A reader that changed in every step would list its dataset in every step.
-  const bool runs_graph = last.node.op == kRunGraphOp;
+  const bool runs_graph = last.vertex.op == kRunGraphOp;
   if ((last.schema->annotates || runs_graph) && last.inputs.empty() && run_.job()) {
-    for (const BoundNode& planned : run_.job()->plan().nodes) {
-      if (planned.node.name == last.node.name) last.node.arguments = planned.node.arguments;
+    for (const BoundNode& planned : run_.job()->plan().vertices) {
+      if (planned.vertex.name == last.vertex.name) last.vertex.arguments = planned.vertex.arguments;
     }
   }
   if (!last.schema->turns_upright && !last.schema->annotates && !runs_graph) return;
-  const std::map<int, Node> changes = line_up_changes(bound_, run_.setup().registry.schemas());
+  const std::map<int, Vertex> changes = line_up_changes(bound_, run_.setup().registry.schemas());
   if (changes.empty()) return;
-  for (const auto& [index, node] : changes) bound_[index] = bind(node);
-  for (std::size_t index = changes.begin()->first; index < values_.size(); ++index) run_node(index);
+  for (const auto& [index, vertex] : changes) bound_[index] = bind(vertex);
+  for (std::size_t index = changes.begin()->first; index < values_.size(); ++index)
+    run_vertex(index);
 }
 
 SharedBatch DebugGraph::copy_of(Port placed, std::size_t output) const {
-  const Node copy = copy_for_output(graph().outputs[output].name, bound_[placed.node].node, placed);
+  const Vertex copy =
+      copy_for_output(graph().outputs[output].name, bound_[placed.vertex].vertex, placed);
   return run_.stage(values_.size() + output, bind(copy)).run(step_, {batch_at(placed)}).front();
 }
 
@@ -183,19 +187,19 @@ void DebugGraph::follow_reader(std::size_t index) {
   if (reader.dataset() == nullptr || reader.is_stream()) return;
   awaits_reader_ = false;
   step_ = run_.first_step(&reader);
-  for (std::size_t earlier = 0; earlier < index; ++earlier) run_node(earlier);
+  for (std::size_t earlier = 0; earlier < index; ++earlier) run_vertex(earlier);
 }
 
-void DebugGraph::run_node(std::size_t index) {
-  const Node& node = bound_[index].node;
+void DebugGraph::run_vertex(std::size_t index) {
+  const Vertex& vertex = bound_[index].vertex;
   const EagerStage& stage = run_.stage(index, bound_[index]);
   std::vector<SharedBatch> value;
-  if (const auto given = given_.find(node.name); given != given_.end()) {
+  if (const auto given = given_.find(vertex.name); given != given_.end()) {
     value = {given->second};
   } else if (index < values_.size() && stage.runner().is_stream()) {
     value = values_[index];  // A stream cannot be asked twice.
   } else {
-    for (const Port port : node.sources()) value.push_back(batch_at(port));
+    for (const Port port : vertex.sources()) value.push_back(batch_at(port));
     value = stage.run(step_, value);
   }
   // A reader that came later may have made the step smaller.
@@ -208,14 +212,14 @@ void DebugGraph::run_node(std::size_t index) {
   values_.resize(std::max(values_.size(), index + 1));
   values_[index] = value;
   if (!stage.runner().is_stream() || !is_end(value.front()->samples.front())) return;
-  ended_ = value.front()->samples.front().mark;
+  ended_ = value.front()->samples.front().gap;
   throw Error(ended_->message);  // Leaves the user's function, which expects samples.
 }
 
 std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
-  const auto blank = [&](const std::shared_ptr<const SampleMark>& mark) {
+  const auto blank = [&](const std::shared_ptr<const SampleGap>& gap) {
     auto batch = std::make_shared<Batch>();
-    batch->samples.assign(step_->sample_ids.size(), {.mark = mark});
+    batch->samples.assign(step_->sample_ids.size(), {.gap = gap});
     return SharedBatch(batch);
   };
   if (ended_) return std::vector(plan.results.size(), blank(ended_));
@@ -230,12 +234,12 @@ std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {
   for (const std::size_t output : outputs_to_copy(bound_, ports))
     results[output] = copy_of(ports[output], output);
   for (const Port port : std::span(plan.results).subspan(outputs.size())) {
-    const BoundNode& source = plan.nodes[port.node];
-    const auto found = std::ranges::find(placer_->nodes(), source.node.name, &Node::name);
-    if (found != placer_->nodes().end()) {
-      results.push_back(values_[found - placer_->nodes().begin()].front());
+    const BoundNode& source = plan.vertices[port.vertex];
+    const auto found = std::ranges::find(placer_->vertices(), source.vertex.name, &Vertex::name);
+    if (found != placer_->vertices().end()) {
+      results.push_back(values_[found - placer_->vertices().begin()].front());
     } else if (source.schema->writes_shards) {
-      throw GraphError(source.node.describe() + ": a writer must be called in every step");
+      throw GraphError(source.vertex.describe() + ": a writer must be called in every step");
     } else {
       results.push_back(blank(nullptr));
     }

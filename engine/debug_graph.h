@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "graph/builder.h"
 #include "graph/plan.h"
 #include "operators/operator.h"
-#include <memory>
 
 namespace headrace {
 
@@ -23,7 +23,7 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   ~DebugGraph() override;
 
   // The samples of `edge`, on the CPU. If it was made in a branch, those are the ones that took
-  // it. A sample that failed has a mark.
+  // it. A sample that failed has a gap.
   Batch data(const Edge& edge);
 
   // A batch of the caller's own: one CPU tensor for each sample of the step, or of the branch.
@@ -39,17 +39,17 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   // Without a `step`, it is the first, whose samples are known only once a reader is.
   DebugGraph(DebugRun& run, const SharedStep& step);
 
-  void calling(const Node& subject, const std::vector<Operand>& inputs,
+  void calling(const Vertex& subject, const std::vector<Operand>& inputs,
                const std::vector<Keyword>& keywords) override;
   void grew(const Graph& graph) override;
 
   OperandRecord describe(const Operand& operand, const std::string& role, bool is_argument) const;
-  void run_node(std::size_t index);
-  BoundNode bind(const Node& node) const;
+  void run_vertex(std::size_t index);
+  BoundNode bind(const Vertex& vertex) const;
   // Lines annotations up with the images that have been decoded so far.
   void line_up_so_far();
   void follow_reader(std::size_t index);
-  const SharedBatch& batch_at(Port placed) const { return values_[placed.node][placed.output]; }
+  const SharedBatch& batch_at(Port placed) const { return values_[placed.vertex][placed.output]; }
   SharedBatch copy_of(Port placed, std::size_t output) const;
   // The batches that `plan` ends a step with.
   std::vector<SharedBatch> results_for(const Plan& plan) const;
@@ -59,11 +59,11 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   bool awaits_reader_;
   std::size_t call_count_ = 0;
   std::unique_ptr<DevicePlacer> placer_;
-  std::vector<BoundNode> bound_;  // By placed node, as are the values.
+  std::vector<BoundNode> bound_;  // By placed vertex, as are the values.
   std::vector<std::vector<SharedBatch>> values_;
-  std::map<std::string, SharedBatch> given_;    // By node name.
+  std::map<std::string, SharedBatch> given_;    // By vertex name.
   std::map<std::string, std::string> misfits_;  // Why a given batch has the wrong size.
-  std::shared_ptr<const SampleMark> ended_;     // Set if a stream had nothing for this step.
+  std::shared_ptr<const SampleGap> ended_;      // Set if a stream had nothing for this step.
 };
 
 // Adds the operators and the outputs of one step.

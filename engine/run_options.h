@@ -41,7 +41,7 @@ struct ClusterOptions {
 struct RunOptions {
   std::optional<std::int64_t> epochs = 1;  // Counted from the start of the job. None: no end.
   std::optional<std::int64_t> steps{};     // Counted from the start of this run.
-  Shard shard{};
+  RankShare shard{};
   LastBatch last_batch = LastBatch::partial;
   OnError on_error = OnError::fail;
   // Bad samples allowed per epoch. By default 1% of the dataset, and at least 100.

@@ -20,7 +20,8 @@ class Solarize final : public Operator {
         .name = "my.solarize",
         .min_inputs = 1,
         .max_inputs = 1,
-        .arguments = {{.name = "threshold", .fallback = 128, .per_sample = true}},
+        .arguments =
+            {arg::real("threshold", "The lowest value that is inverted.", 128).per_sample()},
         .infer =
             [](const BoundNode& node) {
               if (node.inputs[0].dtype != DType::uint8) throw GraphError("needs uint8");

@@ -13,7 +13,7 @@ HEADRACE_PLUGIN(registry) {
           .doc = "Makes every value from a level up 255, and the rest 0.",
           .min_inputs = 1,
           .max_inputs = 1,
-          .arguments = {{.name = "level", .fallback = 128, .per_sample = true}},
+          .arguments = {arg::real("level", "The lowest value that becomes 255.", 128).per_sample()},
           .infer =
               [](const BoundNode& node) {
                 if (node.inputs[0].dtype != DType::uint8) throw GraphError("needs uint8");

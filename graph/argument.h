@@ -13,7 +13,7 @@ namespace headrace {
 
 enum class ArgumentType : std::uint8_t { flag, integer, real, text, integers, reals, texts };
 
-// Declares one keyword of an operator.
+// One keyword of an operator. The functions of `arg`, below, make it.
 struct ArgumentSpec {
   std::string name{};
   ArgumentType type = ArgumentType::real;
@@ -41,5 +41,36 @@ struct ArgumentSpec {
   // The numbers that `tensor` supplies for one sample. Throws SampleError if they do not suit.
   std::vector<double> numbers_of(const Tensor& tensor) const;
 };
+
+// Declares an argument in one expression: `arg::real("angle", "In degrees.").required()`.
+namespace arg {
+
+class Builder {
+ public:
+  Builder(ArgumentType type, std::string name, std::string doc, Value fallback);
+
+  Builder& required();
+  Builder& per_sample();
+  Builder& location();
+  Builder& length(std::size_t count);
+  Builder& at_least(double minimum);
+  Builder& at_most(double maximum);
+  Builder& within(double minimum, double maximum);
+  Builder& one_of(std::vector<std::string> choices);
+  operator ArgumentSpec() const;
+
+ private:
+  ArgumentSpec spec_;
+};
+
+Builder flag(std::string name, std::string doc, bool fallback = false);
+Builder integer(std::string name, std::string doc, Value fallback = {});
+Builder real(std::string name, std::string doc, Value fallback = {});
+Builder text(std::string name, std::string doc, Value fallback = {});
+Builder integers(std::string name, std::string doc, Value fallback = {});
+Builder reals(std::string name, std::string doc, Value fallback = {});
+Builder texts(std::string name, std::string doc, Value fallback = {});
+
+}  // namespace arg
 
 }  // namespace headrace

@@ -5,11 +5,11 @@
 namespace headrace {
 
 bool BoundNode::has(const std::string& argument) const {
-  return node.arguments.contains(argument) || is_per_sample(argument);
+  return vertex.arguments.contains(argument) || is_per_sample(argument);
 }
 
 bool BoundNode::is_per_sample(const std::string& argument) const {
-  return node.argument_inputs.contains(argument);
+  return vertex.argument_inputs.contains(argument);
 }
 
 const ArgumentSpec& BoundNode::spec(const std::string& argument) const {
@@ -19,8 +19,8 @@ const ArgumentSpec& BoundNode::spec(const std::string& argument) const {
 }
 
 const Value& BoundNode::value(const std::string& argument) const {
-  const auto given = node.arguments.find(argument);
-  return given == node.arguments.end() ? spec(argument).fallback : given->second;
+  const auto given = vertex.arguments.find(argument);
+  return given == vertex.arguments.end() ? spec(argument).fallback : given->second;
 }
 
 void BoundNode::exclude_each_other(const std::vector<std::string>& arguments) const {

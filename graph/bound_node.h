@@ -12,9 +12,9 @@
 
 namespace headrace {
 
-// A checked node with its schema and specs: what inference and an operator's constructor read.
+// A checked vertex with its schema and specs: what inference and an operator's constructor read.
 struct BoundNode {
-  Node node{};
+  Vertex vertex{};
   std::shared_ptr<const Schema> schema{};
   std::vector<TensorSpec> inputs{};
   std::vector<TensorSpec> outputs{};  // Empty during inference.

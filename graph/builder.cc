@@ -8,9 +8,9 @@
 #include "core/limits.h"
 #include "core/system/log.h"
 #include "graph/build/constant.h"
+#include "graph/build/validate.h"
 #include "graph/formula/expression.h"
 #include "graph/passes/devices.h"
-#include "graph/build/validate.h"
 
 namespace headrace {
 
@@ -20,12 +20,12 @@ GraphBuilder::GraphBuilder(SchemaSet schemas, BuildObserver* observer)
 Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
                        const std::vector<Keyword>& keywords, const CallOptions& options,
                        const SourceLocation& where) {
-  Node prototype{.name = options.name.empty() ? automatic_name(op.name) : options.name,
-                 .op = op.name,
-                 .where = where,
-                 .place = options.place,
-                 .preserve = options.preserve,
-                 .mergeable = options.name.empty() || options.merge_if_named};
+  Vertex prototype{.name = options.name.empty() ? automatic_name(op.name) : options.name,
+                   .op = op.name,
+                   .where = where,
+                   .place = options.place,
+                   .preserve = options.preserve,
+                   .mergeable = options.name.empty() || options.merge_if_named};
   prototype.random_name = prototype.name;
   std::vector<Keyword> all_keywords = op.shared;
   all_keywords.insert(all_keywords.end(), keywords.begin(), keywords.end());
@@ -33,13 +33,13 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   const std::vector<Keyword> resolved =
       blaming(prototype.describe(), [&] { return resolve_keywords(prototype, all_keywords); });
   if (observer_ != nullptr) observer_->calling(prototype, inputs, resolved);
-  const std::size_t size_before = graph_.nodes.size();
+  const std::size_t size_before = graph_.vertices.size();
   Call call;
   try {
     call = blaming(prototype.describe(),
                    [&] { return expand(prototype, inputs, resolved, options.device); });
   } catch (const GraphError&) {
-    graph_.nodes.resize(size_before);
+    graph_.vertices.resize(size_before);
     throw;
   }
   notify();
@@ -50,7 +50,7 @@ void GraphBuilder::notify() {
   if (observer_ != nullptr) observer_->grew(graph_);
 }
 
-// Numbers go into the formula, since each constant node would cost an actor.
+// Numbers go into the formula, since each constant vertex would cost an actor.
 Edge GraphBuilder::compute(const std::string& formula, const std::vector<Operand>& operands,
                            const CallOptions& options, const SourceLocation& where) {
   std::vector<Term> terms;
@@ -70,9 +70,9 @@ Edge GraphBuilder::compute(const std::string& formula, const std::vector<Operand
   return add(kExpressionOp, inputs, {{"formula", text}}, options, where);
 }
 
-std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node,
+std::vector<Keyword> GraphBuilder::resolve_keywords(const Vertex& vertex,
                                                     const std::vector<Keyword>& keywords) {
-  const Schema& schema = *schemas_.at(node.op);
+  const Schema& schema = *schemas_.at(vertex.op);
   std::vector<std::string> warnings;
   if (!schema.deprecation.empty())
     warnings.push_back("this operator is deprecated; " + schema.deprecation);
@@ -90,17 +90,17 @@ std::vector<Keyword> GraphBuilder::resolve_keywords(const Node& node,
     resolved.push_back({spec->name, operand});
   }
   for (const std::string& warning : warnings) {
-    report_(warnings_.emplace_back(node.describe() + ": " + warning));
+    report_(warnings_.emplace_back(vertex.describe() + ": " + warning));
   }
   return resolved;
 }
 
-Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
+Call GraphBuilder::expand(Vertex prototype, const std::vector<Operand>& inputs,
                           const std::vector<Keyword>& keywords, std::optional<Device> device) {
   const Schema& schema = *schemas_.at(prototype.op);
   prototype.device = device.value_or(device_of_inputs(schema, inputs));
 
-  // Constants become nodes before the sets expand, so that all sets share them.
+  // Constants become vertices before the sets expand, so that all sets share them.
   std::vector<Edge> edges;
   std::optional<std::size_t> set_count;
   for (const Operand& input : inputs) {
@@ -114,7 +114,7 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
     }
     set_count = edge.set_count();
   }
-  std::vector<Node> instances(set_count.value_or(1), prototype);
+  std::vector<Vertex> instances(set_count.value_or(1), prototype);
   for (const Keyword& keyword : keywords) apply_keyword(keyword, instances);
   if (edges.empty() && instances.front().argument_inputs.empty()) instances.front().scope = scope();
 
@@ -122,18 +122,18 @@ Call GraphBuilder::expand(Node prototype, const std::vector<Operand>& inputs,
   call.subject_ = fmt::format("'{}' ({})", prototype.name, to_string(prototype.where));
   call.output_names_ = schema.outputs_of(instances.front());
   call.edges_.resize(call.output_names_.size());
-  const int first = static_cast<int>(graph_.nodes.size());
+  const int first = static_cast<int>(graph_.vertices.size());
   const int output_count = static_cast<int>(call.output_names_.size());
   for (std::size_t set = 0; set < instances.size(); ++set) {
-    Node& node = instances[set];
+    Vertex& vertex = instances[set];
     for (const Edge& edge : edges)
-      node.inputs.push_back(edge.sources_[edge.is_sets_ ? set : 0].port);
-    node.relation = first;
-    if (set > 0) node.name += fmt::format(".{}", set);
-    if (set > 0 && schema.shares_decision) node.decision = Port{first, output_count};
-    check_call(schema, node);
-    if (branch_ != 0) check_branch_allowed(schema, node);
-    const int index = append(std::move(node)).node;
+      vertex.inputs.push_back(edge.sources_[edge.is_sets_ ? set : 0].port);
+    vertex.relation = first;
+    if (set > 0) vertex.name += fmt::format(".{}", set);
+    if (set > 0 && schema.shares_decision) vertex.decision = Port{first, output_count};
+    check_call(schema, vertex);
+    if (branch_ != 0) check_branch_allowed(schema, vertex);
+    const int index = append(std::move(vertex)).vertex;
     for (int output = 0; output < output_count; ++output) {
       Edge& edge = call.edges_[output];
       edge.builder_ = self_;
@@ -151,17 +151,17 @@ Device GraphBuilder::device_of_inputs(const Schema& schema,
     const auto* edge = std::get_if<Edge>(&inputs[index].content);
     if (edge == nullptr || schema.pins_to_cpu(static_cast<int>(index))) continue;
     for (const auto& [port, branch, moved_to] : own(*edge).sources_) {
-      devices.insert(moved_to.value_or(graph_.nodes[port.node].device));
+      devices.insert(moved_to.value_or(graph_.vertices[port.vertex].device));
     }
   }
   if (devices.contains(Device::gpu)) return Device::gpu;
   return devices.contains(Device::automatic) ? Device::automatic : Device::cpu;
 }
 
-void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& instances) {
+void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Vertex>& instances) {
   const auto& [name, operand] = keyword;
   if (const auto* literal = std::get_if<Value>(&operand.content)) {
-    for (Node& node : instances) node.arguments[name] = *literal;
+    for (Vertex& vertex : instances) vertex.arguments[name] = *literal;
   } else if (const auto* per_set = std::get_if<PerSet>(&operand.content)) {
     if (per_set->values.size() != instances.size()) {
       throw GraphError(fmt::format("argument '{}' has {} values for {} input sets", name,
@@ -172,7 +172,7 @@ void GraphBuilder::apply_keyword(const Keyword& keyword, std::vector<Node>& inst
     }
   } else {
     const Port port = single_port(promote(operand, Device::cpu, instances.front().where));
-    for (Node& node : instances) node.argument_inputs[name] = port;
+    for (Vertex& vertex : instances) vertex.argument_inputs[name] = port;
   }
 }
 
@@ -182,8 +182,9 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
     // Splitting comes first, so that only the branch's samples are moved.
     for (Edge::Source& source : edge.sources_) {
       const Port port = into_current_branch(source);
-      source = {source.moved_to ? transfer(graph_.nodes, port, *source.moved_to, schemas_) : port,
-                branch_};
+      source = {
+          source.moved_to ? transfer(graph_.vertices, port, *source.moved_to, schemas_) : port,
+          branch_};
     }
     return edge;
   }
@@ -191,21 +192,22 @@ Edge GraphBuilder::promote(const Operand& operand, Device device, const SourceLo
     throw GraphError("only an argument can have a value per set");
   }
   const auto* literal = std::get_if<Value>(&operand.content);
-  Node node{.name = automatic_name(kConstantOp),
-            .op = kConstantOp,
-            .where = where,
-            .device = device,
-            .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal)
-                                                               : std::get<Tensor>(operand.content)),
-            .scope = scope()};
-  return append_source(std::move(node));
+  Vertex vertex{
+      .name = automatic_name(kConstantOp),
+      .op = kConstantOp,
+      .where = where,
+      .device = device,
+      .arguments = constant_arguments(literal != nullptr ? literal_tensor(*literal)
+                                                         : std::get<Tensor>(operand.content)),
+      .scope = scope()};
+  return append_source(std::move(vertex));
 }
 
-Edge GraphBuilder::append_source(Node node) {
-  node.relation = static_cast<int>(graph_.nodes.size());
+Edge GraphBuilder::append_source(Vertex vertex) {
+  vertex.relation = static_cast<int>(graph_.vertices.size());
   Edge edge;
   edge.builder_ = self_;
-  edge.sources_.push_back({append(std::move(node)), branch_});
+  edge.sources_.push_back({append(std::move(vertex)), branch_});
   return edge;
 }
 
@@ -216,26 +218,26 @@ const Edge& GraphBuilder::own(const Edge& edge) const {
 
 Port GraphBuilder::single_port(const Edge& edge) const {
   if (edge.set_count() != 1) {
-    const std::string& name = graph_.nodes[edge.sources_.front().port.node].name;
+    const std::string& name = graph_.vertices[edge.sources_.front().port.vertex].name;
     throw GraphError(
         fmt::format("'{0}' has {1} input sets; choose one, such as {0}.0", name, edge.set_count()));
   }
   return edge.sources_.front().port;
 }
 
-Port GraphBuilder::append(Node node) {
-  if (std::ssize(graph_.nodes) >= limits::kNodes) {
+Port GraphBuilder::append(Vertex vertex) {
+  if (std::ssize(graph_.vertices) >= limits::kVertices) {
     throw GraphError(
-        fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+        fmt::format("the graph has more than the limit of {} operators", limits::kVertices));
   }
-  graph_.nodes.push_back(std::move(node));
-  return {static_cast<int>(graph_.nodes.size()) - 1, 0};
+  graph_.vertices.push_back(std::move(vertex));
+  return {static_cast<int>(graph_.vertices.size()) - 1, 0};
 }
 
 // Names key random draws. Counting each kind of operator apart means that adding one kind leaves
 // the draws of the others as they were.
 std::string GraphBuilder::automatic_name(const std::string& op) const {
-  return fmt::format("{}_{}", op, std::ranges::count(graph_.nodes, op, &Node::op));
+  return fmt::format("{}_{}", op, std::ranges::count(graph_.vertices, op, &Vertex::op));
 }
 
 void GraphBuilder::output(const std::string& name, const Operand& operand,

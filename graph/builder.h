@@ -58,7 +58,7 @@ struct Op {
 struct CallOptions {
   std::string name{};              // By default the operator and a count, such as "flip_0".
   std::optional<Device> device{};  // By default where its inputs are.
-  std::string place{};             // With a cluster: "local", or the label that a node must have.
+  std::string place{};             // With a cluster: "local", or the label that a vertex must have.
   bool preserve = false;           // Run it even if no output needs it.
   bool merge_if_named = false;     // An explicit name otherwise keeps it apart from its duplicates.
 };
@@ -72,9 +72,9 @@ class BuildObserver {
   virtual ~BuildObserver() = default;
 
   // Before each call. `subject` has its name, operator and place.
-  virtual void calling(const Node& subject, const std::vector<Operand>& inputs,
+  virtual void calling(const Vertex& subject, const std::vector<Operand>& inputs,
                        const std::vector<Keyword>& keywords) = 0;
-  // After nodes were added, which then stay.
+  // After vertices were added, which then stay.
   virtual void grew(const Graph& graph) = 0;
 };
 
@@ -130,8 +130,8 @@ class GraphBuilder {
   // `device`.
   Edge promote(const Operand& operand, Device device, const SourceLocation& where);
   Port single_port(const Edge& edge) const;
-  // Adds a node with one output, whose samples count as the current branch's.
-  Edge append_source(Node node);
+  // Adds a vertex with one output, whose samples count as the current branch's.
+  Edge append_source(Vertex vertex);
   // A port that has just the samples of the current branch, if there is one.
   std::optional<Port> scope();
   void notify();
@@ -146,12 +146,12 @@ class GraphBuilder {
     SourceLocation where{};
   };
 
-  Call expand(Node prototype, const std::vector<Operand>& inputs,
+  Call expand(Vertex prototype, const std::vector<Operand>& inputs,
               const std::vector<Keyword>& keywords, std::optional<Device> device);
-  std::vector<Keyword> resolve_keywords(const Node& node, const std::vector<Keyword>& keywords);
+  std::vector<Keyword> resolve_keywords(const Vertex& vertex, const std::vector<Keyword>& keywords);
   Device device_of_inputs(const Schema& schema, const std::vector<Operand>& inputs) const;
-  void apply_keyword(const Keyword& keyword, std::vector<Node>& instances);
-  Port append(Node node);
+  void apply_keyword(const Keyword& keyword, std::vector<Vertex>& instances);
+  Port append(Vertex vertex);
 
   // Adds two branches within the current one, and returns their predicate.
   Edge fork(const Operand& predicate, const SourceLocation& where);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "core/binary/capnp_message.h"
 #include "core/file.h"
 #include "core/limits.h"
-#include "core/binary/capnp_message.h"
 #include "graph/formats.capnp.h"
 
 namespace headrace {

@@ -17,7 +17,7 @@ struct Value {
 }
 
 struct Port {
-  node @0 :Int32;
+  vertex @0 :Int32;
   output @1 :Int32;
 }
 
@@ -37,7 +37,7 @@ enum Device {
   automatic @2;
 }
 
-struct Node {
+struct Vertex {
   name @0 :Text;
   op @1 :Text;
   file @2 :Data;
@@ -56,7 +56,7 @@ struct Node {
 }
 
 struct Graph {
-  nodes @0 :List(Node);
+  vertices @0 :List(Vertex);
   outputs @1 :List(NamedPort);
   batchSize @2 :Int64;
   seed @3 :UInt64;

@@ -8,13 +8,13 @@ std::string to_string(const SourceLocation& where) {
   return fmt::format("{}:{}", where.file, where.line);
 }
 
-std::vector<Port> Node::sources() const {
+std::vector<Port> Vertex::sources() const {
   std::vector<Port> ports;
   visit_sources(*this, [&](Port port) { ports.push_back(port); });
   return ports;
 }
 
-std::string Node::describe() const {
+std::string Vertex::describe() const {
   return fmt::format("{}: {} ({})", to_string(where), name, op);
 }
 

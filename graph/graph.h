@@ -27,7 +27,7 @@ std::string to_string(const SourceLocation& where);
 
 // One output of one node.
 struct Port {
-  int node = 0;
+  int vertex = 0;
   int output = 0;
 
   auto operator<=>(const Port&) const = default;
@@ -37,7 +37,7 @@ struct Port {
 inline constexpr int kUnrelated = -1;
 
 // One operator instance.
-struct Node {
+struct Vertex {
   std::string name{};
   std::string op{};
   SourceLocation where{};
@@ -74,7 +74,7 @@ struct Node {
   // For example "train.yaml:12: cropped (random_resized_crop)". Starts every message about it.
   std::string describe() const;
 
-  bool operator==(const Node&) const = default;
+  bool operator==(const Vertex&) const = default;
 };
 
 struct GraphOutput {
@@ -86,7 +86,7 @@ struct GraphOutput {
 
 // A pipeline's definition: plain data, in which every node comes after its sources.
 struct Graph {
-  std::vector<Node> nodes{};
+  std::vector<Vertex> vertices{};
   std::vector<GraphOutput> outputs{};
   std::int64_t batch_size = 1;
   std::uint64_t seed = 0;

@@ -8,10 +8,10 @@
 #include "core/file.h"
 #include "core/limits.h"
 #include "core/system/text.h"
-#include "graph/yaml/definitions.h"
 #include "graph/formula/expression.h"
-#include "graph/serialize.h"
 #include "graph/passes/subgraph.h"
+#include "graph/serialize.h"
+#include "graph/yaml/definitions.h"
 #include "graph/yaml/yaml_source.h"
 
 namespace headrace {
@@ -26,9 +26,9 @@ constexpr std::array kBranchKeys = {"then", "else"};
 Graph load_nested(const std::filesystem::path& path, const SchemaSet& schemas,
                   const Settings& settings, int depth);
 
-class PipelineReader {
+class PipelineParser {
  public:
-  PipelineReader(std::string_view yaml, const std::string& file, const SchemaSet& schemas,
+  PipelineParser(std::string_view yaml, const std::string& file, const SchemaSet& schemas,
                  int depth)
       : source_(yaml, file), schemas_(schemas), builder_(schemas), depth_(depth) {}
 
@@ -84,9 +84,9 @@ class PipelineReader {
                                      : std::vector<Entry>();
     const std::string place = to_string(source_.where(source_.root()));
     if (entries.empty()) throw GraphError(fmt::format("{}: the pipeline has no '{}'", place, key));
-    if (std::ssize(entries) > limits::kNodes) {
+    if (std::ssize(entries) > limits::kVertices) {
       throw GraphError(fmt::format("{}: '{}' has more than the limit of {} entries", place, key,
-                                   limits::kNodes));
+                                   limits::kVertices));
     }
     return entries;
   }
@@ -94,17 +94,15 @@ class PipelineReader {
   std::int64_t integer_section(const std::string& key, std::int64_t fallback, std::int64_t minimum,
                                std::int64_t maximum) {
     if (!sections_.contains(key)) return fallback;
-    const ArgumentSpec spec{.name = key,
-                            .type = ArgumentType::integer,
-                            .minimum = static_cast<double>(minimum),
-                            .maximum = static_cast<double>(maximum)};
+    const ArgumentSpec spec =
+        arg::integer(key, "").within(static_cast<double>(minimum), static_cast<double>(maximum));
     const Entry& entry = sections_.at(key);
     return blaming(to_string(entry.where), [&] {
       return spec.coerce(source_.value(entry.value, false)).get<std::int64_t>();
     });
   }
 
-  static bool is_conditional(const YAML::Node& node) { return node.IsMap() && node["if"]; }
+  static bool is_conditional(const YAML::Node& yaml) { return yaml.IsMap() && yaml["if"]; }
 
   // Makes all names known, those within branches too.
   void declare(const std::vector<Entry>& ops, Block& block) {
@@ -153,9 +151,9 @@ class PipelineReader {
 
   // An input, or a formula over the names of operators.
   Written read_value(const YAML::Node& written, const Block& block, Definition* user) {
-    const YAML::Node node = source_.resolve(written);
-    if (!node.IsScalar() || !is_reference(node)) return read_input(written, block, user);
-    const std::string text = source_.text(node);
+    const YAML::Node yaml = source_.resolve(written);
+    if (!yaml.IsScalar() || !is_reference(yaml)) return read_input(written, block, user);
+    const std::string text = source_.text(yaml);
     if (definitions_.contains(text) || text.ends_with("pu()"))
       return read_input(written, block, user);
     Written value{.where = source_.where(written)};
@@ -231,12 +229,12 @@ class PipelineReader {
     } else if (field.key == "device") {
       definition.options.device = read_device(field.value);
     } else if (field.key == "place") {
-      const ArgumentSpec spec{.name = "place", .type = ArgumentType::text};
+      const ArgumentSpec spec = arg::text("place", "");
       definition.options.place = spec.coerce(source_.value(field.value, true)).get<std::string>();
     } else if (field.key == "graph" && schema.name == kRunGraphOp) {
       definition.keywords.emplace_back(field.key, Written{.literal = read_subgraph(field)});
     } else if (field.key == "preserve") {
-      const ArgumentSpec spec{.name = "preserve", .type = ArgumentType::flag};
+      const ArgumentSpec spec = arg::flag("preserve", "");
       definition.options.preserve = spec.coerce(source_.value(field.value, false)).get<bool>();
     } else if (field.key == "input" && schema.find_argument("input") == nullptr) {
       throw GraphError("unknown argument 'input'; did you mean 'inputs'?");
@@ -277,23 +275,22 @@ class PipelineReader {
     return bytes;
   }
 
-  Device read_device(const YAML::Node& node) {
+  Device read_device(const YAML::Node& yaml) {
     // DALI calls a decoder that writes to the GPU "mixed".
-    const ArgumentSpec spec{
-        .name = "device", .type = ArgumentType::text, .choices = {"cpu", "gpu", "auto", "mixed"}};
-    const Value device = spec.coerce(source_.value(node, true));
+    const ArgumentSpec spec = arg::text("device", "").one_of({"cpu", "gpu", "auto", "mixed"});
+    const Value device = spec.coerce(source_.value(yaml, true));
     if (device == Value("auto")) return Device::automatic;
     return device == Value("cpu") ? Device::cpu : Device::gpu;
   }
 
   Written read_argument(const YAML::Node& written, bool as_text, Definition& user) {
-    const YAML::Node node = as_text ? written : source_.resolve(written);
-    if (!node.IsMap()) return {.literal = source_.value(node, as_text)};
-    if (node.size() == 1 && node["from"])
-      return {.references = {definitions_.refer(source_.text(node["from"]), *user.block, &user)}};
-    if (node.size() == 1 && node["per_set"] && node["per_set"].IsSequence()) {
+    const YAML::Node yaml = as_text ? written : source_.resolve(written);
+    if (!yaml.IsMap()) return {.literal = source_.value(yaml, as_text)};
+    if (yaml.size() == 1 && yaml["from"])
+      return {.references = {definitions_.refer(source_.text(yaml["from"]), *user.block, &user)}};
+    if (yaml.size() == 1 && yaml["per_set"] && yaml["per_set"].IsSequence()) {
       PerSet per_set;
-      for (const YAML::Node& item : node["per_set"])
+      for (const YAML::Node& item : yaml["per_set"])
         per_set.values.push_back(source_.value(item, as_text));
       return {.literal = per_set};
     }
@@ -301,28 +298,28 @@ class PipelineReader {
   }
 
   Written read_input(const YAML::Node& written, const Block& block, Definition* user) {
-    const YAML::Node node = source_.resolve(written);
-    if (!node.IsSequence()) {
-      if (is_reference(node))
-        return {.references = {definitions_.refer(source_.text(node), block, user)}};
-      return {.literal = source_.value(node, false)};
+    const YAML::Node yaml = source_.resolve(written);
+    if (!yaml.IsSequence()) {
+      if (is_reference(yaml))
+        return {.references = {definitions_.refer(source_.text(yaml), block, user)}};
+      return {.literal = source_.value(yaml, false)};
     }
     Written term{.is_sets = true};
-    for (const YAML::Node& item : node) {
+    for (const YAML::Node& item : yaml) {
       if (item.IsSequence()) throw GraphError("lists cannot be nested");
       if (is_reference(item))
         term.references.push_back(definitions_.refer(source_.text(item), block, user));
     }
-    if (term.references.empty()) return {.literal = source_.value(node, false)};
-    if (term.references.size() != node.size())
+    if (term.references.empty()) return {.literal = source_.value(yaml, false)};
+    if (term.references.size() != yaml.size())
       throw GraphError("a list of input sets cannot hold constants");
     return term;
   }
 
   // A name wins over a literal that looks the same, such as `on`.
-  bool is_reference(const YAML::Node& node) {
-    return definitions_.contains(source_.text(node)) ||
-           source_.value(node, false).holds<std::string>();
+  bool is_reference(const YAML::Node& yaml) {
+    return definitions_.contains(source_.text(yaml)) ||
+           source_.value(yaml, false).holds<std::string>();
   }
 
   YamlSource source_;
@@ -340,7 +337,7 @@ class PipelineReader {
 Graph parse_nested(std::string_view yaml, const std::string& file_name, const SchemaSet& schemas,
                    const Settings& settings, int depth) {
   try {
-    return PipelineReader(text_of_file(yaml, file_name), file_name, schemas, depth).read(settings);
+    return PipelineParser(text_of_file(yaml, file_name), file_name, schemas, depth).read(settings);
   } catch (const FileError& error) {
     throw GraphError(error.what());
   }

@@ -6,14 +6,14 @@
 #include <set>
 
 #include "graph/build/conditional.h"
+#include "graph/build/validate.h"
+#include "graph/passes/cutouts.h"
+#include "graph/passes/devices.h"
 #include "graph/passes/expression_fusion.h"
 #include "graph/passes/fusion.h"
 #include "graph/passes/line_up.h"
 #include "graph/passes/own_outputs.h"
 #include "graph/passes/partition.h"
-#include "graph/passes/devices.h"
-#include "graph/build/validate.h"
-#include "graph/passes/cutouts.h"
 #include "graph/passes/passes.h"
 
 namespace headrace {
@@ -25,34 +25,34 @@ std::vector<Port> find_results(const Plan& plan) {
   std::vector<Port> results;
   results.reserve(plan.outputs.size());
   for (const GraphOutput& output : plan.outputs) results.push_back(output.port);
-  for (int index = 0; index < std::ssize(plan.nodes); ++index) {
-    const BoundNode& bound = plan.nodes[index];
-    if (is_kept(bound.node, *bound.schema)) results.push_back({index, 0});
+  for (int index = 0; index < std::ssize(plan.vertices); ++index) {
+    const BoundNode& bound = plan.vertices[index];
+    if (is_kept(bound.vertex, *bound.schema)) results.push_back({index, 0});
   }
   return results;
 }
 
 Stage make_stage(const std::vector<int>& chain, const Plan& plan, const std::set<Port>& read) {
-  Stage stage{.nodes = chain};
+  Stage stage{.vertices = chain};
   for (const int index : chain) {
-    const std::vector<Port> sources = plan.nodes[index].node.sources();
+    const std::vector<Port> sources = plan.vertices[index].vertex.sources();
     stage.inputs.insert(stage.inputs.end(), sources.begin() + (index == chain.front() ? 0 : 1),
                         sources.end());
   }
-  for (int output = 0; output < declared_outputs(plan.nodes[chain.back()]); ++output) {
+  for (int output = 0; output < declared_outputs(plan.vertices[chain.back()]); ++output) {
     stage.outputs.push_back({chain.back(), output});
   }
   for (const int index : chain) {
-    const Port extra{index, declared_outputs(plan.nodes[index])};
+    const Port extra{index, declared_outputs(plan.vertices[index])};
     if (read.contains(extra)) stage.outputs.push_back(extra);
   }
   return stage;
 }
 
-std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& nodes) {
+std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& vertices) {
   std::map<int, std::vector<int>> members;
-  for (int index = 0; index < std::ssize(nodes); ++index) {
-    members[nodes[index].node.relation].push_back(index);
+  for (int index = 0; index < std::ssize(vertices); ++index) {
+    members[vertices[index].vertex.relation].push_back(index);
   }
   std::vector<std::vector<int>> groups;
   for (auto& [relation, group] : members) {
@@ -63,13 +63,13 @@ std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& no
 
 std::optional<GpuStream> choose_stream(const Stage& stage, const Plan& plan,
                                        const std::set<int>& related) {
-  const BoundNode& first = plan.nodes[stage.nodes.front()];
-  const bool on_gpu = first.node.device == Device::gpu;
-  if (first.node.op == kTransferOp) return on_gpu ? GpuStream::upload : GpuStream::download;
-  if (!on_gpu || first.node.op == kSplitOp) return std::nullopt;
+  const BoundNode& first = plan.vertices[stage.vertices.front()];
+  const bool on_gpu = first.vertex.device == Device::gpu;
+  if (first.vertex.op == kTransferOp) return on_gpu ? GpuStream::upload : GpuStream::download;
+  if (!on_gpu || first.vertex.op == kSplitOp) return std::nullopt;
   // A relation group shares one stream, whichever of its members are fused with a decoder.
   const bool alone =
-      std::ranges::none_of(stage.nodes, [&](int index) { return related.contains(index); });
+      std::ranges::none_of(stage.vertices, [&](int index) { return related.contains(index); });
   return alone && first.schema->fusion == FusionRole::decode ? GpuStream::decode
                                                              : GpuStream::compute;
 }
@@ -81,12 +81,12 @@ void assign_streams(Plan& plan) {
   std::set<int> read_by_gpu;
   for (std::size_t index = plan.stages.size(); index-- > 0;) {
     Stage& stage = plan.stages[index];
-    const Node& first = plan.nodes[stage.nodes.front()].node;
+    const Vertex& first = plan.vertices[stage.vertices.front()].vertex;
     stage.stream = choose_stream(stage, plan, related);
-    stage.pins_outputs = stage.stream || read_by_gpu.contains(stage.nodes.back());
-    const bool hands_on = plan.nodes[stage.nodes.front()].schema->hands_on_input;
+    stage.pins_outputs = stage.stream || read_by_gpu.contains(stage.vertices.back());
+    const bool hands_on = plan.vertices[stage.vertices.front()].schema->hands_on_input;
     if (!stage.stream && !(stage.pins_outputs && hands_on)) continue;
-    for (const Port port : first.inputs) read_by_gpu.insert(port.node);
+    for (const Port port : first.inputs) read_by_gpu.insert(port.vertex);
   }
 }
 
@@ -97,7 +97,7 @@ const char* name_of(GpuStream stream) {
 }
 
 TensorSpec Plan::spec_of(Port port) const {
-  const BoundNode& bound = nodes[port.node];
+  const BoundNode& bound = vertices[port.vertex];
   if (port.output < declared_outputs(bound)) return bound.outputs[port.output];
   return {DType::uint8, {bound.schema->shares_decision ? kDecisionBytes : 0}};
 }
@@ -107,32 +107,33 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
   Plan plan{.batch_size = graph.batch_size, .seed = graph.seed};
   plan.pruned = prune(graph, schemas);
   place_on_devices(graph, schemas, options.has_gpu);
-  plan.nodes = bind_nodes(graph, schemas);
-  plan.fingerprint = fingerprint(plan.nodes, graph.outputs, schemas);
-  if (line_up_annotations(graph, plan.nodes, schemas)) plan.nodes = bind_nodes(graph, schemas);
+  plan.vertices = bind_vertices(graph, schemas);
+  plan.fingerprint = fingerprint(plan.vertices, graph.outputs, schemas);
+  if (line_up_annotations(graph, plan.vertices, schemas))
+    plan.vertices = bind_vertices(graph, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
-  if (!plan.merged.empty()) plan.nodes = bind_nodes(graph, schemas);
-  if (options.optimize && fuse_expressions(graph, plan.nodes)) {
+  if (!plan.merged.empty()) plan.vertices = bind_vertices(graph, schemas);
+  if (options.optimize && fuse_expressions(graph, plan.vertices)) {
     plan.inlined = prune(graph, schemas);
-    plan.nodes = bind_nodes(graph, schemas);
+    plan.vertices = bind_vertices(graph, schemas);
   }
   if (options.distribute) {
-    if (options.optimize) cut_windows_on_nodes(graph, schemas);
+    if (options.optimize) cut_out_on_nodes(graph, schemas);
     distribute(graph, schemas);
-    plan.nodes = bind_nodes(graph, schemas);
+    plan.vertices = bind_vertices(graph, schemas);
   }
-  if (separate_outputs(graph, plan.nodes)) plan.nodes = bind_nodes(graph, schemas);
+  if (separate_outputs(graph, plan.vertices)) plan.vertices = bind_vertices(graph, schemas);
   plan.outputs = graph.outputs;
   plan.results = find_results(plan);
-  plan.relation_groups = group_by_relation(plan.nodes);
+  plan.relation_groups = group_by_relation(plan.vertices);
 
   std::set<Port> read(plan.results.begin(), plan.results.end());
   std::vector<std::vector<int>> chains;
-  for (const Node& node : graph.nodes) {
-    Node::visit_sources(node, [&](Port port) { read.insert(port); });
+  for (const Vertex& vertex : graph.vertices) {
+    Vertex::visit_sources(vertex, [&](Port port) { read.insert(port); });
     chains.push_back({static_cast<int>(chains.size())});
   }
-  if (options.optimize) chains = fuse(plan.nodes, plan.outputs);
+  if (options.optimize) chains = fuse(plan.vertices, plan.outputs);
   for (const auto& chain : chains) plan.stages.push_back(make_stage(chain, plan, read));
   assign_streams(plan);
   return plan;

@@ -18,11 +18,11 @@ const char* name_of(GpuStream stream);
 
 // What one actor runs: a node, or a fused chain of nodes.
 struct Stage {
-  std::vector<int> nodes{};
+  std::vector<int> vertices{};
   // The sources of each node in turn, less the links within the chain.
   std::vector<Port> inputs{};
   // The last node's outputs, then the decisions that other stages follow. A stage that nothing
-  // else reads may end with an empty tensor, which carries its marks to the coordinator.
+  // else reads may end with an empty tensor, which carries its gaps to the coordinator.
   std::vector<Port> outputs{};
   std::optional<GpuStream> stream{};  // Set if it has work for the GPU.
   bool pins_outputs = false;          // The GPU reads or writes its CPU outputs.
@@ -36,7 +36,7 @@ struct Merge {
 
 // A checked graph, ready to run.
 struct Plan {
-  std::vector<BoundNode> nodes{};
+  std::vector<BoundNode> vertices{};
   std::vector<Stage> stages{};  // Each comes after the stages that it reads.
   // The nodes of each call that had several input sets.
   std::vector<std::vector<int>> relation_groups{};

@@ -51,7 +51,7 @@ Position Sampler::settle(Position position) const {
   return has_step(position, size()) ? position : Position{position.epoch + 1, 0};
 }
 
-Draw Sampler::share_of_step(Position position, std::int64_t size) const {
+StepSamples Sampler::share_of_step(Position position, std::int64_t size) const {
   const auto [rank, world] = options_.shard;
   const std::int64_t left = size - position.consumed;
   std::int64_t taken = std::min(left, step_size());
@@ -63,27 +63,27 @@ Draw Sampler::share_of_step(Position position, std::int64_t size) const {
     count = std::max<std::int64_t>(1, taken / world + (rank < taken % world ? 1 : 0));
     first = position.consumed + rank * (taken / world) + std::min(rank, taken % world);
   }
-  Draw draw{.epoch = position.epoch,
-            .sample_ids = std::vector<std::int64_t>(count),
-            .valid_count = std::clamp<std::int64_t>(size - first, 0, count),
-            .next = {position.epoch, position.consumed + taken},
-            .first_place = first};
+  StepSamples draw{.epoch = position.epoch,
+                   .sample_ids = std::vector<std::int64_t>(count),
+                   .valid_count = std::clamp<std::int64_t>(size - first, 0, count),
+                   .next = {position.epoch, position.consumed + taken},
+                   .first_place = first};
   std::iota(draw.sample_ids.begin(), draw.sample_ids.end(), first);
   return draw;
 }
 
-Draw Sampler::draw(Position position) const {
-  Draw draw = share_of_step(position, size());
+StepSamples Sampler::draw(Position position) const {
+  StepSamples draw = share_of_step(position, size());
   draw.next = settle(draw.next);
   const Permutation order(size(), {options_.seed, hash64("headrace.order")}, position.epoch);
   for (std::int64_t& id : draw.sample_ids) id = options_.shuffle ? order(id % size()) : id % size();
   return draw;
 }
 
-Draw Sampler::draw_from_stream(Position position, std::int64_t length) const {
+StepSamples Sampler::draw_from_stream(Position position, std::int64_t length) const {
   const Position next_epoch{position.epoch + 1, 0};
   if (!has_step(position, length)) return {.epoch = position.epoch, .next = next_epoch};
-  Draw draw = share_of_step(position, length);
+  StepSamples draw = share_of_step(position, length);
   const std::int64_t left = length - position.consumed;
   // A full step may be delivered before the end is met, so only a short one ends the epoch.
   if (left < step_size()) draw.next = next_epoch;

@@ -15,7 +15,7 @@ enum class LastBatch : std::uint8_t {
   drop,     // Leave the remainder out.
 };
 
-struct Shard {
+struct RankShare {
   std::int64_t rank = 0;
   std::int64_t world = 1;
 };
@@ -29,14 +29,14 @@ struct Position {
 };
 
 // One rank's share of one step.
-struct Draw {
+struct StepSamples {
   std::int64_t epoch = 0;
   std::vector<std::int64_t> sample_ids{};
   std::int64_t valid_count = 0;  // The samples after these are padding.
   Position next{};
   std::int64_t first_place = 0;  // Of its first sample, in the epoch's order.
 
-  bool operator==(const Draw&) const = default;
+  bool operator==(const StepSamples&) const = default;
 };
 
 struct SamplerOptions {
@@ -44,7 +44,7 @@ struct SamplerOptions {
   bool shuffle = false;
   std::uint64_t seed = 0;
   std::int64_t batch_size = 1;
-  Shard shard{};
+  RankShare shard{};
   LastBatch last_batch = LastBatch::partial;
 };
 
@@ -61,9 +61,9 @@ class Sampler {
   // `position`, or the start of the next epoch if no step is left in this one.
   Position settle(Position position) const;
   // The step that starts at a settled `position`.
-  Draw draw(Position position) const;
+  StepSamples draw(Position position) const;
   // The same for a stream whose epoch has `length` samples. Past the last step, it is empty.
-  Draw draw_from_stream(Position position, std::int64_t length) const;
+  StepSamples draw_from_stream(Position position, std::int64_t length) const;
 
   // Of each rank, in a whole epoch. Nothing if the dataset has no size.
   std::optional<std::int64_t> steps_per_epoch() const;
@@ -78,7 +78,7 @@ class Sampler {
   std::int64_t size() const;
   bool has_step(Position position, std::int64_t size) const;
   // Its sample ids are places, which may lie past `size`, and `next` is not settled.
-  Draw share_of_step(Position position, std::int64_t size) const;
+  StepSamples share_of_step(Position position, std::int64_t size) const;
 
   SamplerOptions options_;
 };

@@ -16,10 +16,8 @@ void complete(Schema& schema) {
   if (!schema.infer) throw GraphError("its schema has no `infer` function");
   if (schema.max_inputs < schema.min_inputs) throw GraphError("max_inputs is below min_inputs");
   if (schema.random) {
-    schema.arguments.push_back(
-        {.name = "seed",
-         .type = ArgumentType::integer,
-         .doc = "Replaces the pipeline's seed and the operator's name as the key of its draws."});
+    schema.arguments.push_back(arg::integer(
+        "seed", "Replaces the pipeline's seed and the operator's name as the key of its draws."));
   }
   // Pipeline files give these a meaning of their own.
   std::set<std::string> taken = {"op", "inputs", "device", "place", "preserve", "if"};
@@ -54,11 +52,11 @@ std::string as_output_name(std::string name) {
 
 }  // namespace
 
-std::vector<std::string> Schema::outputs_of(const Node& node) const {
+std::vector<std::string> Schema::outputs_of(const Vertex& vertex) const {
   if (outputs_argument.empty()) return outputs;
   const ArgumentSpec& spec = *find_argument(outputs_argument);
-  const auto given = node.arguments.find(outputs_argument);
-  const Value value = given == node.arguments.end() ? spec.fallback : spec.coerce(given->second);
+  const auto given = vertex.arguments.find(outputs_argument);
+  const Value value = given == vertex.arguments.end() ? spec.fallback : spec.coerce(given->second);
   if (value == Value(1)) return outputs;
   std::vector<std::string> names;
   if (value.holds<std::int64_t>()) {

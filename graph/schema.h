@@ -14,7 +14,7 @@
 namespace headrace {
 
 struct BoundNode;
-struct Node;
+struct Vertex;
 
 // Where an operator can run when a job has a cluster.
 enum class Reach : std::uint8_t {
@@ -82,7 +82,7 @@ struct Schema {
   // planner adds the operator's name and place to the message, and fills in the device.
   std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};
 
-  std::vector<std::string> outputs_of(const Node& node) const;
+  std::vector<std::string> outputs_of(const Vertex& vertex) const;
   const ArgumentSpec* find_argument(std::string_view argument) const;
   bool pins_to_cpu(int input) const;
 };

@@ -9,7 +9,7 @@ namespace {
 
 void write(const Value& value, stored::Value::Builder out);
 void write(Port port, stored::Port::Builder out);
-void write(const Node& node, stored::Node::Builder out);
+void write(const Vertex& vertex, stored::Vertex::Builder out);
 
 void write(const std::pair<const std::string, Value>& argument, stored::NamedValue::Builder out) {
   out.setName(argument.first);
@@ -41,26 +41,26 @@ void write(const Value& value, stored::Value::Builder out) {
 }
 
 void write(Port port, stored::Port::Builder out) {
-  out.setNode(port.node);
+  out.setVertex(port.vertex);
   out.setOutput(port.output);
 }
 
-void write(const Node& node, stored::Node::Builder out) {
-  out.setName(node.name);
-  out.setOp(node.op);
-  out.setFile(as_data(node.where.file));
-  out.setLine(node.where.line);
-  out.setDevice(static_cast<stored::Device>(node.device));
-  write_all(node.inputs, out.initInputs(node.inputs.size()));
-  write_all(node.arguments, out.initArguments(node.arguments.size()));
-  write_all(node.argument_inputs, out.initArgumentInputs(node.argument_inputs.size()));
-  out.setRelation(node.relation);
-  out.setRandomName(node.random_name);
-  if (node.scope) write(*node.scope, out.initScope());
-  if (node.decision) write(*node.decision, out.initDecision());
-  if (!node.place.empty()) out.setPlace(as_data(node.place));
-  out.setPreserve(node.preserve);
-  out.setMergeable(node.mergeable);
+void write(const Vertex& vertex, stored::Vertex::Builder out) {
+  out.setName(vertex.name);
+  out.setOp(vertex.op);
+  out.setFile(as_data(vertex.where.file));
+  out.setLine(vertex.where.line);
+  out.setDevice(static_cast<stored::Device>(vertex.device));
+  write_all(vertex.inputs, out.initInputs(vertex.inputs.size()));
+  write_all(vertex.arguments, out.initArguments(vertex.arguments.size()));
+  write_all(vertex.argument_inputs, out.initArgumentInputs(vertex.argument_inputs.size()));
+  out.setRelation(vertex.relation);
+  out.setRandomName(vertex.random_name);
+  if (vertex.scope) write(*vertex.scope, out.initScope());
+  if (vertex.decision) write(*vertex.decision, out.initDecision());
+  if (!vertex.place.empty()) out.setPlace(as_data(vertex.place));
+  out.setPreserve(vertex.preserve);
+  out.setMergeable(vertex.mergeable);
 }
 
 Value read(stored::Value::Reader in) {
@@ -84,34 +84,35 @@ Value read(stored::Value::Reader in) {
   throw Error("a value is of an unknown kind");
 }
 
-Port read(stored::Port::Reader in) { return {in.getNode(), in.getOutput()}; }
+Port read(stored::Port::Reader in) { return {in.getVertex(), in.getOutput()}; }
 
-Node read(stored::Node::Reader in) {
+Vertex read(stored::Vertex::Reader in) {
   if (in.getDevice() > stored::Device::AUTOMATIC) throw Error("a device is of an unknown kind");
-  Node node{.name = to_string(in.getName()),
-            .op = to_string(in.getOp()),
-            .where = {to_string(in.getFile()), in.getLine()},
-            .device = static_cast<Device>(in.getDevice()),
-            .relation = in.getRelation(),
-            .random_name = to_string(in.getRandomName()),
-            .place = to_string(in.getPlace()),
-            .preserve = in.getPreserve(),
-            .mergeable = in.getMergeable()};
-  for (const auto port : in.getInputs()) node.inputs.push_back(read(port));
+  Vertex vertex{.name = to_string(in.getName()),
+                .op = to_string(in.getOp()),
+                .where = {to_string(in.getFile()), in.getLine()},
+                .device = static_cast<Device>(in.getDevice()),
+                .relation = in.getRelation(),
+                .random_name = to_string(in.getRandomName()),
+                .place = to_string(in.getPlace()),
+                .preserve = in.getPreserve(),
+                .mergeable = in.getMergeable()};
+  for (const auto port : in.getInputs()) vertex.inputs.push_back(read(port));
   for (const auto item : in.getArguments())
-    node.arguments[to_string(item.getName())] = read(item.getValue());
+    vertex.arguments[to_string(item.getName())] = read(item.getValue());
   for (const auto item : in.getArgumentInputs()) {
-    node.argument_inputs[to_string(item.getName())] = read(item.getPort());
+    vertex.argument_inputs[to_string(item.getName())] = read(item.getPort());
   }
-  if (in.hasScope()) node.scope = read(in.getScope());
-  if (in.hasDecision()) node.decision = read(in.getDecision());
-  return node;
+  if (in.hasScope()) vertex.scope = read(in.getScope());
+  if (in.hasDecision()) vertex.decision = read(in.getDecision());
+  return vertex;
 }
 
 Graph read(stored::Graph::Reader in) {
-  if (in.getNodes().size() > limits::kNodes) throw Error("it has more operators than the limit");
+  if (in.getVertices().size() > limits::kVertices)
+    throw Error("it has more operators than the limit");
   Graph graph{.batch_size = in.getBatchSize(), .seed = in.getSeed()};
-  for (const auto node : in.getNodes()) graph.nodes.push_back(read(node));
+  for (const auto vertex : in.getVertices()) graph.vertices.push_back(read(vertex));
   for (const auto item : in.getOutputs())
     graph.outputs.push_back({to_string(item.getName()), read(item.getPort())});
   return graph;
@@ -121,7 +122,7 @@ Graph read(stored::Graph::Reader in) {
 
 std::string serialize(const Graph& graph) {
   return write_message<stored::Graph>(kGraphEnvelope, [&](stored::Graph::Builder out) {
-    write_all(graph.nodes, out.initNodes(graph.nodes.size()));
+    write_all(graph.vertices, out.initVertices(graph.vertices.size()));
     write_all(graph.outputs, out.initOutputs(graph.outputs.size()));
     out.setBatchSize(graph.batch_size);
     out.setSeed(graph.seed);

@@ -78,7 +78,7 @@ struct RegisterGraph {
   std::vector<std::string> peers{};  // Where its own run_graph operators find nodes.
   bool traces = false;
   double audit_share = 0;  // Among its peers.
-  Shard shard{};           // The ranks of a job share what the node has listed.
+  RankShare shard{};       // The ranks of a job share what the node has listed.
 };
 
 struct Registered {

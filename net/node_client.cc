@@ -6,13 +6,13 @@
 namespace headrace::net {
 namespace {
 
-void check_marks(const Result& result) {
+void check_gaps(const Result& result) {
   for (const NamedBatch& fetch : result.fetches) {
     for (const Sample& sample : fetch.batch.samples) {
-      if (sample.mark && sample.mark->kind == SampleMark::Kind::fatal)
-        throw RefusalError(Refusal::Cause::operator_failed, sample.mark->message);
-      if (sample.mark && sample.mark->kind == SampleMark::Kind::machine_fault)
-        throw RefusalError(Refusal::Cause::machine_fault, sample.mark->message);
+      if (sample.gap && sample.gap->kind == SampleGap::Kind::fatal)
+        throw RefusalError(Refusal::Cause::operator_failed, sample.gap->message);
+      if (sample.gap && sample.gap->kind == SampleGap::Kind::machine_fault)
+        throw RefusalError(Refusal::Cause::machine_fault, sample.gap->message);
     }
   }
 }
@@ -39,7 +39,7 @@ struct NodeClient::State {
           throw RefusalError(refusal->cause, refusal->text);
         if (!std::holds_alternative<Answer>(reply))
           throw RefusalError(Refusal::Cause::bad_request, "its answer is of the wrong kind");
-        if (const auto* result = std::get_if<Result>(&reply)) check_marks(*result);
+        if (const auto* result = std::get_if<Result>(&reply)) check_gaps(*result);
         promise->set_value(std::get<Answer>(std::move(reply)));
       } catch (const RefusalError& refused) {
         promise->set_exception(error(refused.cause(), refused.what()));

@@ -26,7 +26,7 @@ class NodeClient {
   Registered register_graph(const Graph& graph);
   void release(std::uint64_t handle);
   // Many steps may be under way at once. Every feed and fetch must be named, in any order. A bad
-  // sample comes back as a mark; any other failure of an operator is an error.
+  // sample comes back as a gap; any other failure of an operator is an error.
   std::future<Result> run(Run step);
 
   Status status();

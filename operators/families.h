@@ -41,7 +41,7 @@ void add_writers(Registry& registry);
 
 // For readers.
 ArgumentSpec shuffle_argument();
-ArgumentSpec count_argument(const char* doc, bool required);
+arg::Builder count_argument(const char* doc);
 Dataset counted_dataset(const BoundNode& node);
 
 }  // namespace headrace

@@ -18,9 +18,9 @@ struct Sweep;
 
 // On a GPU an operator still runs on the host, sample by sample, but only describes its work here.
 // One launch then does it for the whole batch. Threads may call it at once for different samples.
-class Offload {
+class GpuRecorder {
  public:
-  virtual ~Offload() = default;
+  virtual ~GpuRecorder() = default;
 
   // The two have one shape, but may differ in dtype or in device.
   virtual void convert(std::size_t index, const Tensor& from, const Tensor& to) = 0;

@@ -17,9 +17,9 @@ std::vector<std::string> library_versions() {
 
 std::vector<std::string> plugins_of(const Graph& graph, const SchemaSet& schemas) {
   std::set<std::string> plugins;
-  for (const Node& node : graph.nodes) {
-    const std::string& digest = schemas.at(node.op)->plugin_digest;
-    if (!digest.empty()) plugins.insert(fmt::format("{} from {}", node.op, digest));
+  for (const Vertex& vertex : graph.vertices) {
+    const std::string& digest = schemas.at(vertex.op)->plugin_digest;
+    if (!digest.empty()) plugins.insert(fmt::format("{} from {}", vertex.op, digest));
   }
   return {plugins.begin(), plugins.end()};
 }

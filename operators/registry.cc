@@ -73,9 +73,9 @@ void Registry::add_function(Schema schema, std::function<void(SampleContext&)> r
 std::unique_ptr<Operator> Registry::create(const BoundNode& node,
                                            const Resources& resources) const {
   try {
-    return factories_.at(node.node.op)(node, resources);
+    return factories_.at(node.vertex.op)(node, resources);
   } catch (const std::exception& error) {
-    const std::string message = node.node.describe() + ": " + error.what();
+    const std::string message = node.vertex.describe() + ": " + error.what();
     if (owner_of(error) == FaultOwner::machine) throw MachineError(message);
     throw GraphError(message);
   }

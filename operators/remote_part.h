@@ -36,7 +36,7 @@ class RemotePart {
   virtual std::int64_t capacity() const = 0;
   // The latest from each node.
   virtual std::vector<Profile> profiles() const = 0;
-  // Returns at once. Fills the outputs of `work`, with marks if it fails, and then calls `done`.
+  // Returns at once. Fills the outputs of `work`, with gaps if it fails, and then calls `done`.
   virtual void run(std::shared_ptr<StageWork> work, std::function<void()> done) = 0;
   // Says whether the consumer is waiting for a step, as it is taken to be at first. An outage of
   // the nodes counts toward the job's patience only while it does.

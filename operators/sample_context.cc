@@ -8,7 +8,7 @@ namespace headrace {
 
 SampleArgument::SampleArgument(const BoundNode& node, const std::string& name)
     : spec_(&node.spec(name)) {
-  const auto& inputs = node.node.argument_inputs;
+  const auto& inputs = node.vertex.argument_inputs;
   const Value& value = node.value(name);
   if (const auto found = inputs.find(name); found != inputs.end()) {
     source_ = static_cast<int>(std::ssize(node.inputs) + std::distance(inputs.begin(), found));
@@ -26,12 +26,12 @@ const Tensor& SampleContext::input(int index) const {
 }
 
 bool SampleContext::has_input(int index) const {
-  return !work_->inputs[wiring_->first_source + index]->samples[index_].mark;
+  return !work_->inputs[wiring_->first_source + index]->samples[index_].gap;
 }
 
 void SampleContext::route_to(int output) {
   slot(output).tensor = input(0);
-  slot(1 - output).mark = SampleMark::absent();
+  slot(1 - output).gap = SampleGap::absent();
 }
 
 std::vector<double> SampleContext::numbers(const SampleArgument& argument) const {
@@ -78,14 +78,14 @@ void SampleContext::set_origin(std::string origin) {
 }
 
 void SampleContext::end_stream() {
-  const auto mark = std::make_shared<const SampleMark>(SampleMark{
-      SampleMark::Kind::end_of_stream, wiring_->node->node.describe() + ": the stream ended"});
-  for (Batch& batch : work_->outputs) batch.samples[index_].mark = mark;
+  const auto gap = std::make_shared<const SampleGap>(SampleGap{
+      SampleGap::Kind::end_of_stream, wiring_->node->vertex.describe() + ": the stream ended"});
+  for (Batch& batch : work_->outputs) batch.samples[index_].gap = gap;
 }
 
 void SampleContext::check_complete() const {
   const std::size_t count = wiring_->node->outputs.size();
-  if (slot(0).mark) return;
+  if (slot(0).gap) return;
   bool complete = allocated_count_ == count;
   for (std::size_t output = 0; output < count; ++output) {
     complete = complete && slot(static_cast<int>(output)).tensor.buffer() != nullptr;

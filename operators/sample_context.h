@@ -29,7 +29,7 @@ class SampleArgument {
 };
 
 // Where one node of a stage finds its data in a StageWork.
-struct NodeWiring {
+struct VertexWiring {
   const BoundNode* node = nullptr;
   int first_source = 0;  // The node's source n is the stage's input `first_source + n`.
   int source_count = 0;
@@ -39,7 +39,7 @@ struct NodeWiring {
 // An operator's view of one sample.
 class SampleContext {
  public:
-  SampleContext(StageWork& work, const NodeWiring& wiring, std::size_t index)
+  SampleContext(StageWork& work, const VertexWiring& wiring, std::size_t index)
       : work_(&work), wiring_(&wiring), index_(index) {}
 
   std::int64_t epoch() const { return work_->step->epoch; }
@@ -52,7 +52,7 @@ class SampleContext {
 
   // For a merge: false if the sample took the other branch.
   bool has_input(int index) const;
-  // For a split: gives that output the first input as it is, and marks the other absent.
+  // For a split: gives that output the first input as it is, and gaps the other absent.
   void route_to(int output);
 
   // For `feed`: what the client sent.
@@ -88,12 +88,12 @@ class SampleContext {
   BufferPool& pool() const { return *work_->scratch; }
   // Working memory on the operator's device.
   Tensor scratch(DType dtype, const Shape& shape) const {
-    return offload() != nullptr ? offload()->scratch(index_, dtype, shape)
-                                : pool().take(dtype, shape);
+    return recorder() != nullptr ? recorder()->scratch(index_, dtype, shape)
+                                 : pool().take(dtype, shape);
   }
 
   // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.
-  Offload* offload() const { return work_->offload.get(); }
+  GpuRecorder* recorder() const { return work_->recorder.get(); }
   std::size_t index() const { return index_; }
 
   // Names the file that this sample comes from, for this and all later error messages.
@@ -108,7 +108,7 @@ class SampleContext {
     using Decision = decltype(take());
     static_assert(std::is_trivially_copyable_v<Decision> && sizeof(Decision) <= kDecisionBytes);
     Decision decision{};
-    if (wiring_->node->node.decision) {
+    if (wiring_->node->vertex.decision) {
       std::memcpy(&decision, source(wiring_->source_count - 1).bytes().data(), sizeof(decision));
       return decision;
     }
@@ -131,7 +131,7 @@ class SampleContext {
   Sample& slot(int output) const { return work_->outputs[output].samples[index_]; }
 
   StageWork* work_;
-  const NodeWiring* wiring_;
+  const VertexWiring* wiring_;
   std::size_t index_;
   std::size_t allocated_count_ = 0;
 };

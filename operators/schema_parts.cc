@@ -8,61 +8,6 @@
 #include "core/error.h"
 
 namespace headrace {
-namespace arg {
-
-Builder::Builder(ArgumentType type, std::string name, std::string doc, Value fallback)
-    : spec_{std::move(name), type, std::move(doc), std::move(fallback)} {}
-
-Builder& Builder::required() {
-  spec_.required = true;
-  return *this;
-}
-
-Builder& Builder::per_sample() {
-  spec_.per_sample = true;
-  return *this;
-}
-
-Builder& Builder::length(std::size_t count) {
-  spec_.length = count;
-  return *this;
-}
-
-Builder& Builder::at_least(double minimum) { return within(minimum, spec_.maximum); }
-
-Builder& Builder::within(double minimum, double maximum) {
-  spec_.minimum = minimum;
-  spec_.maximum = maximum;
-  return *this;
-}
-
-Builder& Builder::one_of(std::vector<std::string> choices) {
-  spec_.choices = std::move(choices);
-  return *this;
-}
-
-Builder::operator ArgumentSpec() const { return spec_; }
-
-Builder flag(std::string name, std::string doc, bool fallback) {
-  return {ArgumentType::flag, std::move(name), std::move(doc), fallback};
-}
-Builder integer(std::string name, std::string doc, Value fallback) {
-  return {ArgumentType::integer, std::move(name), std::move(doc), std::move(fallback)};
-}
-Builder real(std::string name, std::string doc, Value fallback) {
-  return {ArgumentType::real, std::move(name), std::move(doc), std::move(fallback)};
-}
-Builder text(std::string name, std::string doc, Value fallback) {
-  return {ArgumentType::text, std::move(name), std::move(doc), std::move(fallback)};
-}
-Builder integers(std::string name, std::string doc, Value fallback) {
-  return {ArgumentType::integers, std::move(name), std::move(doc), std::move(fallback)};
-}
-Builder reals(std::string name, std::string doc, Value fallback) {
-  return {ArgumentType::reals, std::move(name), std::move(doc), std::move(fallback)};
-}
-
-}  // namespace arg
 
 Schema with_output(const std::function<TensorSpec(const BoundNode&)>& infer, Schema schema) {
   schema.min_inputs = std::max(schema.min_inputs, 1);

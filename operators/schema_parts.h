@@ -9,34 +9,6 @@
 // Pieces that many schemas share.
 namespace headrace {
 
-// Declares an argument in one expression: `arg::real("angle", "In degrees.").required()`.
-namespace arg {
-
-class Builder {
- public:
-  Builder(ArgumentType type, std::string name, std::string doc, Value fallback);
-
-  Builder& required();
-  Builder& per_sample();
-  Builder& length(std::size_t count);
-  Builder& at_least(double minimum);
-  Builder& within(double minimum, double maximum);
-  Builder& one_of(std::vector<std::string> choices);
-  operator ArgumentSpec() const;
-
- private:
-  ArgumentSpec spec_;
-};
-
-Builder flag(std::string name, std::string doc, bool fallback = false);
-Builder integer(std::string name, std::string doc, Value fallback = {});
-Builder real(std::string name, std::string doc, Value fallback = {});
-Builder text(std::string name, std::string doc, Value fallback = {});
-Builder integers(std::string name, std::string doc, Value fallback = {});
-Builder reals(std::string name, std::string doc, Value fallback = {});
-
-}  // namespace arg
-
 // Completes the schema of an operator with one output, and one input unless it says otherwise.
 Schema with_output(const std::function<TensorSpec(const BoundNode&)>& infer, Schema schema);
 

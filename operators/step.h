@@ -35,7 +35,7 @@ struct StageWork {
   BufferPool* scratch = nullptr;
   BufferPool* cpu_outputs = nullptr;
   BufferPool* gpu_outputs = nullptr;
-  std::shared_ptr<Offload> offload{};  // Set if the stage has work for the GPU.
+  std::shared_ptr<GpuRecorder> recorder{};  // Set if the stage has work for the GPU.
 
   BufferPool& pool_for(const TensorSpec& spec) const {
     return spec.device == Device::gpu ? *gpu_outputs : *cpu_outputs;

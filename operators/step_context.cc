@@ -9,7 +9,7 @@ namespace headrace {
 std::vector<std::size_t> StepContext::sound_places() const {
   std::vector<std::size_t> places;
   for (std::size_t place = 0; place < work_->step->sample_ids.size(); ++place) {
-    if (!gravest_mark(work_->inputs, place)) places.push_back(place);
+    if (!gravest_gap(work_->inputs, place)) places.push_back(place);
   }
   return places;
 }

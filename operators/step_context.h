@@ -30,11 +30,11 @@ class StepContext {
   const Batch& input(int index) const;
 
   // Makes room for the outputs, runs `task` for each sound sample within the memory budget, turns
-  // its errors into marks, and then calls `done`.
+  // its errors into gaps, and then calls `done`.
   void for_each_sample(SampleTask task, StepDone done) const {
     (*spread_)(work_, std::move(task), std::move(done));
   }
-  // For an operator that fills the outputs, and their marks, by itself.
+  // For an operator that fills the outputs, and their gaps, by itself.
   const std::shared_ptr<StageWork>& work() const { return work_; }
 
  private:

@@ -86,7 +86,7 @@ void bind_batches(nb::module_& module) {
       .def_prop_ro("is_ragged",
                    [](const HeldBatch& held) {
                      return std::ranges::any_of(held.batch.samples, [&](const Sample& sample) {
-                       return sample.mark || sample.tensor.shape() != held.batch[0].shape();
+                       return sample.gap || sample.tensor.shape() != held.batch[0].shape();
                      });
                    })
       .def("shape",
@@ -95,8 +95,8 @@ void bind_batches(nb::module_& module) {
            })
       .def("failure",
            [](const HeldBatch& held, std::size_t index) {
-             const auto& mark = held.batch.samples.at(index).mark;
-             return mark ? std::optional(mark->message) : std::nullopt;
+             const auto& gap = held.batch.samples.at(index).gap;
+             return gap ? std::optional(gap->message) : std::nullopt;
            })
       .def("sample", &sample_of)
       .def("export", &export_stacked)

@@ -152,8 +152,9 @@ void bind_graphs(nb::module_& module) {
            })
       .def_prop_ro("may_use_gpu",
                    [](const Graph& graph) {
-                     return std::ranges::any_of(
-                         graph.nodes, [](const Node& node) { return node.device != Device::cpu; });
+                     return std::ranges::any_of(graph.vertices, [](const Vertex& vertex) {
+                       return vertex.device != Device::cpu;
+                     });
                    })
       .def("order_seed",
            [](const Graph& graph) { return own_order_seed(graph, registry().schemas()); })

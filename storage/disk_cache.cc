@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/system/environment.h"
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/limits.h"
+#include "core/system/environment.h"
 #include "core/system/log.h"
 
 namespace headrace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/system/environment.h"
 #include "core/file.h"
+#include "core/system/environment.h"
 #include "storage/remote/cached_bytes.h"
 
 namespace headrace {

@@ -9,8 +9,8 @@
 
 #include "core/file_access.h"
 #include "storage/disk_cache.h"
-#include "storage/remote/http.h"
 #include "storage/location.h"
+#include "storage/remote/http.h"
 #include "storage/remote/s3.h"
 
 namespace headrace {

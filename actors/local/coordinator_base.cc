@@ -1,25 +1,25 @@
 #include "actors/local/coordinator_base.h"
 
 #include "actors/local/gpu_actor.h"
-#include "engine/job/open_job.h"
 #include "actors/local/operator_actor.h"
+#include "engine/job/open_job.h"
 
 namespace headrace {
 
-void Supervisor::on_exit() {
+void CoordinatorBase::on_exit() {
   for (const auto& [stage, actor] : stages_) send_exit(actor, caf::exit_reason::user_shutdown);
   for (const auto& [stream, actor] : streams_) send_exit(actor, caf::exit_reason::user_shutdown);
   stages_.clear();
   sources_.clear();
   streams_.clear();
   job_.reset();
-  workplace_.reset();
+  context_.reset();
 }
 
-Supervisor::behavior_type Supervisor::make_behavior() {
+CoordinatorBase::behavior_type CoordinatorBase::make_behavior() {
   set_down_handler([this](const caf::down_msg& down) { report_loss(down); });
   set_exception_handler([this](std::exception_ptr& error) -> caf::error {
-    workplace_->abort(error);
+    context_->abort(error);
     return caf::sec::runtime_error;
   });
   open_job();
@@ -38,25 +38,25 @@ Supervisor::behavior_type Supervisor::make_behavior() {
 }
 
 // Listing a dataset and reaching nodes can take long. The workplace outlives its own thread.
-void Supervisor::open_job() {
+void CoordinatorBase::open_job() {
   const auto open = [request = std::make_shared<JobRequest>(std::move(request_)),
-                     workplace = workplace_.get(),
+                     context = context_.get(),
                      self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
     try {
-      const JobSite site{workplace->runtime.buffers, &workplace->cancelled, request->is_served,
-                         false, workplace->runtime.crop_indexes};
-      workplace->job = headrace::open_job(std::move(request->graph), request->registry,
-                                          std::move(request->options), site);
-      caf::anon_send(self, message::Opened{workplace->job});
+      const JobHost host{context->runtime.buffers, &context->cancelled, request->is_served, false,
+                         context->runtime.crop_indexes};
+      context->job = headrace::open_job(std::move(request->graph), request->registry,
+                                        std::move(request->options), host);
+      caf::anon_send(self, message::Opened{context->job});
     } catch (...) {
-      workplace->abort(std::current_exception());
+      context->abort(std::current_exception());
     }
   };
-  workplace_->own_thread.submit({.run = open, .done = [] {}});
+  context_->own_thread.submit({.run = open, .done = [] {}});
 }
 
 // Last to first, so that each actor is born knowing its receivers.
-void Supervisor::spawn_stages() {
+void CoordinatorBase::spawn_stages() {
   const Plan& plan = job_->plan();
   std::multimap<Port, std::pair<Receiver, std::size_t>> readers;
   const auto subscribe = [&](const std::vector<Port>& ports, const Receiver& receiver) {
@@ -74,7 +74,7 @@ void Supervisor::spawn_stages() {
       }
     }
     const OperatorActor actor =
-        spawn_operator_actor(workplace_, job_, index, std::move(routes),
+        spawn_operator_actor(context_, job_, index, std::move(routes),
                              stage.stream ? gpu_actor(*stage.stream) : GpuActor());
     monitor(actor);
     subscribe(stage.inputs, actor);
@@ -83,7 +83,7 @@ void Supervisor::spawn_stages() {
   }
 }
 
-GpuActor Supervisor::gpu_actor(GpuStream stream) {
+GpuActor CoordinatorBase::gpu_actor(GpuStream stream) {
   GpuActor& actor = streams_[stream];
   if (!actor) {
     actor = spawn_gpu_actor(system(), job_);
@@ -92,18 +92,19 @@ GpuActor Supervisor::gpu_actor(GpuStream stream) {
   return actor;
 }
 
-void Supervisor::start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds) {
-  step->account = workplace_->runtime.budget.account(job_.get(), step->order);
+void CoordinatorBase::start(const SharedStep& step,
+                            const std::map<std::size_t, SharedBatch>& feeds) {
+  step->account = context_->runtime.budget.account(job_.get(), step->order);
   for (const auto& [stage, source] : sources_)
     send(source, message::Start{step, feeds.contains(stage) ? feeds.at(stage) : nullptr});
 }
 
-void Supervisor::report_loss(const caf::down_msg& down) {
+void CoordinatorBase::report_loss(const caf::down_msg& down) {
   std::string subject = "a GPU stream";
   for (const auto& [stage, actor] : stages_) {
-    if (actor.address() == down.source) subject = job_->runner(stage).first_node().node.describe();
+    if (actor.address() == down.source) subject = job_->runner(stage).head().vertex.describe();
   }
-  workplace_->abort(std::make_exception_ptr(
+  context_->abort(std::make_exception_ptr(
       Error(subject + ": its actor stopped: " + system().render(down.reason))));
 }
 

@@ -10,11 +10,12 @@
 namespace headrace {
 
 // What both kinds of coordinator do: have the job opened, and spawn, watch and end its actors.
-class Supervisor : public CoordinatorActor::base {
+class CoordinatorBase : public CoordinatorActor::base {
  public:
-  Supervisor(caf::actor_config& config, std::shared_ptr<Workplace> workplace, JobRequest request)
+  CoordinatorBase(caf::actor_config& config, std::shared_ptr<JobContext> context,
+                  JobRequest request)
       : CoordinatorActor::base(config),
-        workplace_(std::move(workplace)),
+        context_(std::move(context)),
         request_(std::move(request)) {}
 
   const char* name() const override { return "coordinator"; }
@@ -34,7 +35,7 @@ class Supervisor : public CoordinatorActor::base {
   // `feeds` is by stage.
   void start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds = {});
 
-  Workplace& workplace() const { return *workplace_; }
+  JobContext& context() const { return *context_; }
   const std::shared_ptr<const Job>& job() const { return job_; }
 
  private:
@@ -43,7 +44,7 @@ class Supervisor : public CoordinatorActor::base {
   GpuActor gpu_actor(GpuStream stream);
   void report_loss(const caf::down_msg& down);
 
-  std::shared_ptr<Workplace> workplace_;
+  std::shared_ptr<JobContext> context_;
   JobRequest request_;
   std::shared_ptr<const Job> job_;
   std::map<std::size_t, OperatorActor> stages_;

@@ -52,8 +52,8 @@ class StreamActor final : public GpuActor::base {
     }
 
     // Other stages follow at once, unless the host must first see what the device did.
-    const bool is_awaited = runner.first_node().node.device == Device::cpu ||
-                            dynamic_cast<gpu::LaunchBatch&>(*work.offload).has_findings();
+    const bool is_awaited = runner.head().vertex.device == Device::cpu ||
+                            dynamic_cast<gpu::LaunchBatch&>(*work.recorder).has_findings();
     watch.done = [answer, stop_clock, awaited = is_awaited ? request.work : nullptr](
                      const std::optional<std::string>& fault) {
       stop_clock();
@@ -94,7 +94,7 @@ class StreamActor final : public GpuActor::base {
       for (const SharedBatch& input : work.inputs) {
         for (const SharedEvent& event : input->ready) stream_->wait(event);
       }
-      auto& batch = dynamic_cast<gpu::LaunchBatch&>(*work.offload);
+      auto& batch = dynamic_cast<gpu::LaunchBatch&>(*work.recorder);
       work.step->bytes_allocated += batch.scratch_bytes();
       batch.enqueue(*stream_, watch.held);
     });

@@ -5,15 +5,15 @@
 #include <functional>
 #include <memory>
 
+#include "actors/local/runtime.h"
 #include "engine/job/job.h"
 #include "engine/steps/outbox.h"
-#include "actors/local/runtime.h"
 
 namespace headrace {
 
 // What one job's actors share. The runtime outlives it.
-struct Workplace {
-  explicit Workplace(Runtime& on) : runtime(on) {}
+struct JobContext {
+  explicit JobContext(Runtime& on) : runtime(on) {}
 
   // Ends all that could still send the job's actors a message, other than the runtime. Waits for
   // the job to open, and for a stream's call. Its owner must call it, and then end the coordinator.

@@ -15,11 +15,11 @@ namespace {
 
 class StageActor final : public OperatorActor::base {
  public:
-  StageActor(caf::actor_config& config, std::shared_ptr<Workplace> workplace,
+  StageActor(caf::actor_config& config, std::shared_ptr<JobContext> context,
              std::shared_ptr<const Job> job, std::size_t stage, std::vector<Route> routes,
              GpuActor gpu)
       : OperatorActor::base(config),
-        workplace_(std::move(workplace)),
+        context_(std::move(context)),
         job_(std::move(job)),
         runner_(&job_->runner(stage)),
         input_count_(job_->plan().stages[stage].inputs.size()),
@@ -40,7 +40,7 @@ class StageActor final : public OperatorActor::base {
     reading_.reset();
     unread_.clear();
     job_.reset();
-    workplace_.reset();
+    context_.reset();
   }
 
  protected:
@@ -55,7 +55,7 @@ class StageActor final : public OperatorActor::base {
         },
         [this](const message::Launched& launched) {
           StageWork& work = *launched.work;
-          dynamic_cast<gpu::LaunchBatch&>(*work.offload)
+          dynamic_cast<gpu::LaunchBatch&>(*work.recorder)
               .report([&](std::size_t index, const auto& action) {
                 runner_->attempt(work, index, action);
               });
@@ -63,8 +63,8 @@ class StageActor final : public OperatorActor::base {
         },
         [this](const message::Fault& fault) {
           // Ahead of the steps that are waiting, since they may hold garbage.
-          const std::string subject = runner_->first_node().node.describe();
-          workplace_->abort(std::make_exception_ptr(MachineError(subject + ": " + fault.reason)));
+          const std::string subject = runner_->head().vertex.describe();
+          context_->abort(std::make_exception_ptr(MachineError(subject + ": " + fault.reason)));
         },
     };
   }
@@ -110,7 +110,7 @@ class StageActor final : public OperatorActor::base {
   }
 
   void compute(StageWork work) {
-    if (workplace_->cancelled) return;
+    if (context_->cancelled) return;
     job_->meters()->enter(stage_);
     lend_pools(work);
     const auto shared = std::make_shared<StageWork>(std::move(work));
@@ -121,7 +121,7 @@ class StageActor final : public OperatorActor::base {
       return finish_on_host(shared);
     }
     const auto spread = [this](std::shared_ptr<StageWork> own, SampleTask task, StepDone done) {
-      spread_samples({workplace_, job_, stage_, &threads(), sleep_watch_}, std::move(own),
+      spread_samples({context_, job_, stage_, &threads(), sleep_watch_}, std::move(own),
                      std::move(task), std::move(done));
     };
     runner_->run_step(shared, spread, [shared, self = caf::actor_cast<OperatorActor>(this)] {
@@ -130,8 +130,8 @@ class StageActor final : public OperatorActor::base {
   }
 
   ComputePool& threads() const {
-    if (runner_->is_stream()) return workplace_->own_thread;
-    Runtime& runtime = workplace_->runtime;
+    if (runner_->is_stream()) return context_->own_thread;
+    Runtime& runtime = context_->runtime;
     const bool waits =
         sleep_watch_ ? sleep_watch_->mostly_sleeps() : runner_->first_operator().waits();
     return waits ? runtime.waiting() : runtime.compute;
@@ -139,20 +139,20 @@ class StageActor final : public OperatorActor::base {
 
   void lend_pools(StageWork& work) const {
     const Stage& stage = job_->plan().stages[stage_];
-    work.scratch = &workplace_->runtime.buffers;
+    work.scratch = &context_->runtime.buffers;
     work.cpu_outputs = stage.pins_outputs ? &job_->gpu()->pinned : work.scratch;
     if (!stage.stream) return;
     work.gpu_outputs = &job_->gpu()->device;
     const bool is_transfer =
         stage.stream == GpuStream::upload || stage.stream == GpuStream::download;
-    work.offload = std::make_shared<gpu::LaunchBatch>(*job_->gpu(), *work.scratch,
-                                                      work.step->sample_ids.size(), is_transfer);
+    work.recorder = std::make_shared<gpu::LaunchBatch>(*job_->gpu(), *work.scratch,
+                                                       work.step->sample_ids.size(), is_transfer);
   }
 
   void finish_on_host(const std::shared_ptr<StageWork>& work) {
-    if (!gpu_ || workplace_->cancelled) return forward(*work);
+    if (!gpu_ || context_->cancelled) return forward(*work);
     const message::Launch launch{stage_, work, ctrl()};
-    auto* batch = dynamic_cast<gpu::LaunchBatch*>(work->offload.get());
+    auto* batch = dynamic_cast<gpu::LaunchBatch*>(work->recorder.get());
     if (!batch->needs_engine()) return send(gpu_, launch);
     // The pipeline stops these threads before it lets go of the job.
     job_->gpu()->engine_callers.submit({
@@ -160,7 +160,7 @@ class StageActor final : public OperatorActor::base {
         .run =
             [work, batch, runner = runner_, meters = job_->meters(), stage = stage_](std::size_t) {
               const auto begin = Meters::Clock::now();
-              const gpu::TraceRange range(runner->first_node().node.name);
+              const gpu::TraceRange range(runner->head().vertex.name);
               batch->decode_on_engine([&](std::size_t index, const auto& action) {
                 runner->attempt(*work, index, action);
               });
@@ -171,8 +171,8 @@ class StageActor final : public OperatorActor::base {
   }
 
   void forward(StageWork& work) {
-    if (workplace_->cancelled) return;  // Some samples were never computed.
-    work.offload.reset();
+    if (context_->cancelled) return;  // Some samples were never computed.
+    work.recorder.reset();
     work.inputs.clear();
     std::vector<SharedBatch> outputs;
     outputs.reserve(work.outputs.size());
@@ -186,7 +186,7 @@ class StageActor final : public OperatorActor::base {
       send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
   }
 
-  std::shared_ptr<Workplace> workplace_;
+  std::shared_ptr<JobContext> context_;
   std::shared_ptr<const Job> job_;
   const StageRunner* runner_;
   std::size_t input_count_;
@@ -201,11 +201,11 @@ class StageActor final : public OperatorActor::base {
 
 }  // namespace
 
-OperatorActor spawn_operator_actor(std::shared_ptr<Workplace> workplace,
+OperatorActor spawn_operator_actor(std::shared_ptr<JobContext> context,
                                    std::shared_ptr<const Job> job, std::size_t stage,
                                    std::vector<Route> routes, GpuActor gpu) {
-  caf::actor_system& system = workplace->runtime.system();
-  return system.spawn<StageActor>(std::move(workplace), std::move(job), stage, std::move(routes),
+  caf::actor_system& system = context->runtime.system();
+  return system.spawn<StageActor>(std::move(context), std::move(job), stage, std::move(routes),
                                   std::move(gpu));
 }
 

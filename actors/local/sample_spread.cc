@@ -7,8 +7,8 @@
 #include <numeric>
 #include <thread>
 
-#include "engine/job/meters.h"
 #include "core/system/memory_budget.h"
+#include "engine/job/meters.h"
 
 namespace headrace {
 namespace {
@@ -31,7 +31,7 @@ class Spread : public std::enable_shared_from_this<Spread> {
         done_(std::move(done)),
         account_(work_->step->account.get()),
         // A GPU has recorded a sample's work, and a server has had its own patience.
-        can_run_again_(runner_->can_run_again() && !work_->offload &&
+        can_run_again_(runner_->can_run_again() && !work_->recorder &&
                        !runner_->first_operator().waits()),
         pass_(work_->step->sample_ids.size()) {
     std::iota(pass_.begin(), pass_.end(), 0);
@@ -47,7 +47,7 @@ class Spread : public std::enable_shared_from_this<Spread> {
   }
 
  private:
-  bool is_cancelled() const { return site_.workplace->cancelled; }
+  bool is_cancelled() const { return site_.context->cancelled; }
 
   void visit(std::size_t index) {
     if (is_cancelled()) return;
@@ -57,7 +57,7 @@ class Spread : public std::enable_shared_from_this<Spread> {
       postponed_.push_back(index);
       least_wanted_ = std::min(least_wanted_, wanted);
     }
-    const bool computes = site_.threads == &site_.workplace->runtime.compute;
+    const bool computes = site_.threads == &site_.context->runtime.compute;
     site_.job->meters()->spend(site_.stage, computes ? Meters::Use::busy : Meters::Use::waiting,
                                work_->step->order, begin);
   }
@@ -73,14 +73,14 @@ class Spread : public std::enable_shared_from_this<Spread> {
     if (!prepare()) return runner_->fixed_output_bytes(*work_);
     if (!can_run_again_ && !may_start(1)) return 1;
     const Sample& sample = work_->outputs.front().samples[index];
-    const bool came_marked = sample.mark || gravest_failure(work_->inputs, index);
+    const bool came_with_gap = sample.gap || gravest_failure(work_->inputs, index);
     for (std::size_t tries = 0;; ++tries) {
       if (const std::int64_t wanted = run_claimed(index); wanted > 0) {
         StageRunner::forget(*work_, index);
         return wanted;
       }
-      const bool met_fault = sample.mark && sample.mark->kind == SampleMark::Kind::machine_fault;
-      if (!met_fault || came_marked || !can_run_again_ || is_cancelled()) return 0;
+      const bool met_fault = sample.gap && sample.gap->kind == SampleGap::Kind::machine_fault;
+      if (!met_fault || came_with_gap || !can_run_again_ || is_cancelled()) return 0;
       // One lasting fault fails the step, so its other samples need not wait theirs out.
       if (tries == kPauses.size()) has_lasting_fault_ = true;
       if (has_lasting_fault_) return 0;
@@ -107,7 +107,7 @@ class Spread : public std::enable_shared_from_this<Spread> {
     std::optional<MemoryClaim> claim;
     if (account_ != nullptr) {
       claim.emplace(*account_, can_run_again_ ? WhenFull::postpone : WhenFull::wait,
-                    &site_.workplace->cancelled);
+                    &site_.context->cancelled);
     }
     const auto run = [&] { runner_->run(*work_, index, task_); };
     site_.sleep_watch ? site_.sleep_watch->observe(run) : run();

@@ -2,16 +2,16 @@
 
 #include <memory>
 
-#include "engine/job/job.h"
-#include "engine/stages/sleep_watch.h"
 #include "actors/local/job_context.h"
 #include "core/system/compute_pool.h"
+#include "engine/job/job.h"
+#include "engine/stages/sleep_watch.h"
 
 namespace headrace {
 
 // Where the samples of one stage run.
 struct SpreadSite {
-  std::shared_ptr<Workplace> workplace;
+  std::shared_ptr<JobContext> context;
   std::shared_ptr<const Job> job;  // Holding it keeps the stage's runner alive.
   std::size_t stage = 0;
   ComputePool* threads = nullptr;

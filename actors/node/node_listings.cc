@@ -18,7 +18,7 @@ struct Listing {
   std::atomic<bool> cancelled = false;
   std::unique_ptr<const Operator> reader;
   std::exception_ptr error;
-  std::map<const void*, Shard> borrowers;
+  std::map<const void*, RankShare> borrowers;
 };
 
 class BorrowedReader final : public Operator {
@@ -38,17 +38,17 @@ class BorrowedReader final : public Operator {
 
 bool lists_the_same(const BoundNode& one, const BoundNode& other) {
   const auto without_seed = [](const BoundNode& bound) {
-    auto arguments = bound.node.arguments;
+    auto arguments = bound.vertex.arguments;
     arguments.erase("seed");
     return arguments;
   };
-  return one.node.op == other.node.op && one.outputs == other.outputs &&
+  return one.vertex.op == other.vertex.op && one.outputs == other.outputs &&
          without_seed(one) == without_seed(other);
 }
 
-bool may_join(const Listing& listing, Shard shard) {
+bool may_join(const Listing& listing, RankShare share) {
   const auto is_other_rank = [&](const auto& borrower) {
-    return borrower.second.world == shard.world && borrower.second.rank != shard.rank;
+    return borrower.second.world == share.world && borrower.second.rank != share.rank;
   };
   return !listing.is_ready() ||
          (!listing.error && std::ranges::all_of(listing.borrowers, is_other_rank));
@@ -68,11 +68,11 @@ struct NodeListings::Loan::Borrower {
     std::unique_lock lock(table->mutex);
     if (has_left) throw Error("the graph was released");
     const auto found = std::ranges::find_if(table->listings, [&](const auto& held) {
-      return lists_the_same(held->node, node) && may_join(*held, shard);
+      return lists_the_same(held->node, node) && may_join(*held, share);
     });
     const bool is_new = found == table->listings.end();
     const std::shared_ptr<Listing> listing = is_new ? std::make_shared<Listing>(node) : *found;
-    listing->borrowers[this] = shard;
+    listing->borrowers[this] = share;
     if (is_new) {
       table->listings.insert(table->listings.begin(), listing);
       resources.cancelled = &listing->cancelled;
@@ -96,14 +96,14 @@ struct NodeListings::Loan::Borrower {
   }
 
   std::shared_ptr<Table> table;
-  Shard shard;
+  RankShare share;
   bool has_left = false;
 };
 
 NodeListings::NodeListings() : table_(std::make_shared<Table>()) {}
 
-NodeListings::Loan::Loan(const NodeListings& listings, Shard shard)
-    : borrower_(std::make_shared<Borrower>(Borrower{listings.table_, shard})) {}
+NodeListings::Loan::Loan(const NodeListings& listings, RankShare share)
+    : borrower_(std::make_shared<Borrower>(Borrower{listings.table_, share})) {}
 
 NodeListings::Loan::~Loan() {
   Table& table = *borrower_->table;

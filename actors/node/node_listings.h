@@ -19,7 +19,7 @@ class NodeListings {
   // One graph's use of the readers.
   class Loan {
    public:
-    Loan(const NodeListings& listings, Shard shard);
+    Loan(const NodeListings& listings, RankShare share);
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     // Cancels the listings and reads that no other graph is waiting for. The graph's readers stay

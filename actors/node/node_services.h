@@ -4,11 +4,11 @@
 #include <functional>
 #include <memory>
 
+#include "actors/local/runtime.h"
 #include "actors/node/hosted_jobs.h"
 #include "actors/node/node_listings.h"
-#include "actors/local/runtime.h"
-#include "net/transport/event_loop.h"
 #include "net/messages.h"
+#include "net/transport/event_loop.h"
 
 namespace headrace {
 

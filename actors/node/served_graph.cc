@@ -7,11 +7,11 @@ namespace {
 
 using OnOpened = std::function<void(std::shared_ptr<const Job>)>;
 
-class PartCoordinator final : public Supervisor {
+class PartCoordinator final : public CoordinatorBase {
  public:
-  PartCoordinator(caf::actor_config& config, std::shared_ptr<Workplace> workplace,
+  PartCoordinator(caf::actor_config& config, std::shared_ptr<JobContext> context,
                   JobRequest request, OnOpened on_opened)
-      : Supervisor(config, std::move(workplace), std::move(request)),
+      : CoordinatorBase(config, std::move(context), std::move(request)),
         on_opened_(std::move(on_opened)) {}
 
  private:
@@ -46,16 +46,15 @@ class PartCoordinator final : public Supervisor {
 }  // namespace
 
 struct ServedGraph::State {
-  std::shared_ptr<Workplace> workplace;
+  std::shared_ptr<JobContext> context;
   CoordinatorActor coordinator;
 };
 
 ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOptions options,
                          Handlers handlers)
     : state_(std::make_unique<State>()) {
-  state_->workplace = std::make_shared<Workplace>(runtime);
-  state_->workplace->abort = [failed =
-                                  std::move(handlers.failed)](const std::exception_ptr& error) {
+  state_->context = std::make_shared<JobContext>(runtime);
+  state_->context->abort = [failed = std::move(handlers.failed)](const std::exception_ptr& error) {
     try {
       std::rethrow_exception(error);
     } catch (const std::exception& thrown) {
@@ -63,14 +62,13 @@ ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOp
     }
   };
   state_->coordinator = runtime.system().spawn<PartCoordinator>(
-      state_->workplace,
-      JobRequest{std::move(graph), std::move(registry), std::move(options), true},
+      state_->context, JobRequest{std::move(graph), std::move(registry), std::move(options), true},
       std::move(handlers.opened));
   CAF_SET_LOGGER_SYS(nullptr);  // See Runtime::Actors.
 }
 
 ServedGraph::~ServedGraph() {
-  state_->workplace->stop();
+  state_->context->stop();
   caf::anon_send_exit(state_->coordinator, caf::exit_reason::user_shutdown);
 }
 

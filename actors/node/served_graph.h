@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "engine/job/job.h"
 #include "actors/local/runtime.h"
+#include "engine/job/job.h"
 
 namespace headrace {
 

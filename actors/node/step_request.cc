@@ -62,10 +62,10 @@ StepRequest::StepRequest(const Job& job, net::Run run)
   std::vector<std::size_t> feed_stages;
   std::vector<std::string> known;
   for (std::size_t stage = 0; stage < job.plan().stages.size(); ++stage) {
-    const Node& node = job.runner(stage).first_node().node;
-    if (node.op != kFeedOp) continue;
+    const Vertex& vertex = job.runner(stage).head().vertex;
+    if (vertex.op != kFeedOp) continue;
     feed_stages.push_back(stage);
-    known.push_back(node.name);
+    known.push_back(vertex.name);
   }
   std::vector<std::string> given;
   given.reserve(run.feeds.size());
@@ -74,7 +74,7 @@ StepRequest::StepRequest(const Job& job, net::Run run)
   for (std::size_t index = 0; index < places.size(); ++index) {
     auto& [name, batch] = run.feeds[index];
     const std::size_t stage = feed_stages[places[index]];
-    const TensorSpec& spec = job.runner(stage).first_node().outputs[0];
+    const TensorSpec& spec = job.runner(stage).head().outputs[0];
     if (batch.size() != step->sample_ids.size()) {
       throw net::RefusalError(Cause::bad_request,
                               fmt::format("feed '{}' has {} samples, and the step {}", name,
@@ -100,9 +100,9 @@ net::Result StepRequest::answer(const Job& job, const std::vector<SharedBatch>& 
   for (const std::size_t output : fetches)
     result.fetches.push_back({job.plan().outputs[output].name, *results[output]});
   for (std::size_t index = 0; index < step->sample_ids.size(); ++index) {
-    const auto mark = gravest_failure(results, index);
-    if (!mark) continue;
-    for (NamedBatch& fetch : result.fetches) fetch.batch.samples[index].mark = mark;
+    const auto gap = gravest_failure(results, index);
+    if (!gap) continue;
+    for (NamedBatch& fetch : result.fetches) fetch.batch.samples[index].gap = gap;
   }
   return result;
 }

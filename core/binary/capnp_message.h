@@ -24,8 +24,8 @@ inline bool operator!=(const char* left, const StringPtr& right) {
 #include <string>
 #include <string_view>
 
-#include "core/error.h"
 #include "core/binary/envelope.h"
+#include "core/error.h"
 
 // For source files only: no public header may show Cap'n Proto.
 namespace headrace {

@@ -4,10 +4,10 @@
 
 #include <future>
 
+#include "core/limits.h"
 #include "engine/job/open_job.h"
 #include "engine/job/order_seed.h"
 #include "engine/job/stream_buffer.h"
-#include "core/limits.h"
 
 namespace headrace {
 
@@ -36,11 +36,11 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   if (first_pass_->ended_)
     throw SampleError(first_pass_->ended_->message + " before its first sample");
   Graph graph = first_pass_->build(setup_.batch_size, setup_.seed);
-  JobSite site{.buffers = setup_.buffers, .is_eager = true, .streams = streams_};
-  site.cancelled = &cancelled_;
+  JobHost host{.buffers = setup_.buffers, .is_eager = true, .streams = streams_};
+  host.cancelled = &cancelled_;
   list_interruptibly(
-      [&] { job_ = open_job(std::move(graph), setup_.registry, setup_.options, site); });
-  window_.emplace(*job_);
+      [&] { job_ = open_job(std::move(graph), setup_.registry, setup_.options, host); });
+  scheduler_.emplace(*job_);
 }
 
 void DebugRun::list_interruptibly(const std::function<void()>& listing) {
@@ -85,30 +85,30 @@ void DebugRun::compute(SharedStep step) {
     const SharedStep current = step;
     const std::vector<SharedBatch> results = results_of(current);
     for (std::size_t index = 0; index < results.size(); ++index)
-      step = window_->receive(*current, index, results[index]);
+      step = scheduler_->receive(*current, index, results[index]);
   }
 }
 
 std::optional<Delivery> DebugRun::next() {
-  window_->want(INT64_MAX);  // Nothing is computed ahead.
-  while (SharedStep step = window_->issue()) {
+  scheduler_->want(INT64_MAX);  // Nothing is computed ahead.
+  while (SharedStep step = scheduler_->issue()) {
     try {
       compute(std::move(step));
     } catch (...) {
       return Delivery{.error = std::current_exception()};
     }
-    if (std::optional<Delivery> delivery = window_->deliver()) {
-      window_->release();
+    if (std::optional<Delivery> delivery = scheduler_->deliver()) {
+      scheduler_->release();
       return delivery;
     }
   }
   return std::nullopt;
 }
 
-// The window is made anew, since it would wait for a step that an exception has cut short.
+// The scheduler is made anew, since it would wait for a step that an exception has cut short.
 void DebugRun::seek(const RunStart& start) {
   first_pass_.reset();
-  window_.emplace(*job_).seek(start);
+  scheduler_.emplace(*job_).seek(start);
 }
 
 SharedStep DebugRun::first_step(const StageRunner* reader) const {
@@ -117,9 +117,9 @@ SharedStep DebugRun::first_step(const StageRunner* reader) const {
   const Sampler sampler({dataset.size, dataset.shuffle,
                          options.order_seed.value_or(reader != nullptr ? shuffle_seed(*reader) : 0),
                          setup_.batch_size, options.shard, options.last_batch});
-  Draw draw = sampler.draw(sampler.settle(start_));
+  StepSamples draw = sampler.draw(sampler.settle(start_));
   if (const auto length = streams_->length(start_.epoch); length && !dataset.size) {
-    Draw known = sampler.draw_from_stream(start_, *length);
+    StepSamples known = sampler.draw_from_stream(start_, *length);
     if (!known.sample_ids.empty()) draw = std::move(known);
   }
   auto step = std::make_shared<Step>();
@@ -128,23 +128,24 @@ SharedStep DebugRun::first_step(const StageRunner* reader) const {
   return step;
 }
 
-bool DebugRun::has_gpu_for(const Node& node) {
-  if (node.device != Device::cpu && !setup_.gpu && !why_no_gpu_) {
-    const GpuChoice choice({.nodes = {node}}, setup_.options);
+bool DebugRun::has_gpu_for(const Vertex& vertex) {
+  if (vertex.device != Device::cpu && !setup_.gpu && !why_no_gpu_) {
+    const GpuChoice choice({.vertices = {vertex}}, setup_.options);
     setup_.options.accelerator = choice.accelerator;
     if (choice.accelerator) setup_.gpu = std::make_shared<gpu::Context>(choice.accelerator);
     why_no_gpu_ = choice.why_none;
   }
-  if (node.device == Device::gpu && !setup_.gpu)
-    throw GraphError(fmt::format("{}: {}; use device cpu or auto", node.describe(), *why_no_gpu_));
+  if (vertex.device == Device::gpu && !setup_.gpu)
+    throw GraphError(
+        fmt::format("{}: {}; use device cpu or auto", vertex.describe(), *why_no_gpu_));
   return setup_.gpu != nullptr;
 }
 
 const EagerStage& DebugRun::stage(std::size_t index, const BoundNode& node) {
   stages_.resize(std::max(stages_.size(), index + 1));
   std::unique_ptr<EagerStage>& stage = stages_[index];
-  if (!stage || stage->runner().first_node().node != node.node ||
-      stage->runner().first_node().inputs != node.inputs)
+  if (!stage || stage->runner().head().vertex != node.vertex ||
+      stage->runner().head().inputs != node.inputs)
     stage = make_stage(node);
   return *stage;
 }

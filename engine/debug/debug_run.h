@@ -6,15 +6,15 @@
 #include <optional>
 #include <vector>
 
-#include "engine/debug_graph.h"
-#include "engine/debug/eager_stage.h"
-#include "engine/steps/step_scheduler.h"
 #include "engine/debug/call_record.h"
+#include "engine/debug/eager_stage.h"
+#include "engine/debug_graph.h"
+#include "engine/steps/step_scheduler.h"
 
 namespace headrace {
 
 // Takes the coordinator's place in debug mode. The graph of the first step makes an ordinary job,
-// whose window chooses the samples and applies the error policy; only the computing differs.
+// whose scheduler chooses the samples and applies the error policy; only the computing differs.
 class DebugRun {
  public:
   // Runs the first step.
@@ -31,9 +31,9 @@ class DebugRun {
   EagerSetup& setup() { return setup_; }
   // As far as can be told without a job. `reader` may be null.
   SharedStep first_step(const StageRunner* reader) const;
-  // Opens the GPU if `node` wants one. Throws GraphError if it needs one and there is none.
-  bool has_gpu_for(const Node& node);
-  // The operator at that place in the graph. It is made anew only if the node has changed.
+  // Opens the GPU if `vertex` wants one. Throws GraphError if it needs one and there is none.
+  bool has_gpu_for(const Vertex& vertex);
+  // The operator at that place in the graph. It is made anew only if the vertex has changed.
   const EagerStage& stage(std::size_t index, const BoundNode& node);
   // Records the call in the first step, and holds it to that record in later ones.
   void check_call(std::size_t index, CallRecord call);
@@ -58,7 +58,7 @@ class DebugRun {
   std::vector<CallRecord> calls_;
   std::unique_ptr<DebugGraph> first_pass_;  // Until its step is delivered.
   std::shared_ptr<const Job> job_;
-  std::optional<StepWindow> window_;
+  std::optional<StepScheduler> scheduler_;
 };
 
 }  // namespace headrace

@@ -9,11 +9,11 @@ namespace {
 
 Plan plan_for(BoundNode node) {
   const bool has_extra =
-      node.outputs.empty() || (node.schema->shares_decision && !node.node.decision);
-  Stage stage{.nodes = {0}};
+      node.outputs.empty() || (node.schema->shares_decision && !node.vertex.decision);
+  Stage stage{.vertices = {0}};
   for (int output = 0; output < std::ssize(node.outputs) + (has_extra ? 1 : 0); ++output)
     stage.outputs.push_back({0, output});
-  return {.nodes = {std::move(node)}, .stages = {stage}};
+  return {.vertices = {std::move(node)}, .stages = {stage}};
 }
 
 Resources resources_of(const EagerSetup& setup) {
@@ -32,7 +32,7 @@ Resources resources_of(const EagerSetup& setup) {
 SharedBatch pinned_copy(const Batch& batch, BufferPool& pinned) {
   auto copy = std::make_shared<Batch>(batch);
   for (Sample& sample : copy->samples) {
-    if (sample.mark) continue;
+    if (sample.gap) continue;
     const Tensor from =
         std::exchange(sample.tensor, pinned.take(batch.spec.dtype, sample.tensor.shape()));
     std::ranges::copy(from.bytes(), sample.tensor.mutable_bytes().begin());
@@ -54,9 +54,9 @@ EagerStage::~EagerStage() {
 std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatch> inputs) const {
   const auto work = std::make_shared<StageWork>(StageWork{std::move(step), std::move(inputs)});
   work->scratch = work->cpu_outputs = &setup_->buffers;
-  const Node& node = runner_.first_node().node;
-  if (node.op == kTransferOp || (node.device == Device::gpu && node.op != kSplitOp)) {
-    blaming(node.describe(), [&] { run_on_gpu(work); });
+  const Vertex& vertex = runner_.head().vertex;
+  if (vertex.op == kTransferOp || (vertex.device == Device::gpu && vertex.op != kSplitOp)) {
+    blaming(vertex.describe(), [&] { run_on_gpu(work); });
   } else {
     runner_.run_here(work);
   }
@@ -73,11 +73,11 @@ void EagerStage::run_on_gpu(const std::shared_ptr<StageWork>& shared) const {
     if (input->spec.device == Device::cpu) input = pinned_copy(*input, gpu.pinned);
   }
   const std::size_t count = work.step->sample_ids.size();
-  const auto launch = std::make_shared<gpu::LaunchBatch>(
-      gpu, *work.scratch, count, runner_.first_node().node.op == kTransferOp);
+  const auto launch = std::make_shared<gpu::LaunchBatch>(gpu, *work.scratch, count,
+                                                         runner_.head().vertex.op == kTransferOp);
   work.cpu_outputs = &gpu.pinned;
   work.gpu_outputs = &gpu.device;
-  work.offload = launch;
+  work.recorder = launch;
   runner_.run_here(shared);
 
   const auto attempt = [&](std::size_t index, const auto& action) {

@@ -4,69 +4,69 @@
 
 #include <set>
 
-#include "engine/job/order_seed.h"
-#include "engine/job/stream_buffer.h"
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/system/log.h"
 #include "core/system/machine.h"
-#include "graph/passes/devices.h"
-#include "graph/serialize.h"
-#include "graph/passes/subgraph.h"
+#include "engine/job/order_seed.h"
+#include "engine/job/stream_buffer.h"
 #include "formats/jpeg/index_cache.h"
+#include "graph/passes/devices.h"
+#include "graph/passes/subgraph.h"
+#include "graph/serialize.h"
 
 namespace headrace {
 namespace {
 
 Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& options,
-              const JobSite& site, const GpuChoice& gpu) {
+              const JobHost& host, const GpuChoice& gpu) {
   Plan plan = make_plan(
       graph, schemas,
-      {.optimize = options.optimize && !site.is_eager,
+      {.optimize = options.optimize && !host.is_eager,
        .has_gpu = gpu.accelerator != nullptr,
-       .distribute = !site.is_served && !site.is_eager && !options.cluster.nodes.empty()});
+       .distribute = !host.is_served && !host.is_eager && !options.cluster.nodes.empty()});
   if (!options.order_seed) return plan;
-  for (BoundNode& node : plan.nodes) impose_order_seed(node, *options.order_seed);
+  for (BoundNode& node : plan.vertices) impose_order_seed(node, *options.order_seed);
   return plan;
 }
 
 // The node has been checked, so graphs nest only so deep.
-bool mixes(const Node& node, const SchemaSet& schemas) {
-  if (node.op != kRunGraphOp) return schemas.at(node.op)->mixes_batch;
-  return std::ranges::any_of(deserialize(node.arguments.at("graph").get<std::string>()).nodes,
-                             [&](const Node& inner) { return mixes(inner, schemas); });
+bool mixes(const Vertex& vertex, const SchemaSet& schemas) {
+  if (vertex.op != kRunGraphOp) return schemas.at(vertex.op)->mixes_batch;
+  return std::ranges::any_of(deserialize(vertex.arguments.at("graph").get<std::string>()).vertices,
+                             [&](const Vertex& inner) { return mixes(inner, schemas); });
 }
 
 bool plan_mixes(const Plan& plan, const SchemaSet& schemas) {
-  return std::ranges::any_of(plan.nodes,
-                             [&](const BoundNode& bound) { return mixes(bound.node, schemas); });
+  return std::ranges::any_of(plan.vertices,
+                             [&](const BoundNode& bound) { return mixes(bound.vertex, schemas); });
 }
 
 // In debug mode the program can read any operator's batch, and feed one that it made from it. Under
 // `skip` it has seen the whole step already, and may count on its size.
 bool function_mixes(const Graph& graph, const SchemaSet& schemas, OnError policy) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return mixes(node, schemas) || (node.op == kFeedOp && policy == OnError::replace);
+  return std::ranges::any_of(graph.vertices, [&](const Vertex& vertex) {
+    return mixes(vertex, schemas) || (vertex.op == kFeedOp && policy == OnError::replace);
   });
 }
 
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
                                       const RunOptions& options, const BufferPool& results,
-                                      const JobSite& site, StreamBuffer& streams) {
-  const auto is_part = [](const BoundNode& bound) { return bound.node.op == kRunGraphOp; };
-  if (std::ranges::count_if(plan.nodes, is_part) > limits::kParts)
+                                      const JobHost& host, StreamBuffer& streams) {
+  const auto is_part = [](const BoundNode& bound) { return bound.vertex.op == kRunGraphOp; };
+  if (std::ranges::count_if(plan.vertices, is_part) > limits::kParts)
     throw GraphError(
         fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
   Resources resources = options.resources;
-  resources.is_fed = site.is_served || site.is_eager;
-  resources.cancelled = site.cancelled;
+  resources.is_fed = host.is_served || host.is_eager;
+  resources.cancelled = host.cancelled;
   resources.connect = [&](PartRequest part) {
     part.graph.batch_size = plan.batch_size;
     part.graph.seed = plan.seed;
     if (options.order_seed) impose_order_seed(part.graph, registry.schemas(), *options.order_seed);
-    return connect_part(std::move(part), registry.schemas(), options, results, site.cancelled);
+    return connect_part(std::move(part), registry.schemas(), options, results, host.cancelled);
   };
-  for (const BoundNode& node : plan.nodes) streams.interpose(node, resources);
+  for (const BoundNode& node : plan.vertices) streams.interpose(node, resources);
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
@@ -77,8 +77,7 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
 void check_agreement(const StageRunner& first, const StageRunner& other) {
   const auto refuse = [&](const std::string& reason) {
     throw GraphError(fmt::format("{}: readers advance together, but it and '{}' differ in {}",
-                                 other.first_node().node.describe(), first.first_node().node.name,
-                                 reason));
+                                 other.head().vertex.describe(), first.head().vertex.name, reason));
   };
   const Dataset& expected = *first.dataset();
   const Dataset& found = *other.dataset();
@@ -117,14 +116,14 @@ void check_streams(const std::vector<StageRunner>& runners, const Job& job, bool
   for (const StageRunner& runner : runners) {
     if (!runner.is_stream()) continue;
     const auto refuse = [&](const char* reason) {
-      throw GraphError(fmt::format("{}: {}", runner.first_node().node.describe(), reason));
+      throw GraphError(fmt::format("{}: {}", runner.head().vertex.describe(), reason));
     };
     if (is_served) refuse("a stream cannot run on a node");
     if (options.on_error == OnError::replace)
       refuse("a stream needs on_error 'fail' or 'skip'; give it a count");
     if (job.sampler().options().dataset_size && options.last_batch == LastBatch::pad)
       refuse("a stream beside a reader with a size cannot be padded; give it a count");
-    if (!StreamBuffer::serves(runner.first_node()) &&
+    if (!StreamBuffer::serves(runner.head()) &&
         (!is_plain || repeats_steps || options.shard.world > 1))
       refuse("with these options its samples must be read twice; make it an external_source");
   }
@@ -170,9 +169,9 @@ JobIdentity identify(const Plan& plan, const std::optional<Dataset>& dataset) {
   return {plan.seed, plan.fingerprint, hasher.hex(), dataset->size.value_or(0)};
 }
 
-RunOptions with_crop_indexes(RunOptions options, const JobSite& site) {
-  if (site.crop_indexes)
-    options.resources.crop_indexes = std::make_shared<CropIndexCache>(site.crop_indexes);
+RunOptions with_crop_indexes(RunOptions options, const JobHost& host) {
+  if (host.crop_indexes)
+    options.resources.crop_indexes = std::make_shared<CropIndexCache>(host.crop_indexes);
   return options;
 }
 
@@ -181,7 +180,7 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
   using Kind = OperatorProfile::Kind;
   std::vector<OperatorProfile> stages;
   for (const StageRunner& runner : runners) {
-    const Schema& schema = *runner.first_node().schema;
+    const Schema& schema = *runner.head().schema;
     Kind kind = schema.name.starts_with("decoders.") ? Kind::decoder : Kind::other;
     if (reads_storage(runner)) kind = Kind::reader;
     if (runner.remote() != nullptr) kind = Kind::remote;
@@ -192,10 +191,10 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
 
 std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
   // Blames an operator that the user wrote, if any is on the GPU, rather than a transfer.
-  const Node* user = nullptr;
-  for (const BoundNode& bound : plan.nodes) {
-    if (bound.node.device == Device::gpu && (user == nullptr || user->op == kTransferOp))
-      user = &bound.node;
+  const Vertex* user = nullptr;
+  for (const BoundNode& bound : plan.vertices) {
+    if (bound.vertex.device == Device::gpu && (user == nullptr || user->op == kTransferOp))
+      user = &bound.vertex;
   }
   if (user == nullptr) return nullptr;
   if (!choice.accelerator)
@@ -207,14 +206,15 @@ std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice
 }  // namespace
 
 std::uint64_t shuffle_seed(const StageRunner& reader) {
-  return reader.remote() != nullptr ? reader.dataset()->seed : reader.first_node().random_key.seed;
+  return reader.remote() != nullptr ? reader.dataset()->seed : reader.head().random_key.seed;
 }
 
 GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
     : accelerator(options.accelerator),
-      was_optional(std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0) {
-  if (accelerator ||
-      std::ranges::all_of(graph.nodes, [](const Node& node) { return node.device == Device::cpu; }))
+      was_optional(std::ranges::count(graph.vertices, Device::automatic, &Vertex::device) > 0) {
+  if (accelerator || std::ranges::all_of(graph.vertices, [](const Vertex& vertex) {
+        return vertex.device == Device::cpu;
+      }))
     return;
   try {
     accelerator = gpu::open_cuda(options.gpu_index);
@@ -224,20 +224,20 @@ GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the graph is freed once it is planned.
-Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site)
-    : options_(with_crop_indexes(std::move(options), site)),
+Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobHost& host)
+    : options_(with_crop_indexes(std::move(options), host)),
       threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
       own_order_seed_(options_.order_seed ? own_order_seed(graph, registry.schemas()) : 0),
-      plan_(plan_job(graph, registry.schemas(), options_, site, gpu_choice_)),
-      mixes_batch_(site.is_eager ? function_mixes(graph, registry.schemas(), options_.on_error)
+      plan_(plan_job(graph, registry.schemas(), options_, host, gpu_choice_)),
+      mixes_batch_(host.is_eager ? function_mixes(graph, registry.schemas(), options_.on_error)
                                  : plan_mixes(plan_, registry.schemas())),
-      streams_(site.streams
-                   ? site.streams
+      streams_(host.streams
+                   ? host.streams
                    : std::make_shared<StreamBuffer>(plan_.batch_size, options_.shard.world)),
       gpu_(open_gpu(plan_, gpu_choice_)),
-      buffers_(site.buffers),
-      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : site.buffers, site,
+      buffers_(host.buffers),
+      runners_(make_runners(plan_, registry, options_, gpu_ ? gpu_->pinned : host.buffers, host,
                             *streams_)),
       meters_(make_meters(runners_, options_)),
       reader_(find_reader(runners_)),
@@ -249,16 +249,16 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobSit
   for (const StageRunner& runner : runners_) {
     if (runner.remote() != nullptr) remote_parts_.push_back(runner.remote());
   }
-  check_streams(runners_, *this, site.is_served);
+  check_streams(runners_, *this, host.is_served);
   // Ranks that share an order share their checkpoints, whatever their own seeds.
   if (options_.order_seed.value_or(own_order_seed_) != own_order_seed_)
     identity_.seed = *options_.order_seed;
   const Checkpoint wanted =
       options_.resume_from.value_or(Checkpoint{identity_, {options_.first_epoch, 0}});
   if (options_.resume_from) check_owner(wanted);  // Before a writer claims its folder.
-  writers_ = Writers(*this, runners_, identity_, site.is_served);
+  writers_ = Writers(*this, runners_, identity_, host.is_served);
   start_ = start_at(wanted);
-  if (!site.streams) streams_->rewind(start_.first_computed);
+  if (!host.streams) streams_->rewind(start_.first_computed);
 }
 
 void Job::check_owner(const Checkpoint& checkpoint) const {
@@ -328,7 +328,7 @@ void Job::stop() const {
 }
 
 bool reads_storage(const StageRunner& runner) {
-  return runner.first_node().node.op.starts_with("readers.");
+  return runner.head().vertex.op.starts_with("readers.");
 }
 
 void check_options(const RunOptions& options) {

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "engine/job/meters.h"
-#include "engine/run_options.h"
 #include "engine/job/writers.h"
+#include "engine/run_options.h"
+#include "engine/stages/stage_runner.h"
 #include "gpu/context.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
-#include "engine/stages/stage_runner.h"
 
 namespace headrace {
 
@@ -27,7 +27,7 @@ struct GpuChoice {
 };
 
 // What a job gets from the runtime that hosts it.
-struct JobSite {
+struct JobHost {
   BufferPool buffers;
   const std::atomic<bool>* cancelled = nullptr;  // Read while the job opens or computes.
   bool is_served = false;                        // Its steps come from a client.
@@ -50,7 +50,7 @@ std::uint64_t shuffle_seed(const StageRunner& reader);
 class Job {
  public:
   // Can take long. Throws GraphError or CheckpointError.
-  Job(Graph graph, const Registry& registry, RunOptions options, const JobSite& site);
+  Job(Graph graph, const Registry& registry, RunOptions options, const JobHost& host);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job() = default;

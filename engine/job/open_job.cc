@@ -8,12 +8,12 @@ namespace {
 // Stating a reader's default filters keeps the graph's fingerprint, and admits no others.
 bool state_default_filters(Graph& graph, const SchemaSet& schemas) {
   bool has_changed = false;
-  for (Node& node : graph.nodes) {
-    const ArgumentSpec* filters = schemas.at(node.op)->find_argument("file_filters");
-    if (filters == nullptr || node.arguments.contains("file_list") ||
-        node.arguments.contains("files"))
+  for (Vertex& vertex : graph.vertices) {
+    const ArgumentSpec* filters = schemas.at(vertex.op)->find_argument("file_filters");
+    if (filters == nullptr || vertex.arguments.contains("file_list") ||
+        vertex.arguments.contains("files"))
       continue;
-    has_changed |= node.arguments.try_emplace(filters->name, filters->fallback).second;
+    has_changed |= vertex.arguments.try_emplace(filters->name, filters->fallback).second;
   }
   return has_changed;
 }
@@ -21,16 +21,16 @@ bool state_default_filters(Graph& graph, const SchemaSet& schemas) {
 }  // namespace
 
 std::shared_ptr<const Job> open_job(Graph graph, const Registry& registry, RunOptions options,
-                                    const JobSite& site) {
+                                    const JobHost& host) {
   if (!options.resume_from)
-    return std::make_shared<const Job>(std::move(graph), registry, std::move(options), site);
+    return std::make_shared<const Job>(std::move(graph), registry, std::move(options), host);
   try {
-    return std::make_shared<const Job>(graph, registry, options, site);
+    return std::make_shared<const Job>(graph, registry, options, host);
   } catch (const CheckpointError&) {
     if (!state_default_filters(graph, registry.schemas())) throw;
     const std::exception_ptr refusal = std::current_exception();
     try {
-      auto job = std::make_shared<const Job>(std::move(graph), registry, std::move(options), site);
+      auto job = std::make_shared<const Job>(std::move(graph), registry, std::move(options), host);
       log_warning(
           "leaving out files of the rarer kinds, such as .gif and .jfif, since the checkpoint's "
           "job "

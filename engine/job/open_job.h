@@ -10,6 +10,6 @@ namespace headrace {
 // of file by default. A job that began with the shorter list keeps it, so that its epochs stay
 // whole.
 std::shared_ptr<const Job> open_job(Graph graph, const Registry& registry, RunOptions options,
-                                    const JobSite& site);
+                                    const JobHost& host);
 
 }  // namespace headrace

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/serialize.h"
 #include "graph/passes/subgraph.h"
+#include "graph/serialize.h"
 
 namespace headrace {
 namespace {
@@ -15,14 +15,14 @@ bool takes_order_seed(const Schema& schema) { return has_order(schema) && schema
 
 // The argument of that name, if it was given as a T.
 template <typename T>
-const T* given(const Node& node, const std::string& name) {
-  const auto found = node.arguments.find(name);
-  return found != node.arguments.end() && found->second.holds<T>() ? &found->second.get<T>()
-                                                                   : nullptr;
+const T* given(const Vertex& vertex, const std::string& name) {
+  const auto found = vertex.arguments.find(name);
+  return found != vertex.arguments.end() && found->second.holds<T>() ? &found->second.get<T>()
+                                                                     : nullptr;
 }
 
-std::optional<Graph> graph_within(const Node& node) {
-  const auto* bytes = node.op == kRunGraphOp ? given<std::string>(node, "graph") : nullptr;
+std::optional<Graph> graph_within(const Vertex& vertex) {
+  const auto* bytes = vertex.op == kRunGraphOp ? given<std::string>(vertex, "graph") : nullptr;
   return bytes != nullptr ? std::optional(deserialize(*bytes)) : std::nullopt;
 }
 
@@ -30,15 +30,15 @@ std::optional<Graph> graph_within(const Node& node) {
 
 std::uint64_t own_order_seed(const Graph& graph, const SchemaSet& schemas) {
   // The graph may not have been checked yet, so its nesting must not become ours.
-  std::vector<Node> unseen = graph.nodes;
+  std::vector<Vertex> unseen = graph.vertices;
   while (!unseen.empty()) {
-    const Node node = std::move(unseen.back());
+    const Vertex vertex = std::move(unseen.back());
     unseen.pop_back();
-    const auto* seed = given<std::int64_t>(node, "seed");
-    if (seed != nullptr && takes_order_seed(*schemas.at(node.op)))
+    const auto* seed = given<std::int64_t>(vertex, "seed");
+    if (seed != nullptr && takes_order_seed(*schemas.at(vertex.op)))
       return static_cast<std::uint64_t>(*seed);
-    if (std::optional<Graph> inner = graph_within(node))
-      std::ranges::move(inner->nodes, std::back_inserter(unseen));
+    if (std::optional<Graph> inner = graph_within(vertex))
+      std::ranges::move(inner->vertices, std::back_inserter(unseen));
   }
   return graph.seed;
 }
@@ -48,12 +48,12 @@ void impose_order_seed(BoundNode& node, std::uint64_t seed) {
 }
 
 void impose_order_seed(Graph& graph, const SchemaSet& schemas, std::uint64_t seed) {
-  for (Node& node : graph.nodes) {
-    if (takes_order_seed(*schemas.at(node.op)))
-      node.arguments["seed"] = static_cast<std::int64_t>(seed);
-    if (std::optional<Graph> inner = graph_within(node)) {
+  for (Vertex& vertex : graph.vertices) {
+    if (takes_order_seed(*schemas.at(vertex.op)))
+      vertex.arguments["seed"] = static_cast<std::int64_t>(seed);
+    if (std::optional<Graph> inner = graph_within(vertex)) {
       impose_order_seed(*inner, schemas, seed);
-      node.arguments["graph"] = serialize(*inner);
+      vertex.arguments["graph"] = serialize(*inner);
     }
   }
 }

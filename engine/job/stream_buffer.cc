@@ -146,18 +146,18 @@ StreamBuffer::StreamBuffer(std::int64_t batch_size, std::int64_t ranks)
 StreamBuffer::~StreamBuffer() = default;
 
 bool StreamBuffer::serves(const BoundNode& node) {
-  return node.node.op == "external_source" && !node.has("count");
+  return node.vertex.op == "external_source" && !node.has("count");
 }
 
 void StreamBuffer::interpose(const BoundNode& node, Resources& resources) {
   if (!serves(node)) return;
-  SampleFunction source = function_named(node.node.random_name, resources);
+  SampleFunction source = function_named(node.vertex.random_name, resources);
   if (!source) return;
   const std::scoped_lock lock(mutex_);
   streams_.push_back(
       std::make_unique<Stream>(std::move(source), node.random_key, lookahead_, start_));
-  resources.functions[node.node.random_name] = [this, stream = streams_.back().get()](
-                                                   SampleKey key, const Tensors&, RandomStream) {
+  resources.functions[node.vertex.random_name] = [this, stream = streams_.back().get()](
+                                                     SampleKey key, const Tensors&, RandomStream) {
     std::unique_lock held(mutex_);
     return stream->sample({key.epoch, key.sample_id}, held);
   };

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "core/system/log.h"
 #include "engine/job/job.h"
 #include "engine/steps/pending_step.h"
-#include "core/system/log.h"
 
 namespace headrace {
 namespace {
@@ -32,19 +32,19 @@ Writers::Writers(const Job& job, const std::vector<StageRunner>& runners,
   mends_ = options.on_error == OnError::fail && !drops;
   if (drops || job.mixes_batch()) step_size_ = plan.batch_size;
   for (std::size_t stage = 0; stage < runners.size() && options.writes_shards; ++stage) {
-    const BoundNode& bound = runners[stage].first_node();
+    const BoundNode& bound = runners[stage].head();
     if (!bound.schema->writes_shards) continue;
     const auto effects = plan.results.begin() + std::ssize(plan.outputs);
     const std::size_t effect =
         std::find(effects, plan.results.end(), plan.stages[stage].outputs[0]) - effects;
-    blaming(bound.node.describe(), [&] {
+    blaming(bound.vertex.describe(), [&] {
       if (is_served) throw GraphError("needs the whole stream, so it cannot be inside a run_graph");
       if (identity.dataset_size == 0)
         throw GraphError("needs a reader with a size, to number its shards");
       if (options.shard.world > 1)
         throw GraphError("needs the whole stream; use --nodes in place of --shard");
       writers_.push_back(
-          {bound.node.describe(), effect, runners[stage].first_operator().open_shards(identity)});
+          {bound.vertex.describe(), effect, runners[stage].first_operator().open_shards(identity)});
     });
   }
 }

@@ -6,8 +6,8 @@ namespace headrace {
 
 struct Step;
 
-// While it lives, it says which step its thread is computing, so that a node that crashes can tell
-// whose sample that was.
+// While it lives, it says which step its thread is computing, so that a vertex that crashes can
+// tell whose sample that was.
 class RunningStep {
  public:
   explicit RunningStep(const Step& step) : outer_(std::exchange(slot(), &step)) {}

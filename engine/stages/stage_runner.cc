@@ -6,10 +6,10 @@
 #include <future>
 
 #include "core/system/secrets.h"
+#include "engine/stages/running_step.h"
 #include "graph/build/conditional.h"
 #include "graph/build/image_layout.h"
 #include "operators/image/image_operator.h"
-#include "engine/stages/running_step.h"
 
 namespace headrace {
 namespace {
@@ -17,26 +17,26 @@ namespace {
 constexpr std::int64_t kTrivialBytes = 16 << 10;
 constexpr std::size_t kTrivialSamples = 256;
 
-// Takes over the first origin and the gravest mark of the inputs. Returns whether it is marked.
+// Takes over the first origin and the gravest gap of the inputs. Returns whether it is marked.
 // A merge always has an input that is absent, so there only the predicate's absence counts.
 bool inherit(StageWork& work, std::size_t index, bool is_merge) {
   Sample& first = work.outputs.front().samples[index];
   for (const SharedBatch& input : work.inputs) {
     if (!first.origin) first.origin = input->samples[index].origin;
   }
-  if (!first.mark) first.mark = gravest_mark(work.inputs, index);
-  if (is_merge && first.is_absent()) first.mark = work.inputs.back()->samples[index].mark;
+  if (!first.gap) first.gap = gravest_gap(work.inputs, index);
+  if (is_merge && first.is_absent()) first.gap = work.inputs.back()->samples[index].gap;
   for (std::size_t output = 1; output < work.outputs.size(); ++output) {
     work.outputs[output].samples[index].origin = first.origin;
-    work.outputs[output].samples[index].mark = first.mark;
+    work.outputs[output].samples[index].gap = first.gap;
   }
-  return first.mark != nullptr;
+  return first.gap != nullptr;
 }
 
-SampleMark::Kind kind_of(const std::exception& error) {
+SampleGap::Kind kind_of(const std::exception& error) {
   const FaultOwner owner = owner_of(error);
-  if (owner == FaultOwner::sample) return SampleMark::Kind::bad_sample;
-  return owner == FaultOwner::machine ? SampleMark::Kind::machine_fault : SampleMark::Kind::fatal;
+  if (owner == FaultOwner::sample) return SampleGap::Kind::bad_sample;
+  return owner == FaultOwner::machine ? SampleGap::Kind::machine_fault : SampleGap::Kind::fatal;
 }
 
 const char* reason_of(const std::exception& error) {
@@ -48,29 +48,29 @@ const char* reason_of(const std::exception& error) {
 StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& registry,
                          const Resources& resources) {
   int next_input = 0;
-  for (const int index : stage.nodes) {
-    const BoundNode& node = plan.nodes[index];
-    NodeWiring wiring{.node = &node,
-                      .first_source = wirings_.empty() ? 0 : next_input - 1,
-                      .source_count = static_cast<int>(node.node.sources().size())};
+  for (const int index : stage.vertices) {
+    const BoundNode& node = plan.vertices[index];
+    VertexWiring wiring{.node = &node,
+                        .first_source = wirings_.empty() ? 0 : next_input - 1,
+                        .source_count = static_cast<int>(node.vertex.sources().size())};
     next_input = wiring.first_source + wiring.source_count;
     const auto decision =
         std::ranges::find(stage.outputs, Port{index, static_cast<int>(node.outputs.size())});
     if (node.schema->shares_decision && decision != stage.outputs.end()) {
       wiring.decision_output = static_cast<int>(decision - stage.outputs.begin());
     }
-    label_ += (wirings_.empty() ? "" : " + ") + node.node.name;
+    label_ += (wirings_.empty() ? "" : " + ") + node.vertex.name;
     wirings_.push_back(wiring);
     operators_.push_back(registry.create(node, resources));
-    if (stage.nodes.size() == 1) break;
+    if (stage.vertices.size() == 1) break;
     fused_.push_back(dynamic_cast<const ImageOperator*>(operators_.back().get()));
     if (fused_.back() == nullptr) {
-      throw GraphError(node.node.describe() + ": has a fusion role but is not an ImageOperator");
+      throw GraphError(node.vertex.describe() + ": has a fusion role but is not an ImageOperator");
     }
   }
   for (const Port port : stage.outputs) output_specs_.push_back(plan.spec_of(port));
-  is_split_ = first_node().node.op == kSplitOp;
-  is_merge_ = first_node().node.op == kMergeOp;
+  is_split_ = head().vertex.op == kSplitOp;
+  is_merge_ = head().vertex.op == kMergeOp;
   for (const TensorSpec& spec : output_specs_) {
     if (spec.shape.is_fixed() && !is_split_)
       fixed_sample_bytes_ += blaming(label_, [&] { return checked_bytes(spec.dtype, spec.shape); });
@@ -82,11 +82,11 @@ void StageRunner::run_step(const std::shared_ptr<StageWork>& work, const SampleS
   if (!fused_.empty()) return spread(work, nullptr, done);
   try {
     if (work->step->is_abandoned) throw Error("its step was abandoned");
-    operators_.front()->run_step({work, first_node(), spread}, done);
+    operators_.front()->run_step({work, head(), spread}, done);
   } catch (const std::exception& error) {
     make_places(*work);
     for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index) {
-      if (!inherit(*work, index, is_merge_)) mark(*work, index, 0, error);
+      if (!inherit(*work, index, is_merge_)) gap(*work, index, 0, error);
     }
     done();
   }
@@ -134,12 +134,12 @@ void StageRunner::prepare(StageWork& work) const {
     }
   } catch (const Error& error) {
     for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index)
-      mark(work, index, wirings_.size() - 1, error);
+      gap(work, index, wirings_.size() - 1, error);
   }
 }
 
 bool StageRunner::is_trivial(const StageWork& work) const {
-  if (!first_node().schema->light || work.step->sample_ids.size() > kTrivialSamples) return false;
+  if (!head().schema->light || work.step->sample_ids.size() > kTrivialSamples) return false;
   if (is_split_) return true;
   std::int64_t bytes = fixed_output_bytes(work);
   for (const SharedBatch& input : work.inputs) bytes += input->size_bytes();
@@ -151,7 +151,7 @@ std::int64_t StageRunner::fixed_output_bytes(const StageWork& work) const {
 }
 
 bool StageRunner::can_run_again() const {
-  const Schema& schema = *first_node().schema;
+  const Schema& schema = *head().schema;
   return !schema.no_merge && !schema.no_prune && !is_stream();
 }
 
@@ -161,19 +161,19 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
   try {
     action(active);
   } catch (const std::exception& error) {
-    mark(work, index, active, error);
-  } catch (...) {  // A postponed sample ends here too. Its claim knows, and the mark is forgotten.
-    mark(work, index, active, Error("threw something that is not a std::exception"));
+    gap(work, index, active, error);
+  } catch (...) {  // A postponed sample ends here too. Its claim knows, and the gap is forgotten.
+    gap(work, index, active, Error("threw something that is not a std::exception"));
   }
 }
 
 void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task) const {
   const RunningStep running(*work.step);
   if (inherit(work, index, is_merge_)) return;
-  if (work.step->is_abandoned) return mark(work, index, 0, Error("its step was abandoned"));
+  if (work.step->is_abandoned) return gap(work, index, 0, Error("its step was abandoned"));
   guard(work, index, [&](std::size_t& active) {
     SampleContext sample(work, wirings_.front(), index);
-    if (first_node().assumes_layout) check_assumed_layout(sample.input(0).shape());
+    if (head().assumes_layout) check_assumed_layout(sample.input(0).shape());
     if (!fused_.empty()) return run_fused(work, index, active);
     task(sample);
     if (!is_split_) sample.check_complete();
@@ -183,15 +183,14 @@ void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task
 void StageRunner::forget(StageWork& work, std::size_t index) {
   for (Batch& batch : work.outputs) {
     Sample& sample = batch.samples[index];
-    sample.mark = nullptr;
+    sample.gap = nullptr;
     if (!batch.spec.shape.is_fixed()) sample.tensor = {};
   }
 }
 
 void StageRunner::attempt(StageWork& work, std::size_t index,
                           const std::function<void()>& action) const {
-  if (!work.outputs.front().samples[index].mark)
-    guard(work, index, [&](std::size_t&) { action(); });
+  if (!work.outputs.front().samples[index].gap) guard(work, index, [&](std::size_t&) { action(); });
 }
 
 void StageRunner::run_fused(StageWork& work, std::size_t index, std::size_t& active) const {
@@ -207,17 +206,17 @@ void StageRunner::run_fused(StageWork& work, std::size_t index, std::size_t& act
   fused_.back()->finish(recipe, *source, last);
 }
 
-void StageRunner::mark(StageWork& work, std::size_t index, std::size_t member,
-                       const std::exception& error) const {
+void StageRunner::gap(StageWork& work, std::size_t index, std::size_t member,
+                      const std::exception& error) const {
   const std::int64_t id = work.step->sample_ids[index];
   const auto& origin = work.outputs.front().samples[index].origin;
   const std::string sample = origin ? fmt::format("{} (sample {})", without_secrets(*origin), id)
                                     : fmt::format("sample {}", id);
-  const auto mark = std::make_shared<const SampleMark>(SampleMark{
+  const auto gap = std::make_shared<const SampleGap>(SampleGap{
       kind_of(error),
-      fmt::format("{}: {}: {}", wirings_[member].node->node.describe(), sample, reason_of(error)),
+      fmt::format("{}: {}: {}", wirings_[member].node->vertex.describe(), sample, reason_of(error)),
       dynamic_cast<const UnreadableSample*>(&error) != nullptr});
-  for (Batch& batch : work.outputs) batch.samples[index].mark = mark;
+  for (Batch& batch : work.outputs) batch.samples[index].gap = gap;
 }
 
 }  // namespace headrace

@@ -15,7 +15,7 @@ namespace headrace {
 class ImageOperator;
 
 // Runs the operators of one stage on samples. It has no thread and no state of its own, and after
-// construction it never throws: every failure becomes a mark on the sample.
+// construction it never throws: every failure becomes a gap on the sample.
 class StageRunner {
  public:
   // `plan` must outlive it.
@@ -34,7 +34,7 @@ class StageRunner {
   void run(StageWork& work, std::size_t index, const SampleTask& task) const;
   static void forget(StageWork& work, std::size_t index);
 
-  // Runs `action` for a sample that has no mark, and marks it if that throws.
+  // Runs `action` for a sample that has no gap, and gaps it if that throws.
   void attempt(StageWork& work, std::size_t index, const std::function<void()>& action) const;
 
   // True if `work` costs less than handing it to another thread.
@@ -44,9 +44,9 @@ class StageRunner {
   // False if running a sample twice could have two effects or two results.
   bool can_run_again() const;
 
-  // The names of its nodes.
+  // The names of its vertices.
   const std::string& label() const { return label_; }
-  const BoundNode& first_node() const { return *wirings_.front().node; }
+  const BoundNode& head() const { return *wirings_.front().node; }
   const Operator& first_operator() const { return *operators_.front(); }
   RemotePart* remote() const { return operators_.front()->remote(); }
   const Dataset* dataset() const { return operators_.front()->dataset(); }
@@ -57,13 +57,13 @@ class StageRunner {
   void guard(StageWork& work, std::size_t index, const Action& action) const;
   // Keeps `active` at the member that is running, for the error message.
   void run_fused(StageWork& work, std::size_t index, std::size_t& active) const;
-  void mark(StageWork& work, std::size_t index, std::size_t member,
-            const std::exception& error) const;
+  void gap(StageWork& work, std::size_t index, std::size_t member,
+           const std::exception& error) const;
   void make_places(StageWork& work) const;
 
   std::vector<std::unique_ptr<Operator>> operators_;
   std::vector<const ImageOperator*> fused_;  // Empty unless there are several operators.
-  std::vector<NodeWiring> wirings_;
+  std::vector<VertexWiring> wirings_;
   std::vector<TensorSpec> output_specs_;
   std::int64_t fixed_sample_bytes_ = 0;
   std::string label_;

@@ -12,7 +12,7 @@ constexpr int kReplacementAttempts = 100;
 
 }  // namespace
 
-PendingStep::PendingStep(const Job& job, std::int64_t order, Draw draw)
+PendingStep::PendingStep(const Job& job, std::int64_t order, StepSamples draw)
     : job_(&job), order_(order), draw_(std::move(draw)), open_places_(draw_.sample_ids.size()) {
   places_.reserve(draw_.sample_ids.size());
   for (const std::int64_t id : draw_.sample_ids)
@@ -55,15 +55,15 @@ void PendingStep::finish_round() {
       results_[result].ready.push_back(event);
     }
   }
-  std::shared_ptr<const SampleMark> last_bad;
+  std::shared_ptr<const SampleGap> last_bad;
   const std::vector<std::size_t> places = std::exchange(open_places_, {});
   for (std::size_t index = 0; index < places.size(); ++index) {
     const std::size_t place = places[index];
     if (stream_end_ && places_[place].sample_id >= *stream_end_) {
       places_[place].is_dropped = true;
-    } else if (const auto mark = gravest_failure(received_, index)) {
-      handle_mark(*mark, place);
-      if (mark->kind == SampleMark::Kind::bad_sample) last_bad = mark;
+    } else if (const auto gap = gravest_failure(received_, index)) {
+      handle_gap(*gap, place);
+      if (gap->kind == SampleGap::Kind::bad_sample) last_bad = gap;
     } else {
       accept(index, place);
     }
@@ -84,61 +84,61 @@ void PendingStep::accept(std::size_t index, std::size_t place) {
   for (std::size_t result = 0; result < results_.size(); ++result) {
     const Sample& sample = results_[result].samples[place] = received_[result]->samples[index];
     if (!sample.is_absent()) continue;
-    const BoundNode& source = plan.nodes[plan.results[result].node];
+    const BoundNode& source = plan.vertices[plan.results[result].vertex];
     if (result >= plan.outputs.size() && !source.schema->writes_shards) continue;
     throw Error(
         fmt::format("{}: has no value for sample {}, which took the other side of a split; merge "
                     "the two sides first",
-                    source.node.describe(), places_[place].sample_id));
+                    source.vertex.describe(), places_[place].sample_id));
   }
 }
 
-void PendingStep::handle_mark(const SampleMark& mark, std::size_t place) {
+void PendingStep::handle_gap(const SampleGap& gap, std::size_t place) {
   Place& state = places_[place];
-  if (mark.kind == SampleMark::Kind::end_of_stream) {
+  if (gap.kind == SampleGap::Kind::end_of_stream) {
     if (job_->sampler().options().dataset_size)
-      throw Error(mark.message + " before the dataset did");
+      throw Error(gap.message + " before the dataset did");
     stream_end_ = state.sample_id;
     state.is_dropped = true;
     return;
   }
-  if (mark.kind == SampleMark::Kind::machine_fault) throw MachineError(mark.message);
-  if (mark.kind != SampleMark::Kind::bad_sample) throw Error(mark.message);
+  if (gap.kind == SampleGap::Kind::machine_fault) throw MachineError(gap.message);
+  if (gap.kind != SampleGap::Kind::bad_sample) throw Error(gap.message);
   const OnError policy = job_->options().on_error;
   if (policy == OnError::fail)
-    throw SampleError(mark.message + " (to go on, set --on-error to skip or replace)");
+    throw SampleError(gap.message + " (to go on, set --on-error to skip or replace)");
   // Bad padding and bad replacements are reported when their own turn comes.
   if (state.is_valid && state.replacements == 0)
-    delivery_.passed_over.push_back({state.sample_id, mark.message});
+    delivery_.passed_over.push_back({state.sample_id, gap.message});
   if (policy == OnError::skip) {
     state.is_dropped = true;
   } else {
-    replace(place, mark);
+    replace(place, gap);
   }
 }
 
-void PendingStep::replace(std::size_t place, const SampleMark& mark) {
+void PendingStep::replace(std::size_t place, const SampleGap& gap) {
   Place& state = places_[place];
   const std::int64_t id = draw_.sample_ids[place];
   if (state.replacements == kReplacementAttempts) {
     throw SampleError(
         fmt::format("found no good sample to replace sample {} in {} tries; the last: {}", id,
-                    state.replacements, mark.message));
+                    state.replacements, gap.message));
   }
   state.sample_id = job_->sampler().replacement(draw_.epoch, id, state.replacements++);
   open_places_.push_back(place);
 }
 
-void PendingStep::keep_ranks_in_step(const SampleMark& mark) {
+void PendingStep::keep_ranks_in_step(const SampleGap& gap) {
   if (!job_->sampler().options().dataset_size) {
     throw SampleError(
         "every sample of this rank's step is bad, and a stream has no other to keep the ranks in "
         "step; the last: " +
-        mark.message);
+        gap.message);
   }
   places_.front().is_dropped = false;
   places_.front().is_valid = false;
-  replace(0, mark);
+  replace(0, gap);
 }
 
 Delivery PendingStep::take_delivery() {

@@ -36,7 +36,7 @@ struct Delivery {
 // has always seen exactly the samples that are delivered.
 class PendingStep {
  public:
-  PendingStep(const Job& job, std::int64_t order, Draw draw);
+  PendingStep(const Job& job, std::int64_t order, StepSamples draw);
 
   // The step to send to the operators.
   SharedStep start_round(std::int64_t step_id);
@@ -44,7 +44,7 @@ class PendingStep {
   bool receive(const Step& step, std::size_t result, SharedBatch batch);
 
   std::int64_t order() const { return order_; }
-  const Draw& draw() const { return draw_; }
+  const StepSamples& draw() const { return draw_; }
   bool is_done() const { return open_places_.empty(); }
   // The first of its samples that a stream did not have.
   std::optional<std::int64_t> stream_end() const { return stream_end_; }
@@ -62,14 +62,14 @@ class PendingStep {
   // Takes a sample of this round that did not fail.
   void accept(std::size_t index, std::size_t place);
   // Applies the error policy, which drops the place or gives it another sample.
-  void handle_mark(const SampleMark& mark, std::size_t place);
-  void replace(std::size_t place, const SampleMark& mark);
+  void handle_gap(const SampleGap& gap, std::size_t place);
+  void replace(std::size_t place, const SampleGap& gap);
   // With several ranks, a step that loses all its samples keeps one place, as padding.
-  void keep_ranks_in_step(const SampleMark& mark);
+  void keep_ranks_in_step(const SampleGap& gap);
 
   const Job* job_;
   std::int64_t order_;
-  Draw draw_;
+  StepSamples draw_;
   Delivery delivery_;
   std::vector<Place> places_;
   std::vector<std::size_t> open_places_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/job/stream_buffer.h"
 #include "core/system/machine.h"
+#include "engine/job/stream_buffer.h"
 
 namespace headrace {
 namespace {
@@ -35,7 +35,7 @@ std::int64_t default_budget(const Job& job) {
 
 }  // namespace
 
-StepWindow::StepWindow(const Job& job)
+StepScheduler::StepScheduler(const Job& job)
     : job_(&job),
       budget_bytes_(job.options().memory_budget_bytes.value_or(default_budget(job))),
       least_steps_(least_steps(job)),
@@ -45,7 +45,7 @@ StepWindow::StepWindow(const Job& job)
       front_(job.first_computed()),
       position_(front_) {}
 
-void StepWindow::seek(const RunStart& start) {
+void StepScheduler::seek(const RunStart& start) {
   abandon(0, start.first_computed);
   front_ = start.first_computed;
   first_delivered_ = start.checkpoint.position;
@@ -57,7 +57,7 @@ void StepWindow::seek(const RunStart& start) {
   failed_ = false;
 }
 
-void StepWindow::abandon(std::size_t kept, Position position) {
+void StepScheduler::abandon(std::size_t kept, Position position) {
   // The kept steps are done, so every round that is out belongs to a dropped one.
   abandoned_rounds_ = std::ssize(rounds_);
   for (const auto& [id, round] : rounds_) round.step->is_abandoned = true;
@@ -68,13 +68,13 @@ void StepWindow::abandon(std::size_t kept, Position position) {
   position_ = position;
 }
 
-bool StepWindow::has_more() const {
+bool StepScheduler::has_more() const {
   const RunOptions& options = job_->options();
   return position_.epoch < options.epochs.value_or(INT64_MAX) &&
          counted_steps_ < options.steps.value_or(INT64_MAX);
 }
 
-bool StepWindow::has_room() const {
+bool StepScheduler::has_room() const {
   if (held_count_ < least_steps_) return true;
   if (!step_bytes_) return false;
   const std::int64_t bytes = (held_count_ + 1) * *step_bytes_;
@@ -86,13 +86,13 @@ bool StepWindow::has_room() const {
   return held_count_ < most_steps_ && bytes <= budget_bytes_;
 }
 
-Draw StepWindow::draw_at(Position position) const {
+StepSamples StepScheduler::draw_at(Position position) const {
   const Sampler& sampler = job_->sampler();
   if (stream_end_ && stream_end_->epoch == position.epoch) {
-    Draw draw = sampler.draw_from_stream(position, stream_end_->consumed);
+    StepSamples draw = sampler.draw_from_stream(position, stream_end_->consumed);
     if (!draw.sample_ids.empty()) return draw;
   }
-  Draw draw = sampler.draw(position);
+  StepSamples draw = sampler.draw(position);
   if (position >= first_delivered_ || draw.next <= first_delivered_) return draw;
   // The steps that complete a shard must end where the consumer's begin. Writers have one rank.
   draw.valid_count = first_delivered_.consumed - position.consumed;
@@ -101,24 +101,24 @@ Draw StepWindow::draw_at(Position position) const {
   return draw;
 }
 
-SharedStep StepWindow::issue() {
+SharedStep StepScheduler::issue() {
   if (failed_ || abandoned_rounds_ > 0 || !has_more() || !has_room()) return nullptr;
   if (job_->options().waits_for_each_epoch && position_.epoch > wanted_epoch_) return nullptr;
   if (std::exchange(must_rewind_, false)) job_->streams().rewind(position_);
-  Draw draw = draw_at(position_);
+  StepSamples draw = draw_at(position_);
   if (position_ >= first_delivered_) ++counted_steps_;
   position_ = draw.next;
   ++held_count_;
   return start_round(pending_.emplace_back(*job_, next_order_++, std::move(draw)));
 }
 
-SharedStep StepWindow::start_round(PendingStep& pending) {
+SharedStep StepScheduler::start_round(PendingStep& pending) {
   SharedStep step = pending.start_round(next_step_id_++);
   rounds_[step->id] = {step, job_->plan().results.size()};
   return step;
 }
 
-SharedStep StepWindow::receive(const Step& step, std::size_t result, SharedBatch batch) {
+SharedStep StepScheduler::receive(const Step& step, std::size_t result, SharedBatch batch) {
   const auto round = rounds_.find(step.id);
   const SharedStep alive = round->second.step;
   if (--round->second.missing_results == 0) rounds_.erase(round);
@@ -135,21 +135,21 @@ SharedStep StepWindow::receive(const Step& step, std::size_t result, SharedBatch
   return pending.is_done() ? nullptr : start_round(pending);
 }
 
-std::optional<Draw> StepWindow::correct_front() {
+std::optional<StepSamples> StepScheduler::correct_front() {
   if (job_->sampler().options().dataset_size) return std::nullopt;
   std::optional<std::int64_t> length = job_->streams().length(front_.epoch);
   if (!length) length = pending_.front().stream_end();
   if (!length) return std::nullopt;
-  Draw right = job_->sampler().draw_from_stream(front_, *length);
+  StepSamples right = job_->sampler().draw_from_stream(front_, *length);
   if (right == pending_.front().draw()) return std::nullopt;
   // Not sooner, or the next epoch would be read behind steps that are yet to be dropped.
   stream_end_ = {front_.epoch, *length};
   return right;
 }
 
-std::optional<Delivery> StepWindow::take_front() {
+std::optional<Delivery> StepScheduler::take_front() {
   Delivery delivery = pending_.front().take_delivery();
-  const std::optional<Draw> right = correct_front();
+  const std::optional<StepSamples> right = correct_front();
   if (!right) return delivery;
   // On one rank, a partial step is what remains of the one that was issued.
   const bool stands =
@@ -165,7 +165,7 @@ std::optional<Delivery> StepWindow::take_front() {
   return delivery;
 }
 
-std::optional<Delivery> StepWindow::deliver() {
+std::optional<Delivery> StepScheduler::deliver() {
   if (failed_ || pending_.empty() || !pending_.front().is_done()) return std::nullopt;
   std::optional<Delivery> delivery = take_front();
   if (!delivery) return std::nullopt;

@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "engine/steps/error_budget.h"
 #include "engine/job/job.h"
+#include "engine/steps/error_budget.h"
 #include "engine/steps/pending_step.h"
 
 namespace headrace {
@@ -16,9 +16,9 @@ namespace headrace {
 //
 // Whoever drives it must hand every result of every step that it sent to `receive`, and after each
 // call of `receive`, `release`, `seek` or `want` take all that `deliver` and then `issue` give.
-class StepWindow {
+class StepScheduler {
  public:
-  explicit StepWindow(const Job& job);
+  explicit StepScheduler(const Job& job);
 
   // The next step to send to the operators, or null if there is no room or no more to do.
   SharedStep issue();
@@ -45,11 +45,11 @@ class StepWindow {
 
   bool has_more() const;
   bool has_room() const;
-  Draw draw_at(Position position) const;
+  StepSamples draw_at(Position position) const;
   SharedStep start_round(PendingStep& pending);
   // The steps of a stream are issued as if it had no end. This gives what the first pending step
   // should have been, if the end has turned out to change it.
-  std::optional<Draw> correct_front();
+  std::optional<StepSamples> correct_front();
   // Nothing if the first pending step was wrong, and must be issued again.
   std::optional<Delivery> take_front();
   // Drops the pending steps after the first `kept`, and goes on from `position`.

@@ -14,9 +14,9 @@ namespace {
 constexpr const char* kTruncated = "the file is truncated";
 
 // The LZW codes of a frame, lowest bit first. They lie in blocks that each start with their length.
-class CodeReader {
+class CodeDecoder {
  public:
-  explicit CodeReader(std::span<const std::uint8_t> blocks) : rest_(blocks) {}
+  explicit CodeDecoder(std::span<const std::uint8_t> blocks) : rest_(blocks) {}
 
   // Nothing once the blocks have ended.
   std::optional<int> read(int width) {
@@ -47,7 +47,7 @@ class CodeReader {
 // this follows the table's growth first, and keeps only the length of each entry. Every code but
 // the first after a reset adds an entry that is one pixel longer than the code before it.
 // Returns what is wrong, or null.
-const char* find_fault(CodeReader codes, int index_bits, std::int64_t pixels) {
+const char* find_fault(CodeDecoder codes, int index_bits, std::int64_t pixels) {
   constexpr int kWidestCode = 12;
   const int reset = 1 << index_bits;
   const int end = reset + 1;
@@ -119,7 +119,7 @@ class GifDecoder final : public FileDecoder {
     const GifImageDesc& frame = gif_->Image;
     // giflib has just read the bits of an index, and has refused more than 8.
     const int index_bits = file_.bytes[file_.position - 1];
-    if (const char* fault = find_fault(CodeReader(file_.bytes.subspan(file_.position)), index_bits,
+    if (const char* fault = find_fault(CodeDecoder(file_.bytes.subspan(file_.position)), index_bits,
                                        std::int64_t{frame.Width} * frame.Height))
       fail(fault);
     const auto read_rows = [&](int first, int step) {

@@ -63,7 +63,7 @@ std::unique_ptr<FileDecoder> decoder_for(std::string_view file) {
 std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options) {
   const std::string_view bytes = as_text(file);
-  if (is_window_file(bytes)) return open_window_file(file, options);
+  if (is_cutout_file(bytes)) return open_cutout_file(file, options);
   std::unique_ptr<FileDecoder> decoder = decoder_for(bytes);
   decoder->open(file, options);
   return decoder;

@@ -29,7 +29,7 @@ struct DecodeOptions {
 };
 
 // A JPEG file of all or part of an image. Its pixels next to a cut may differ from the image's.
-struct JpegWindow {
+struct JpegCutout {
   std::span<const std::uint8_t> file{};
   Region covers{};
   Buffer owner{};  // Null if `file` lies in the file that was opened.
@@ -43,7 +43,7 @@ class ImageDecoder : public ImageSource {
   virtual int orientation() const { return 1; }
   // The smallest JPEG at hand that holds `wanted`, if any JPEG decoder would give about the same
   // picture as this one: Huffman-coded grey or YCbCr.
-  virtual std::optional<JpegWindow> as_plain_jpeg(Region /*wanted*/, BufferPool& /*pool*/) {
+  virtual std::optional<JpegCutout> as_plain_jpeg(Region /*wanted*/, BufferPool& /*pool*/) {
     return std::nullopt;
   }
 };

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "formats/image/file_decoder.h"
-#include "formats/jump_guard.h"
 #include "formats/image/png_chunks.h"
+#include "formats/jump_guard.h"
 
 namespace headrace {
 namespace {

@@ -54,7 +54,7 @@ Region cuttable_region(const Layout& layout, Region wanted);
 
 // A JPEG file with the coefficients of a cuttable region. Nothing if the index does not fit the
 // layout.
-std::optional<JpegWindow> splice(const Layout& layout, const CropIndex& index, Region region,
+std::optional<JpegCutout> splice(const Layout& layout, const CropIndex& index, Region region,
                                  BufferPool& pool);
 
 }  // namespace headrace::jpeg

@@ -18,9 +18,9 @@ struct Header {
   std::uint16_t orientation;
 };
 
-class WindowDecoder final : public ImageDecoder {
+class CutoutDecoder final : public ImageDecoder {
  public:
-  WindowDecoder(std::span<const std::uint8_t> file, DecodeOptions options) {
+  CutoutDecoder(std::span<const std::uint8_t> file, DecodeOptions options) {
     if (file.size() < kMagic.size() + sizeof(header_)) throw SampleError("the file is truncated");
     std::memcpy(&header_, file.data() + kMagic.size(), sizeof(header_));
     check_image_size(header_.whole_width, header_.whole_height, options.max_pixels);
@@ -39,8 +39,8 @@ class WindowDecoder final : public ImageDecoder {
     return jpeg_->read(within(region), pool);
   }
 
-  std::optional<JpegWindow> as_plain_jpeg(Region wanted, BufferPool& pool) override {
-    std::optional<JpegWindow> window = jpeg_->as_plain_jpeg(within(wanted), pool);
+  std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
+    std::optional<JpegCutout> window = jpeg_->as_plain_jpeg(within(wanted), pool);
     if (window) window->covers = window->covers.moved(header_.x, header_.y);
     return window;
   }
@@ -61,7 +61,7 @@ class WindowDecoder final : public ImageDecoder {
 
 }  // namespace
 
-std::string write_window_file(const JpegWindow& window, Extent whole, int orientation) {
+std::string write_cutout_file(const JpegCutout& window, Extent whole, int orientation) {
   const auto narrow = [](std::int64_t number) { return static_cast<std::uint16_t>(number); };
   const Header header{narrow(whole.width), narrow(whole.height), narrow(window.covers.x),
                       narrow(window.covers.y), narrow(orientation)};
@@ -70,11 +70,11 @@ std::string write_window_file(const JpegWindow& window, Extent whole, int orient
       .append(reinterpret_cast<const char*>(window.file.data()), window.file.size());
 }
 
-bool is_window_file(std::string_view file) { return file.starts_with(kMagic); }
+bool is_cutout_file(std::string_view file) { return file.starts_with(kMagic); }
 
-std::unique_ptr<ImageDecoder> open_window_file(std::span<const std::uint8_t> file,
+std::unique_ptr<ImageDecoder> open_cutout_file(std::span<const std::uint8_t> file,
                                                const DecodeOptions& options) {
-  return std::make_unique<WindowDecoder>(file, options);
+  return std::make_unique<CutoutDecoder>(file, options);
 }
 
 }  // namespace headrace

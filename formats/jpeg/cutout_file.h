@@ -12,11 +12,11 @@
 // in place of the file, and is never stored.
 namespace headrace {
 
-std::string write_window_file(const JpegWindow& window, Extent whole, int orientation);
+std::string write_cutout_file(const JpegCutout& window, Extent whole, int orientation);
 
-bool is_window_file(std::string_view file);
+bool is_cutout_file(std::string_view file);
 // It has the whole image's extent, but throws SampleError if asked for pixels that it lacks.
-std::unique_ptr<ImageDecoder> open_window_file(std::span<const std::uint8_t> file,
+std::unique_ptr<ImageDecoder> open_cutout_file(std::span<const std::uint8_t> file,
                                                const DecodeOptions& options);
 
 }  // namespace headrace

@@ -16,7 +16,7 @@ thread_local EntropyDecoder* active = nullptr;
 EntropyDecoder::EntropyDecoder(jpeg_decompress_struct& info, Layout layout, std::int64_t left,
                                std::int64_t right, BufferPool& pool)
     : layout_(std::move(layout)),
-      reader_(layout_, pool),
+      decoder_(layout_, pool),
       columns_(layout_.mcu_columns()),
       left_(left / layout_.mcu_width),
       right_((right + layout_.mcu_width - 1) / layout_.mcu_width) {
@@ -31,7 +31,7 @@ int EntropyDecoder::decode_mcu(jpeg_decompress_struct* /*info*/, Block** blocks)
   EntropyDecoder& self = *active;
   const bool is_wanted = self.column_ >= self.left_ && self.column_ < self.right_;
   if (++self.column_ == self.columns_) self.column_ = 0;
-  self.met_damage_ = self.met_damage_ || !self.reader_.read_mcu(is_wanted ? blocks : nullptr);
+  self.met_damage_ = self.met_damage_ || !self.decoder_.read_mcu(is_wanted ? blocks : nullptr);
   return TRUE;
 }
 

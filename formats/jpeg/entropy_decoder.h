@@ -23,7 +23,7 @@ class EntropyDecoder {
   static int decode_mcu(jpeg_decompress_struct* info, Block** blocks);
 
   Layout layout_;
-  ScanReader reader_;
+  ScanDecoder decoder_;
   std::int64_t columns_;  // These four count MCUs.
   std::int64_t left_;
   std::int64_t right_;

@@ -149,15 +149,15 @@ void Codes::write_dc(int difference, BitWriter& out) const {
   out.put((first_code_[length] + place - first_place_[length]) << size | number, length + size);
 }
 
-BlockReader::BlockReader(const Layout& layout) : layout_(layout) {
+BlockDecoder::BlockDecoder(const Layout& layout) : layout_(layout) {
   dc_.reserve(layout.dc_tables.size());
   ac_.reserve(layout.ac_tables.size());
   for (const HuffmanTable& table : layout.dc_tables) dc_.emplace_back(table, true);
   for (const HuffmanTable& table : layout.ac_tables) ac_.emplace_back(table, false);
 }
 
-int BlockReader::read_dc(const Component& component, const std::uint8_t* bytes,
-                         std::uint64_t& bit) {
+int BlockDecoder::read_dc(const Component& component, const std::uint8_t* bytes,
+                          std::uint64_t& bit) {
   const std::uint64_t bits = peek(bytes, bit);
   const Codes::Symbol symbol = dc_[component.dc].read(bits);
   bit += symbol.total_bits;
@@ -165,15 +165,15 @@ int BlockReader::read_dc(const Component& component, const std::uint8_t* bytes,
   return symbol.number(bits);
 }
 
-void BlockReader::skip_ac(const Component& component, const std::uint8_t* bytes,
-                          std::uint64_t& bit) {
+void BlockDecoder::skip_ac(const Component& component, const std::uint8_t* bytes,
+                           std::uint64_t& bit) {
   Cursor in(bytes, bit);
   if (!read_ac<false>(ac_[component.ac], in, nullptr, 0)) is_valid_ = false;
   bit = in.at;
 }
 
-void BlockReader::read_mcu(const std::uint8_t* bytes, std::uint64_t& bit, Predictors& dc,
-                           Block* const* blocks) {
+void BlockDecoder::read_mcu(const std::uint8_t* bytes, std::uint64_t& bit, Predictors& dc,
+                            Block* const* blocks) {
   if (!read_blocks_fastest(layout_, dc_.data(), ac_.data(), bytes, bit, dc.data(), blocks))
     is_valid_ = false;
 }

@@ -54,9 +54,9 @@ class Codes {
 };
 
 // Reads the blocks of a scan from unstuffed bytes, and moves `bit` on. The layout must outlive it.
-class BlockReader {
+class BlockDecoder {
  public:
-  explicit BlockReader(const Layout& layout);
+  explicit BlockDecoder(const Layout& layout);
 
   // Stays false once a block has broken the standard's rules. Its methods remain safe to call.
   bool is_valid() const { return is_valid_; }

@@ -1,7 +1,7 @@
 #include "formats/jpeg/index_cache.h"
 
-#include "core/system/environment.h"
 #include "core/hash.h"
+#include "core/system/environment.h"
 #include "core/system/machine.h"
 #include "formats/jpeg/stored_crop_index.h"
 
@@ -95,7 +95,7 @@ bool CropIndexCache::may_cut(bool builds) const {
   return (builds && !is_full_) || disk_ || !memory_->is_empty();
 }
 
-std::optional<JpegWindow> CropIndexCache::cut(std::span<const std::uint8_t> file,
+std::optional<JpegCutout> CropIndexCache::cut(std::span<const std::uint8_t> file,
                                               const jpeg::Layout& layout, Region region,
                                               bool builds, BufferPool& pool) {
   // By content, so that no index can outlive a change to its file, wherever that came from.
@@ -103,7 +103,7 @@ std::optional<JpegWindow> CropIndexCache::cut(std::span<const std::uint8_t> file
   SharedCropIndex index = memory_->find(hash);
   if (!index) index = load(hash);
   if (index && index->empty()) return std::nullopt;
-  std::optional<JpegWindow> window;
+  std::optional<JpegCutout> window;
   if (index) window = jpeg::splice(layout, *index, region, pool);
   if (!window && builds && !is_full_)
     window = jpeg::splice(layout, *build(hash, layout, pool), region, pool);

@@ -65,7 +65,7 @@ class CropIndexCache {
   bool may_cut(bool builds) const;
   // The cuttable `region` of `file` as a JPEG of its own, if the file has an index, or `builds` is
   // set and there is room for one.
-  std::optional<JpegWindow> cut(std::span<const std::uint8_t> file, const jpeg::Layout& layout,
+  std::optional<JpegCutout> cut(std::span<const std::uint8_t> file, const jpeg::Layout& layout,
                                 Region region, bool builds, BufferPool& pool);
 
   std::int64_t built() const { return built_; }

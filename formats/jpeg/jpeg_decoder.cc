@@ -10,11 +10,11 @@
 
 #include "formats/image/colour_models.h"
 #include "formats/image/file_decoder.h"
-#include "formats/jump_guard.h"
 #include "formats/image/orientation.h"
 #include "formats/jpeg/entropy_decoder.h"
 #include "formats/jpeg/index_cache.h"
 #include "formats/jpeg/markers.h"
+#include "formats/jump_guard.h"
 
 namespace headrace {
 namespace {
@@ -71,7 +71,7 @@ class JpegDecoder final : public FileDecoder {
 
   int orientation() const override { return orientation_; }
 
-  std::optional<JpegWindow> as_plain_jpeg(Region wanted, BufferPool& pool) override {
+  std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
     // A verdict on a file that may be bad must come from this decoder.
     if (options().kind != PixelKind::rgb || dtype() != DType::uint8 || shrink_ > 1 ||
         info_.arith_code != 0 ||
@@ -84,7 +84,7 @@ class JpegDecoder final : public FileDecoder {
     constexpr std::int64_t kLeastSide = 64;
     grow(wanted.x, wanted.width, kMargin, kLeastSide, extent().width);
     grow(wanted.y, wanted.height, kMargin, kLeastSide, extent().height);
-    return cut(wanted, pool).value_or(JpegWindow{file_, {0, 0, extent().width, extent().height}});
+    return cut(wanted, pool).value_or(JpegCutout{file_, {0, 0, extent().width, extent().height}});
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
@@ -129,7 +129,7 @@ class JpegDecoder final : public FileDecoder {
             region.height * shrink_};
   }
 
-  std::optional<JpegWindow> cut(Region wanted, BufferPool& pool) const {
+  std::optional<JpegCutout> cut(Region wanted, BufferPool& pool) const {
     CropIndexCache* indexes = options().crop_indexes;
     if (indexes == nullptr || !indexes->may_cut(options().builds_index)) return std::nullopt;
     const std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_);
@@ -194,7 +194,7 @@ class JpegDecoder final : public FileDecoder {
 
   // Of a file with one scan that ends cleanly.
   ImageView decode_region(Region region, BufferPool& pool) {
-    const std::optional<JpegWindow> window = cut(with_context(region), pool);
+    const std::optional<JpegCutout> window = cut(with_context(region), pool);
     if (window) {
       region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
       reopen(window->file);

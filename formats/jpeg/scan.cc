@@ -31,7 +31,7 @@ CropIndex build_index(const Layout& layout, BufferPool& pool) {
   if (grid.mark_count() > 8 * std::ssize(layout.scan)) return {};
   const auto reserved = pool.reserve(grid.mark_count() * std::int64_t{sizeof(Mark)});
   CropIndex index(grid.mark_count());
-  ScanReader scanner(layout, pool);
+  ScanDecoder scanner(layout, pool);
   const std::int64_t columns = layout.mcu_columns();
   std::int64_t restarts = 0;
   for (std::int64_t row = 0, place = 0; row < layout.mcu_rows(); ++row) {

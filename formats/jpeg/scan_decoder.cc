@@ -2,27 +2,27 @@
 
 namespace headrace::jpeg {
 
-ScanReader::ScanReader(const Layout& layout, BufferPool& pool)
+ScanDecoder::ScanDecoder(const Layout& layout, BufferPool& pool)
     : layout_(layout),
-      reader_(layout),
+      decoder_(layout),
       buffer_(pool.take(static_cast<std::int64_t>(layout.scan.size() + kSlackBytes))),
       bytes_(reinterpret_cast<std::uint8_t*>(buffer_.get())) {
   open_interval(0);
 }
 
-Mark ScanReader::mark() {
+Mark ScanDecoder::mark() {
   while (zeros_passed_ < zeros_.size() && zeros_[zeros_passed_] < bit_ / 8) ++zeros_passed_;
   return {static_cast<std::uint32_t>(8 * (start_ + zeros_passed_) + bit_), dc_[0], dc_[1], dc_[2]};
 }
 
-bool ScanReader::read_mcu(Block* const* blocks) {
+bool ScanDecoder::read_mcu(Block* const* blocks) {
   if (is_at_restart() && !pass_restart()) return false;
   --mcus_to_restart_;
-  reader_.read_mcu(bytes_, bit_, dc_, blocks);
-  return reader_.is_valid() && bit_ <= 8 * interval_.written;
+  decoder_.read_mcu(bytes_, bit_, dc_, blocks);
+  return decoder_.is_valid() && bit_ <= 8 * interval_.written;
 }
 
-bool ScanReader::pass_restart() {
+bool ScanDecoder::pass_restart() {
   const std::size_t marker = start_ + interval_.read;
   if ((bit_ + 7) / 8 != interval_.written || marker + 2 > layout_.scan.size() ||
       layout_.scan[marker + 1] != 0xd0 + restarts_++ % 8) {
@@ -32,7 +32,7 @@ bool ScanReader::pass_restart() {
   return true;
 }
 
-void ScanReader::open_interval(std::size_t start) {
+void ScanDecoder::open_interval(std::size_t start) {
   zeros_.clear();
   zeros_passed_ = 0;
   start_ = start;

@@ -9,9 +9,9 @@
 namespace headrace::jpeg {
 
 // Reads the MCUs of a scan in order. The layout must outlive it.
-class ScanReader {
+class ScanDecoder {
  public:
-  ScanReader(const Layout& layout, BufferPool& pool);
+  ScanDecoder(const Layout& layout, BufferPool& pool);
 
   Mark mark();
   bool is_at_restart() const { return mcus_to_restart_ == 0; }
@@ -24,7 +24,7 @@ class ScanReader {
   void open_interval(std::size_t start);
 
   const Layout& layout_;
-  BlockReader reader_;
+  BlockDecoder decoder_;
   Buffer buffer_;
   std::uint8_t* bytes_;  // The scan from one restart to the next, unstuffed.
   std::size_t start_ = 0;

@@ -57,7 +57,7 @@ std::uint8_t* bytes_of(const Buffer& buffer) {
 class Joiner {
  public:
   Joiner(const Layout& layout, std::uint8_t* scratch, std::uint8_t* output)
-      : layout_(layout), reader_(layout), scratch_(scratch), out_(output) {}
+      : layout_(layout), decoder_(layout), scratch_(scratch), out_(output) {}
 
   bool append(const Piece& piece) {
     const std::size_t first_byte = piece.from.bit / 8;
@@ -69,9 +69,10 @@ class Joiner {
     std::uint64_t bit = piece.from.bit % 8;
     for (std::size_t index = 0; index < layout_.components.size(); ++index) {
       const Component& component = layout_.components[index];
-      const int difference = before[index] + reader_.read_dc(component, scratch_, bit) - dc_[index];
+      const int difference =
+          before[index] + decoder_.read_dc(component, scratch_, bit) - dc_[index];
       if (std::abs(difference) >= 1 << kLargestDcSize) return false;
-      reader_.dc_codes(component).write_dc(difference, out_);
+      decoder_.dc_codes(component).write_dc(difference, out_);
       const std::uint64_t kept = bit;
       const bool is_last = index + 1 == layout_.components.size();
       if (!is_last) skip_rest(component, bit);
@@ -79,22 +80,22 @@ class Joiner {
       out_.copy(scratch_, kept, is_last ? end : bit);
     }
     dc_ = {piece.to.y, piece.to.cb, piece.to.cr};
-    return reader_.is_valid();
+    return decoder_.is_valid();
   }
 
   std::span<const std::uint8_t> finish() { return out_.finish(); }
 
  private:
   void skip_rest(const Component& component, std::uint64_t& bit) {
-    reader_.skip_ac(component, scratch_, bit);
+    decoder_.skip_ac(component, scratch_, bit);
     for (int block = 1; block < component.columns * component.rows; ++block) {
-      reader_.read_dc(component, scratch_, bit);
-      reader_.skip_ac(component, scratch_, bit);
+      decoder_.read_dc(component, scratch_, bit);
+      decoder_.skip_ac(component, scratch_, bit);
     }
   }
 
   const Layout& layout_;
-  BlockReader reader_;
+  BlockDecoder decoder_;
   std::uint8_t* scratch_;
   BitWriter out_;
   Predictors dc_{};
@@ -114,7 +115,7 @@ Region cuttable_region(const Layout& layout, Region wanted) {
   return wanted;
 }
 
-std::optional<JpegWindow> splice(const Layout& layout, const CropIndex& index, Region region,
+std::optional<JpegCutout> splice(const Layout& layout, const CropIndex& index, Region region,
                                  BufferPool& pool) {
   if (std::ssize(index) != Grid(layout).mark_count()) return std::nullopt;
   const std::vector<Piece> pieces = find_pieces(layout, index, region);
@@ -145,7 +146,7 @@ std::optional<JpegWindow> splice(const Layout& layout, const CropIndex& index, R
   *end++ = 0xff;
   *end++ = 0xd9;
   const std::span<const std::uint8_t> bytes(bytes_of(file), end);
-  return JpegWindow{bytes, region, std::move(file)};
+  return JpegCutout{bytes, region, std::move(file)};
 }
 
 }  // namespace headrace::jpeg

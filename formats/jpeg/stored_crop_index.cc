@@ -18,9 +18,10 @@ std::string StoredCropIndex::serialize() const {
 }
 
 std::optional<StoredCropIndex> StoredCropIndex::parse(std::string_view file) {
-  return read_cached_message<stored::CropIndex>(kCropEnvelope, file, [](stored::CropIndex::Reader in) {
-    return StoredCropIndex{to_string(in.getFileHash()), to_string(in.getMarks())};
-  });
+  return read_cached_message<stored::CropIndex>(
+      kCropEnvelope, file, [](stored::CropIndex::Reader in) {
+        return StoredCropIndex{to_string(in.getFileHash()), to_string(in.getMarks())};
+      });
 }
 
 }  // namespace headrace

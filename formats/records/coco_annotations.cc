@@ -307,7 +307,7 @@ CocoAnnotations CocoAnnotations::parse(std::string json, const std::string& path
                                        const std::function<void()>& between_entries) {
   json.reserve(json.size() + simdjson::SIMDJSON_PADDING);
   const std::string_view text = text_of_file(json, path);
-  json::parser reader;
+  json::parser json_parser;
   Parser parser(keeps_regions, between_entries);
   const auto refuse = [&](const std::string& reason) {
     const std::string place = parser.place();
@@ -315,7 +315,7 @@ CocoAnnotations CocoAnnotations::parse(std::string json, const std::string& path
   };
   try {
     json::document document =
-        reader.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING);
+        json_parser.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING);
     parser.read(document);
     return parser.finish();
   } catch (const simdjson::simdjson_error& error) {

@@ -62,12 +62,12 @@ void inflate_streams(const ByteSource& source, const Write& write) {
 }
 
 void unpack_with_libarchive(const ByteSource& source, const Write& write) {
-  const ArchiveInput input(source, [](archive* reader) {
-    archive_read_support_filter_bzip2(reader);
-    archive_read_support_filter_xz(reader);
-    archive_read_support_filter_zstd(reader);
-    archive_read_support_format_raw(reader);
-    archive_read_support_format_empty(reader);
+  const ArchiveInput input(source, [](archive* handle) {
+    archive_read_support_filter_bzip2(handle);
+    archive_read_support_filter_xz(handle);
+    archive_read_support_filter_zstd(handle);
+    archive_read_support_format_raw(handle);
+    archive_read_support_format_empty(handle);
   });
   archive_entry* entry = nullptr;
   const int status = archive_read_next_header(input.get(), &entry);

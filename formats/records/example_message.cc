@@ -35,13 +35,13 @@ void add_numbers(pbf_reader list, bool are_floats, Feature& feature) {
 // Calls `visit` with the number and the contents of each field that is a text or a message.
 template <typename Visit>
 void visit_parts(protozero::data_view message, const Visit& visit) {
-  for (pbf_reader reader(message); reader.next();) {
-    if (reader.wire_type() != Wire::length_delimited) {
-      reader.skip();
+  for (pbf_reader fields(message); fields.next();) {
+    if (fields.wire_type() != Wire::length_delimited) {
+      fields.skip();
       continue;
     }
-    const protozero::pbf_tag_type tag = reader.tag();
-    visit(tag, reader.get_view());
+    const protozero::pbf_tag_type tag = fields.tag();
+    visit(tag, fields.get_view());
   }
 }
 

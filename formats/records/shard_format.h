@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/records/shard_index.h"
 #include "formats/records/archive_input.h"
+#include "formats/records/shard_index.h"
 
 namespace headrace {
 

@@ -23,7 +23,8 @@ std::string ShardIndex::serialize() const {
 }
 
 std::optional<ShardIndex> ShardIndex::parse(std::string_view file) {
-  return read_cached_message<stored::ShardIndex>(kIndexEnvelope, file, [](stored::ShardIndex::Reader in) {
+  return read_cached_message<
+      stored::ShardIndex>(kIndexEnvelope, file, [](stored::ShardIndex::Reader in) {
     ShardIndex index{to_string(in.getVersion())};
     for (const stored::ShardMember::Reader member : in.getMembers())
       index.members.push_back({member.getOffset(), member.getSize(), to_string(member.getName())});

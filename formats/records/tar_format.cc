@@ -32,17 +32,17 @@ class Utf8Locale {
 };
 
 // The oldest tars have no mark and start with a name, which may look like the header of zlib.
-bool starts_plainly(std::string_view head) {
+bool starts_as_tar(std::string_view head) {
   return (head.size() > 262 && head.substr(257, 5) == "ustar") || looks_like_zlib(head);
 }
 
-std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
+std::vector<ShardIndex::Member> find_tar_members(const ByteSource& source) {
   if (source.size == 0) throw FileError(source.name, "is empty");
   const Utf8Locale locale;
-  const ArchiveInput input(source, [](archive* reader) {
-    archive_read_support_format_tar(reader);
+  const ArchiveInput input(source, [](archive* handle) {
+    archive_read_support_format_tar(handle);
     // Or all after the first end marker would be lost from tars that `cat` has joined.
-    archive_read_set_options(reader, "tar:read_concatenated_archives,tar:!mac-ext");
+    archive_read_set_options(handle, "tar:read_concatenated_archives,tar:!mac-ext");
   });
   std::vector<ShardIndex::Member> members;
   std::unordered_map<std::string, std::size_t> by_name;
@@ -85,8 +85,8 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
 const ShardKind& tar_kind() {
   static const ShardKind kind{"tar",
                               {"*.tar", "*.tgz", "*.tar.gz", "*.tar.bz2", "*.tar.xz", "*.tar.zst"},
-                              starts_plainly,
-                              find_members};
+                              starts_as_tar,
+                              find_tar_members};
   return kind;
 }
 

@@ -27,11 +27,11 @@ bool ends_in_its_checksum(std::string_view bytes) {
   return stored == std::rotr(crc, 15) + 0xa282ead8;
 }
 
-bool starts_plainly(std::string_view head) {
+bool starts_as_tfrecord(std::string_view head) {
   return head.size() >= kHeaderBytes && ends_in_its_checksum(head.substr(0, kHeaderBytes));
 }
 
-std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
+std::vector<ShardIndex::Member> find_tfrecord_members(const ByteSource& source) {
   std::vector<ShardIndex::Member> members;
   std::string block;
   std::int64_t block_start = 0;
@@ -49,7 +49,7 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
       source.read(offset, std::as_writable_bytes(std::span(block)));
     }
     const std::string_view header = std::string_view(block).substr(offset - block_start);
-    if (!starts_plainly(header)) {
+    if (!starts_as_tfrecord(header)) {
       refuse(offset == 0 ? "has a wrong checksum; is this a TFRecord file?"
                          : "has a wrong checksum of its length");
     }
@@ -67,8 +67,10 @@ std::vector<ShardIndex::Member> find_members(const ByteSource& source) {
 }  // namespace
 
 const ShardKind& tfrecord_kind() {
-  static const ShardKind kind{
-      "tfrecord", {"*.tfrec*", "*.record*", "*-[0-9]*-of-[0-9]*"}, starts_plainly, find_members};
+  static const ShardKind kind{"tfrecord",
+                              {"*.tfrec*", "*.record*", "*-[0-9]*-of-[0-9]*"},
+                              starts_as_tfrecord,
+                              find_tfrecord_members};
   return kind;
 }
 

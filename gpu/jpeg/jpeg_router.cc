@@ -24,7 +24,7 @@ Region with_margin(Region wanted, Extent image) {
           high(wanted.y + wanted.height, image.height) - y};
 }
 
-void choose_route(DecodeJob& job, const JpegWindow& window, Region wanted, JpegLane& lane) {
+void choose_route(DecodeJob& job, const JpegCutout& window, Region wanted, JpegLane& lane) {
   const auto [x, y, width, height] = window.covers;
   const Extent image{width, height};
   for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
@@ -59,7 +59,7 @@ std::shared_ptr<JpegLane> JpegRouter::borrow_lane(bool for_hardware) {
 
 ImageView JpegRouter::prepare(DecodeJob& job, Region wanted, BufferPool& scratch) {
   job.decoded = wanted;
-  if (const std::optional<JpegWindow> window = job.on_cpu->as_plain_jpeg(wanted, scratch))
+  if (const std::optional<JpegCutout> window = job.on_cpu->as_plain_jpeg(wanted, scratch))
     choose_route(job, *window, wanted, *borrow_lane(false));
   const Region region = job.decoded;
   job.pixels = device_.take(job.on_cpu->dtype(),

@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
+#include "formats/image/image_decoder.h"
 #include "gpu/accelerator.h"
 #include "gpu/route_counts.h"
-#include "formats/image/image_decoder.h"
 
 namespace headrace::gpu {
 

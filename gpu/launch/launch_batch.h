@@ -7,14 +7,14 @@
 #include "gpu/context.h"
 #include "gpu/launch/render_job.h"
 #include "kernels/expression/program.h"
-#include "operators/gpu_recorder.h"
 #include "kernels/sweeps/sweep.h"
+#include "operators/gpu_recorder.h"
 
 namespace headrace::gpu {
 
 // The device's part of one step at one stage. Operators fill it sample by sample on the host, then
 // the hardware engine decodes if needed, and then one launch does the rest.
-class LaunchBatch final : public Offload {
+class LaunchBatch final : public GpuRecorder {
  public:
   // With `is_transfer`, `convert` is a copy between pinned and device memory. `scratch` is on the
   // host.
@@ -30,7 +30,7 @@ class LaunchBatch final : public Offload {
   std::unique_ptr<ImageDecoder> take_over(std::size_t index,
                                           std::unique_ptr<ImageDecoder> decoder) override;
 
-  // Runs an action for a sample, and turns what it throws into a mark.
+  // Runs an action for a sample, and turns what it throws into a gap.
   using Attempt = std::function<void(std::size_t index, const std::function<void()>& action)>;
 
   bool needs_engine() const;

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/limits.h"
-#include "graph/builder.h"
 #include "graph/build/conditional.h"
+#include "graph/builder.h"
 
 namespace headrace {
 namespace {
@@ -98,7 +98,7 @@ Edge GraphBuilder::fork(const Operand& predicate, const SourceLocation& where) {
         fmt::format("conditionals are nested deeper than the limit of {}", limits::kBranchDepth));
   Edge choice = promote(predicate, Device::cpu, where);
   const Port port = single_port(choice);
-  if (graph_.nodes[port.node].device == Device::gpu)
+  if (graph_.vertices[port.vertex].device == Device::gpu)
     throw GraphError("a predicate must be on the CPU; add .cpu() to it");
   for (const int side : {0, 1}) branches_.push_back({branch_, depth, port, side, where});
   return choice;
@@ -113,7 +113,7 @@ std::vector<Operand> GraphBuilder::leave_branches(int first, const std::array<Op
     const Visit visit(*this, first + side);
     Edge edge = promote(sides[side], device, where);
     for (Edge::Source& source : edge.sources_) {
-      if (device == Device::gpu && graph_.nodes[source.port.node].device == Device::cpu) {
+      if (device == Device::gpu && graph_.vertices[source.port.vertex].device == Device::cpu) {
         throw GraphError(
             fmt::format("its branches differ in device: only the one for {} is on the GPU; add "
                         ".gpu() or .cpu()",
@@ -133,7 +133,7 @@ Port GraphBuilder::into_current_branch(const Edge::Source& source) {
       throw GraphError(fmt::format(
           "'{}' was made in a branch of the conditional at {}, so other samples have no value for "
           "it; make it a result of that branch",
-          graph_.nodes[source.port.node].name, to_string(branches_[source.branch].where)));
+          graph_.vertices[source.port.vertex].name, to_string(branches_[source.branch].where)));
     }
     path.push_back(branch);
   }
@@ -144,18 +144,18 @@ Port GraphBuilder::into_current_branch(const Edge::Source& source) {
 
 Port GraphBuilder::split(Port source, const Branch& branch) {
   const std::vector<Port> inputs = {source, branch.predicate};
-  const auto existing = std::ranges::find_if(graph_.nodes, [&](const Node& node) {
-    return node.relation == kUnrelated && node.inputs == inputs;
+  const auto existing = std::ranges::find_if(graph_.vertices, [&](const Vertex& vertex) {
+    return vertex.relation == kUnrelated && vertex.inputs == inputs;
   });
-  if (existing != graph_.nodes.end())
-    return {static_cast<int>(existing - graph_.nodes.begin()), branch.side};
-  const Port made = append({.name = fmt::format("(split {})", graph_.nodes.size()),
+  if (existing != graph_.vertices.end())
+    return {static_cast<int>(existing - graph_.vertices.begin()), branch.side};
+  const Port made = append({.name = fmt::format("(split {})", graph_.vertices.size()),
                             .op = kSplitOp,
                             .where = branch.where,
-                            .device = graph_.nodes[source.node].device,
+                            .device = graph_.vertices[source.vertex].device,
                             .inputs = inputs,
                             .relation = kUnrelated});
-  return {made.node, branch.side};
+  return {made.vertex, branch.side};
 }
 
 std::optional<Port> GraphBuilder::scope() {

@@ -10,9 +10,9 @@
 #include "core/system/text.h"
 #include "graph/build/image_layout.h"
 #include "graph/build/meaning.h"
+#include "graph/passes/cutouts.h"
 #include "graph/passes/devices.h"
 #include "graph/passes/subgraph.h"
-#include "graph/passes/cutouts.h"
 
 namespace headrace {
 namespace {
@@ -25,61 +25,61 @@ void check_input_count(const Schema& schema, std::int64_t count) {
                                expected == "1" ? "" : "s", count));
 }
 
-int output_count(const Node& node, const SchemaSet& schemas) {
-  return static_cast<int>(schemas.at(node.op)->outputs_of(node).size());
+int output_count(const Vertex& vertex, const SchemaSet& schemas) {
+  return static_cast<int>(schemas.at(vertex.op)->outputs_of(vertex).size());
 }
 
 void check_port(Port port, int node_limit, const Graph& graph, const SchemaSet& schemas) {
-  if (port.node < 0 || port.node >= node_limit) {
+  if (port.vertex < 0 || port.vertex >= node_limit) {
     throw GraphError("a source is missing or does not come earlier; a graph cannot have a cycle");
   }
-  const Node& source = graph.nodes[port.node];
+  const Vertex& source = graph.vertices[port.vertex];
   if (port.output < 0 || port.output >= output_count(source, schemas)) {
     throw GraphError(fmt::format("'{}' has no output {}", source.name, port.output));
   }
 }
 
 void check_sources(int index, const Graph& graph, const SchemaSet& schemas) {
-  const Node& node = graph.nodes[index];
-  const Schema& schema = *schemas.at(node.op);
-  for (const Port port : node.inputs) check_port(port, index, graph, schemas);
-  for (const auto& [name, port] : node.argument_inputs) check_port(port, index, graph, schemas);
-  if (node.scope) check_port(*node.scope, index, graph, schemas);
-  if (!node.decision) return;
-  const auto [leader, output] = *node.decision;
+  const Vertex& vertex = graph.vertices[index];
+  const Schema& schema = *schemas.at(vertex.op);
+  for (const Port port : vertex.inputs) check_port(port, index, graph, schemas);
+  for (const auto& [name, port] : vertex.argument_inputs) check_port(port, index, graph, schemas);
+  if (vertex.scope) check_port(*vertex.scope, index, graph, schemas);
+  if (!vertex.decision) return;
+  const auto [leader, output] = *vertex.decision;
   if (!schema.shares_decision || leader < 0 || leader >= index ||
-      graph.nodes[leader].op != node.op || graph.nodes[leader].decision ||
-      output != output_count(node, schemas)) {
+      graph.vertices[leader].op != vertex.op || graph.vertices[leader].decision ||
+      output != output_count(vertex, schemas)) {
     throw GraphError("follows a decision that no earlier instance takes");
   }
 }
 
 void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   const auto spec_on = [&](Port port, Device needed, const std::string& role) {
-    const BoundNode& source = earlier[port.node];
+    const BoundNode& source = earlier[port.vertex];
     const TensorSpec& spec = source.outputs[port.output];
-    if (spec.device != needed && bound.node.op != kTransferOp) {
+    if (spec.device != needed && bound.vertex.op != kTransferOp) {
       throw GraphError(
           fmt::format("{} must be on the {}, but '{}' gives it on the {}; add .cpu() to it", role,
-                      name_of(needed), source.node.name, name_of(spec.device)));
+                      name_of(needed), source.vertex.name, name_of(spec.device)));
     }
     return spec;
   };
-  for (const Port port : bound.node.inputs) {
+  for (const Port port : bound.vertex.inputs) {
     const int index = static_cast<int>(bound.inputs.size());
-    const Device needed = bound.schema->pins_to_cpu(index) ? Device::cpu : bound.node.device;
+    const Device needed = bound.schema->pins_to_cpu(index) ? Device::cpu : bound.vertex.device;
     bound.inputs.push_back(spec_on(port, needed, fmt::format("input {}", index)));
   }
-  for (const auto& [name, port] : bound.node.argument_inputs) {
+  for (const auto& [name, port] : bound.vertex.argument_inputs) {
     bound.spec(name).check_source(spec_on(port, Device::cpu, fmt::format("argument '{}'", name)));
   }
 }
 
-bool is_in_set(const Node& node, const Graph& graph) {
-  if (node.relation == kUnrelated) return false;
+bool is_in_set(const Vertex& vertex, const Graph& graph) {
+  if (vertex.relation == kUnrelated) return false;
   // A number in the name tells even if the others were pruned.
-  return node.name.starts_with(node.random_name + ".") ||
-         std::ranges::count(graph.nodes, node.relation, &Node::relation) > 1;
+  return vertex.name.starts_with(vertex.random_name + ".") ||
+         std::ranges::count(graph.vertices, vertex.relation, &Vertex::relation) > 1;
 }
 
 void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& schemas) {
@@ -88,14 +88,14 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& s
     settle_image_layout(bound);
   bound.outputs = bound.schema->infer(bound);
   bound.schemas = nullptr;
-  const std::size_t declared = bound.schema->outputs_of(bound.node).size();
+  const std::size_t declared = bound.schema->outputs_of(bound.vertex).size();
   if (bound.outputs.size() != declared) {
     throw GraphError(fmt::format("its schema declares {} outputs but infers {}", declared,
                                  bound.outputs.size()));
   }
   pass_meanings_on(bound);
   for (TensorSpec& spec : bound.outputs) {
-    spec.device = bound.node.device;
+    spec.device = bound.vertex.device;
     if (spec.shape.rank() > limits::kRank) {
       throw GraphError(fmt::format("an output has more than the limit of {} axes", limits::kRank));
     }
@@ -109,27 +109,27 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& s
 
 }  // namespace
 
-BoundNode bind_node(const Node& node, const Graph& graph, const SchemaSet& schemas,
-                    const std::vector<BoundNode>& earlier) {
-  BoundNode bound{.node = node, .schema = schemas.at(node.op)};
-  check_call(*bound.schema, bound.node);
+BoundNode bind_vertex(const Vertex& vertex, const Graph& graph, const SchemaSet& schemas,
+                      const std::vector<BoundNode>& earlier) {
+  BoundNode bound{.vertex = vertex, .schema = schemas.at(vertex.op)};
+  check_call(*bound.schema, bound.vertex);
   for (const ArgumentSpec& argument : bound.schema->arguments) {
     if (argument.required && !bound.has(argument.name)) {
       throw GraphError(
           fmt::format("needs argument '{}' ({})", argument.name, argument.describe_type()));
     }
   }
-  if (node.device == Device::gpu && !bound.schema->supports_gpu) {
+  if (vertex.device == Device::gpu && !bound.schema->supports_gpu) {
     throw GraphError("has no GPU form; use device cpu, and .cpu() on any input that is on the GPU");
   }
-  bound.random_key = {graph.seed, hash64(node.random_name)};
+  bound.random_key = {graph.seed, hash64(vertex.random_name)};
   if (bound.schema->random && bound.has("seed")) {
     bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")),
-                        hash64(node.op == kWindowOp ? kRandomCropOp : node.op)};
+                        hash64(vertex.op == kCutoutOp ? kRandomCropOp : vertex.op)};
   }
   bind_sources(bound, earlier);
   bound.has_mask_in_set =
-      !bound.inputs.empty() && bound.inputs[0].meaning == Meaning::mask && is_in_set(node, graph);
+      !bound.inputs.empty() && bound.inputs[0].meaning == Meaning::mask && is_in_set(vertex, graph);
   infer_outputs(bound, graph.batch_size, schemas);
   return bound;
 }
@@ -158,16 +158,16 @@ const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& key
   throw GraphError(fmt::format("unknown argument '{}'{}", keyword, suggestion(keyword, known)));
 }
 
-void check_branch_allowed(const Schema& schema, const Node& node) {
-  if (!schema.needs_whole_steps && (node.op != kRunGraphOp || !node.inputs.empty())) return;
+void check_branch_allowed(const Schema& schema, const Vertex& vertex) {
+  if (!schema.needs_whole_steps && (vertex.op != kRunGraphOp || !vertex.inputs.empty())) return;
   throw GraphError(
       "handles every sample of a step, so it cannot be in a branch; move it out of the "
       "conditional");
 }
 
-void check_call(const Schema& schema, Node& node) {
-  check_input_count(schema, std::ssize(node.inputs));
-  if (node.scope) check_branch_allowed(schema, node);
+void check_call(const Schema& schema, Vertex& vertex) {
+  check_input_count(schema, std::ssize(vertex.inputs));
+  if (vertex.scope) check_branch_allowed(schema, vertex);
   std::vector<std::string> ignored_warnings;
   std::set<std::string> seen;
   const auto resolve = [&](const std::string& keyword) {
@@ -177,18 +177,18 @@ void check_call(const Schema& schema, Node& node) {
     }
     return spec;
   };
-  for (const auto& [keyword, value] : std::exchange(node.arguments, {})) {
+  for (const auto& [keyword, value] : std::exchange(vertex.arguments, {})) {
     if (const ArgumentSpec* spec = resolve(keyword))
-      node.arguments[spec->name] = spec->coerce(value);
+      vertex.arguments[spec->name] = spec->coerce(value);
   }
-  for (const auto& [keyword, port] : std::exchange(node.argument_inputs, {})) {
+  for (const auto& [keyword, port] : std::exchange(vertex.argument_inputs, {})) {
     const ArgumentSpec* spec = resolve(keyword);
     if (spec == nullptr) continue;
     if (!spec->per_sample) {
       throw GraphError(fmt::format("argument '{}' must be {}; it cannot come from an operator",
                                    spec->name, spec->describe_type()));
     }
-    node.argument_inputs[spec->name] = port;
+    vertex.argument_inputs[spec->name] = port;
   }
 }
 
@@ -197,16 +197,16 @@ void check_structure(const Graph& graph, const SchemaSet& schemas) {
     throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize,
                                  graph.batch_size));
   }
-  if (std::ssize(graph.nodes) > limits::kNodes) {
+  if (std::ssize(graph.vertices) > limits::kVertices) {
     throw GraphError(
-        fmt::format("the graph has more than the limit of {} operators", limits::kNodes));
+        fmt::format("the graph has more than the limit of {} operators", limits::kVertices));
   }
-  const int count = static_cast<int>(graph.nodes.size());
+  const int count = static_cast<int>(graph.vertices.size());
   for (int index = 0; index < count; ++index) {
-    blaming(graph.nodes[index].describe(), [&] { check_sources(index, graph, schemas); });
+    blaming(graph.vertices[index].describe(), [&] { check_sources(index, graph, schemas); });
   }
-  const auto has_effects = [&](const Node& node) { return schemas.at(node.op)->no_prune; };
-  if (graph.outputs.empty() && std::ranges::none_of(graph.nodes, has_effects))
+  const auto has_effects = [&](const Vertex& vertex) { return schemas.at(vertex.op)->no_prune; };
+  if (graph.outputs.empty() && std::ranges::none_of(graph.vertices, has_effects))
     throw GraphError("the pipeline has no outputs");
   std::set<std::string> names;
   for (const GraphOutput& output : graph.outputs) {
@@ -217,16 +217,16 @@ void check_structure(const Graph& graph, const SchemaSet& schemas) {
   }
 }
 
-std::vector<BoundNode> bind_nodes(const Graph& graph, const SchemaSet& schemas) {
+std::vector<BoundNode> bind_vertices(const Graph& graph, const SchemaSet& schemas) {
   std::vector<BoundNode> bound;
-  std::map<std::string, const Node*> by_name;
-  for (const Node& node : graph.nodes) {
-    blaming(node.describe(), [&] {
-      if (const auto [other, fresh] = by_name.emplace(node.name, &node); !fresh) {
+  std::map<std::string, const Vertex*> by_name;
+  for (const Vertex& vertex : graph.vertices) {
+    blaming(vertex.describe(), [&] {
+      if (const auto [other, fresh] = by_name.emplace(vertex.name, &vertex); !fresh) {
         throw GraphError(
             fmt::format("the name is already used at {}", to_string(other->second->where)));
       }
-      bound.push_back(bind_node(node, graph, schemas, bound));
+      bound.push_back(bind_vertex(vertex, graph, schemas, bound));
     });
   }
   return bound;

@@ -113,10 +113,9 @@ Schema expression_schema() {
       .name = kExpressionOp,
       .doc = "Evaluates a formula on every element, in one pass. Arithmetic on nodes becomes one.",
       .max_inputs = limits::kFormulaInputs,
-      .arguments = {{.name = "formula",
-                     .type = ArgumentType::text,
-                     .doc = "Such as `($0 - 128) / $1`, where `$0` is the first input.",
-                     .required = true}},
+      .arguments = {arg::text("formula",
+                              "Such as `($0 - 128) / $1`, where `$0` is the first input.")
+                        .required()},
       .supports_gpu = true,
       .light = true,
       .treatment = Treatment::states,

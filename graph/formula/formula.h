@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "kernels/expression/operation.h"
 #include "graph/value.h"
+#include "kernels/expression/operation.h"
 
 // The text of an expression, such as "($0 - 128) / max($1, 1e-3)". Its syntax is Python's.
 namespace headrace {

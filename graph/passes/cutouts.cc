@@ -2,66 +2,67 @@
 
 #include <map>
 
-#include "graph/passes/sites.h"
 #include "graph/build/validate.h"
+#include "graph/passes/sites.h"
 
 namespace headrace {
 namespace {
 
-Node window_node(const Node& decode, const Node& crop, const Schema& schema, std::string site) {
-  Node window{.name = "(window of " + decode.name + ")",
-              .op = kWindowOp,
-              .where = decode.where,
-              .relation = kUnrelated,
-              .random_name = crop.random_name,
-              .place = std::move(site)};
-  for (const Node* node : {&decode, &crop}) {
-    for (const auto& argument : node->arguments) {
-      if (schema.find_argument(argument.first) != nullptr) window.arguments.insert(argument);
+Vertex cutout_vertex(const Vertex& decode, const Vertex& crop, const Schema& schema,
+                     std::string site) {
+  Vertex cutout{.name = "(window of " + decode.name + ")",
+                .op = kCutoutOp,
+                .where = decode.where,
+                .relation = kUnrelated,
+                .random_name = crop.random_name,
+                .place = std::move(site)};
+  for (const Vertex* vertex : {&decode, &crop}) {
+    for (const auto& argument : vertex->arguments) {
+      if (schema.find_argument(argument.first) != nullptr) cutout.arguments.insert(argument);
     }
   }
-  return window;
+  return cutout;
 }
 
 // By the decoder that is to read each.
-std::map<int, Node> find_windows(const Graph& graph, const SchemaSet& schemas) {
-  const std::vector<std::string> sites = choose_sites(bind_nodes(graph, schemas), graph.outputs);
-  std::map<Port, int> readers;
-  for (const GraphOutput& output : graph.outputs) ++readers[output.port];
-  for (const Node& node : graph.nodes) {
-    for (const Port port : node.sources()) ++readers[port];
+std::map<int, Vertex> find_cutouts(const Graph& graph, const SchemaSet& schemas) {
+  const std::vector<std::string> sites = choose_sites(bind_vertices(graph, schemas), graph.outputs);
+  std::map<Port, int> users;
+  for (const GraphOutput& output : graph.outputs) ++users[output.port];
+  for (const Vertex& vertex : graph.vertices) {
+    for (const Port port : vertex.sources()) ++users[port];
   }
-  std::map<int, Node> windows;
-  for (const Node& crop : graph.nodes) {
-    if (crop.op != kRandomCropOp || crop.decision || readers[crop.inputs[0]] != 1) continue;
-    const int index = crop.inputs[0].node;
-    const Node& decode = graph.nodes[index];
+  std::map<int, Vertex> cutouts;
+  for (const Vertex& crop : graph.vertices) {
+    if (crop.op != kRandomCropOp || crop.decision || users[crop.inputs[0]] != 1) continue;
+    const int index = crop.inputs[0].vertex;
+    const Vertex& decode = graph.vertices[index];
     if (schemas.at(decode.op)->fusion != FusionRole::decode || decode.device != Device::gpu ||
-        decode.preserve || decode.inputs.size() > 1 || readers[decode.inputs[0]] != 1) {
+        decode.preserve || decode.inputs.size() > 1 || users[decode.inputs[0]] != 1) {
       continue;
     }
-    const std::string& site = sites[decode.inputs[0].node];
+    const std::string& site = sites[decode.inputs[0].vertex];
     if (site != kLocalSite && site != sites[index])
-      windows[index] = window_node(decode, crop, *schemas.at(kWindowOp), site);
+      cutouts[index] = cutout_vertex(decode, crop, *schemas.at(kCutoutOp), site);
   }
-  return windows;
+  return cutouts;
 }
 
 }  // namespace
 
-void cut_windows_on_nodes(Graph& graph, const SchemaSet& schemas) {
-  std::map<int, Node> windows = find_windows(graph, schemas);
+void cut_out_on_nodes(Graph& graph, const SchemaSet& schemas) {
+  std::map<int, Vertex> cutouts = find_cutouts(graph, schemas);
   std::vector<int> new_index;
-  const auto redirect = [&](Port& port) { port.node = new_index[port.node]; };
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    Node::visit_sources(node, redirect);
-    if (const auto window = windows.extract(static_cast<int>(new_index.size()))) {
-      window.mapped().inputs = node.inputs;
-      node.inputs = {{static_cast<int>(graph.nodes.size()), 0}};
-      graph.nodes.push_back(std::move(window.mapped()));
+  const auto redirect = [&](Port& port) { port.vertex = new_index[port.vertex]; };
+  for (Vertex& vertex : std::exchange(graph.vertices, {})) {
+    Vertex::visit_sources(vertex, redirect);
+    if (const auto cutout = cutouts.extract(static_cast<int>(new_index.size()))) {
+      cutout.mapped().inputs = vertex.inputs;
+      vertex.inputs = {{static_cast<int>(graph.vertices.size()), 0}};
+      graph.vertices.push_back(std::move(cutout.mapped()));
     }
-    new_index.push_back(static_cast<int>(graph.nodes.size()));
-    graph.nodes.push_back(std::move(node));
+    new_index.push_back(static_cast<int>(graph.vertices.size()));
+    graph.vertices.push_back(std::move(vertex));
   }
   for (GraphOutput& output : graph.outputs) redirect(output.port);
 }

@@ -13,10 +13,10 @@ namespace {
 // Well below the limit of a formula, which also counts parentheses.
 constexpr int kMostFusedTerms = 200;
 
-std::optional<Term> formula_of(const Node& node, const BoundNode& bound) {
-  if (node.op == kExpressionOp)
-    return parse_formula(node.arguments.at("formula").get<std::string>());
-  if (node.op != "cast") return std::nullopt;
+std::optional<Term> formula_of(const Vertex& vertex, const BoundNode& bound) {
+  if (vertex.op == kExpressionOp)
+    return parse_formula(vertex.arguments.at("formula").get<std::string>());
+  if (vertex.op != "cast") return std::nullopt;
   return Term{
       .operation = Operation::cast, .operands = Term::inputs(1), .cast_to = bound.outputs[0].dtype};
 }
@@ -27,45 +27,46 @@ bool can_fail(const Term& term) {
 
 class Fuser {
  public:
-  Fuser(Graph& graph, const std::vector<BoundNode>& bound) : nodes_(graph.nodes), bound_(bound) {
-    for (const GraphOutput& output : graph.outputs) readers_[output.port.node].insert(-1);
-    for (int index = 0; index < std::ssize(nodes_); ++index) {
-      for (const Port port : nodes_[index].sources()) readers_[port.node].insert(index);
+  Fuser(Graph& graph, const std::vector<BoundNode>& bound)
+      : vertices_(graph.vertices), bound_(bound) {
+    for (const GraphOutput& output : graph.outputs) users_[output.port.vertex].insert(-1);
+    for (int index = 0; index < std::ssize(vertices_); ++index) {
+      for (const Port port : vertices_[index].sources()) users_[port.vertex].insert(index);
     }
   }
 
-  void absorb_sources(int reader) {
-    Node& node = nodes_[reader];
-    std::optional<Term> formula = formula_of(node, bound_[reader]);
+  void absorb_sources(int user) {
+    Vertex& vertex = vertices_[user];
+    std::optional<Term> formula = formula_of(vertex, bound_[user]);
     if (!formula) return;
     // From the back, since absorbing an input moves those after it.
-    for (std::size_t input = node.inputs.size(); input-- > 0;) {
-      const int source = node.inputs[input].node;
-      const std::optional<Term> inner = formula_of(nodes_[source], bound_[source]);
-      if (!inner || !suits(source, *inner, reader)) continue;
-      std::vector<Port> inputs = node.inputs;
-      Term fused = substitute(*formula, input, *inner, nodes_[source].inputs, inputs);
+    for (std::size_t input = vertex.inputs.size(); input-- > 0;) {
+      const int source = vertex.inputs[input].vertex;
+      const std::optional<Term> inner = formula_of(vertices_[source], bound_[source]);
+      if (!inner || !suits(source, *inner, user)) continue;
+      std::vector<Port> inputs = vertex.inputs;
+      Term fused = substitute(*formula, input, *inner, vertices_[source].inputs, inputs);
       if (fused.size() > kMostFusedTerms || std::ssize(inputs) > limits::kFormulaInputs) continue;
       formula = std::move(fused);
-      node.op = kExpressionOp;
-      node.arguments = {{"formula", to_string(*formula)}};
-      node.inputs = std::move(inputs);
+      vertex.op = kExpressionOp;
+      vertex.arguments = {{"formula", to_string(*formula)}};
+      vertex.inputs = std::move(inputs);
     }
   }
 
  private:
-  bool suits(int source_index, const Term& inner, int reader_index) const {
-    const Node& source = nodes_[source_index];
-    const Node& reader = nodes_[reader_index];
+  bool suits(int source_index, const Term& inner, int user_index) const {
+    const Vertex& source = vertices_[source_index];
+    const Vertex& user = vertices_[user_index];
     const Shape& shape = bound_[source_index].outputs[0].shape;
     // A smaller result would be computed again for every element that it is broadcast to.
-    const bool costs_no_more = shape.rank() == 0 || shape == bound_[reader_index].outputs[0].shape;
+    const bool costs_no_more = shape.rank() == 0 || shape == bound_[user_index].outputs[0].shape;
     // An error must still name the line that has the division.
-    const bool keeps_blame = !can_fail(inner) || source.where == reader.where;
-    return readers_.at(source_index).size() == 1 && !source.preserve && !source.inputs.empty() &&
+    const bool keeps_blame = !can_fail(inner) || source.where == user.where;
+    return users_.at(source_index).size() == 1 && !source.preserve && !source.inputs.empty() &&
            inner.operation != Operation::literal &&
-           (source.op == kExpressionOp || reader.op == kExpressionOp) &&
-           source.device == reader.device && source.place == reader.place && costs_no_more &&
+           (source.op == kExpressionOp || user.op == kExpressionOp) &&
+           source.device == user.device && source.place == user.place && costs_no_more &&
            keeps_blame;
   }
 
@@ -85,18 +86,18 @@ class Fuser {
     return outer.with_inputs(for_outer);
   }
 
-  std::vector<Node>& nodes_;
+  std::vector<Vertex>& vertices_;
   const std::vector<BoundNode>& bound_;
-  std::map<int, std::set<int>> readers_;
+  std::map<int, std::set<int>> users_;
 };
 
 }  // namespace
 
 bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound) {
   Fuser fuser(graph, bound);
-  for (int index = 0; index < std::ssize(graph.nodes); ++index) fuser.absorb_sources(index);
-  return !std::ranges::equal(graph.nodes, bound, {}, &Node::inputs,
-                             [](const BoundNode& before) { return before.node.inputs; });
+  for (int index = 0; index < std::ssize(graph.vertices); ++index) fuser.absorb_sources(index);
+  return !std::ranges::equal(graph.vertices, bound, {}, &Vertex::inputs,
+                             [](const BoundNode& before) { return before.vertex.inputs; });
 }
 
 }  // namespace headrace

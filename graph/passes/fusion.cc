@@ -13,10 +13,11 @@ using Chain = std::vector<int>;
 
 // The kernel's order is fixed: decode, crop, resample, crop and flip, then pad and normalize.
 // A chain in another order would round differently.
-bool keeps_kernel_order(const Chain& chain, FusionRole next, const std::vector<BoundNode>& nodes) {
+bool keeps_kernel_order(const Chain& chain, FusionRole next,
+                        const std::vector<BoundNode>& vertices) {
   if (next == FusionRole::none || next == FusionRole::decode) return false;
   return std::ranges::all_of(chain, [&](int index) {
-    const BoundNode& member = nodes[index];
+    const BoundNode& member = vertices[index];
     const FusionRole role = member.fusion();
     const bool pads =
         member.has("out_of_bounds_policy") && member.text("out_of_bounds_policy") == "pad";
@@ -28,13 +29,13 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next, const std::vector<B
 // A follower's chain can both start and end before its leader's, so no simple sort will do.
 std::vector<Chain> in_running_order(const std::vector<Chain>& chains,
                                     const std::vector<int>& chain_of,
-                                    const std::vector<BoundNode>& nodes) {
-  std::vector<std::vector<int>> readers(chains.size());
+                                    const std::vector<BoundNode>& vertices) {
+  std::vector<std::vector<int>> users(chains.size());
   std::vector<int> unmet(chains.size());
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    for (const Port port : nodes[index].node.sources()) {
-      if (chain_of[port.node] == chain_of[index]) continue;
-      readers[chain_of[port.node]].push_back(chain_of[index]);
+  for (std::size_t index = 0; index < vertices.size(); ++index) {
+    for (const Port port : vertices[index].vertex.sources()) {
+      if (chain_of[port.vertex] == chain_of[index]) continue;
+      users[chain_of[port.vertex]].push_back(chain_of[index]);
       ++unmet[chain_of[index]];
     }
   }
@@ -46,8 +47,8 @@ std::vector<Chain> in_running_order(const std::vector<Chain>& chains,
   while (!ready.empty()) {
     const int chain = ready.extract(ready.begin()).value();
     ordered.push_back(chains[chain]);
-    for (const int reader : readers[chain]) {
-      if (--unmet[reader] == 0) ready.insert(reader);
+    for (const int user : users[chain]) {
+      if (--unmet[user] == 0) ready.insert(user);
     }
   }
   return ordered;
@@ -55,47 +56,47 @@ std::vector<Chain> in_running_order(const std::vector<Chain>& chains,
 
 }  // namespace
 
-std::vector<Chain> fuse(const std::vector<BoundNode>& nodes,
+std::vector<Chain> fuse(const std::vector<BoundNode>& vertices,
                         const std::vector<GraphOutput>& outputs) {
-  std::map<Port, int> readers;
-  for (const GraphOutput& output : outputs) ++readers[output.port];
-  for (const BoundNode& bound : nodes) {
-    for (const Port port : bound.node.sources()) ++readers[port];
+  std::map<Port, int> users;
+  for (const GraphOutput& output : outputs) ++users[output.port];
+  for (const BoundNode& bound : vertices) {
+    for (const Port port : bound.vertex.sources()) ++users[port];
   }
 
   std::vector<Chain> chains;
   std::vector<int> chain_of;
-  std::vector<bool> after_decision;  // The node needs a shared decision, directly or not.
-  for (const BoundNode& bound : nodes) {
-    const Node& node = bound.node;
+  std::vector<bool> after_decision;  // The vertex needs a shared decision, directly or not.
+  for (const BoundNode& bound : vertices) {
+    const Vertex& vertex = bound.vertex;
     const int index = static_cast<int>(chain_of.size());
-    const auto waits = [&](Port port) { return after_decision[port.node]; };
-    const std::vector<Port> sources = node.sources();
-    after_decision.push_back(node.decision || std::ranges::any_of(sources, waits));
+    const auto waits = [&](Port port) { return after_decision[port.vertex]; };
+    const std::vector<Port> sources = vertex.sources();
+    after_decision.push_back(vertex.decision || std::ranges::any_of(sources, waits));
 
     const auto can_extend = [&](Port input) {
-      const BoundNode& previous = nodes[input.node];
-      const Chain& chain = chains[chain_of[input.node]];
+      const BoundNode& previous = vertices[input.vertex];
+      const Chain& chain = chains[chain_of[input.vertex]];
       // A chain sends its decision only when it ends, so a chain that leads must never wait for
       // one.
       const bool leads = std::ranges::any_of(chain, [&](int member) {
-        return readers.contains({member, 1});
+        return users.contains({member, 1});
       });
       const bool needs_decision =
-          node.decision || std::any_of(sources.begin() + 1, sources.end(), waits);
-      return readers[input] == 1 && !is_kept(previous.node, *previous.schema) &&
-             previous.node.device == node.device && !(leads && needs_decision) &&
-             keeps_kernel_order(chain, bound.fusion(), nodes);
+          vertex.decision || std::any_of(sources.begin() + 1, sources.end(), waits);
+      return users[input] == 1 && !is_kept(previous.vertex, *previous.schema) &&
+             previous.vertex.device == vertex.device && !(leads && needs_decision) &&
+             keeps_kernel_order(chain, bound.fusion(), vertices);
     };
-    if (!node.inputs.empty() && can_extend(node.inputs[0])) {
-      chain_of.push_back(chain_of[node.inputs[0].node]);
+    if (!vertex.inputs.empty() && can_extend(vertex.inputs[0])) {
+      chain_of.push_back(chain_of[vertex.inputs[0].vertex]);
     } else {
       chain_of.push_back(static_cast<int>(chains.size()));
       chains.emplace_back();
     }
     chains[chain_of.back()].push_back(index);
   }
-  return in_running_order(chains, chain_of, nodes);
+  return in_running_order(chains, chain_of, vertices);
 }
 
 }  // namespace headrace

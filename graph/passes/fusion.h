@@ -6,9 +6,9 @@
 
 namespace headrace {
 
-// Divides the nodes into chains that each run as one kernel; most hold a single node. Within a
-// chain, each node is the only reader of the one before, through its first input.
-std::vector<std::vector<int>> fuse(const std::vector<BoundNode>& nodes,
+// Divides the vertices into chains that each run as one kernel; most hold a single vertex. Within a
+// chain, each vertex is the only user of the one before, through its first input.
+std::vector<std::vector<int>> fuse(const std::vector<BoundNode>& vertices,
                                    const std::vector<GraphOutput>& outputs);
 
 }  // namespace headrace

@@ -14,13 +14,15 @@ namespace headrace {
 // Their argument: "upright", "stored" or "nothing".
 inline constexpr const char* kLinesUpWith = "lines_up_with";
 
-// The nodes that lack that argument and whose photo is known, as they must become, by index. A
+// The vertices that lack that argument and whose photo is known, as they must become, by index. A
 // mask's decoder may then come before the source of its second input.
-std::map<int, Node> line_up_changes(const std::vector<BoundNode>& nodes, const SchemaSet& schemas);
+std::map<int, Vertex> line_up_changes(const std::vector<BoundNode>& vertices,
+                                      const SchemaSet& schemas);
 
 // Makes those changes, and settles the others on "nothing", so that a part which is cut from the
-// graph cannot come to another result. `nodes` are those of `graph`. Returns whether any changed.
-bool line_up_annotations(Graph& graph, const std::vector<BoundNode>& nodes,
+// graph cannot come to another result. `vertices` are those of `graph`. Returns whether any
+// changed.
+bool line_up_annotations(Graph& graph, const std::vector<BoundNode>& vertices,
                          const SchemaSet& schemas);
 
 }  // namespace headrace

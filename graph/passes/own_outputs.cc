@@ -6,19 +6,20 @@ namespace headrace {
 namespace {
 
 // The port for which the memory on `port` was allocated.
-Port owner_of_memory(Port port, const std::vector<BoundNode>& nodes) {
-  while (nodes[port.node].schema->hands_on_input) port = nodes[port.node].node.inputs[0];
+Port owner_of_memory(Port port, const std::vector<BoundNode>& vertices) {
+  while (vertices[port.vertex].schema->hands_on_input)
+    port = vertices[port.vertex].vertex.inputs[0];
   return port;
 }
 
 // A step is delivered once its GPU work is queued, and an output waits only for its own.
-std::set<Port> read_by_queued_work(const std::vector<BoundNode>& nodes) {
+std::set<Port> read_by_queued_work(const std::vector<BoundNode>& vertices) {
   std::set<Port> ports;
-  for (const BoundNode& bound : nodes) {
-    if (bound.node.device != Device::gpu || bound.schema->hands_on_input) continue;
+  for (const BoundNode& bound : vertices) {
+    if (bound.vertex.device != Device::gpu || bound.schema->hands_on_input) continue;
     for (int input = 0; input < std::ssize(bound.inputs); ++input) {
       if (!bound.schema->pins_to_cpu(input))
-        ports.insert(owner_of_memory(bound.node.inputs[input], nodes));
+        ports.insert(owner_of_memory(bound.vertex.inputs[input], vertices));
     }
   }
   return ports;
@@ -26,26 +27,26 @@ std::set<Port> read_by_queued_work(const std::vector<BoundNode>& nodes) {
 
 }  // namespace
 
-std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& nodes,
+std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& vertices,
                                          const std::vector<Port>& outputs) {
-  const std::set<Port> still_read = read_by_queued_work(nodes);
+  const std::set<Port> still_read = read_by_queued_work(vertices);
   std::multiset<Port> owners;
-  for (const Port port : outputs) owners.insert(owner_of_memory(port, nodes));
+  for (const Port port : outputs) owners.insert(owner_of_memory(port, vertices));
 
   std::vector<std::size_t> copies;
   std::set<Port> given_away;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const Port owner = owner_of_memory(outputs[index], nodes);
+    const Port owner = owner_of_memory(outputs[index], vertices);
     // On a GPU the copies are queued work too, so there none keeps the original.
     const bool is_copied_later =
-        nodes[owner.node].node.device == Device::gpu && owners.count(owner) > 1;
+        vertices[owner.vertex].vertex.device == Device::gpu && owners.count(owner) > 1;
     if (still_read.contains(owner) || is_copied_later || !given_away.insert(owner).second)
       copies.push_back(index);
   }
   return copies;
 }
 
-Node copy_for_output(const std::string& output, const Node& source, Port port) {
+Vertex copy_for_output(const std::string& output, const Vertex& source, Port port) {
   return {.name = "(copy for " + output + ")",
           .op = "copy",
           .where = source.where,
@@ -55,15 +56,15 @@ Node copy_for_output(const std::string& output, const Node& source, Port port) {
           .mergeable = false};
 }
 
-bool separate_outputs(Graph& graph, const std::vector<BoundNode>& nodes) {
+bool separate_outputs(Graph& graph, const std::vector<BoundNode>& vertices) {
   std::vector<Port> ports;
   ports.reserve(graph.outputs.size());
   for (const GraphOutput& output : graph.outputs) ports.push_back(output.port);
-  const std::vector<std::size_t> copies = outputs_to_copy(nodes, ports);
+  const std::vector<std::size_t> copies = outputs_to_copy(vertices, ports);
   for (const std::size_t index : copies) {
     auto& [name, port] = graph.outputs[index];
-    graph.nodes.push_back(copy_for_output(name, nodes[port.node].node, port));
-    port = {static_cast<int>(graph.nodes.size()) - 1, 0};
+    graph.vertices.push_back(copy_for_output(name, vertices[port.vertex].vertex, port));
+    port = {static_cast<int>(graph.vertices.size()) - 1, 0};
   }
   return !copies.empty();
 }

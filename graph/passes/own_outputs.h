@@ -10,13 +10,13 @@
 namespace headrace {
 
 // The places in `outputs` of those that must be copies.
-std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& nodes,
+std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& vertices,
                                          const std::vector<Port>& outputs);
 
-// The node that makes such a copy of `port`, an output of `source`.
-Node copy_for_output(const std::string& output, const Node& source, Port port);
+// The vertex that makes such a copy of `port`, an output of `source`.
+Vertex copy_for_output(const std::string& output, const Vertex& source, Port port);
 
-// Adds those nodes. `nodes` are those of `graph`. Returns whether there were any.
-bool separate_outputs(Graph& graph, const std::vector<BoundNode>& nodes);
+// Adds those vertices. `vertices` are those of `graph`. Returns whether there were any.
+bool separate_outputs(Graph& graph, const std::vector<BoundNode>& vertices);
 
 }  // namespace headrace

@@ -8,59 +8,60 @@
 #include <set>
 
 #include "graph/build/constant.h"
-#include "graph/passes/passes.h"
-#include "graph/passes/devices.h"
-#include "graph/serialize.h"
-#include "graph/passes/sites.h"
 #include "graph/build/validate.h"
+#include "graph/passes/devices.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/sites.h"
+#include "graph/serialize.h"
 
 namespace headrace {
 namespace {
 
 // The most changes of site between each node and the consumer. Nodes of one site and height have no
 // path between them that leaves the site, so they can be one part without making a cycle.
-std::vector<int> heights_of(const std::vector<Node>& nodes) {
-  std::vector<int> heights(nodes.size());
-  for (std::size_t index = 0; index < nodes.size(); ++index)
-    heights[index] = nodes[index].place == kLocalSite ? 0 : 1;
+std::vector<int> heights_of(const std::vector<Vertex>& vertices) {
+  std::vector<int> heights(vertices.size());
+  for (std::size_t index = 0; index < vertices.size(); ++index)
+    heights[index] = vertices[index].place == kLocalSite ? 0 : 1;
   for (bool changed = true; changed;) {
     changed = false;
     std::map<int, int> of_relation;
     const auto raise = [&](int& height, int least) {
       changed = std::exchange(height, std::max(height, least)) < least || changed;
     };
-    for (std::size_t index = 0; index < nodes.size(); ++index) {
-      if (const int relation = nodes[index].relation; relation != kUnrelated)
+    for (std::size_t index = 0; index < vertices.size(); ++index) {
+      if (const int relation = vertices[index].relation; relation != kUnrelated)
         of_relation[relation] = std::max(of_relation[relation], heights[index]);
     }
-    for (std::size_t index = nodes.size(); index-- > 0;) {
-      const Node& node = nodes[index];
-      raise(heights[index], of_relation[node.relation]);
-      for (const Port port : node.sources())
-        raise(heights[port.node], heights[index] + (nodes[port.node].place == node.place ? 0 : 1));
+    for (std::size_t index = vertices.size(); index-- > 0;) {
+      const Vertex& vertex = vertices[index];
+      raise(heights[index], of_relation[vertex.relation]);
+      for (const Port port : vertex.sources())
+        raise(heights[port.vertex],
+              heights[index] + (vertices[port.vertex].place == vertex.place ? 0 : 1));
       if (heights[index] > limits::kParts)
         throw GraphError(
             fmt::format("{}: data changes place more than the limit of {} times after it",
-                        node.describe(), limits::kParts));
+                        vertex.describe(), limits::kParts));
     }
   }
   return heights;
 }
 
-// A part that was to go inside its reader stays at the consumer if another reader needs it sooner.
-std::vector<int> settle_heights(std::vector<Node>& nodes) {
+// A part that was to go inside its user stays at the consumer if another user needs it sooner.
+std::vector<int> settle_heights(std::vector<Vertex>& vertices) {
   for (;;) {
-    std::vector<int> heights = heights_of(nodes);
+    std::vector<int> heights = heights_of(vertices);
     std::set<int> stranded;
-    for (int index = 0; index < std::ssize(nodes); ++index) {
-      const Node& node = nodes[index];
-      if (node.op == kRunGraphOp && node.place != kLocalSite) stranded.insert(index);
-      for (const Port port : node.sources()) {
-        if (heights[port.node] == heights[index]) stranded.erase(port.node);
+    for (int index = 0; index < std::ssize(vertices); ++index) {
+      const Vertex& vertex = vertices[index];
+      if (vertex.op == kRunGraphOp && vertex.place != kLocalSite) stranded.insert(index);
+      for (const Port port : vertex.sources()) {
+        if (heights[port.vertex] == heights[index]) stranded.erase(port.vertex);
       }
     }
     if (stranded.empty()) return heights;
-    nodes[*stranded.rbegin()].place = kLocalSite;
+    vertices[*stranded.rbegin()].place = kLocalSite;
   }
 }
 
@@ -70,9 +71,9 @@ class Cut {
   Cut(const Graph& whole, const SchemaSet& schemas, std::set<int> members, int number)
       : whole_(whole),
         schemas_(schemas),
-        bound_(bind_nodes(whole, schemas)),
+        bound_(bind_vertices(whole, schemas)),
         members_(std::move(members)) {
-    const Node& first = whole.nodes[*members_.begin()];
+    const Vertex& first = whole.vertices[*members_.begin()];
     call_ = {.name = fmt::format("(part {})", number),
              .op = kRunGraphOp,
              .where = first.where,
@@ -88,60 +89,61 @@ class Cut {
     std::map<int, int> new_index;
     int call_index = -1;
     const auto redirect = [&](Port& port) {
-      port = members_.contains(port.node) ? Port{call_index, fetch(port)}
-                                          : Port{new_index.at(port.node), port.output};
+      port = members_.contains(port.vertex) ? Port{call_index, fetch(port)}
+                                            : Port{new_index.at(port.vertex), port.output};
     };
     for (const int index : order) {
       if (members_.contains(index) && call_index >= 0) continue;
-      Node node = members_.contains(index) ? call_ : whole_.nodes[index];
-      Node::visit_sources(node, redirect);
+      Vertex vertex = members_.contains(index) ? call_ : whole_.vertices[index];
+      Vertex::visit_sources(vertex, redirect);
       (members_.contains(index) ? call_index : new_index[index]) =
-          static_cast<int>(rest.nodes.size());
-      // A remote reader of this part takes it in, and pulls from it directly.
-      const auto reads_part = [&](Port port) { return port.node == call_index; };
-      if (node.place != kLocalSite && std::ranges::any_of(node.sources(), reads_part) &&
-          rest.nodes[call_index].place == kLocalSite) {
-        rest.nodes[call_index].place = node.place;
+          static_cast<int>(rest.vertices.size());
+      // A remote user of this part takes it in, and pulls from it directly.
+      const auto reads_part = [&](Port port) { return port.vertex == call_index; };
+      if (vertex.place != kLocalSite && std::ranges::any_of(vertex.sources(), reads_part) &&
+          rest.vertices[call_index].place == kLocalSite) {
+        rest.vertices[call_index].place = vertex.place;
       }
-      rest.nodes.push_back(std::move(node));
+      rest.vertices.push_back(std::move(vertex));
     }
     for (GraphOutput output : whole_.outputs) {
-      const Device device = whole_.nodes[output.port.node].device;
+      const Device device = whole_.vertices[output.port.vertex].device;
       redirect(output.port);
-      if (rest.nodes[output.port.node].device != device) {
-        output.port = transfer(rest.nodes, output.port, device, schemas_);
-        rest.nodes[output.port.node].place = kLocalSite;
+      if (rest.vertices[output.port.vertex].device != device) {
+        output.port = transfer(rest.vertices, output.port, device, schemas_);
+        rest.vertices[output.port.vertex].place = kLocalSite;
       }
       rest.outputs.push_back(output);
     }
-    complete(rest.nodes[call_index]);
+    complete(rest.vertices[call_index]);
     return rest;
   }
 
  private:
   void move_in(int index) {
-    Node node = whole_.nodes[index];
-    Node::visit_sources(node, [&](Port& port) {
-      port =
-          members_.contains(port.node) ? Port{inner_index_.at(port.node), port.output} : feed(port);
+    Vertex vertex = whole_.vertices[index];
+    Vertex::visit_sources(vertex, [&](Port& port) {
+      port = members_.contains(port.vertex) ? Port{inner_index_.at(port.vertex), port.output}
+                                            : feed(port);
     });
-    if (node.device == Device::gpu) labels_.insert(kGpuLabel);
-    call_.preserve = call_.preserve || is_kept(node, *bound_[index].schema);
-    node.place.clear();
-    inner_index_[index] = static_cast<int>(part_.nodes.size());
-    part_.nodes.push_back(std::move(node));
+    if (vertex.device == Device::gpu) labels_.insert(kGpuLabel);
+    call_.preserve = call_.preserve || is_kept(vertex, *bound_[index].schema);
+    vertex.place.clear();
+    inner_index_[index] = static_cast<int>(part_.vertices.size());
+    part_.vertices.push_back(std::move(vertex));
   }
 
   Port feed(Port source) {
-    const auto [entry, fresh] = feed_index_.emplace(source, static_cast<int>(part_.nodes.size()));
+    const auto [entry, fresh] =
+        feed_index_.emplace(source, static_cast<int>(part_.vertices.size()));
     if (fresh) {
-      const TensorSpec& spec = bound_[source.node].outputs[source.output];
+      const TensorSpec& spec = bound_[source.vertex].outputs[source.output];
       feeds_.push_back(fmt::format("({})", port_name(bound_, source)));
       call_.inputs.push_back(source);
-      part_.nodes.push_back(
+      part_.vertices.push_back(
           {.name = feeds_.back(),
            .op = kFeedOp,
-           .where = whole_.nodes[source.node].where,
+           .where = whole_.vertices[source.vertex].where,
            .arguments = {{"dtype", name_of(spec.dtype)},
                          {"shape", std::vector(spec.shape.begin(), spec.shape.end())},
                          {"layout", spec.layout}},
@@ -154,20 +156,20 @@ class Cut {
     const auto [entry, fresh] = fetch_index_.emplace(source, static_cast<int>(fetches_.size()));
     if (fresh) {
       fetches_.push_back(port_name(bound_, source));
-      part_.outputs.push_back({fetches_.back(), {inner_index_.at(source.node), source.output}});
+      part_.outputs.push_back({fetches_.back(), {inner_index_.at(source.vertex), source.output}});
     }
     return entry->second;
   }
 
-  void complete(Node& call) {
+  void complete(Vertex& call) {
     if (fetches_.empty()) {  // Something must carry the marks.
       fetches_.emplace_back("(done)");
-      part_.outputs.push_back({fetches_.back(), {static_cast<int>(part_.nodes.size()), 0}});
-      part_.nodes.push_back({.name = fetches_.back(),
-                             .op = kConstantOp,
-                             .where = call.where,
-                             .arguments = constant_arguments(literal_tensor(true)),
-                             .relation = kUnrelated});
+      part_.outputs.push_back({fetches_.back(), {static_cast<int>(part_.vertices.size()), 0}});
+      part_.vertices.push_back({.name = fetches_.back(),
+                                .op = kConstantOp,
+                                .where = call.where,
+                                .arguments = constant_arguments(literal_tensor(true)),
+                                .relation = kUnrelated});
     }
     call.arguments = {{"graph", serialize(part_)},
                       {"feeds", feeds_},
@@ -180,7 +182,7 @@ class Cut {
   std::vector<BoundNode> bound_;
   std::set<int> members_;
   Graph part_;
-  Node call_;
+  Vertex call_;
   std::set<std::string> labels_;
   std::map<int, int> inner_index_;
   std::map<Port, int> feed_index_;
@@ -191,28 +193,28 @@ class Cut {
 
 }  // namespace
 
-std::string port_name(const std::vector<BoundNode>& nodes, Port port) {
-  const Node& source = nodes[port.node].node;
-  const std::vector<std::string> outputs = nodes[port.node].schema->outputs_of(source);
+std::string port_name(const std::vector<BoundNode>& vertices, Port port) {
+  const Vertex& source = vertices[port.vertex].vertex;
+  const std::vector<std::string> outputs = vertices[port.vertex].schema->outputs_of(source);
   if (source.op == kRunGraphOp && source.relation == kUnrelated)
     return outputs[port.output];  // Made by a cut.
   return outputs.size() == 1 ? source.name : source.name + "." + outputs[port.output];
 }
 
 void distribute(Graph& graph, const SchemaSet& schemas) {
-  const std::vector<std::string> sites = choose_sites(bind_nodes(graph, schemas), graph.outputs);
+  const std::vector<std::string> sites = choose_sites(bind_vertices(graph, schemas), graph.outputs);
   for (std::size_t index = 0; index < sites.size(); ++index)
-    graph.nodes[index].place = sites[index];
+    graph.vertices[index].place = sites[index];
   for (int number = 0;; ++number) {
-    const std::vector<int> heights = settle_heights(graph.nodes);
+    const std::vector<int> heights = settle_heights(graph.vertices);
     const auto key = [&](int index) {
-      return std::pair(-heights[index], graph.nodes[index].place);
+      return std::pair(-heights[index], graph.vertices[index].place);
     };
-    std::vector<int> order(graph.nodes.size());
+    std::vector<int> order(graph.vertices.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, key);
     const auto first = std::ranges::find_if(
-        order, [&](int index) { return graph.nodes[index].place != kLocalSite; });
+        order, [&](int index) { return graph.vertices[index].place != kLocalSite; });
     if (first == order.end()) return;
     if (number == limits::kParts)
       throw GraphError(fmt::format("the graph falls into more than the limit of {} remote parts",

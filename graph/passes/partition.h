@@ -11,7 +11,7 @@
 namespace headrace {
 
 // For example "files.data", or "photo" for an operator with one output.
-std::string port_name(const std::vector<BoundNode>& nodes, Port port);
+std::string port_name(const std::vector<BoundNode>& vertices, Port port);
 
 // Replaces each part of a placed graph that nodes are to run by a run_graph operator. A part that
 // feeds another remote part ends up inside it, so that its data does not pass through the consumer.

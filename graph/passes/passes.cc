@@ -10,30 +10,31 @@
 namespace headrace {
 namespace {
 
-// `stand_in[n]` is n for a node that stays, an earlier node that replaces it, or -1.
+// `stand_in[n]` is n for a vertex that stays, an earlier vertex that replaces it, or -1.
 void rewrite(Graph& graph, const std::vector<int>& stand_in) {
   std::vector<int> new_index(stand_in.size());
-  const auto redirect = [&](Port& port) { port.node = new_index[stand_in[port.node]]; };
-  std::vector<Node> nodes;
+  const auto redirect = [&](Port& port) { port.vertex = new_index[stand_in[port.vertex]]; };
+  std::vector<Vertex> vertices;
   for (int index = 0; index < std::ssize(stand_in); ++index) {
     if (stand_in[index] != index) continue;
-    new_index[index] = static_cast<int>(nodes.size());
-    Node::visit_sources(nodes.emplace_back(std::move(graph.nodes[index])), redirect);
+    new_index[index] = static_cast<int>(vertices.size());
+    Vertex::visit_sources(vertices.emplace_back(std::move(graph.vertices[index])), redirect);
   }
-  graph.nodes = std::move(nodes);
+  graph.vertices = std::move(vertices);
   for (GraphOutput& output : graph.outputs) redirect(output.port);
 }
 
-std::string signature(const Node& node, const std::vector<int>& stand_in) {
+std::string signature(const Vertex& vertex, const std::vector<int>& stand_in) {
   Hasher hasher;
-  hasher.add_text(node.op)
-      .add_text(name_of(node.device))
-      .add_text(node.place)
-      .add_number(std::ssize(node.inputs));
-  for (const auto& [name, value] : node.arguments) hasher.add_text(name).add_text(to_string(value));
-  for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
-  for (const Port port : node.sources())
-    hasher.add_number(stand_in[port.node]).add_number(port.output);
+  hasher.add_text(vertex.op)
+      .add_text(name_of(vertex.device))
+      .add_text(vertex.place)
+      .add_number(std::ssize(vertex.inputs));
+  for (const auto& [name, value] : vertex.arguments)
+    hasher.add_text(name).add_text(to_string(value));
+  for (const auto& [name, port] : vertex.argument_inputs) hasher.add_text(name);
+  for (const Port port : vertex.sources())
+    hasher.add_number(stand_in[port.vertex]).add_number(port.output);
   return hasher.hex();
 }
 
@@ -41,32 +42,34 @@ std::string signature(const Node& node, const std::vector<int>& stand_in) {
 // the others go, since a filter that was given for all sets is not meant for a mask.
 void number_first_of_thinned_sets(Graph& graph, const std::vector<int>& stand_in) {
   std::set<int> thinned;
-  for (std::size_t index = graph.nodes.size(); index-- > 0;) {
-    Node& node = graph.nodes[index];
-    if (node.relation == kUnrelated) continue;
+  for (std::size_t index = graph.vertices.size(); index-- > 0;) {
+    Vertex& vertex = graph.vertices[index];
+    if (vertex.relation == kUnrelated) continue;
     if (stand_in[index] < 0) {
-      thinned.insert(node.relation);
-    } else if (thinned.contains(node.relation) && node.name == node.random_name) {
-      node.name += ".0";
+      thinned.insert(vertex.relation);
+    } else if (thinned.contains(vertex.relation) && vertex.name == vertex.random_name) {
+      vertex.name += ".0";
     }
   }
 }
 
 }  // namespace
 
-bool is_kept(const Node& node, const Schema& schema) { return node.preserve || schema.no_prune; }
+bool is_kept(const Vertex& vertex, const Schema& schema) {
+  return vertex.preserve || schema.no_prune;
+}
 
 std::vector<std::string> prune(Graph& graph, const SchemaSet& schemas) {
-  std::vector<int> stand_in(graph.nodes.size(), -1);
-  for (const GraphOutput& output : graph.outputs) stand_in[output.port.node] = output.port.node;
+  std::vector<int> stand_in(graph.vertices.size(), -1);
+  for (const GraphOutput& output : graph.outputs) stand_in[output.port.vertex] = output.port.vertex;
   std::vector<std::string> dropped;
-  for (int index = static_cast<int>(graph.nodes.size()) - 1; index >= 0; --index) {
-    const Node& node = graph.nodes[index];
-    if (is_kept(node, *schemas.at(node.op))) stand_in[index] = index;
+  for (int index = static_cast<int>(graph.vertices.size()) - 1; index >= 0; --index) {
+    const Vertex& vertex = graph.vertices[index];
+    if (is_kept(vertex, *schemas.at(vertex.op))) stand_in[index] = index;
     if (stand_in[index] < 0) {
-      dropped.push_back(node.name);
+      dropped.push_back(vertex.name);
     } else {
-      for (const Port port : node.sources()) stand_in[port.node] = port.node;
+      for (const Port port : vertex.sources()) stand_in[port.vertex] = port.vertex;
     }
   }
   number_first_of_thinned_sets(graph, stand_in);
@@ -76,51 +79,52 @@ std::vector<std::string> prune(Graph& graph, const SchemaSet& schemas) {
 
 std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas) {
   std::map<int, int> relation_sizes;
-  for (const Node& node : graph.nodes) ++relation_sizes[node.relation];
+  for (const Vertex& vertex : graph.vertices) ++relation_sizes[vertex.relation];
 
   std::vector<Merge> merges;
   std::vector<int> stand_in;
   std::map<std::string, int> first_with;
-  for (const Node& node : graph.nodes) {
-    const Schema& schema = *schemas.at(node.op);
+  for (const Vertex& vertex : graph.vertices) {
+    const Schema& schema = *schemas.at(vertex.op);
     const int index = static_cast<int>(stand_in.size());
-    const bool own_draws = schema.random && !node.arguments.contains("seed");
-    const bool apart = !node.mergeable || schema.no_merge || is_kept(node, schema) || own_draws ||
-                       node.name.starts_with(node.random_name + ".") ||
-                       (node.relation != kUnrelated && relation_sizes[node.relation] > 1);
+    const bool own_draws = schema.random && !vertex.arguments.contains("seed");
+    const bool apart = !vertex.mergeable || schema.no_merge || is_kept(vertex, schema) ||
+                       own_draws || vertex.name.starts_with(vertex.random_name + ".") ||
+                       (vertex.relation != kUnrelated && relation_sizes[vertex.relation] > 1);
     const int kept =
-        apart ? index : first_with.emplace(signature(node, stand_in), index).first->second;
+        apart ? index : first_with.emplace(signature(vertex, stand_in), index).first->second;
     stand_in.push_back(kept);
-    if (kept != index) merges.push_back({node.name, graph.nodes[kept].name});
+    if (kept != index) merges.push_back({vertex.name, graph.vertices[kept].name});
   }
   rewrite(graph, stand_in);
   return merges;
 }
 
-std::string fingerprint(const std::vector<BoundNode>& nodes,
+std::string fingerprint(const std::vector<BoundNode>& vertices,
                         const std::vector<GraphOutput>& outputs, const SchemaSet& schemas) {
   std::vector<std::string> hashes;
   std::multiset<std::string> effects;
   const auto add_source = [&](Hasher& hasher, Port port) {
-    while (nodes[port.node].node.op == kTransferOp) port = nodes[port.node].node.inputs[0];
-    hasher.add_text(hashes[port.node]).add_number(port.output);
+    while (vertices[port.vertex].vertex.op == kTransferOp)
+      port = vertices[port.vertex].vertex.inputs[0];
+    hasher.add_text(hashes[port.vertex]).add_number(port.output);
   };
-  for (const BoundNode& bound : nodes) {
-    const Node& node = bound.node;
+  for (const BoundNode& bound : vertices) {
+    const Vertex& vertex = bound.vertex;
     Hasher hasher;
-    hasher.add_text(node.op).add_number(std::ssize(node.inputs));
+    hasher.add_text(vertex.op).add_number(std::ssize(vertex.inputs));
     if (bound.schema->random)
       hasher.add_number(static_cast<std::int64_t>(bound.random_key.name_hash));
-    for (const auto& [name, value] : node.arguments) {
+    for (const auto& [name, value] : vertex.arguments) {
       const ArgumentSpec& spec = bound.spec(name);
-      if (node.op == kRunGraphOp && name == "graph") {
+      if (vertex.op == kRunGraphOp && name == "graph") {
         hasher.add_text(without_locations(value.get<std::string>(), schemas));
       } else if (!spec.location && value != spec.fallback) {
         hasher.add_text(name).add_text(to_string(value));
       }
     }
-    for (const auto& [name, port] : node.argument_inputs) hasher.add_text(name);
-    for (const Port port : node.sources()) add_source(hasher, port);
+    for (const auto& [name, port] : vertex.argument_inputs) hasher.add_text(name);
+    for (const Port port : vertex.sources()) add_source(hasher, port);
     hashes.push_back(hasher.hex());
     if (bound.schema->no_prune) effects.insert(hashes.back());
   }

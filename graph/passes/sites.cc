@@ -18,81 +18,82 @@ bool is_cheap(const BoundNode& bound) {
 
 class SiteChooser {
  public:
-  SiteChooser(const std::vector<BoundNode>& nodes, const std::vector<GraphOutput>& outputs)
-      : nodes_(nodes),
-        readers_(nodes.size()),
-        is_output_(nodes.size()),
-        sites_(nodes.size()),
-        is_tail_(nodes.size()) {
+  SiteChooser(const std::vector<BoundNode>& vertices, const std::vector<GraphOutput>& outputs)
+      : vertices_(vertices),
+        users_(vertices.size()),
+        is_output_(vertices.size()),
+        sites_(vertices.size()),
+        is_tail_(vertices.size()) {
     for (int index = 0; index < count(); ++index) {
-      for (const Port port : nodes[index].node.sources()) readers_[port.node].push_back(index);
+      for (const Port port : vertices[index].vertex.sources()) users_[port.vertex].push_back(index);
     }
-    for (const GraphOutput& output : outputs) is_output_[output.port.node] = true;
+    for (const GraphOutput& output : outputs) is_output_[output.port.vertex] = true;
   }
 
   std::vector<std::string> choose() {
     for (int index = count(); index-- > 0;) {
       sites_[index] = forced_site(index);
-      const auto stays_near = [&](int reader) {
-        return is_tail_[reader] || sites_[reader] == kLocalSite;
+      const auto stays_near = [&](int user) {
+        return is_tail_[user] || sites_[user] == kLocalSite;
       };
-      is_tail_[index] = !sites_[index] && is_cheap(nodes_[index]) &&
-                        std::ranges::all_of(readers_[index], stays_near);
+      is_tail_[index] = !sites_[index] && is_cheap(vertices_[index]) &&
+                        std::ranges::all_of(users_[index], stays_near);
     }
     for (int index = 0; index < count(); ++index) {
       if (!sites_[index]) sites_[index] = free_site(index);
     }
     // What is made from nothing is made where it is used.
     for (int index = count(); index-- > 0;) {
-      if (is_made_from_nothing(index) && !readers_[index].empty() &&
-          nodes_[index].node.place.empty() && nodes_[index].node.device == Device::cpu) {
-        sites_[index] = sites_[readers_[index].front()];
+      if (is_made_from_nothing(index) && !users_[index].empty() &&
+          vertices_[index].vertex.place.empty() && vertices_[index].vertex.device == Device::cpu) {
+        sites_[index] = sites_[users_[index].front()];
       }
     }
     return with_groups_together();
   }
 
  private:
-  int count() const { return static_cast<int>(nodes_.size()); }
+  int count() const { return static_cast<int>(vertices_.size()); }
 
   bool is_made_from_nothing(int index) const {
-    return is_cheap(nodes_[index]) && nodes_[index].schema->reach == Reach::nodes &&
-           nodes_[index].node.inputs.empty() && nodes_[index].node.argument_inputs.empty();
+    return is_cheap(vertices_[index]) && vertices_[index].schema->reach == Reach::nodes &&
+           vertices_[index].vertex.inputs.empty() &&
+           vertices_[index].vertex.argument_inputs.empty();
   }
 
-  // Its readers are done already.
+  // Its users are done already.
   std::optional<std::string> forced_site(int index) const {
-    const Node& node = nodes_[index].node;
-    const bool can_travel = nodes_[index].schema->reach == Reach::nodes;
-    if (!can_travel && !node.place.empty() && node.place != kLocalSite) {
-      throw GraphError(node.describe() +
+    const Vertex& vertex = vertices_[index].vertex;
+    const bool can_travel = vertices_[index].schema->reach == Reach::nodes;
+    if (!can_travel && !vertex.place.empty() && vertex.place != kLocalSite) {
+      throw GraphError(vertex.describe() +
                        ": runs only in the consumer's process, so it cannot be placed on '" +
-                       node.place + "'");
+                       vertex.place + "'");
     }
-    if (!node.place.empty()) return node.place;
+    if (!vertex.place.empty()) return vertex.place;
     if (!can_travel) return kLocalSite;
-    if (node.device != Device::gpu) return std::nullopt;
+    if (vertex.device != Device::gpu) return std::nullopt;
     // Device memory is of use only on the machine that has it.
     std::string site = is_output_[index] ? kLocalSite : kGpuLabel;
-    for (const int reader : readers_[index]) {
-      if (nodes_[reader].node.device == Device::gpu && site != kLocalSite)
-        site = sites_[reader].value();
+    for (const int user : users_[index]) {
+      if (vertices_[user].vertex.device == Device::gpu && site != kLocalSite)
+        site = sites_[user].value();
     }
     return site;
   }
 
   // Its sources are done already.
   std::string free_site(int index) const {
-    const BoundNode& bound = nodes_[index];
-    const std::vector<Port>& inputs = bound.node.inputs;
+    const BoundNode& bound = vertices_[index];
+    const std::vector<Port>& inputs = bound.vertex.inputs;
     if (inputs.empty() || !is_cheap(bound)) return kAnyNodeSite;
     std::int64_t growth = 0;
     for (const TensorSpec& spec : bound.outputs) growth += estimated_bytes(spec);
     for (const TensorSpec& spec : bound.inputs) growth -= estimated_bytes(spec);
     if (is_tail_[index] && growth > 0) return kLocalSite;
-    return is_made_from_nothing(inputs[0].node) && !is_tail_[index]
+    return is_made_from_nothing(inputs[0].vertex) && !is_tail_[index]
                ? kAnyNodeSite
-               : sites_[inputs[0].node].value();
+               : sites_[inputs[0].vertex].value();
   }
 
   // A group is local if any member is, and otherwise goes with its first.
@@ -100,19 +101,19 @@ class SiteChooser {
     std::map<int, std::string> of_relation;
     for (int index = 0; index < count(); ++index) {
       const auto entry =
-          of_relation.emplace(nodes_[index].node.relation, sites_[index].value()).first;
+          of_relation.emplace(vertices_[index].vertex.relation, sites_[index].value()).first;
       if (sites_[index] == kLocalSite) entry->second = kLocalSite;
     }
     std::vector<std::string> sites;
     for (int index = 0; index < count(); ++index) {
-      const int relation = nodes_[index].node.relation;
+      const int relation = vertices_[index].vertex.relation;
       sites.push_back(relation == kUnrelated ? sites_[index].value() : of_relation[relation]);
     }
     return sites;
   }
 
-  const std::vector<BoundNode>& nodes_;
-  std::vector<std::vector<int>> readers_;
+  const std::vector<BoundNode>& vertices_;
+  std::vector<std::vector<int>> users_;
   std::vector<bool> is_output_;
   std::vector<std::optional<std::string>> sites_;
   std::vector<bool> is_tail_;  // Cheap, and nothing after it must be remote.
@@ -128,9 +129,9 @@ std::int64_t estimated_bytes(const TensorSpec& spec) {
   return std::min(shape.elements(), limits::kTensorBytes) * size_of(spec.dtype);
 }
 
-std::vector<std::string> choose_sites(const std::vector<BoundNode>& nodes,
+std::vector<std::string> choose_sites(const std::vector<BoundNode>& vertices,
                                       const std::vector<GraphOutput>& outputs) {
-  return SiteChooser(nodes, outputs).choose();
+  return SiteChooser(vertices, outputs).choose();
 }
 
 }  // namespace headrace

@@ -19,7 +19,7 @@ std::int64_t estimated_bytes(const TensorSpec& spec);
 
 // Where each node should run. All that can goes to nodes, but for a tail of cheap operators that
 // would only make more bytes cross. Throws GraphError for a pin that cannot be honoured.
-std::vector<std::string> choose_sites(const std::vector<BoundNode>& nodes,
+std::vector<std::string> choose_sites(const std::vector<BoundNode>& vertices,
                                       const std::vector<GraphOutput>& outputs);
 
 }  // namespace headrace

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "graph/build/validate.h"
 #include "graph/passes/devices.h"
 #include "graph/serialize.h"
-#include "graph/build/validate.h"
 
 namespace headrace {
 namespace {
@@ -16,10 +16,10 @@ template <typename Change>
 void change_all_nodes(Graph& graph, const Change& change, int depth = 0) {
   if (depth > limits::kParts)
     throw GraphError(fmt::format("graphs are nested deeper than the limit of {}", limits::kParts));
-  for (Node& node : graph.nodes) {
-    change(node);
-    const auto held = node.arguments.find("graph");
-    if (node.op != kRunGraphOp || held == node.arguments.end() ||
+  for (Vertex& vertex : graph.vertices) {
+    change(vertex);
+    const auto held = vertex.arguments.find("graph");
+    if (vertex.op != kRunGraphOp || held == vertex.arguments.end() ||
         !held->second.holds<std::string>())
       continue;
     Graph inner = deserialize(held->second.get<std::string>());
@@ -56,8 +56,8 @@ Value anchored(const Value& location) {
 void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas) {
   check_structure(graph, schemas);
   for (GraphOutput& output : graph.outputs) {
-    if (graph.nodes[output.port.node].device != Device::cpu)
-      output.port = transfer(graph.nodes, output.port, Device::cpu, schemas);
+    if (graph.vertices[output.port.vertex].device != Device::cpu)
+      output.port = transfer(graph.vertices, output.port, Device::cpu, schemas);
   }
 }
 
@@ -65,8 +65,8 @@ Graph fed_graph_of(const BoundNode& run_graph) {
   Graph graph = deserialize(run_graph.text("graph"));
   const std::vector<std::string> feeds = run_graph.list<std::string>("feeds");
   for (std::size_t index = 0; index < std::min(feeds.size(), run_graph.inputs.size()); ++index) {
-    const auto feed = std::ranges::find(graph.nodes, feeds[index], &Node::name);
-    if (feed == graph.nodes.end() || feed->op != kFeedOp) continue;
+    const auto feed = std::ranges::find(graph.vertices, feeds[index], &Vertex::name);
+    if (feed == graph.vertices.end() || feed->op != kFeedOp) continue;
     const TensorSpec& input = run_graph.inputs[index];
     if (!input.layout.empty()) feed->arguments.emplace("layout", input.layout);
     if (input.meaning != Meaning::none) feed->arguments.emplace("meaning", name_of(input.meaning));
@@ -81,9 +81,9 @@ Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
 }
 
 void anchor_paths(Graph& graph, const SchemaSet& schemas) {
-  change_all_nodes(graph, [&](Node& node) {
-    const Schema& schema = *schemas.at(node.op);
-    for (auto& [name, value] : node.arguments) {
+  change_all_nodes(graph, [&](Vertex& vertex) {
+    const Schema& schema = *schemas.at(vertex.op);
+    for (auto& [name, value] : vertex.arguments) {
       if (schema.reach == Reach::nodes && is_location(schema, name)) value = anchored(value);
     }
   });
@@ -91,11 +91,11 @@ void anchor_paths(Graph& graph, const SchemaSet& schemas) {
 
 std::string without_locations(const std::string& subgraph, const SchemaSet& schemas) {
   Graph graph = deserialize(subgraph);
-  change_all_nodes(graph, [&](Node& node) {
-    node.where = {};
-    node.place.clear();
-    std::erase_if(node.arguments, [&](const auto& argument) {
-      return is_location(*schemas.at(node.op), argument.first);
+  change_all_nodes(graph, [&](Vertex& vertex) {
+    vertex.where = {};
+    vertex.place.clear();
+    std::erase_if(vertex.arguments, [&](const auto& argument) {
+      return is_location(*schemas.at(vertex.op), argument.first);
     });
   });
   return serialize(graph);

@@ -17,9 +17,9 @@ Definition& Definitions::declare(const std::string& name, const SourceLocation& 
     throw GraphError(fmt::format("{}: the name '{}' is already used at {}", to_string(where), name,
                                  to_string(definition.subject.where)));
   }
-  if (std::ssize(definitions_) > limits::kNodes) {
+  if (std::ssize(definitions_) > limits::kVertices) {
     throw GraphError(fmt::format("{}: the file has more than the limit of {} operators",
-                                 to_string(where), limits::kNodes));
+                                 to_string(where), limits::kVertices));
   }
   definition.subject = {.name = name, .where = where};
   definition.block = &block;
@@ -118,7 +118,7 @@ void Definitions::add_with_sources(const std::string& name, GraphBuilder& builde
 }
 
 Call Definitions::add(const Definition& definition, GraphBuilder& builder) {
-  const Node& subject = definition.subject;
+  const Vertex& subject = definition.subject;
   const auto resolve = [&](const Written& written) {
     return blaming(subject.describe(), [&] { return operand(written, builder); });
   };

@@ -36,7 +36,7 @@ struct Block {
 };
 
 struct Definition {
-  Node subject;  // Only its name, operator and place.
+  Vertex subject;  // Only its name, operator and place.
   const Block* block = nullptr;
   CallOptions options;
   std::vector<Written> inputs;  // Of a conditional: its predicate.

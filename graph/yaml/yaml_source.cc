@@ -49,9 +49,9 @@ const char* syntax_hint(std::string_view text) {
   return text.starts_with("```") ? "; remove the Markdown fence" : "";
 }
 
-std::optional<std::string> sole_parameter(const YAML::Node& node) {
-  if (!node.IsScalar()) return std::nullopt;
-  const std::string& text = node.Scalar();
+std::optional<std::string> sole_parameter(const YAML::Node& yaml) {
+  if (!yaml.IsScalar()) return std::nullopt;
+  const std::string& text = yaml.Scalar();
   if (!text.starts_with(kOpen) || !text.ends_with(kClose) || text.rfind(kOpen) != 0)
     return std::nullopt;
   return text.substr(kOpen.size(), text.size() - kOpen.size() - kClose.size());
@@ -88,8 +88,8 @@ YamlSource::YamlSource(std::string_view text, std::string file) : file_(std::mov
   }
 }
 
-SourceLocation YamlSource::where(const YAML::Node& node) const {
-  return {file_, node.Mark().line + 1};
+SourceLocation YamlSource::where(const YAML::Node& yaml) const {
+  return {file_, yaml.Mark().line + 1};
 }
 
 std::vector<YamlSource::Entry> YamlSource::entries(const YAML::Node& map, std::string_view what) {
@@ -155,10 +155,10 @@ const YamlSource::Parameter& YamlSource::parameter(const std::string& name) cons
   return found->second;
 }
 
-YAML::Node YamlSource::resolve(const YAML::Node& node) {
+YAML::Node YamlSource::resolve(const YAML::Node& yaml) {
   spend(1);
-  const auto name = sole_parameter(node);
-  if (!name) return node;
+  const auto name = sole_parameter(yaml);
+  if (!name) return yaml;
   const Parameter& found = parameter(*name);
   if (!found.from_setting) return found.value;
   try {
@@ -168,9 +168,9 @@ YAML::Node YamlSource::resolve(const YAML::Node& node) {
   }
 }
 
-std::string YamlSource::text(const YAML::Node& node) {
-  if (!node.IsScalar()) throw GraphError("expected a single value, not a list, map or null");
-  std::string_view rest = node.Scalar();
+std::string YamlSource::text(const YAML::Node& yaml) {
+  if (!yaml.IsScalar()) throw GraphError("expected a single value, not a list, map or null");
+  std::string_view rest = yaml.Scalar();
   spend(1 + std::ssize(rest) / kBytesPerValue);
   std::string result;
   for (std::size_t start = 0; (start = rest.find(kOpen)) != std::string_view::npos;) {
@@ -187,20 +187,20 @@ std::string YamlSource::text(const YAML::Node& node) {
   return result.append(rest);
 }
 
-Value YamlSource::scalar(const YAML::Node& node, bool as_text) {
-  if (node.IsNull()) return {};
-  if (as_text) return text(node);
-  const YAML::Node resolved = resolve(node);
+Value YamlSource::scalar(const YAML::Node& yaml, bool as_text) {
+  if (yaml.IsNull()) return {};
+  if (as_text) return text(yaml);
+  const YAML::Node resolved = resolve(yaml);
   const bool quoted = resolved.Tag() == "!";
   return quoted ? Value(text(resolved)) : typed_scalar(text(resolved));
 }
 
-Value YamlSource::value(const YAML::Node& node, bool as_text) {
+Value YamlSource::value(const YAML::Node& yaml, bool as_text) {
   // A setting used as text is never parsed: a path may hold `#`, `:` or `[`.
-  if (const auto name = sole_parameter(node); name && as_text && parameter(*name).from_setting) {
-    return text(node);
+  if (const auto name = sole_parameter(yaml); name && as_text && parameter(*name).from_setting) {
+    return text(yaml);
   }
-  const YAML::Node resolved = resolve(node);
+  const YAML::Node resolved = resolve(yaml);
   if (!resolved.IsSequence()) return scalar(resolved, as_text);
   Value::List items;
   for (const YAML::Node& item : resolved) {

@@ -29,7 +29,7 @@ class YamlSource {
   YamlSource(std::string_view text, std::string file);
 
   const YAML::Node& root() const { return root_; }
-  SourceLocation where(const YAML::Node& node) const;
+  SourceLocation where(const YAML::Node& yaml) const;
 
   // The entries of a map in file order. Refuses anything else, and a key that is used twice.
   std::vector<Entry> entries(const YAML::Node& map, std::string_view what);
@@ -38,12 +38,12 @@ class YamlSource {
   void define_parameters(const YAML::Node& declared,
                          const std::map<std::string, std::string>& settings);
 
-  // `node`, or the parameter's value if `node` is nothing but `${parameter}`.
-  YAML::Node resolve(const YAML::Node& node);
+  // `yaml`, or the parameter's value if `yaml` is nothing but `${parameter}`.
+  YAML::Node resolve(const YAML::Node& yaml);
   // A scalar or flat list. With `as_text` scalars stay as typed, so a folder can be called 007.
-  Value value(const YAML::Node& node, bool as_text);
+  Value value(const YAML::Node& yaml, bool as_text);
   // A scalar, with its parameters filled in.
-  std::string text(const YAML::Node& node);
+  std::string text(const YAML::Node& yaml);
 
  private:
   struct Parameter {
@@ -52,7 +52,7 @@ class YamlSource {
   };
 
   const Parameter& parameter(const std::string& name) const;
-  Value scalar(const YAML::Node& node, bool as_text);
+  Value scalar(const YAML::Node& yaml, bool as_text);
   void spend(std::int64_t values);
 
   std::string file_;

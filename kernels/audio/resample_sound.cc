@@ -10,7 +10,7 @@
 namespace headrace {
 
 void resample_sound(std::span<const float> input, std::span<float> output, std::int64_t channels,
-              double from, double to) {
+                    double from, double to) {
   if (output.empty()) return;
   std::size_t made = std::min(input.size(), output.size()) / channels;
   if (from == to) {

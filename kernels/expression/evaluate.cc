@@ -39,10 +39,10 @@ class Machine {
  public:
   Machine(const Evaluation& evaluation, BufferPool& scratch)
       : memory_(scratch.take(evaluation.program->register_count * kRegisterBytes +
-                             std::ssize(evaluation.inputs) * InputReader::kStagingBytes)) {
+                             std::ssize(evaluation.inputs) * InputCursor::kStagingBytes)) {
     auto* staging = place<std::byte>(evaluation.program->register_count);
     for (const StridedView& view : evaluation.inputs)
-      readers_.emplace_back(view, std::exchange(staging, staging + InputReader::kStagingBytes));
+      cursors_.emplace_back(view, std::exchange(staging, staging + InputCursor::kStagingBytes));
   }
 
   void run(const std::vector<Instruction>& instructions, std::int64_t first, std::int64_t count) {
@@ -97,7 +97,7 @@ class Machine {
       std::fill_n(to, count_, value);
       return;
     }
-    const std::byte* from = readers_[instruction_->bits].read(first, count_, instruction_->dtype);
+    const std::byte* from = cursors_[instruction_->bits].read(first, count_, instruction_->dtype);
     map<Load<T>>(count_, to, reinterpret_cast<const T*>(from));
   }
 
@@ -112,7 +112,7 @@ class Machine {
   }
 
   Buffer memory_;
-  std::vector<InputReader> readers_;
+  std::vector<InputCursor> cursors_;
   const Instruction* instruction_ = nullptr;
   std::int64_t count_ = 0;
 };

@@ -38,7 +38,7 @@ void gather_elements(const StridedView& view, std::int64_t first, std::int64_t c
 
 }  // namespace
 
-const std::byte* InputReader::read(std::int64_t first, std::int64_t count, DType dtype) {
+const std::byte* InputCursor::read(std::int64_t first, std::int64_t count, DType dtype) {
   const StridedView& view = *view_;
   if (view.rank == 0 || (view.rank == 1 && view.axes[0].stride_bytes == size_of(dtype)))
     return view.at(first);
@@ -55,7 +55,7 @@ const std::byte* InputReader::read(std::int64_t first, std::int64_t count, DType
   return staging_ + first % period * size_of(dtype);
 }
 
-void InputReader::gather(std::int64_t first, std::int64_t count, DType dtype) {
+void InputCursor::gather(std::int64_t first, std::int64_t count, DType dtype) {
   visit_dtype(dtype,
               [&]<typename T>(T) { gather_elements<sizeof(T)>(*view_, first, count, staging_); });
 }

@@ -11,11 +11,11 @@ namespace headrace {
 inline constexpr std::int64_t kRunLength = 512;
 
 // Gives runs of a view's elements side by side, and copies only those that do not lie so.
-class InputReader {
+class InputCursor {
  public:
   static constexpr std::int64_t kStagingBytes = 2 * kRunLength * sizeof(std::uint64_t);
 
-  InputReader(const StridedView& view, std::byte* staging) : view_(&view), staging_(staging) {}
+  InputCursor(const StridedView& view, std::byte* staging) : view_(&view), staging_(staging) {}
 
   // `count` is at most kRunLength. Valid until the next call.
   const std::byte* read(std::int64_t first, std::int64_t count, DType dtype);

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/buffer_pool.h"
-#include "kernels/expression/instruction.h"
 #include "core/tensor.h"
+#include "kernels/expression/instruction.h"
 
 namespace headrace {
 

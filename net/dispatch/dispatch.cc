@@ -20,11 +20,10 @@ bool is_local(Refusal::Cause cause) {
          cause == Refusal::Cause::stale_handle;
 }
 
-const SampleMark* find_machine_fault(const Result& result) {
+const SampleGap* find_machine_fault(const Result& result) {
   for (const NamedBatch& fetch : result.fetches) {
     for (const Sample& sample : fetch.batch.samples) {
-      if (sample.mark && sample.mark->kind == SampleMark::Kind::machine_fault)
-        return sample.mark.get();
+      if (sample.gap && sample.gap->kind == SampleGap::Kind::machine_fault) return sample.gap.get();
     }
   }
   return nullptr;
@@ -210,7 +209,7 @@ void Dispatch::advance() {
   if (!failure_) failure_ = roster_.conflict();
   if (const auto& culprit = ledger_.culprit(); culprit && !failure_)
     failure_ = describe_culprit(*culprit);
-  if (failure_) return fail_all(SampleMark::Kind::fatal, *failure_);
+  if (failure_) return fail_all(SampleGap::Kind::fatal, *failure_);
   while (std::exchange(has_news_, false)) {
     veterans_ = roster_.veterans();
     for (auto& [task, open] : steps_) review(task, open);
@@ -223,7 +222,7 @@ void Dispatch::advance() {
                                           waited_ > std::max(wait_, kShortestWait) &&
                                           !ledger_.is_running(oldest->first)) {
     // Only these steps fail. Later ones wait for the nodes afresh.
-    fail_all(SampleMark::Kind::machine_fault, describe_outage(&oldest->second));
+    fail_all(SampleGap::Kind::machine_fault, describe_outage(&oldest->second));
   }
   for (const Ledger::Attempt& attempt : ledger_.dispatch(world_.clock->now())) send(attempt);
 }
@@ -278,7 +277,7 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
   if (const auto* result = std::get_if<Result>(&answer)) {
     note_result(attempt, *result);
     // A node tries for a while before it gives up, so a straggler's copy has often done the step.
-    if (const SampleMark* fault = open == nullptr ? find_machine_fault(*result) : nullptr)
+    if (const SampleGap* fault = open == nullptr ? find_machine_fault(*result) : nullptr)
       strike(attempt.node, fault->message);
   }
   const auto* refusal = std::get_if<Refusal>(&answer);
@@ -315,10 +314,10 @@ void Dispatch::note_result(const Ledger::Attempt& attempt, const Result& result)
 
 void Dispatch::weigh(const Ledger::Attempt& attempt, OpenStep& open, Computed computed) {
   const Time now = world_.clock->now();
-  if (const SampleMark* fatal = computed.find(SampleMark::Kind::fatal);
+  if (const SampleGap* fatal = computed.find(SampleGap::Kind::fatal);
       fatal != nullptr && !attempt.piece.sample)
     throw Error(fatal->message);
-  if (const SampleMark* fault = computed.find(SampleMark::Kind::machine_fault))
+  if (const SampleGap* fault = computed.find(SampleGap::Kind::machine_fault))
     return open.audit.note_fault(attempt.node, fault->message, now);
   if (!ledger_.complete(attempt.id, now)) return;
   const Roster::Member& member = roster_.at(attempt.node);
@@ -336,7 +335,7 @@ void Dispatch::weigh(const Ledger::Attempt& attempt, OpenStep& open, Computed co
 void Dispatch::finish(OpenStep open) {
   waited_ = {};
   const Evidence& evidence = open.audit.evidence();
-  if (open.error) return open.step.fail(SampleMark::Kind::fatal, *open.error);
+  if (open.error) return open.step.fail(SampleGap::Kind::fatal, *open.error);
   // Only now is it known that the fault was not one of storage that all nodes share.
   for (const auto& [node, fault] : open.audit.faults()) {
     if (!evidence.witnesses().contains(node)) strike(node, fault.reason);
@@ -345,7 +344,7 @@ void Dispatch::finish(OpenStep open) {
   open.step.deliver(*evidence.result(), evidence.authors().front().name);
 }
 
-void Dispatch::fail_all(SampleMark::Kind kind, const std::string& reason) {
+void Dispatch::fail_all(SampleGap::Kind kind, const std::string& reason) {
   waited_ = {};
   holding_.clear();
   for (auto& [task, open] : std::exchange(steps_, {})) {
@@ -371,7 +370,7 @@ std::string Dispatch::describe_outage(const OpenStep* open) {
     const Evidence& evidence = open->audit.evidence();
     if (const Computed* result = evidence.result()) {
       const auto unreadable = std::ranges::find_if(
-          result->failures, [](const auto& mark) { return mark && mark->is_unreadable; });
+          result->failures, [](const auto& gap) { return gap && gap->is_unreadable; });
       parts = {
           fmt::format("for {} s (--node-wait), no other node could confirm what node {} found: {}",
                       seconds, evidence.authors().front().name, (*unreadable)->message)};

@@ -73,7 +73,7 @@ class Dispatch {
   void note_result(const Ledger::Attempt& attempt, const Result& result);
   void weigh(const Ledger::Attempt& attempt, OpenStep& open, Computed computed);
   void finish(OpenStep open);
-  void fail_all(SampleMark::Kind kind, const std::string& reason);
+  void fail_all(SampleGap::Kind kind, const std::string& reason);
 
   std::string describe_culprit(const Ledger::Piece& culprit) const;
   std::string describe_outage(const OpenStep* open);

@@ -7,13 +7,13 @@
 namespace headrace::net {
 namespace {
 
-bool is_unreadable(const std::shared_ptr<const SampleMark>& failure) {
+bool is_unreadable(const std::shared_ptr<const SampleGap>& failure) {
   return failure && failure->is_unreadable;
 }
 
-// The words of a mark may hold a node's own paths, so only its kind counts.
+// The words of a gap may hold a node's own paths, so only its kind counts.
 bool are_equal(const Sample& one, const Sample& other) {
-  if (one.mark || other.mark) return one.mark && other.mark && one.mark->kind == other.mark->kind;
+  if (one.gap || other.gap) return one.gap && other.gap && one.gap->kind == other.gap->kind;
   return one.tensor.shape() == other.tensor.shape() && one.tensor.chars() == other.tensor.chars();
 }
 
@@ -25,7 +25,7 @@ Evidence::Findings Evidence::add(const RemoteStep& step, Witness witness, Comput
     if (!is_unreadable(computed.failures[index])) is_readable_[computed.places[index]] = true;
   }
   Findings findings;
-  if (const SampleMark* lack = result_ ? find_lack(*result_) : nullptr) {
+  if (const SampleGap* lack = result_ ? find_lack(*result_) : nullptr) {
     findings.lacks.push_back({authors_.front().node, lack->message});
     result_.reset();
     authors_.clear();
@@ -33,7 +33,7 @@ Evidence::Findings Evidence::add(const RemoteStep& step, Witness witness, Comput
     doubted_.clear();
     dissenter_.reset();
   }
-  const SampleMark* lack = find_lack(computed);
+  const SampleGap* lack = find_lack(computed);
   if (lack != nullptr) findings.lacks.push_back({witness.node, lack->message});
   const bool is_whole = std::ssize(computed.places) == step.size();
   if (!result_) {
@@ -52,7 +52,7 @@ bool Evidence::has_unreadable() const {
   return result_ && std::ranges::any_of(result_->failures, is_unreadable);
 }
 
-const SampleMark* Evidence::find_lack(const Computed& computed) const {
+const SampleGap* Evidence::find_lack(const Computed& computed) const {
   for (std::size_t index = 0; index < computed.places.size(); ++index) {
     if (is_unreadable(computed.failures[index]) && is_readable_[computed.places[index]])
       return computed.failures[index].get();

@@ -57,8 +57,8 @@ class Evidence {
   const std::optional<NodeId>& dissenter() const { return dissenter_; }
 
  private:
-  // The mark of a sample that it could not open and another node could, or null.
-  const SampleMark* find_lack(const Computed& computed) const;
+  // The gap of a sample that it could not open and another node could, or null.
+  const SampleGap* find_lack(const Computed& computed) const;
   void adopt(Witness witness, Computed whole);
   void weigh_check(NodeId node, const Computed& check);
   std::optional<std::string> compare(const RemoteStep& step, const Witness& witness,

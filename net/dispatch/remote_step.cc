@@ -8,13 +8,13 @@
 namespace headrace::net {
 namespace {
 
-bool is_graver(const SampleMark& mark, const SampleMark& other) {
-  return std::pair(mark.kind, mark.is_unreadable) > std::pair(other.kind, other.is_unreadable);
+bool is_graver(const SampleGap& gap, const SampleGap& other) {
+  return std::pair(gap.kind, gap.is_unreadable) > std::pair(other.kind, other.is_unreadable);
 }
 
 }  // namespace
 
-const SampleMark* Computed::find(SampleMark::Kind kind) const {
+const SampleGap* Computed::find(SampleGap::Kind kind) const {
   for (const auto& failure : failures) {
     if (failure && failure->kind == kind) return failure.get();
   }
@@ -65,13 +65,12 @@ Computed RemoteStep::read(Body answer, Places places) const {
     }
     computed.fetches.push_back(std::move(fetched->batch));
   }
-  // A node marks a sample that failed in every fetch.
+  // A node gaps a sample that failed in every fetch.
   for (std::size_t index = 0; index < computed.places.size(); ++index) {
     const Sample& sample = computed.fetches.front().samples[index];
-    const auto fed = gravest_mark(work_->inputs, computed.places[index]);
-    const bool is_new =
-        sample.mark && !sample.is_absent() && (!fed || is_graver(*sample.mark, *fed));
-    computed.failures.push_back(is_new ? sample.mark : nullptr);
+    const auto fed = gravest_gap(work_->inputs, computed.places[index]);
+    const bool is_new = sample.gap && !sample.is_absent() && (!fed || is_graver(*sample.gap, *fed));
+    computed.failures.push_back(is_new ? sample.gap : nullptr);
   }
   return computed;
 }
@@ -83,24 +82,24 @@ void RemoteStep::deliver(const Computed& whole, const std::string& node) {
   }
   for (std::int64_t place = 0; place < size(); ++place) {
     if (const Sample& first = work_->outputs.front().samples[place];
-        !first.mark || first.is_absent())
+        !first.gap || first.is_absent())
       continue;
-    auto mark = gravest_mark(work_->inputs, place);
+    auto gap = gravest_gap(work_->inputs, place);
     if (whole.failures[place]) {
-      SampleMark named = *whole.failures[place];
+      SampleGap named = *whole.failures[place];
       named.message = fmt::format("node {}: {}", node, named.message);
-      mark = std::make_shared<const SampleMark>(std::move(named));
+      gap = std::make_shared<const SampleGap>(std::move(named));
     }
-    for (Batch& batch : work_->outputs) batch.samples[place].mark = mark;
+    for (Batch& batch : work_->outputs) batch.samples[place].gap = gap;
   }
   done_();
 }
 
-void RemoteStep::fail(SampleMark::Kind kind, const std::string& reason) {
-  const auto mark =
-      std::make_shared<const SampleMark>(SampleMark{kind, part_->subject + ": " + reason});
+void RemoteStep::fail(SampleGap::Kind kind, const std::string& reason) {
+  const auto gap =
+      std::make_shared<const SampleGap>(SampleGap{kind, part_->subject + ": " + reason});
   for (Batch& batch : work_->outputs) {
-    for (Sample& sample : batch.samples) sample.mark = mark;
+    for (Sample& sample : batch.samples) sample.gap = gap;
   }
   done_();
 }

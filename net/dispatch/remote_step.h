@@ -20,10 +20,10 @@ struct Computed {
   std::vector<Batch> fetches{};  // In the order of the part's, with a sample for each place.
   // For each place, the failure that arose on the node, or null. One that came with a feed is not
   // the node's.
-  std::vector<std::shared_ptr<const SampleMark>> failures{};
+  std::vector<std::shared_ptr<const SampleGap>> failures{};
 
   // The first of that kind, or null.
-  const SampleMark* find(SampleMark::Kind kind) const;
+  const SampleGap* find(SampleGap::Kind kind) const;
 };
 
 // One step of a run_graph stage: makes its requests, reads the answers, and fills its outputs.
@@ -39,7 +39,7 @@ class RemoteStep {
 
   // Each of these ends the step. `whole` has all its places.
   void deliver(const Computed& whole, const std::string& node);
-  void fail(SampleMark::Kind kind, const std::string& reason);
+  void fail(SampleGap::Kind kind, const std::string& reason);
 
   // `origin` may be null.
   std::string describe_sample(std::int64_t place, const std::string* origin = nullptr) const;

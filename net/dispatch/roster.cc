@@ -12,7 +12,7 @@ namespace {
 constexpr std::chrono::milliseconds kRetryInterval(250);
 constexpr std::chrono::seconds kFailedRetryInterval(1);
 constexpr std::chrono::seconds kUnfitRetryInterval(10);
-constexpr std::size_t kMostNamed = 20;
+constexpr std::size_t kMostNodesNamed = 20;
 
 std::string describe(const std::optional<Dataset>& dataset) {
   if (!dataset) return "no dataset";
@@ -120,23 +120,21 @@ void Roster::admit(Member& member, Body answer) {
                      true);
   }
   if (!first_) first_ = {member.address.text(), member.hello.libraries, registered.dataset};
-  const auto& [first_node, libraries, dataset] = *first_;
+  const auto& [head, libraries, dataset] = *first_;
   if (member.hello.libraries != libraries) {
-    return note_dissent(member,
-                        fmt::format("it has different libraries ({}) than node {} ({})",
-                                    describe_only(member.hello.libraries, libraries), first_node,
-                                    describe_only(libraries, member.hello.libraries)));
+    return note_dissent(member, fmt::format("it has different libraries ({}) than node {} ({})",
+                                            describe_only(member.hello.libraries, libraries), head,
+                                            describe_only(libraries, member.hello.libraries)));
   }
   if (describe(registered.dataset) != describe(dataset)) {
-    return note_dissent(member,
-                        fmt::format("it sees a different dataset ({}) than node {} ({})",
-                                    describe(registered.dataset), first_node, describe(dataset)));
+    return note_dissent(member, fmt::format("it sees a different dataset ({}) than node {} ({})",
+                                            describe(registered.dataset), head, describe(dataset)));
   }
   if (content_proof(registered.dataset) != content_proof(dataset)) {
     return note_dissent(
         member, fmt::format("it sees a different dataset than node {}: the names are the same, but "
                             "files are missing, or differ in size or content",
-                            first_node));
+                            head));
   }
   if (is_running_) world_->inform(fmt::format("node {} joined", member.address.text()));
   member.registration = std::move(registered);
@@ -229,9 +227,9 @@ std::string Roster::describe_problems() const {
     if (!member->registration)
       problems.push_back(fmt::format("node {}: {}", member->address.text(), member->problem));
   }
-  if (const std::size_t count = problems.size(); count > kMostNamed) {
-    problems.resize(kMostNamed);
-    problems.push_back(fmt::format("and {} more", count - kMostNamed));
+  if (const std::size_t count = problems.size(); count > kMostNodesNamed) {
+    problems.resize(kMostNodesNamed);
+    problems.push_back(fmt::format("and {} more", count - kMostNodesNamed));
   }
   return fmt::format("{}", fmt::join(problems, "; "));
 }

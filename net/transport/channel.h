@@ -7,9 +7,9 @@
 
 #include "core/buffer_pool.h"
 #include "net/transport/event_loop.h"
-#include "net/wire/frame.h"
 #include "net/transport/link.h"
 #include "net/transport/tls.h"
+#include "net/wire/frame.h"
 
 namespace headrace::net {
 

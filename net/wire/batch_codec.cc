@@ -24,28 +24,28 @@ void append(const Tensor& tensor, Frame& payload) {
 std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Frame& payload) {
   const Batch& batch = named.batch;
   const int rank = batch.spec.shape.rank();
-  const auto marked = std::ranges::count_if(
-      batch.samples, [](const Sample& sample) { return sample.mark != nullptr; });
+  const auto has_gap = std::ranges::count_if(
+      batch.samples, [](const Sample& sample) { return sample.gap != nullptr; });
   out.setName(as_data(named.name));
   out.setDtype(static_cast<std::uint8_t>(batch.spec.dtype));
   out.setRank(rank);
   out.setLayout(as_data(batch.spec.layout));
   out.setMeaning(static_cast<std::uint8_t>(batch.spec.meaning));
   auto origins = out.initOrigins(batch.size());
-  auto extents = out.initExtents((batch.size() - marked) * rank);
-  auto marks = out.initMarks(marked);
+  auto extents = out.initExtents((batch.size() - has_gap) * rank);
+  auto gaps = out.initGaps(has_gap);
   unsigned next_extent = 0;
-  unsigned next_mark = 0;
+  unsigned next_gap = 0;
   std::int64_t bytes = 0;
   for (unsigned index = 0; index < batch.size(); ++index) {
-    const auto& [tensor, origin, mark] = batch.samples[index];
+    const auto& [tensor, origin, gap] = batch.samples[index];
     if (origin) origins.set(index, as_data(*origin));
-    if (mark) {
-      auto entry = marks[next_mark++];
+    if (gap) {
+      auto entry = gaps[next_gap++];
       entry.setSample(index);
-      entry.setKind(static_cast<std::uint8_t>(mark->kind));
-      entry.setMessage(as_data(mark->message));
-      entry.setIsUnreadable(mark->is_unreadable);
+      entry.setKind(static_cast<std::uint8_t>(gap->kind));
+      entry.setMessage(as_data(gap->message));
+      entry.setIsUnreadable(gap->is_unreadable);
       continue;
     }
     if (tensor.dtype() != batch.spec.dtype || tensor.shape().rank() != rank)
@@ -57,7 +57,7 @@ std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Fram
   return bytes;
 }
 
-Batch read_marks_and_origins(wire::Batch::Reader in) {
+Batch read_gaps_and_origins(wire::Batch::Reader in) {
   if (in.getDtype() >= dtype_names().size() || in.getRank() > limits::kRank ||
       in.getMeaning() > static_cast<std::uint8_t>(Meaning::boxes_ltrb_ratio) ||
       in.getOrigins().size() > limits::kBatchSize) {
@@ -71,22 +71,22 @@ Batch read_marks_and_origins(wire::Batch::Reader in) {
         {.origin = origin.size() == 0 ? nullptr
                                       : std::make_shared<const std::string>(to_string(origin))});
   }
-  for (const auto mark : in.getMarks()) {
-    const auto kind = static_cast<SampleMark::Kind>(mark.getKind());
-    if (mark.getSample() >= batch.size() || kind > SampleMark::Kind::fatal)
-      throw Error("a mark is out of range");
-    batch.samples[mark.getSample()].mark = std::make_shared<const SampleMark>(
-        SampleMark{kind, to_string(mark.getMessage()), mark.getIsUnreadable()});
+  for (const auto gap : in.getGaps()) {
+    const auto kind = static_cast<SampleGap::Kind>(gap.getKind());
+    if (gap.getSample() >= batch.size() || kind > SampleGap::Kind::fatal)
+      throw Error("a gap is out of range");
+    batch.samples[gap.getSample()].gap = std::make_shared<const SampleGap>(
+        SampleGap{kind, to_string(gap.getMessage()), gap.getIsUnreadable()});
   }
   return batch;
 }
 
 Batch read_batch(wire::Batch::Reader in, const Tensor& payload, std::int64_t& offset) {
-  Batch batch = read_marks_and_origins(in);
+  Batch batch = read_gaps_and_origins(in);
   const auto extents = in.getExtents();
   unsigned next_extent = 0;
   for (Sample& sample : batch.samples) {
-    if (sample.mark) continue;
+    if (sample.gap) continue;
     Shape shape = batch.spec.shape;
     if (extents.size() - next_extent < in.getRank()) throw Error("a batch has too few extents");
     for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = extents[next_extent++];

@@ -13,11 +13,11 @@ struct Batch {
   rank @2 :UInt8;
   layout @3 :Data;
   origins @4 :List(Data);   # One per sample.
-  extents @5 :List(Int64);  # `rank` for each sample that has no mark.
-  marks @6 :List(Mark);     # In rising order of sample.
+  extents @5 :List(Int64);  # `rank` for each sample that has no gap.
+  gaps @6 :List(Gap);       # In rising order of sample.
   meaning @7 :UInt8;
 
-  struct Mark {
+  struct Gap {
     sample @0 :UInt32;
     kind @1 :UInt8;
     message @2 :Data;

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "formats/audio/audio_decoder.h"
-#include "operators/families.h"
 #include "kernels/audio/resample_sound.h"
+#include "operators/families.h"
 
 namespace headrace {
 namespace {
@@ -87,7 +87,7 @@ void check_frames_first(const Shape& shape) {
                     to_string(shape)));
 }
 
-void resample_sound(SampleContext& sample) {
+void resample_operator(SampleContext& sample) {
   const Tensor& input = sample.input(0);
   check_frames_first(input.shape());
   const double from = sample.number("in_rate");
@@ -95,7 +95,7 @@ void resample_sound(SampleContext& sample) {
   Shape shape = input.shape();
   shape[0] = resampled_frames(shape[0], channels_of(shape), from, to);
   resample_sound(input.values<float>(), sample.allocate_output(0, shape).mutable_values<float>(),
-           channels_of(shape), from, to);
+                 channels_of(shape), from, to);
 }
 
 TensorSpec infer_resample(const BoundNode& node) {
@@ -147,7 +147,7 @@ void add_audio_sampling_operators(Registry& registry) {
                                    .tolerance = "librosa, within 1e-5",
                                    .arguments = {rate("in_rate", "The input's, in Hz.").required(),
                                                  rate("out_rate", "The output's.").required()}}),
-      resample_sound);
+      resample_operator);
   registry.add_function(
       with_output(
           infer_sound,

@@ -16,8 +16,8 @@ std::shared_ptr<const Program> compile_for(Device device, const Term& formula,
 }
 
 void submit(Evaluation evaluation, SampleContext& sample) {
-  if (Offload* offload = sample.offload())
-    return offload->evaluate(sample.index(), std::move(evaluation));
+  if (GpuRecorder* recorder = sample.recorder())
+    return recorder->evaluate(sample.index(), std::move(evaluation));
   evaluate(evaluation, sample.pool());
 }
 
@@ -36,7 +36,8 @@ StridedView broadcast_view(const Tensor& tensor, const Shape& target) {
 class Expression final : public Operator {
  public:
   explicit Expression(const BoundNode& node)
-      : program_(compile_for(node.node.device, parse_formula(node.text("formula")), node.inputs)) {}
+      : program_(
+            compile_for(node.vertex.device, parse_formula(node.text("formula")), node.inputs)) {}
 
   void run(SampleContext& sample) const override {
     Shape shape;
@@ -70,7 +71,7 @@ class Slicer final : public Operator {
   explicit Slicer(const BoundNode& node)
       : subscript_(node),
         dtype_(bits_of(node.inputs[0].dtype)),
-        program_(compile_for(node.node.device, Term::of_input(0), {{.dtype = dtype_}})) {}
+        program_(compile_for(node.vertex.device, Term::of_input(0), {{.dtype = dtype_}})) {}
 
   void run(SampleContext& sample) const override {
     std::vector<std::int64_t> indices;

@@ -154,10 +154,9 @@ Schema subscript_schema() {
           "that the index uses. In Python, `x[...]` becomes one.",
       .min_inputs = 1,
       .max_inputs = 1 + kMostIndexInputs,
-      .arguments = {{.name = "index",
-                     .type = ArgumentType::text,
-                     .doc = "Such as `0, 2:$1, ::-1, ..., None`, where `$1` is the second input.",
-                     .required = true}},
+      .arguments = {arg::text("index",
+                              "Such as `0, 2:$1, ::-1, ..., None`, where `$1` is the second input.")
+                        .required()},
       .supports_gpu = true,
       .cpu_inputs = index_inputs,
       .light = true,

@@ -16,7 +16,8 @@ namespace {
 // Fills the output with `input`, in the output's dtype and on its device.
 void convert(const Tensor& input, SampleContext& sample) {
   Tensor& output = sample.allocate_output(0, input.shape());
-  if (Offload* offload = sample.offload()) return offload->convert(sample.index(), input, output);
+  if (GpuRecorder* recorder = sample.recorder())
+    return recorder->convert(sample.index(), input, output);
   visit_dtype(input.dtype(), [&]<typename From>(From) {
     visit_dtype(output.dtype(), [&]<typename To>(To) {
       const std::span<const From> from = input.values<From>();
@@ -132,13 +133,8 @@ void add_basic_operators(Registry& registry) {
              "trying out a cluster.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {{.name = "ms",
-                     .type = ArgumentType::real,
-                     .doc = "Milliseconds per sample.",
-                     .required = true,
-                     .per_sample = true,
-                     .minimum = 0,
-                     .maximum = 10'000}},
+      .arguments =
+          {arg::real("ms", "Milliseconds per sample.").required().per_sample().within(0, 10'000)},
       .treatment = Treatment::keeps,
       .infer = [](const BoundNode& node) { return node.inputs; },
   });
@@ -148,11 +144,8 @@ void add_basic_operators(Registry& registry) {
              "zero, and saturate; NaN becomes 0.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = {{.name = "dtype",
-                     .type = ArgumentType::text,
-                     .doc = "The output's element type.",
-                     .required = true,
-                     .choices = dtype_names()}},
+      .arguments =
+          {arg::text("dtype", "The output's element type.").required().one_of(dtype_names())},
       .supports_gpu = true,
       .light = true,
       .treatment = Treatment::moves,

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "operators/general/declared_spec.h"
 #include "operators/families.h"
+#include "operators/general/declared_spec.h"
 
 namespace headrace {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 constexpr int kMostTensors = 64;
 
 SampleFunction function_for(const BoundNode& node, const Resources& resources) {
-  const std::string& name = node.node.random_name;
+  const std::string& name = node.vertex.random_name;
   if (const auto found = resources.functions.find(name);
       found != resources.functions.end() && found->second)
     return found->second;
@@ -97,12 +97,10 @@ std::vector<TensorSpec> infer_external(const BoundNode& node) {
 
 std::vector<ArgumentSpec> function_arguments(double least_outputs) {
   std::vector<ArgumentSpec> arguments = declared_spec_arguments();
-  arguments.push_back({.name = "num_outputs",
-                       .type = ArgumentType::integer,
-                       .doc = "If there are several, they are `output0`, `output1` and so on.",
-                       .fallback = 1,
-                       .minimum = least_outputs,
-                       .maximum = kMostTensors});
+  arguments.push_back(arg::integer("num_outputs",
+                                   "If there are several, they are `output0`, `output1` and so on.",
+                                   1)
+                          .within(least_outputs, kMostTensors));
   return arguments;
 }
 
@@ -110,7 +108,7 @@ std::vector<ArgumentSpec> function_arguments(double least_outputs) {
 
 void add_callback_operators(Registry& registry) {
   std::vector<ArgumentSpec> external_arguments = function_arguments(1);
-  external_arguments.push_back(count_argument("The number of samples in an epoch.", false));
+  external_arguments.push_back(count_argument("The number of samples in an epoch."));
   external_arguments.push_back(shuffle_argument());
   registry.add<External>({
       .name = "external_source",

@@ -54,26 +54,14 @@ TensorSpec declared_spec(const BoundNode& node, std::size_t output, std::size_t 
 
 std::vector<ArgumentSpec> declared_spec_arguments() {
   return {
-      {.name = "dtype",
-       .type = ArgumentType::texts,
-       .doc = "The element type, for all outputs or for each.",
-       .choices = dtype_names()},
-      {.name = "shape",
-       .type = ArgumentType::integers,
-       .doc = "The extents of all outputs; -1 for one that varies.",
-       .minimum = kVaries},
-      {.name = "ndim",
-       .type = ArgumentType::integers,
-       .doc = "The number of axes, if all vary, for all outputs or for each.",
-       .minimum = 0,
-       .maximum = limits::kRank},
-      {.name = "layout",
-       .type = ArgumentType::texts,
-       .doc = "One letter per axis, for all outputs or for each."},
-      {.name = "meaning",
-       .type = ArgumentType::texts,
-       .doc = "What the numbers stand for, for all outputs or for each.",
-       .choices = meaning_names()},
+      arg::texts("dtype", "The element type, for all outputs or for each.").one_of(dtype_names()),
+      arg::integers("shape", "The extents of all outputs; -1 for one that varies.")
+          .at_least(kVaries),
+      arg::integers("ndim", "The number of axes, if all vary, for all outputs or for each.")
+          .within(0, limits::kRank),
+      arg::texts("layout", "One letter per axis, for all outputs or for each."),
+      arg::texts("meaning", "What the numbers stand for, for all outputs or for each.")
+          .one_of(meaning_names()),
   };
 }
 

@@ -156,15 +156,9 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 
 Schema random_schema(const char* name, const std::string& doc, DType dtype,
                      std::vector<ArgumentSpec> arguments) {
-  arguments.push_back({.name = "shape",
-                       .type = ArgumentType::integers,
-                       .doc = "By default a scalar.",
-                       .minimum = 0});
-  arguments.push_back({.name = "dtype",
-                       .type = ArgumentType::text,
-                       .doc = "The output's element type.",
-                       .fallback = name_of(dtype),
-                       .choices = dtype_names()});
+  arguments.push_back(arg::integers("shape", "By default a scalar.").at_least(0));
+  arguments.push_back(
+      arg::text("dtype", "The output's element type.", name_of(dtype)).one_of(dtype_names()));
   return {.name = name,
           .doc = doc + " Given an input, it takes that input's shape.",
           .max_inputs = 1,
@@ -191,34 +185,21 @@ void add_random_operators(Registry& registry) {
            .random = true,
            .light = true}),
       choose);
-  registry.add<CoinFlip>(random_schema("random.coin_flip", "Draws 1 or 0.", DType::int32,
-                                       {{.name = "probability",
-                                         .doc = "The chance of a 1.",
-                                         .fallback = 0.5,
-                                         .per_sample = true,
-                                         .minimum = 0,
-                                         .maximum = 1}}));
+  registry.add<CoinFlip>(random_schema(
+      "random.coin_flip", "Draws 1 or 0.", DType::int32,
+      {arg::real("probability", "The chance of a 1.", 0.5).per_sample().within(0, 1)}));
   registry.add<Normal>(
       random_schema("random.normal", "Draws from a normal distribution.", DType::float32,
-                    {{.name = "mean", .doc = "The mean.", .fallback = 0, .per_sample = true},
-                     {.name = "stddev",
-                      .doc = "The standard deviation.",
-                      .fallback = 1,
-                      .per_sample = true,
-                      .minimum = 0}}));
+                    {arg::real("mean", "The mean.", 0).per_sample(),
+                     arg::real("stddev", "The standard deviation.", 1).per_sample().at_least(0)}));
 
-  Schema uniform =
-      random_schema("random.uniform", "Draws evenly from a range or a list.", DType::float32,
-                    {{.name = "range",
-                      .type = ArgumentType::reals,
-                      .doc = "From the first number up to, but without, the second.",
-                      .fallback = std::vector{-1, 1},
-                      .per_sample = true,
-                      .length = 2},
-                     {.name = "values",
-                      .type = ArgumentType::reals,
-                      .doc = "The numbers to draw from, in place of a range.",
-                      .per_sample = true}});
+  Schema uniform = random_schema(
+      "random.uniform", "Draws evenly from a range or a list.", DType::float32,
+      {arg::reals("range", "From the first number up to, but without, the second.",
+                  std::vector{-1, 1})
+           .per_sample()
+           .length(2),
+       arg::reals("values", "The numbers to draw from, in place of a range.").per_sample()});
   uniform.infer = [](const BoundNode& node) {
     node.exclude_each_other({"range", "values"});
     check_range<GraphError>(node.list<double>("range"));

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "core/system/text.h"
-#include "graph/serialize.h"
 #include "graph/passes/subgraph.h"
-#include "operators/general/declared_spec.h"
+#include "graph/serialize.h"
 #include "operators/families.h"
+#include "operators/general/declared_spec.h"
 
 namespace headrace {
 namespace {
@@ -26,7 +26,7 @@ Graph with_fetches_only(const BoundNode& node) {
 class RunGraph final : public Operator {
  public:
   RunGraph(const BoundNode& node, const Resources& resources)
-      : part_(resources.connect({.subject = node.node.describe(),
+      : part_(resources.connect({.subject = node.vertex.describe(),
                                  .graph = with_fetches_only(node),
                                  .feeds = node.list<std::string>("feeds"),
                                  .fetches = node.list<std::string>("fetches"),
@@ -96,8 +96,8 @@ std::vector<TensorSpec> infer_run_graph(const BoundNode& node) {
   const Nesting nesting;
   const Plan plan = make_plan(subgraph_of(node, *node.schemas), *node.schemas, {.optimize = false});
   std::map<std::string, TensorSpec> feeds;
-  for (const BoundNode& inner : plan.nodes) {
-    if (inner.node.op == kFeedOp) feeds[inner.node.name] = inner.outputs[0];
+  for (const BoundNode& inner : plan.vertices) {
+    if (inner.vertex.op == kFeedOp) feeds[inner.vertex.name] = inner.outputs[0];
   }
   const std::vector<std::string> feed_names = node.list<std::string>("feeds");
   if (feed_names.size() != feeds.size() || node.inputs.size() != feeds.size()) {
@@ -136,26 +136,14 @@ void add_remote_operators(Registry& registry) {
       .outputs_argument = "fetches",
       .arguments =
           {
-              {.name = "graph",
-               .type = ArgumentType::text,
-               .doc = "In a file, the path of a pipeline file, or `{file: PATH, set: {NAME: "
-                      "VALUE}}`. In C++, `serialize(graph)`.",
-               .required = true},
-              {.name = "feeds",
-               .type = ArgumentType::texts,
-               .doc = "The `feed` that each input goes to."},
-              {.name = "fetches",
-               .type = ArgumentType::texts,
-               .doc = "Outputs of the graph.",
-               .required = true},
-              {.name = "labels",
-               .type = ArgumentType::texts,
-               .doc = "Labels that a node must have.",
-               .location = true},
-              {.name = "nodes",
-               .type = ArgumentType::texts,
-               .doc = "Addresses to use in place of the job's.",
-               .location = true},
+              arg::text("graph",
+                        "In a file, the path of a pipeline file, or `{file: PATH, set: {NAME: "
+                        "VALUE}}`. In C++, `serialize(graph)`.")
+                  .required(),
+              arg::texts("feeds", "The `feed` that each input goes to."),
+              arg::texts("fetches", "Outputs of the graph.").required(),
+              arg::texts("labels", "Labels that a node must have.").location(),
+              arg::texts("nodes", "Addresses to use in place of the job's.").location(),
           },
       .downloads_inputs = true,
       .reach = Reach::consumer,

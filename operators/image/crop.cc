@@ -180,87 +180,45 @@ std::vector<TensorSpec> infer_normalize(const BoundNode& node) {
   return {image.tensor_spec()};
 }
 
-std::vector<ArgumentSpec> window_arguments() {
+std::vector<ArgumentSpec> crop_window_arguments() {
   constexpr double kSide = limits::kImageSide;
   return {
-      {.name = "crop",
-       .type = ArgumentType::integers,
-       .doc = "The window's height and width.",
-       .per_sample = true,
-       .length = 2,
-       .minimum = 1,
-       .maximum = kSide},
-      {.name = "crop_h",
-       .type = ArgumentType::integer,
-       .doc = "The window's height; by default the image's.",
-       .per_sample = true,
-       .minimum = 1,
-       .maximum = kSide},
-      {.name = "crop_w",
-       .type = ArgumentType::integer,
-       .doc = "The window's width; by default the image's.",
-       .per_sample = true,
-       .minimum = 1,
-       .maximum = kSide},
-      {.name = "crop_pos_x",
-       .doc = "The window's place: 0 is left, 1 is right.",
-       .fallback = 0.5,
-       .per_sample = true,
-       .minimum = 0,
-       .maximum = 1},
-      {.name = "crop_pos_y",
-       .doc = "The window's place: 0 is top, 1 is bottom.",
-       .fallback = 0.5,
-       .per_sample = true,
-       .minimum = 0,
-       .maximum = 1},
-      {.name = "out_of_bounds_policy",
-       .type = ArgumentType::text,
-       .doc = "What to do if the window is larger than the image.",
-       .fallback = "error",
-       .choices = {"error", "pad", "trim_to_shape"}},
-      {.name = "fill_values",
-       .type = ArgumentType::reals,
-       .doc = "The output's value in padding, for all channels or for each.",
-       .fallback = 0},
+      arg::integers("crop", "The window's height and width.")
+          .per_sample()
+          .length(2)
+          .within(1, kSide),
+      arg::integer("crop_h", "The window's height; by default the image's.")
+          .per_sample()
+          .within(1, kSide),
+      arg::integer("crop_w", "The window's width; by default the image's.")
+          .per_sample()
+          .within(1, kSide),
+      arg::real("crop_pos_x", "The window's place: 0 is left, 1 is right.", 0.5)
+          .per_sample()
+          .within(0, 1),
+      arg::real("crop_pos_y", "The window's place: 0 is top, 1 is bottom.", 0.5)
+          .per_sample()
+          .within(0, 1),
+      arg::text("out_of_bounds_policy", "What to do if the window is larger than the image.",
+                "error")
+          .one_of({"error", "pad", "trim_to_shape"}),
+      arg::reals("fill_values", "The output's value in padding, for all channels or for each.", 0),
   };
 }
 
 std::vector<ArgumentSpec> normalize_arguments() {
   std::vector<ArgumentSpec> arguments = {
-      {.name = "mean",
-       .type = ArgumentType::reals,
-       .doc = "For all channels or for each.",
-       .fallback = 0,
-       .per_sample = true},
-      {.name = "std",
-       .type = ArgumentType::reals,
-       .doc = "For all channels or for each.",
-       .fallback = 1,
-       .per_sample = true},
-      {.name = "scale", .doc = "Multiplies the result.", .fallback = 1},
-      {.name = "shift", .doc = "Is added last.", .fallback = 0},
-      {.name = "mirror",
-       .type = ArgumentType::flag,
-       .doc = "Swaps left and right, after the crop.",
-       .fallback = false,
-       .per_sample = true},
-      {.name = "dtype",
-       .type = ArgumentType::text,
-       .doc = "The output's element type.",
-       .fallback = "float32",
-       .choices = {"float32", "float16", "uint8", "int8"}},
-      {.name = "output_layout",
-       .type = ArgumentType::text,
-       .doc = "The order of the output's axes.",
-       .fallback = "chw",
-       .choices = {"chw", "hwc"}},
-      {.name = "pad_output",
-       .type = ArgumentType::flag,
-       .doc = "Pads the channels to a power of two.",
-       .fallback = false},
+      arg::reals("mean", "For all channels or for each.", 0).per_sample(),
+      arg::reals("std", "For all channels or for each.", 1).per_sample(),
+      arg::real("scale", "Multiplies the result.", 1),
+      arg::real("shift", "Is added last.", 0),
+      arg::flag("mirror", "Swaps left and right, after the crop.").per_sample(),
+      arg::text("dtype", "The output's element type.", "float32")
+          .one_of({"float32", "float16", "uint8", "int8"}),
+      arg::text("output_layout", "The order of the output's axes.", "chw").one_of({"chw", "hwc"}),
+      arg::flag("pad_output", "Pads the channels to a power of two."),
   };
-  std::ranges::copy(window_arguments(), std::back_inserter(arguments));
+  std::ranges::copy(crop_window_arguments(), std::back_inserter(arguments));
   return arguments;
 }
 
@@ -272,7 +230,7 @@ void add_crop_operators(Registry& registry) {
       .doc = "Cuts a window out of an image. The default is the centre, rounded as in torchvision.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = window_arguments(),
+      .arguments = crop_window_arguments(),
       .supports_gpu = true,
       .fusion = FusionRole::crop,
       .treatment = Treatment::moves,
@@ -286,16 +244,8 @@ void add_crop_operators(Registry& registry) {
       .max_inputs = 1,
       .arguments =
           {
-              {.name = "horizontal",
-               .type = ArgumentType::flag,
-               .doc = "Swaps left and right.",
-               .fallback = true,
-               .per_sample = true},
-              {.name = "vertical",
-               .type = ArgumentType::flag,
-               .doc = "Swaps top and bottom.",
-               .fallback = false,
-               .per_sample = true},
+              arg::flag("horizontal", "Swaps left and right.", true).per_sample(),
+              arg::flag("vertical", "Swaps top and bottom.").per_sample(),
           },
       .supports_gpu = true,
       .fusion = FusionRole::flip,

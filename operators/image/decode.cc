@@ -1,12 +1,12 @@
-#include "graph/passes/line_up.h"
-#include "graph/passes/cutouts.h"
 #include "formats/image/image_decoder.h"
 #include "formats/jpeg/cutout_file.h"
+#include "formats/jpeg/index_cache.h"
+#include "graph/passes/cutouts.h"
+#include "graph/passes/line_up.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/orientation.h"
 #include "operators/image/random_window.h"
-#include "formats/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
@@ -39,8 +39,8 @@ class Decode final : public ImageOperator {
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
     std::unique_ptr<ImageDecoder> decoder =
         open_image(sample.input(0).values<std::uint8_t>(), options_for(sample, options_));
-    if (Offload* offload = sample.offload())
-      decoder = offload->take_over(sample.index(), std::move(decoder));
+    if (GpuRecorder* recorder = sample.recorder())
+      decoder = recorder->take_over(sample.index(), std::move(decoder));
     const bool has_own_turn = adjust_orientation_ && decoder->orientation() != 1;
     std::unique_ptr<ImageSource> image =
         has_own_turn ? upright(std::move(decoder)) : std::move(decoder);
@@ -65,9 +65,9 @@ class Decode final : public ImageOperator {
   Alignment alignment_;
 };
 
-class CutWindow final : public Operator {
+class CutOut final : public Operator {
  public:
-  CutWindow(const BoundNode& node, const Resources& resources)
+  CutOut(const BoundNode& node, const Resources& resources)
       : adjust_orientation_(node.flag("adjust_orientation")),
         options_(options_of(node, resources)),
         distribution_(window_distribution(node)) {}
@@ -86,10 +86,10 @@ class CutWindow final : public Operator {
     const int turn = adjust_orientation_ ? decoder->orientation() : 1;
     const Extent seen = upright_extent(decoder->extent(), turn);
     const Region chosen = choose_window(seen, distribution_, sample.random());
-    const std::optional<JpegWindow> window =
+    const std::optional<JpegCutout> window =
         decoder->as_plain_jpeg(stored_region(chosen, seen, turn), sample.pool());
     if (!window || !window->owner) return std::nullopt;
-    return write_window_file(*window, decoder->extent(), decoder->orientation());
+    return write_cutout_file(*window, decoder->extent(), decoder->orientation());
   } catch (const SampleError&) {
     return std::nullopt;  // The decoder reports it, under its own name.
   }
@@ -116,7 +116,7 @@ class PeekShape final : public Operator {
   bool adjust_orientation_;
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
+std::vector<TensorSpec> infer_decode(const BoundNode& node) {
   expect_file_bytes(node);
   Alignment::check_photo_input(node);
   const auto kind = node.choice<PixelKind>("output_type");
@@ -146,39 +146,30 @@ void add_image_decoder(Registry& registry) {
           },
   });
   std::vector<ArgumentSpec> arguments = {
-      {.name = "output_type",
-       .type = ArgumentType::text,
-       .doc = "`indices` is for masks: one channel of palette indices or grey values, as "
-              "stored.",
-       .fallback = "rgb",
-       .choices = {"rgb", "gray", "indices"}},
-      {.name = "dtype",
-       .type = ArgumentType::text,
-       .doc = "16-bit samples keep their high byte in uint8 (a PPM's colours are rounded, as in "
-              "Pillow), and 8-bit ones are multiplied "
-              "by 257 in uint16. Indices are never scaled.",
-       .fallback = "uint8",
-       .choices = {"uint8", "uint16"}},
+      arg::text("output_type",
+                "`indices` is for masks: one channel of palette indices or grey values, as "
+                "stored.",
+                "rgb")
+          .one_of({"rgb", "gray", "indices"}),
+      arg::text("dtype",
+                "16-bit samples keep their high byte in uint8 (a PPM's colours are rounded, as in "
+                "Pillow), and 8-bit ones are multiplied "
+                "by 257 in uint16. Indices are never scaled.",
+                "uint8")
+          .one_of({"uint8", "uint16"}),
       adjust_orientation,
-      {.name = "strict",
-       .type = ArgumentType::flag,
-       .doc = "Reads every file to its end and refuses any fault. Otherwise a file with damage "
-              "inside is decoded or refused as it is in Pillow.",
-       .fallback = false},
-      {.name = "max_pixels",
-       .type = ArgumentType::integer,
-       .doc = "A larger image is a bad sample.",
-       .fallback = limits::kImagePixels,
-       .minimum = 1,
-       .maximum = limits::kImagePixels},
-      {.name = "downscale_to",
-       .type = ArgumentType::integer,
-       .doc = "Decodes a JPEG at 1/2, 1/4 or 1/8 of its size, the least at which its shorter side "
-              "is still this long. It is much faster for large photos, but gives other pixels than "
-              "scaling afterwards does. Other formats keep their size. On a GPU, the CPU decodes "
-              "what is scaled.",
-       .minimum = 1,
-       .maximum = limits::kImageSide},
+      arg::flag("strict",
+                "Reads every file to its end and refuses any fault. Otherwise a file with damage "
+                "inside is decoded or refused as it is in Pillow."),
+      arg::integer("max_pixels", "A larger image is a bad sample.", limits::kImagePixels)
+          .within(1, limits::kImagePixels),
+      arg::integer(
+          "downscale_to",
+          "Decodes a JPEG at 1/2, 1/4 or 1/8 of its size, the least at which its shorter side "
+          "is still this long. It is much faster for large photos, but gives other pixels than "
+          "scaling afterwards does. Other formats keep their size. On a GPU, the CPU decodes "
+          "what is scaled.")
+          .within(1, limits::kImageSide),
   };
   std::vector<ArgumentSpec> decoder_arguments = arguments;
   std::ranges::copy(Alignment::arguments(), std::back_inserter(decoder_arguments));
@@ -199,11 +190,11 @@ void add_image_decoder(Registry& registry) {
       .fusion = FusionRole::decode,
       .treatment = Treatment::states,
       .turns_upright = [](const BoundNode& node) { return node.flag("adjust_orientation"); },
-      .infer = infer,
+      .infer = infer_decode,
   });
   std::ranges::copy(window_arguments(), std::back_inserter(arguments));
-  registry.add<CutWindow>({
-      .name = kWindowOp,
+  registry.add<CutOut>({
+      .name = kCutoutOp,
       .doc =
           "The planner adds this on nodes whose files go to a GPU's `decoders.image` and "
           "`random_resized_crop`, with the arguments of both. Of a JPEG that has a crop index, it "

@@ -11,7 +11,7 @@ namespace {
 
 class Encode final : public Operator {
  public:
-  explicit Encode(const BoundNode& node) : is_jpeg_(node.node.op == "encoders.jpeg") {
+  explicit Encode(const BoundNode& node) : is_jpeg_(node.vertex.op == "encoders.jpeg") {
     if (is_jpeg_) quality_.emplace(node, "quality");
   }
 
@@ -50,13 +50,7 @@ Schema encoder_schema(const char* name, const char* doc, std::vector<ArgumentSpe
 void add_image_encoders(Registry& registry) {
   registry.add<Encode>(encoder_schema(
       "encoders.jpeg", "Encodes a grey or RGB image as a baseline JPEG with 4:2:0 chroma.",
-      {{.name = "quality",
-        .type = ArgumentType::integer,
-        .doc = "As libjpeg counts it.",
-        .fallback = 95,
-        .per_sample = true,
-        .minimum = 1,
-        .maximum = 100}}));
+      {arg::integer("quality", "As libjpeg counts it.", 95).per_sample().within(1, 100)}));
   registry.add<Encode>(
       encoder_schema("encoders.png", "Encodes a grey, RGB or RGBA image as a PNG.", {}));
 }

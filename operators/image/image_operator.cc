@@ -35,8 +35,8 @@ void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
   const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
   const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
   const ImageView target = ImageView::of(output, layout == "CHW");
-  if (Offload* offload = sample.offload())
-    return offload->render(sample.index(), recipe, source, target);
+  if (GpuRecorder* recorder = sample.recorder())
+    return recorder->render(sample.index(), recipe, source, target);
   render(recipe, source, target, sample.pool());
 }
 

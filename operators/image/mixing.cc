@@ -6,10 +6,10 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/sweeps/tasks.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/sweeps/strided.h"
-#include "kernels/sweeps/tasks.h"
 
 namespace headrace {
 namespace {
@@ -107,7 +107,7 @@ void cutmix(SampleContext& sample, const Partner& partner) {
 }
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
-  if (node.node.op == "cutmix") {
+  if (node.vertex.op == "cutmix") {
     ImageSpec::of_input(node);
   } else {
     expect_input(node, 0,

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/passes/line_up.h"
 #include "formats/image/image_decoder.h"
+#include "graph/passes/line_up.h"
 #include "operators/schema_parts.h"
 
 namespace headrace {

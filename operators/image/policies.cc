@@ -51,7 +51,7 @@ constexpr Reach kTrivialAugment{0.99, 0, 32, 135, 0.99, 6};
 class Policy final : public Operator {
  public:
   explicit Policy(const BoundNode& node)
-      : is_trivial_(node.node.op != "rand_augment"),
+      : is_trivial_(node.vertex.op != "rand_augment"),
         reach_(is_trivial_ ? kTrivialAugment : kRandAugment),
         count_(is_trivial_ ? 1 : node.integer("n")),
         bins_(node.integer("num_magnitude_bins")),
@@ -147,10 +147,8 @@ void add_policy(Registry& registry, const char* name, const char* doc,
                  "nearest")
            .one_of({"nearest", "linear"}),
        arg::reals("fill_value", "Outside the image, for all channels or for each.", 0),
-       {.name = "operations",
-        .type = ArgumentType::texts,
-        .doc = "A list of those to draw from; by default all.",
-        .choices = change_names()}});
+       arg::texts("operations", "A list of those to draw from; by default all.")
+           .one_of(change_names())});
   registry.add<Policy>(
       with_output([](const BoundNode& node) { return resampled(node, enhance::infer(node)); },
                   {.name = name,

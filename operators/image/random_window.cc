@@ -9,23 +9,16 @@ namespace headrace {
 
 std::vector<ArgumentSpec> window_arguments() {
   const WindowDistribution usual;
-  return {{.name = "random_area",
-           .type = ArgumentType::reals,
-           .doc = "The range of the window's share of the image.",
-           .fallback = std::vector{usual.area[0], usual.area[1]},
-           .length = 2,
-           .maximum = 1},
-          {.name = "random_aspect_ratio",
-           .type = ArgumentType::reals,
-           .doc = "The range of the window's width over its height.",
-           .fallback = std::vector{usual.aspect[0], usual.aspect[1]},
-           .length = 2},
-          {.name = "num_attempts",
-           .type = ArgumentType::integer,
-           .doc = "Draws to try before taking a central window.",
-           .fallback = usual.attempts,
-           .minimum = 1,
-           .maximum = 10'000}};
+  return {
+      arg::reals("random_area", "The range of the window's share of the image.",
+                 std::vector{usual.area[0], usual.area[1]})
+          .length(2)
+          .at_most(1),
+      arg::reals("random_aspect_ratio", "The range of the window's width over its height.",
+                 std::vector{usual.aspect[0], usual.aspect[1]})
+          .length(2),
+      arg::integer("num_attempts", "Draws to try before taking a central window.", usual.attempts)
+          .within(1, 10'000)};
 }
 
 WindowDistribution window_distribution(const BoundNode& node) {

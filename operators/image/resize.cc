@@ -150,33 +150,23 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
 }
 
 ArgumentSpec side_argument(const char* name, const char* doc) {
-  return {.name = name,
-          .type = ArgumentType::integer,
-          .doc = doc,
-          .per_sample = true,
-          .minimum = 1,
-          .maximum = limits::kImageSide};
+  return arg::integer(name, doc).per_sample().within(1, limits::kImageSide);
 }
 
 }  // namespace
 
 void add_resize_operators(Registry& registry) {
-  const ArgumentSpec size{.name = "size",
-                          .type = ArgumentType::integers,
-                          .doc = "The output's height and width.",
-                          .length = 2,
-                          .minimum = 1,
-                          .maximum = limits::kImageSide};
-  const ArgumentSpec filter{
-      .name = "interp_type",
-      .type = ArgumentType::text,
-      .doc = "The filter. A mask takes nearest, unless this is given in a call on that mask alone.",
-      .fallback = "linear",
-      .choices = filter_names()};
-  const ArgumentSpec antialias{.name = "antialias",
-                               .type = ArgumentType::flag,
-                               .doc = "Widens the filter when shrinking. Nearest ignores it.",
-                               .fallback = true};
+  const ArgumentSpec size = arg::integers("size", "The output's height and width.")
+                                .length(2)
+                                .within(1, limits::kImageSide);
+  const ArgumentSpec filter =
+      arg::text(
+          "interp_type",
+          "The filter. A mask takes nearest, unless this is given in a call on that mask alone.",
+          "linear")
+          .one_of(filter_names());
+  const ArgumentSpec antialias =
+      arg::flag("antialias", "Widens the filter when shrinking. Nearest ignores it.", true);
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
   ArgumentSpec required_size = size;

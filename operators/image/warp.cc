@@ -72,10 +72,10 @@ void warp_affine(SampleContext& sample) {
           sample.node().flag("inverse_map") ? map : inverted(map));
 }
 
-TensorSpec infer(const BoundNode& node) {
+TensorSpec infer_warp(const BoundNode& node) {
   TensorSpec image = resampled(node, interleaved_image(node));
   if (filter_name(node) == "linear") expect_pixel_type(node);
-  const bool rotates = node.node.op == "rotate";
+  const bool rotates = node.vertex.op == "rotate";
   if (rotates) node.exclude_each_other({"size", "keep_size"});
   if (!node.has("size") && (!rotates || node.flag("keep_size"))) return image;
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");
@@ -99,7 +99,7 @@ Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> 
        arg::reals("fill_value", "Outside the input, for all channels or for each.", 0)
            .per_sample()});
   return with_output(
-      infer,
+      infer_warp,
       {.name = name,
        .doc = doc,
        .tolerance = "Pillow, within 1 if linear; nearest picks the same pixels, but for ties",

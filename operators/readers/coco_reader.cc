@@ -5,10 +5,10 @@
 
 #include "core/hash.h"
 #include "core/system/log.h"
+#include "formats/records/coco_annotations.h"
 #include "graph/passes/line_up.h"
 #include "operators/families.h"
 #include "operators/image/orientation.h"
-#include "formats/records/coco_annotations.h"
 #include "operators/readers/listing/left_out.h"
 #include "operators/readers/reader.h"
 
@@ -278,7 +278,7 @@ class CocoReader final : public Reader {
   std::vector<std::int32_t> labels_;  // By the category's place.
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
+std::vector<TensorSpec> infer_coco(const BoundNode& node) {
   const std::vector<std::string> fields = node.list<std::string>("fields");
   if (fields.empty()) throw GraphError("argument 'fields' is empty");
   if (node.has(kLinesUpWith) && node.text(kLinesUpWith) != "nothing" &&
@@ -305,36 +305,24 @@ void add_coco_reader(Registry& registry) {
           "`decoders.image` turns upright.",
       .tolerance = "pycocotools, exactly, but for the pixels on a polygon's edge",
       .outputs_argument = "fields",
-      .arguments = {{.name = "file_root",
-                     .type = ArgumentType::text,
-                     .doc = "The folder of the images.",
-                     .required = true,
-                     .location = true},
-                    {.name = "annotations_file",
-                     .type = ArgumentType::text,
-                     .doc = "The JSON file.",
-                     .required = true,
-                     .location = true},
-                    {.name = "fields",
-                     .type = ArgumentType::texts,
-                     .doc = "The outputs.",
-                     .fallback = std::vector{"data", "boxes", "labels"},
-                     .choices = {"data", "boxes", "labels", "polygons", "vertices", "mask",
-                                 "image_id"}},
+      .arguments = {arg::text("file_root", "The folder of the images.").required().location(),
+                    arg::text("annotations_file", "The JSON file.").required().location(),
+                    arg::texts("fields", "The outputs.", std::vector{"data", "boxes", "labels"})
+                        .one_of({"data", "boxes", "labels", "polygons", "vertices", "mask",
+                                 "image_id"}),
                     arg::flag("ltrb", "Boxes end in right and bottom, not in width and height."),
                     arg::flag("ratio", "Coordinates are shares of the image's size, not pixels."),
                     arg::flag("skip_empty", "Leaves out images without objects."),
                     arg::flag("include_iscrowd", "Keeps crowds.", true),
                     arg::flag("avoid_class_remapping", "Labels are the ids of the categories."),
-                    {.name = "size_threshold",
-                     .doc = "Leaves out objects that are narrower or lower, in pixels.",
-                     .fallback = 0.1,
-                     .minimum = 0}},
+                    arg::real("size_threshold",
+                              "Leaves out objects that are narrower or lower, in pixels.", 0.1)
+                        .at_least(0)},
       .removed_arguments = {{"polygon_masks", kAdvice},
                             {"pixelwise_masks", kAdvice},
                             {"image_ids", kAdvice}},
       .annotates = true,
-      .infer = infer,
+      .infer = infer_coco,
   });
   std::ranges::copy(Alignment::arguments(), std::back_inserter(schema.arguments));
   registry.add<CocoReader>(std::move(schema));

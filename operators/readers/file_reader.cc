@@ -67,7 +67,7 @@ class PairedReader final : public Reader {
       drop_unpaired(stems, 0, index, false);
     for (std::size_t index = 1; index < parts_.size(); ++index)
       drop_unpaired(stems, index, 0, node.flag("skip_unpaired"));
-    contents.ignored_entries += left_out_.report(node.node.describe());
+    contents.ignored_entries += left_out_.report(node.vertex.describe());
     Hasher hasher;
     for (const auto& [stem, first] : stems.front()) {
       cancellation().check();
@@ -159,14 +159,10 @@ class PairedReader final : public Reader {
 
 Schema file_schema() {
   std::vector<ArgumentSpec> arguments = file_set_arguments(image_file_filters());
-  arguments.push_back({.name = "balance_classes",
-                       .type = ArgumentType::flag,
-                       .doc = "Gives every label the same share of an epoch.",
-                       .fallback = false});
-  arguments.push_back({.name = "class_weights",
-                       .type = ArgumentType::reals,
-                       .doc = "The share of an epoch that each label gets.",
-                       .minimum = 0});
+  arguments.push_back(
+      arg::flag("balance_classes", "Gives every label the same share of an epoch."));
+  arguments.push_back(
+      arg::reals("class_weights", "The share of an epoch that each label gets.").at_least(0));
   return reader_schema({
       .name = "readers.file",
       .doc = "Reads whole files and their labels from class folders, a flat folder or a list. "
@@ -202,24 +198,16 @@ void add_file_readers(Registry& registry) {
       .doc = "Reads one file from each of several folders, such as an image and its mask. Files "
              "belong together if their paths agree, but for the extension and a suffix.",
       .outputs_argument = "names",
-      .arguments = {{.name = "file_roots",
-                     .type = ArgumentType::texts,
-                     .doc = "The folders, searched at any depth.",
-                     .required = true,
-                     .location = true},
-                    {.name = "names",
-                     .type = ArgumentType::texts,
-                     .doc = "The name of the output for each folder.",
-                     .fallback = std::vector{"image", "mask"}},
-                    {.name = "suffixes",
-                     .type = ArgumentType::texts,
-                     .doc = "For each folder, what its files have before the extension, such as "
-                            "`_mask`. Other files are left out."},
-                    file_filters_argument(image_file_filters()),
-                    {.name = "skip_unpaired",
-                     .type = ArgumentType::flag,
-                     .doc = "Leaves out files that have no partner in the first folder.",
-                     .fallback = false}},
+      .arguments =
+          {arg::texts("file_roots", "The folders, searched at any depth.").required().location(),
+           arg::texts("names", "The name of the output for each folder.",
+                      std::vector{"image", "mask"}),
+           arg::texts("suffixes",
+                      "For each folder, what its files have before the extension, such as "
+                      "`_mask`. Other files are left out."),
+           file_filters_argument(image_file_filters()),
+           arg::flag("skip_unpaired",
+                     "Leaves out files that have no partner in the first folder.")},
       .infer = infer_paired,
   }));
 }

@@ -6,10 +6,10 @@
 #include "core/hash.h"
 #include "core/system/secrets.h"
 #include "core/system/text.h"
-#include "operators/families.h"
-#include "operators/readers/listing/class_names.h"
 #include "formats/records/csv.h"
 #include "formats/records/file_table.h"
+#include "operators/families.h"
+#include "operators/readers/listing/class_names.h"
 #include "operators/readers/listing/path_search.h"
 #include "operators/readers/reader.h"
 
@@ -211,7 +211,7 @@ class ManifestReader final : public Reader {
   bool has_urls_ = false;
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
+std::vector<TensorSpec> infer_manifest(const BoundNode& node) {
   check_path_arguments(node);
   const std::map<std::string, TensorSpec> numbers = {{"class", class_label_spec()},
                                                      {"int", {DType::int64, {1}}},
@@ -232,39 +232,31 @@ void add_manifest_reader(Registry& registry) {
   std::vector<ArgumentSpec> arguments = path_arguments("CSV or TSV file");
   arguments.insert(
       arguments.end(),
-      {{.name = "columns",
-        .type = ArgumentType::texts,
-        .doc = "The name in the header for each output, in any letter case.",
-        .required = true},
-       {.name = "types",
-        .type = ArgumentType::texts,
-        .doc = "For each column. `file` gives the bytes of the file that it names, and `text` its "
-               "own. `int` is int64, `float` is float32, and `class` numbers the names in byte "
-               "order, as int32; these have shape [1].",
-        .required = true,
-        .choices = {"file", "text", "int", "float", "class"}},
-       {.name = "file_root",
-        .type = ArgumentType::text,
-        .doc = "Where listed paths start; by default at the manifest's folder.",
-        .location = true},
-       {.name = "quoted",
-        .type = ArgumentType::flag,
-        .doc = "A cell may be in double quotes, as in CSV. Give it where quotes would join lines "
-               "that could also be rows of their own.",
-        .fallback = true},
-       {.name = "weight_column",
-        .type = ArgumentType::text,
-        .doc = "A column that says how often each row comes, relative to the others."},
-       {.name = "balance_column",
-        .type = ArgumentType::text,
-        .doc = "A column whose every value gets the same share of an epoch."}});
+      {arg::texts("columns", "The name in the header for each output, in any letter case.")
+           .required(),
+       arg::texts(
+           "types",
+           "For each column. `file` gives the bytes of the file that it names, and `text` its "
+           "own. `int` is int64, `float` is float32, and `class` numbers the names in byte "
+           "order, as int32; these have shape [1].")
+           .required()
+           .one_of({"file", "text", "int", "float", "class"}),
+       arg::text("file_root", "Where listed paths start; by default at the manifest's folder.")
+           .location(),
+       arg::flag("quoted",
+                 "A cell may be in double quotes, as in CSV. Give it where quotes would join lines "
+                 "that could also be rows of their own.",
+                 true),
+       arg::text("weight_column",
+                 "A column that says how often each row comes, relative to the others."),
+       arg::text("balance_column", "A column whose every value gets the same share of an epoch.")});
   registry.add<ManifestReader>(reader_schema({
       .name = "readers.manifest",
       .doc = "Reads the rows of CSV or TSV files that have a header, and the files that they name.",
       .outputs_argument = "columns",
       .arguments = arguments,
       .renamed_arguments = {{"path", "paths"}},
-      .infer = infer,
+      .infer = infer_manifest,
   }));
 }
 

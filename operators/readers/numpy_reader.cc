@@ -7,11 +7,11 @@
 
 #include "core/file.h"
 #include "core/hash.h"
-#include "formats/records/npy.h"
 #include "core/system/parallel.h"
+#include "formats/records/npy.h"
 #include "graph/passes/line_up.h"
-#include "operators/general/declared_spec.h"
 #include "operators/families.h"
+#include "operators/general/declared_spec.h"
 #include "operators/image/orientation.h"
 #include "operators/readers/listing/file_set.h"
 #include "operators/readers/listing/left_out.h"
@@ -115,7 +115,7 @@ class NumpyReader final : public Reader {
     if (node.flag("stacked")) {
       LeftOut left_out;
       open_stacks(left_out);
-      contents.ignored_entries += left_out.report(node.node.describe());
+      contents.ignored_entries += left_out.report(node.vertex.describe());
       contents.count = ends_.back();
       Hasher hasher;
       hasher.add_text(contents.fingerprint).add_bytes(std::as_bytes(std::span(ends_)));
@@ -212,10 +212,7 @@ std::vector<TensorSpec> declared_alone(BoundNode node) {
 void add_numpy_operators(Registry& registry) {
   std::vector<ArgumentSpec> arguments = file_set_arguments({"*.npy"});
   std::ranges::copy(declared_spec_arguments(), std::back_inserter(arguments));
-  arguments.push_back({.name = "stacked",
-                       .type = ArgumentType::flag,
-                       .doc = "Makes each row of a file's first axis a sample.",
-                       .fallback = false});
+  arguments.push_back(arg::flag("stacked", "Makes each row of a file's first axis a sample."));
   registry.add<NumpyReader>(reader_schema({
       .name = "readers.numpy",
       .doc = "Reads `.npy` files of either byte order and axis order. Declare their `dtype`, and "

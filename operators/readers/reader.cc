@@ -151,19 +151,15 @@ TensorSpec class_label_spec() {
 }
 
 Schema reader_schema(Schema schema) {
-  schema.arguments.insert(schema.arguments.end(),
-                          {{.name = "max_file_bytes",
-                            .type = ArgumentType::integer,
-                            .doc = "A larger file, member or record is a bad sample.",
-                            .fallback = limits::kSampleFileBytes,
-                            .minimum = 1,
-                            .maximum = limits::kTensorBytes},
-                           {.name = "samples_per_epoch",
-                            .type = ArgumentType::integer,
-                            .doc = "Repeats or thins out the data to an epoch of this length.",
-                            .minimum = 1,
-                            .maximum = limits::kSamples},
-                           shuffle_argument()});
+  schema.arguments.insert(
+      schema.arguments.end(),
+      {arg::integer("max_file_bytes", "A larger file, member or record is a bad sample.",
+                    limits::kSampleFileBytes)
+           .within(1, limits::kTensorBytes),
+       arg::integer("samples_per_epoch",
+                    "Repeats or thins out the data to an epoch of this length.")
+           .within(1, limits::kSamples),
+       shuffle_argument()});
   schema.renamed_arguments.emplace("shuffle_after_epoch", "random_shuffle");
   schema.removed_arguments.emplace("initial_fill", "the shuffle covers the whole dataset");
   schema.random = true;
@@ -173,15 +169,12 @@ Schema reader_schema(Schema schema) {
 
 std::vector<ArgumentSpec> path_arguments(const std::string& noun) {
   return {
-      {.name = "paths",
-       .type = ArgumentType::texts,
-       .doc = "Each is a " + noun + ", a folder of them, or a pattern with braces or wildcards.",
-       .required = true,
-       .location = true},
-      {.name = "weights",
-       .type = ArgumentType::reals,
-       .doc = "The share of an epoch that each of `paths` gets, whatever its size.",
-       .minimum = 0}};
+      arg::texts("paths",
+                 "Each is a " + noun + ", a folder of them, or a pattern with braces or wildcards.")
+          .required()
+          .location(),
+      arg::reals("weights", "The share of an epoch that each of `paths` gets, whatever its size.")
+          .at_least(0)};
 }
 
 void check_path_arguments(const BoundNode& node) {
@@ -193,12 +186,12 @@ void check_path_arguments(const BoundNode& node) {
 }
 
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count) {
-  for (Node& node : graph.nodes) {
-    if (schemas.at(node.op)->find_argument("samples_per_epoch") == nullptr) continue;
+  for (Vertex& vertex : graph.vertices) {
+    if (schemas.at(vertex.op)->find_argument("samples_per_epoch") == nullptr) continue;
     for (const char* argument :
          {"weights", "class_weights", "balance_classes", "weight_column", "balance_column"})
-      node.arguments.erase(argument);
-    node.arguments["samples_per_epoch"] = count;
+      vertex.arguments.erase(argument);
+    vertex.arguments["samples_per_epoch"] = count;
   }
 }
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
-#include "operators/operator.h"
 #include "core/system/cancellation.h"
+#include "graph/graph.h"
 #include "graph/order/epoch_draw.h"
+#include "operators/operator.h"
 #include "operators/readers/listing/mount_watch.h"
 #include "storage/storage.h"
 

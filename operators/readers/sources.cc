@@ -6,9 +6,9 @@
 namespace headrace {
 namespace {
 
-class Range final : public Operator {
+class RangeReader final : public Operator {
  public:
-  explicit Range(const BoundNode& node) : dataset_(counted_dataset(node)) {}
+  explicit RangeReader(const BoundNode& node) : dataset_(counted_dataset(node)) {}
 
   void run(SampleContext& sample) const override {
     sample.allocate_output(0, {}).mutable_values<std::int64_t>()[0] = sample.sample_id();
@@ -21,13 +21,8 @@ class Range final : public Operator {
 
 }  // namespace
 
-ArgumentSpec count_argument(const char* doc, bool required) {
-  return {.name = "count",
-          .type = ArgumentType::integer,
-          .doc = doc,
-          .required = required,
-          .minimum = 1,
-          .maximum = limits::kSamples};
+arg::Builder count_argument(const char* doc) {
+  return arg::integer("count", doc).within(1, limits::kSamples);
 }
 
 Dataset counted_dataset(const BoundNode& node) {
@@ -36,17 +31,14 @@ Dataset counted_dataset(const BoundNode& node) {
 }
 
 ArgumentSpec shuffle_argument() {
-  return {.name = "random_shuffle",
-          .type = ArgumentType::flag,
-          .doc = "Shuffles the whole dataset anew in every epoch.",
-          .fallback = false};
+  return arg::flag("random_shuffle", "Shuffles the whole dataset anew in every epoch.");
 }
 
 void add_source_operators(Registry& registry) {
-  registry.add<Range>({
+  registry.add<RangeReader>({
       .name = "readers.range",
       .doc = "A dataset of the int64 scalars from 0 to count - 1.",
-      .arguments = {count_argument("The number of samples.", true), shuffle_argument()},
+      .arguments = {count_argument("The number of samples.").required(), shuffle_argument()},
       .random = true,
       .needs_whole_steps = true,
       .light = true,

@@ -7,8 +7,8 @@
 #include "core/system/log.h"
 #include "core/system/parallel.h"
 #include "core/system/text.h"
-#include "operators/families.h"
 #include "formats/records/example_message.h"
+#include "operators/families.h"
 #include "operators/readers/reader.h"
 #include "operators/readers/shards/shard_set.h"
 
@@ -181,7 +181,7 @@ class TfrecordReader final : public Reader {
   std::vector<std::vector<std::pair<std::int64_t, std::int64_t>>> records_;  // Offset and size.
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
+std::vector<TensorSpec> infer_tfrecord(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
   for (const std::string& type : node.list<std::string>("types"))
@@ -195,18 +195,15 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 
 void add_tfrecord_reader(Registry& registry) {
   std::vector<ArgumentSpec> arguments = path_arguments("TFRecord file");
-  arguments.push_back({.name = "features",
-                       .type = ArgumentType::texts,
-                       .doc = "The name of the feature for each output.",
-                       .required = true});
-  arguments.push_back({.name = "types",
-                       .type = ArgumentType::texts,
-                       .doc =
-                           "For each feature. `bytes`, `int` and `float` take exactly one value, "
-                           "and the others any number, or none if a record lacks the feature. "
-                           "`texts` gives rows padded with zeros.",
-                       .required = true,
-                       .choices = {"bytes", "texts", "int", "ints", "float", "floats"}});
+  arguments.push_back(
+      arg::texts("features", "The name of the feature for each output.").required());
+  arguments.push_back(
+      arg::texts("types",
+                 "For each feature. `bytes`, `int` and `float` take exactly one value, "
+                 "and the others any number, or none if a record lacks the feature. "
+                 "`texts` gives rows padded with zeros.")
+          .required()
+          .one_of({"bytes", "texts", "int", "ints", "float", "floats"}));
   registry.add<TfrecordReader>(reader_schema({
       .name = "readers.tfrecord",
       .doc = "Reads features of `Example` or `SequenceExample` records as uint8, int64 or float32, "
@@ -215,7 +212,7 @@ void add_tfrecord_reader(Registry& registry) {
       .arguments = arguments,
       .renamed_arguments = {{"path", "paths"}},
       .removed_arguments = {{"index_path", "indexes are built and cached unaided"}},
-      .infer = infer,
+      .infer = infer_tfrecord,
   }));
 }
 

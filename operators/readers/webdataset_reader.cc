@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/system/text.h"
-#include "operators/families.h"
 #include "formats/records/file_table.h"
+#include "operators/families.h"
 #include "operators/readers/reader.h"
 #include "operators/readers/shards/shard_set.h"
 #include "operators/readers/shards/tar_samples.h"
@@ -167,7 +167,7 @@ class WebdatasetReader final : public Reader {
   std::vector<Samples> samples_;
 };
 
-std::vector<TensorSpec> infer(const BoundNode& node) {
+std::vector<TensorSpec> infer_webdataset(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext"))
@@ -180,17 +180,16 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 
 void add_webdataset_reader(Registry& registry) {
   std::vector<ArgumentSpec> arguments = path_arguments("tar file");
-  arguments.push_back({.name = "ext",
-                       .type = ArgumentType::texts,
-                       .doc = "The extension of each output, in any letter case. `jpg;png` takes "
-                              "the first that a sample has.",
-                       .required = true});
-  arguments.push_back({.name = "missing_component_behavior",
-                       .type = ArgumentType::text,
-                       .doc = "A sample that lacks a field is bad, is left out, or gets no bytes "
-                              "(-1 for `cls`).",
-                       .fallback = "error",
-                       .choices = {"error", "skip", "empty"}});
+  arguments.push_back(
+      arg::texts("ext",
+                 "The extension of each output, in any letter case. `jpg;png` takes "
+                 "the first that a sample has.")
+          .required());
+  arguments.push_back(arg::text("missing_component_behavior",
+                                "A sample that lacks a field is bad, is left out, or gets no bytes "
+                                "(-1 for `cls`).",
+                                "error")
+                          .one_of({"error", "skip", "empty"}));
   registry.add<WebdatasetReader>(reader_schema({
       .name = "readers.webdataset",
       .doc = "Reads samples from tar shards. Members belong together if their paths agree up to "
@@ -199,7 +198,7 @@ void add_webdataset_reader(Registry& registry) {
       .outputs_argument = "ext",
       .arguments = arguments,
       .removed_arguments = {{"index_paths", "indexes are built and cached unaided"}},
-      .infer = infer,
+      .infer = infer_webdataset,
   }));
 }
 

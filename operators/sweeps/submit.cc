@@ -7,7 +7,8 @@ namespace headrace {
 
 void submit(SampleContext& sample, Sweep sweep, std::span<const std::byte> table) {
   if (sweep.rows == 0 || sweep.columns == 0) return;
-  if (Offload* offload = sample.offload()) return offload->sweep(sample.index(), sweep, table);
+  if (GpuRecorder* recorder = sample.recorder())
+    return recorder->sweep(sample.index(), sweep, table);
   sweep.table = table.data();
   run_on_cpu(sweep);
 }

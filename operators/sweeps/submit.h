@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "operators/sample_context.h"
 #include "kernels/sweeps/sweep.h"
+#include "operators/sample_context.h"
 
 namespace headrace {
 

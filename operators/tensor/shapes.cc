@@ -125,7 +125,7 @@ void transpose(SampleContext& sample) {
 // `cat` and `stack`, which is `cat` along a new axis.
 class Join final : public Operator {
  public:
-  explicit Join(const BoundNode& node) : node_(node), stacks_(node.node.op == "stack") {
+  explicit Join(const BoundNode& node) : node_(node), stacks_(node.vertex.op == "stack") {
     const TensorSpec& first = node.inputs[0];
     axis_ = checked_axis(node.integer("axis"), first.shape.rank() + (stacks_ ? 1 : 0));
     if (stacks_ || !node.has("axis_name")) return;

@@ -128,7 +128,7 @@ bool crops_an_image(const BoundNode& node) {
          node.choice<Policy>("out_of_bounds_policy") != Policy::pad;
 }
 
-TensorSpec infer(const BoundNode& node) {
+TensorSpec infer_slice(const BoundNode& node) {
   node.exclude_each_other({"start", "rel_start"});
   node.exclude_each_other({"end", "rel_end", "shape", "rel_shape"});
   const std::vector<int> axes = sliced_axes(node);
@@ -162,7 +162,7 @@ void add_slice_operator(Registry& registry) {
   };
   registry.add(
       with_output(
-          infer,
+          infer_slice,
           {.name = "slice",
            .doc = "Cuts out a window. It is given by arguments, or by two more inputs, anchor and "
                   "shape, such as those of `random_bbox_crop`. Its edges are rounded to nearest.",

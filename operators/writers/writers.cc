@@ -7,9 +7,9 @@
 #include <numeric>
 #include <set>
 
-#include "formats/records/npy.h"
 #include "core/system/text.h"
 #include "formats/image/image_encoder.h"
+#include "formats/records/npy.h"
 #include "operators/families.h"
 
 namespace headrace {
@@ -147,17 +147,10 @@ std::vector<TensorSpec> infer_numpy(const BoundNode& node) {
 }  // namespace
 
 void add_writers(Registry& registry) {
-  const ArgumentSpec path{.name = "path",
-                          .type = ArgumentType::text,
-                          .doc = "The folder for the shards.",
-                          .required = true,
-                          .location = true};
-  const ArgumentSpec size{.name = "samples_per_shard",
-                          .type = ArgumentType::integer,
-                          .doc = "Skipped samples leave a shard smaller.",
-                          .fallback = 1000,
-                          .minimum = 1,
-                          .maximum = limits::kSamples};
+  const ArgumentSpec path = arg::text("path", "The folder for the shards.").required().location();
+  const ArgumentSpec size =
+      arg::integer("samples_per_shard", "Skipped samples leave a shard smaller.", 1000)
+          .within(1, limits::kSamples);
   registry.add<WebdatasetWriter>({
       .name = "writers.webdataset",
       .doc = "Writes tar shards with one member per input and sample. Under `npy` it stores any "
@@ -166,12 +159,7 @@ void add_writers(Registry& registry) {
              "extension the bytes of a file.",
       .min_inputs = 1,
       .max_inputs = 64,
-      .arguments = {path,
-                    {.name = "ext",
-                     .type = ArgumentType::texts,
-                     .doc = "The extension of each input.",
-                     .required = true},
-                    size},
+      .arguments = {path, arg::texts("ext", "The extension of each input.").required(), size},
       .downloads_inputs = true,
       .reach = Reach::consumer,
       .no_prune = true,

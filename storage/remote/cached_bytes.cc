@@ -18,9 +18,10 @@ std::string CachedBytes::serialize() const {
 }
 
 std::optional<CachedBytes> CachedBytes::parse(std::string_view file) {
-  return read_cached_message<stored::CachedBytes>(kBytesEnvelope, file, [](stored::CachedBytes::Reader in) {
-    return CachedBytes{to_string(in.getVersion()), to_string(in.getBytes())};
-  });
+  return read_cached_message<stored::CachedBytes>(
+      kBytesEnvelope, file, [](stored::CachedBytes::Reader in) {
+        return CachedBytes{to_string(in.getVersion()), to_string(in.getBytes())};
+      });
 }
 
 }  // namespace headrace

@@ -10,8 +10,8 @@
 #include <system_error>
 #include <thread>
 
-#include "core/system/environment.h"
 #include "core/file.h"
+#include "core/system/environment.h"
 #include "core/system/text.h"
 #include "storage/location.h"
 #include "storage/remote/s3.h"

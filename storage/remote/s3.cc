@@ -4,8 +4,8 @@
 
 #include <pugixml.hpp>
 
-#include "core/system/environment.h"
 #include "core/file.h"
+#include "core/system/environment.h"
 #include "storage/location.h"
 
 namespace headrace {

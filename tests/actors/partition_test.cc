@@ -9,8 +9,8 @@ namespace {
 std::vector<std::string> local_names(const Graph& graph) {
   std::vector<std::string> names;
   for (const BoundNode& bound :
-       make_plan(graph, Registry::builtin().schemas(), {.distribute = true}).nodes)
-    names.push_back(bound.node.name);
+       make_plan(graph, Registry::builtin().schemas(), {.distribute = true}).vertices)
+    names.push_back(bound.vertex.name);
   return names;
 }
 
@@ -19,7 +19,7 @@ TEST(Partition, TheRecipeIsCutBeforeItWidens) {
   const Graph graph = load_pipeline(source_path("examples/train.yaml"), schemas, {{"data", "."}});
   EXPECT_THAT(local_names(graph), ElementsAre("(part 0)", "heads", "image"));
   const Plan plan = make_plan(graph, schemas, {.distribute = true});
-  EXPECT_EQ(to_string(plan.nodes[0].outputs[0]), "uint8[224, 224, 3] HWC");
+  EXPECT_EQ(to_string(plan.vertices[0].outputs[0]), "uint8[224, 224, 3] HWC");
 }
 
 TEST(Partition, PinsAreKeptAndStored) {
@@ -69,7 +69,7 @@ outputs: {x: small.cpu(), id: ids})");
   cluster.add({.labels = {"disk"}});
   cluster.add({.accelerator = gpu});
   Pipeline pipeline(graph, cluster.with_nodes());
-  for (const BoundNode& bound : pipeline.plan().nodes) {
+  for (const BoundNode& bound : pipeline.plan().vertices) {
     for (const TensorSpec& spec : bound.outputs) EXPECT_NE(spec.shape, (Shape{30, 20, 3}));
   }
   Digest digest;
@@ -115,7 +115,8 @@ outputs: {x: window.cpu()})",
                                   {.epochs = 4, .on_error = OnError::skip});
     // Pinned, so that the GPU is the consumer's.
     Graph pinned = graph;
-    for (Node& node : pinned.nodes) node.place = node.op == "readers.file" ? "" : "local";
+    for (Vertex& vertex : pinned.vertices)
+      vertex.place = vertex.op == "readers.file" ? "" : "local";
     Pipeline pipeline(pinned, cluster.with_nodes(options));
     Digest digest;
     for (const StepResult& step : pipeline) digest.add(step);
@@ -151,8 +152,9 @@ TEST(Partition, RandomGraphsGiveTheSameBitsHoweverTheyAreCut) {
         builder.output(std::to_string(10 * set + index), images[index].set(set));
     }
     Graph graph = builder.build(5, seed);
-    for (Node& node : graph.nodes) {
-      if (node.name != "in") node.place = places[RandomStream({}, seed, node.relation).below(6)];
+    for (Vertex& vertex : graph.vertices) {
+      if (vertex.name != "in")
+        vertex.place = places[RandomStream({}, seed, vertex.relation).below(6)];
     }
     RunOptions options = feeding(files);
     options.on_error = seed % 2 == 0 ? OnError::skip : OnError::replace;

@@ -5,8 +5,8 @@
 #include <latch>
 #include <map>
 
-#include "core/system/compute_pool.h"
 #include "core/file.h"
+#include "core/system/compute_pool.h"
 #include "core/system/machine.h"
 #include "core/system/permutation.h"
 #include "core/system/text.h"

@@ -56,7 +56,7 @@ outputs: {boxes: in.boxes})",
   Resources resources;
   resources.cancelled = &cancelled;
   resources.proves_contents = true;
-  return *registry.create(plan.nodes[0], resources)->dataset();
+  return *registry.create(plan.vertices[0], resources)->dataset();
 }
 
 TEST(Annotations, CocoProvesMoreThanItsFingerprintHolds) {

@@ -70,7 +70,7 @@ TEST(CropIndex, AWindowIsAFaultlessJpeg) {
   BufferPool pool;
   const Tensor file = bytes_of(encode_jpeg(synthetic_image(1, 300, 200), {90, 2, 2, false, 7}));
   const Region wanted{130, 70, 80, 90};
-  const JpegWindow window = open_image(file.values<std::uint8_t>(), indexing.added_to({}))
+  const JpegCutout window = open_image(file.values<std::uint8_t>(), indexing.added_to({}))
                                 ->as_plain_jpeg(wanted, pool)
                                 .value();
   EXPECT_LT(3 * std::ssize(window.file), file.size_bytes());

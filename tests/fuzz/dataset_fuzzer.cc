@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "formats/records/npy.h"
 #include "formats/audio/audio_decoder.h"
 #include "formats/image/image_decoder.h"
 #include "formats/records/coco_annotations.h"
 #include "formats/records/csv.h"
 #include "formats/records/example_message.h"
 #include "formats/records/file_list.h"
+#include "formats/records/npy.h"
 #include "formats/records/shard_format.h"
 #include "storage/patterns.h"
 

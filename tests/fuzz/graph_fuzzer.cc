@@ -1,10 +1,10 @@
 // The input is a serialized graph without its envelope, whose checksum would stop every mutation.
 
+#include "graph/graph_envelope.h"
+#include "graph/passes/subgraph.h"
 #include "graph/plan.h"
 #include "graph/serialize.h"
-#include "graph/passes/subgraph.h"
 #include "operators/registry.h"
-#include "graph/graph_envelope.h"
 
 using namespace headrace;
 

@@ -1,13 +1,13 @@
 // Writes valid inputs for the fuzzers to start from. Usage: SOURCE_FOLDER CORPUS_FOLDER.
 
 #include "core/file.h"
+#include "graph/graph_envelope.h"
 #include "graph/passes/partition.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"
 #include "net/wire/frame.h"
 #include "operators/registry.h"
 #include "tests/support/jpeg_support.h"
-#include "graph/graph_envelope.h"
 
 namespace {
 
@@ -40,7 +40,7 @@ void add_frames(const fs::path& folder) {
   using namespace net;
   const Batch batch{{DType::int16, {kVaries, 2}, "AB"},
                     {{Tensor::zeros(DType::int16, {3, 2}), std::make_shared<std::string>("file")},
-                     {.mark = std::make_shared<SampleMark>()}}};
+                     {.gap = std::make_shared<SampleGap>()}}};
   const Batch flags{{DType::boolean}, {{Tensor::zeros(DType::boolean, {})}}};
   for (const Body& body : std::vector<Body>{
            Ping{}, Hello{1, 2, 3, {"label"}}, Refusal{}, RegisterGraph{"graph", true, {"a:1"}},

@@ -35,7 +35,7 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
                                     {.name = "in"});
       graph.output("out", build(graph, on_gpu ? source.gpu() : source.cpu()));
       const Graph built = graph.build(5);
-      ASSERT_EQ(make_plan(built, schemas).nodes.back().node.device,
+      ASSERT_EQ(make_plan(built, schemas).vertices.back().vertex.device,
                 on_gpu ? Device::gpu : Device::cpu);
       digests.push_back(digest_of(built, on(device, feeding(samples))));
     }

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-#include "core/system/compute_pool.h"
 #include "core/error.h"
 #include "core/random.h"
+#include "core/system/compute_pool.h"
 #include "formats/image/image_decoder.h"
 #include "kernels/image/write_pixels.h"
 #include "tests/gpu/host_kernels.h"

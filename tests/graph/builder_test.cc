@@ -48,7 +48,7 @@ class Builder : public ::testing::Test {
 
   std::vector<std::string> planned_names() const {
     std::vector<std::string> names;
-    for (const BoundNode& bound : plan().nodes) names.push_back(bound.node.name);
+    for (const BoundNode& bound : plan().vertices) names.push_back(bound.vertex.name);
     return names;
   }
 
@@ -106,14 +106,14 @@ TEST_F(Builder, RefusesUnknownAndMistypedArguments) {
 TEST_F(Builder, ARefusedCallLeavesNoTrace) {
   call_error("flip", {1, 2});
   graph.output("out", image);
-  EXPECT_THAT(graph.build(1).nodes, SizeIs(1));
+  EXPECT_THAT(graph.build(1).vertices, SizeIs(1));
 }
 
 TEST_F(Builder, CoercesWithoutLoss) {
   graph.output("square", graph.add("resize", {image}, {{"size", 4.0}, {"resize_x", Value()}}));
   graph.output("drawn", graph.add("random.uniform", {}, {{"seed", INT64_MAX}}));
-  EXPECT_EQ(plan().nodes[1].outputs[0].shape, Shape({4, 4, 3}));
-  EXPECT_EQ(plan().nodes[2].integer("seed"), INT64_MAX);
+  EXPECT_EQ(plan().vertices[1].outputs[0].shape, Shape({4, 4, 3}));
+  EXPECT_EQ(plan().vertices[2].integer("seed"), INT64_MAX);
 }
 
 TEST_F(Builder, WarnsOfRenamedRemovedAndDeprecatedThings) {
@@ -122,7 +122,7 @@ TEST_F(Builder, WarnsOfRenamedRemovedAndDeprecatedThings) {
   EXPECT_THAT(graph.warnings(),
               ElementsAre(HasSubstr("deprecated; use copy"), HasSubstr("is now called 'dtype'"),
                           HasSubstr("'image_type' is deprecated"), HasSubstr("not random")));
-  EXPECT_EQ(plan().nodes.back().outputs[0].dtype, DType::float16);
+  EXPECT_EQ(plan().vertices.back().outputs[0].dtype, DType::float16);
 }
 
 TEST_F(Builder, RefusesAnArgumentGivenTwice) {
@@ -151,13 +151,13 @@ TEST_F(Builder, SetsShareConstantsOnTheDeviceThatEachInputNeeds) {
   graph.output("b", mixed["rest"].set(1));
   const Plan result = plan();
   ASSERT_THAT(result.relation_groups, ElementsAre(SizeIs(2)));
-  const BoundNode& lead = result.nodes[result.relation_groups[0][0]];
-  const BoundNode& other = result.nodes[result.relation_groups[0][1]];
-  EXPECT_EQ(lead.node.name, "m");
-  EXPECT_EQ(other.node.name, "m.1");
-  EXPECT_NE(lead.node.inputs[0], other.node.inputs[0]);
-  EXPECT_EQ(lead.node.inputs[1], other.node.inputs[1]);
-  EXPECT_EQ(lead.node.device, Device::gpu);
+  const BoundNode& lead = result.vertices[result.relation_groups[0][0]];
+  const BoundNode& other = result.vertices[result.relation_groups[0][1]];
+  EXPECT_EQ(lead.vertex.name, "m");
+  EXPECT_EQ(other.vertex.name, "m.1");
+  EXPECT_NE(lead.vertex.inputs[0], other.vertex.inputs[0]);
+  EXPECT_EQ(lead.vertex.inputs[1], other.vertex.inputs[1]);
+  EXPECT_EQ(lead.vertex.device, Device::gpu);
   EXPECT_EQ(lead.inputs[1].device, Device::gpu);
   EXPECT_EQ(lead.inputs[2].device, Device::cpu);
   EXPECT_EQ(result.outputs[1].port, (Port{result.relation_groups[0][1], 1}));
@@ -197,7 +197,7 @@ TEST_F(Builder, InfersAndChecksSpecsBeforeAnyDataIsRead) {
               HasSubstr("its source gives float32[]"));
   graph.output("out", graph.add("crop_mirror_normalize",
                                 {graph.add("decoders.image", {files["data"]})}, {{"crop_h", 5}}));
-  EXPECT_EQ(to_string(plan().nodes.back().outputs[0]), "float32[3, 5, ?] CHW");
+  EXPECT_EQ(to_string(plan().vertices.back().outputs[0]), "float32[3, 5, ?] CHW");
 }
 
 TEST_F(Builder, PrunesAllButWhatIsNeededOrKept) {
@@ -226,14 +226,14 @@ TEST_F(Builder, MergesOnlyWhatMustBeEqual) {
   EXPECT_THAT(planned_names(),
               ElementsAre("image", "flip_0", "copy_0", "random.uniform_0", "random.uniform_1",
                           "random.normal_0", "named", "flip_3", "(copy for 1)", "(copy for 5)"));
-  EXPECT_THAT(plan(false).nodes, SizeIs(11));
+  EXPECT_THAT(plan(false).vertices, SizeIs(11));
   EXPECT_EQ(plan(false).fingerprint, plan().fingerprint);
 }
 
 TEST_F(Builder, RefusesACycleInAHandMadeGraph) {
   graph.output("out", graph.add("copy", {image}));
   Graph cyclic = graph.build(1);
-  cyclic.nodes[1].inputs[0].node = 1;
+  cyclic.vertices[1].inputs[0].vertex = 1;
   EXPECT_THAT(error_of([&] { make_plan(cyclic, schemas); }), HasSubstr("cycle"));
 }
 

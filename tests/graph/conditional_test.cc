@@ -59,7 +59,7 @@ TEST_F(Conditional, NestsToTheLimitAndSplitsEachSourceOnce) {
         x, [&] { return nest(depth - 1); }, [&] { return x - 1; });
   };
   EXPECT_THAT(values(nest(200)), ElementsAre(-1, 2, 4, 6));
-  EXPECT_EQ(std::ranges::count(graph.build(4).nodes, "conditional.split", &Node::op), 200);
+  EXPECT_EQ(std::ranges::count(graph.build(4).vertices, "conditional.split", &Vertex::op), 200);
   EXPECT_THAT(error_of([&] { nest(201); }), HasSubstr("limit of 200"));
 }
 

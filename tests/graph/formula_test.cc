@@ -57,7 +57,7 @@ TEST(Formula, CppOperatorsBecomeOnePass) {
   GraphBuilder graph(schemas);
   const Call x = graph.add("readers.range", {}, {{"count", 4}});
   graph.output("out", graph.add("cast", {(x * 10 - 1) / 2 + -x}, {{"dtype", "uint8"}}));
-  EXPECT_THAT(make_plan(graph.build(4), schemas).nodes, SizeIs(2));
+  EXPECT_THAT(make_plan(graph.build(4), schemas).vertices, SizeIs(2));
   EXPECT_THAT(firsts(run_all(graph.build(4)), "out"), ElementsAre(0, 4, 8, 12));
 }
 
@@ -65,8 +65,8 @@ TEST(Formula, RunsOnTheGpuIfAnyOperandIsThere) {
   const SchemaSet schemas = Registry::builtin().schemas();
   GraphBuilder graph(schemas);
   graph.output("out", graph.add("random.uniform") + graph.add("random.uniform").gpu());
-  const BoundNode sum = make_plan(graph.build(4), schemas).nodes.back();
-  EXPECT_EQ(sum.node.device, Device::gpu);
+  const BoundNode sum = make_plan(graph.build(4), schemas).vertices.back();
+  EXPECT_EQ(sum.vertex.device, Device::gpu);
   EXPECT_THAT(sum.inputs, Each(::testing::Field(&TensorSpec::device, Device::gpu)));
 }
 

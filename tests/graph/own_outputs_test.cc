@@ -55,7 +55,8 @@ outputs: {x: x, y: y, z: z})"),
                               Registry::builtin().schemas(), {.has_gpu = true});
   std::vector<std::string> names;
   names.reserve(plan.outputs.size());
-  for (const auto& [name, port] : plan.outputs) names.push_back(plan.nodes[port.node].node.name);
+  for (const auto& [name, port] : plan.outputs)
+    names.push_back(plan.vertices[port.vertex].vertex.name);
   EXPECT_THAT(names, ElementsAre("(copy for x)", "(copy for y)", "z"));
 }
 

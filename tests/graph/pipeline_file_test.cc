@@ -39,14 +39,14 @@ outputs: {out: small}
 )";
   for (const std::string data : {"007", "a: b # c", "[x", "null", "${batch}"}) {
     const Graph graph = parse(yaml, {{"data", data}, {"batch", "5"}, {"shuffle", "True"}});
-    EXPECT_EQ(graph.nodes[0].arguments.at("file_root"), Value(data));
-    EXPECT_EQ(graph.nodes[0].arguments.at("file_list"), Value(data + "/list.txt"));
-    EXPECT_EQ(graph.nodes[0].arguments.at("random_shuffle"), Value(true));
-    EXPECT_EQ(to_string(graph.nodes[2].arguments.at("size")), "[4, 6]");
+    EXPECT_EQ(graph.vertices[0].arguments.at("file_root"), Value(data));
+    EXPECT_EQ(graph.vertices[0].arguments.at("file_list"), Value(data + "/list.txt"));
+    EXPECT_EQ(graph.vertices[0].arguments.at("random_shuffle"), Value(true));
+    EXPECT_EQ(to_string(graph.vertices[2].arguments.at("size")), "[4, 6]");
     EXPECT_EQ(graph.batch_size, 5);
   }
   EXPECT_EQ(
-      to_string(parse(yaml, {{"data", "d"}, {"side", "[1,2]"}}).nodes[2].arguments.at("size")),
+      to_string(parse(yaml, {{"data", "d"}, {"side", "[1,2]"}}).vertices[2].arguments.at("size")),
       "[1, 2]");
   EXPECT_THAT(error_in(yaml), HasSubstr("p.yaml:2: parameter 'data' has no value"));
   EXPECT_THAT(error_in(yaml, {{"dta", "x"}}), HasSubstr("did you mean 'data'?"));

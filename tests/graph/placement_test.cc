@@ -17,8 +17,8 @@ std::string stages_of(const Plan& plan) {
   std::vector<std::string> stages;
   for (const Stage& stage : plan.stages) {
     std::string text;
-    for (const int index : stage.nodes)
-      text += (text.empty() ? "" : "+") + plan.nodes[index].node.name;
+    for (const int index : stage.vertices)
+      text += (text.empty() ? "" : "+") + plan.vertices[index].vertex.name;
     if (stage.stream) text += fmt::format("@{}", name_of(*stage.stream));
     stages.push_back(text + (stage.pins_outputs && !stage.stream ? "*" : ""));
   }

@@ -32,7 +32,7 @@ Position step_all_ranks(SamplerOptions options, Position position,
                         std::vector<std::int64_t>& seen) {
   const Position next = Sampler(options).draw(position).next;
   for (; options.shard.rank < options.shard.world; ++options.shard.rank) {
-    const Draw draw = Sampler(options).draw(position);
+    const StepSamples draw = Sampler(options).draw(position);
     EXPECT_EQ(draw.next, next);
     EXPECT_GE(std::ssize(draw.sample_ids),
               options.last_batch == LastBatch::partial ? 1 : options.batch_size);
@@ -84,12 +84,12 @@ TEST(Sampler, SharesOutAStreamAsADatasetOfItsLength) {
     const Sampler sized(options);
     options.dataset_size.reset();
     for (Position position = sized.settle({}); position.epoch == 0;) {
-      Draw expected = sized.draw(position);
-      Draw found = Sampler(options).draw_from_stream(position, length);
+      StepSamples expected = sized.draw(position);
+      StepSamples found = Sampler(options).draw_from_stream(position, length);
       EXPECT_THAT(found.sample_ids,
                   AllOf(SizeIs(expected.sample_ids.size()), Each(testing::Ge(position.consumed)),
                         Each(testing::Lt(length))));
-      for (Draw* draw : {&expected, &found}) draw->sample_ids.resize(draw->valid_count);
+      for (StepSamples* draw : {&expected, &found}) draw->sample_ids.resize(draw->valid_count);
       ASSERT_EQ(found.sample_ids, expected.sample_ids);
       ASSERT_EQ(sized.settle(found.next), expected.next);
       position = expected.next;
@@ -111,7 +111,7 @@ TEST(Sampler, PartialIsRefusedOnlyWhenNoSplitExists) {
 
 TEST(Sampler, NeedsNoMemoryForAHugeDataset) {
   const Sampler sampler({.dataset_size = limits::kSamples, .shuffle = true, .batch_size = 2});
-  const Draw last = sampler.draw({0, limits::kSamples - 1});
+  const StepSamples last = sampler.draw({0, limits::kSamples - 1});
   EXPECT_THAT(last.sample_ids, SizeIs(1));
   EXPECT_EQ(last.next, (Position{1, 0}));
 }

@@ -1,10 +1,10 @@
 // The fixtures stand for what users have stored. Never change one, or a value pinned here.
 
+#include "core/binary/envelope.h"
 #include "core/file.h"
 #include "formats/records/shard_index.h"
-#include "core/binary/envelope.h"
-#include "tests/support/support.h"
 #include "storage/remote/cached_bytes.h"
+#include "tests/support/support.h"
 
 namespace headrace::test {
 namespace {
@@ -32,8 +32,8 @@ TEST(StoredFormats, Version1CheckpointResumes) {
 TEST(StoredFormats, RoundTrip) {
   Graph graph = parse(fixture("pipeline-v1.yaml"));
   graph.seed = UINT64_MAX;
-  graph.nodes[0].where.file = "caf\xe9.yaml";
-  graph.nodes[0].mergeable = false;
+  graph.vertices[0].where.file = "caf\xe9.yaml";
+  graph.vertices[0].mergeable = false;
   EXPECT_EQ(deserialize(serialize(graph)), graph);
   const Checkpoint checkpoint{{1, "graph", "dataset", 4}, {5, 3}, 7};
   EXPECT_EQ(Checkpoint::deserialize(checkpoint.serialize()), checkpoint);

@@ -44,7 +44,7 @@ std::string digest_of_step(const StepResult& step) {
 // Plays the coordinator and the consumer of one run. Without a cluster, all happens in `pump`.
 class Consumer {
  public:
-  Consumer(const Job& job, BufferPool& pool) : job_(&job), pool_(&pool), window_(job) {
+  Consumer(const Job& job, BufferPool& pool) : job_(&job), pool_(&pool), scheduler_(job) {
     stream_.end = job.start();
     want();
   }
@@ -55,9 +55,9 @@ class Consumer {
       if (!to_send_.empty()) {
         send();
       } else if (std::optional<Delivery> delivery =
-                     idlers_ > 0 ? std::nullopt : window_.deliver()) {
+                     idlers_ > 0 ? std::nullopt : scheduler_.deliver()) {
         take(std::move(*delivery));
-      } else if (SharedStep step = window_.issue()) {
+      } else if (SharedStep step = scheduler_.issue()) {
         to_send_.push_back(std::move(step));
       } else {
         break;
@@ -74,7 +74,7 @@ class Consumer {
     });
   }
 
-  bool is_finished() const { return window_.is_finished(); }
+  bool is_finished() const { return scheduler_.is_finished(); }
   const Stream& stream() const { return stream_; }
   const std::vector<StepResult>& results() const { return results_; }
 
@@ -86,7 +86,7 @@ class Consumer {
     to_send_.pop_front();
     run_step(*job_, *pool_, step, {}, [this, step](const std::vector<SharedBatch>& results) {
       for (std::size_t result = 0; result < results.size(); ++result) {
-        if (SharedStep again = window_.receive(*step, result, results[result]))
+        if (SharedStep again = scheduler_.receive(*step, result, results[result]))
           to_send_.push_back(std::move(again));
       }
     });
@@ -107,12 +107,12 @@ class Consumer {
     stream_.steps.push_back(std::move(step));
     stream_.end.position = delivery.next;
     results_.push_back(std::move(delivery.result));
-    window_.release();
+    scheduler_.release();
   }
 
   const Job* job_;
   BufferPool* pool_;
-  StepWindow window_;
+  StepScheduler scheduler_;
   std::deque<SharedStep> to_send_;
   int idlers_ = 0;
   Stream stream_;

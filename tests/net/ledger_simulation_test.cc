@@ -17,7 +17,7 @@ constexpr std::int64_t kTickMs = 50;
 constexpr std::int64_t kSilenceLimitMs = 3000;
 constexpr std::int64_t kStalledAfterMs = 600'000;  // Without a delivery.
 
-struct Tally {
+struct LedgerTally {
   std::int64_t most_nodes = 0;
   std::int64_t losses = 0;
   std::int64_t dropped_answers = 0;
@@ -27,12 +27,12 @@ struct Tally {
 
 class Simulation {
  public:
-  Simulation(int seed, Tally& tally) : random_({}, 0, seed), tally_(tally) {
+  Simulation(int seed, LedgerTally& tally) : random_({}, 0, seed), tally_(tally) {
     const auto count = seed % 100 == 1 ? 1000 : std::llround(std::pow(1000, random_.uniform()));
     tally_.most_nodes = std::max<std::int64_t>(tally_.most_nodes, count);
     nodes_.resize(count);
     accepted_.resize(30 + 3 * count);
-    window_ = 1 + count / 4 + random_.below(4 * count);
+    steps_ahead_ = 1 + count / 4 + random_.below(4 * count);
     for (std::int64_t node = 0; node < count; ++node)
       after(random_.below(200), [this, node] { join(node); });
     if (seed % 10 == 0) {
@@ -113,7 +113,7 @@ class Simulation {
       EXPECT_EQ(accepted_.at(delivered_++), 1);
       last_delivery_ = now_;
     }
-    for (; submitted_ < std::min(delivered_ + window_, std::ssize(accepted_)); ++submitted_)
+    for (; submitted_ < std::min(delivered_ + steps_ahead_, std::ssize(accepted_)); ++submitted_)
       ledger_.submit(kSamplesPerStep);
     for (const Ledger::Attempt& attempt : ledger_.dispatch(net::Time(now_))) send(attempt);
   }
@@ -152,14 +152,14 @@ class Simulation {
   }
 
   RandomStream random_;
-  Tally& tally_;
+  LedgerTally& tally_;
   Ledger ledger_;
   std::vector<Node> nodes_;
   std::multimap<std::int64_t, std::function<void()>> events_;
   std::vector<int> accepted_;
   std::set<Ledger::TaskId> probed_;
   Ledger::Piece poison_ = kNobody;
-  std::int64_t window_ = 0;
+  std::int64_t steps_ahead_ = 0;
   std::int64_t now_ = 0;
   std::int64_t last_delivery_ = 0;
   std::int64_t submitted_ = 0;
@@ -168,7 +168,7 @@ class Simulation {
 
 TEST(LedgerSimulation, NoScheduleLosesRepeatsReordersOrStalls) {
   const std::int64_t schedules = Schedules(200).count;
-  Tally tally;
+  LedgerTally tally;
   for (int seed = 0; seed < schedules; ++seed) {
     Simulation(seed, tally).run();
     ASSERT_FALSE(HasFailure()) << "seed " << seed;

@@ -239,14 +239,14 @@ std::unique_ptr<Job> SimulatedCluster::open(const Graph& graph, RunOptions optio
     };
     return make_run_graph_(node, resources);
   };
-  return std::make_unique<Job>(graph, registry_, std::move(options), JobSite{pool_});
+  return std::make_unique<Job>(graph, registry_, std::move(options), JobHost{pool_});
 }
 
 const Job& SimulatedCluster::served_job(const std::string& graph) {
   std::unique_ptr<Job>& job = served_jobs_[graph];
   if (!job) {
     job = std::make_unique<Job>(deserialize(graph), registry_, RunOptions{.threads = 1},
-                                JobSite{.buffers = pool_, .is_served = true});
+                                JobHost{.buffers = pool_, .is_served = true});
   }
   return *job;
 }

@@ -45,22 +45,22 @@ class SimulatedReader final : public Operator {
 
 Registry registry_with_disk(Disk* const& mounted) {
   Registry registry = Registry::builtin();
-  registry.add({.name = "readers.simulated",
-                .doc = "Reads a disk that is only in memory.",
-                .outputs = {"image", "tokens", "label"},
-                .arguments = {count_argument("The number of samples.", true), shuffle_argument()},
-                .reach = Reach::nodes,
-                .random = true,
-                .needs_whole_steps = true,
-                .infer =
-                    [](const BoundNode&) {
-                      return std::vector<TensorSpec>{{DType::uint8, {3, 3, 1}, "HWC"},
-                                                     {DType::uint8, {kVaries}},
-                                                     {DType::int64}};
-                    }},
-               [&mounted](const BoundNode& node, const Resources&) {
-                 return std::make_unique<SimulatedReader>(node, mounted);
-               });
+  registry.add(
+      {.name = "readers.simulated",
+       .doc = "Reads a disk that is only in memory.",
+       .outputs = {"image", "tokens", "label"},
+       .arguments = {count_argument("The number of samples.").required(), shuffle_argument()},
+       .reach = Reach::nodes,
+       .random = true,
+       .needs_whole_steps = true,
+       .infer =
+           [](const BoundNode&) {
+             return std::vector<TensorSpec>{
+                 {DType::uint8, {3, 3, 1}, "HWC"}, {DType::uint8, {kVaries}}, {DType::int64}};
+           }},
+      [&mounted](const BoundNode& node, const Resources&) {
+        return std::make_unique<SimulatedReader>(node, mounted);
+      });
   return registry;
 }
 

@@ -19,11 +19,11 @@ net::Message through_the_wire(const net::Message& message) {
 }
 
 TEST(Frame, CarriesRaggedEmptyAndMarkedSamples) {
-  const auto mark =
-      std::make_shared<const SampleMark>(SampleMark{SampleMark::Kind::bad_sample, "torn", true});
+  const auto gap =
+      std::make_shared<const SampleGap>(SampleGap{SampleGap::Kind::bad_sample, "torn", true});
   const Batch ragged{{.dtype = DType::uint8, .shape = {kVaries}, .meaning = Meaning::mask},
                      {{bytes_of("abc"), std::make_shared<const std::string>("a\xff.jpg")},
-                      {.mark = mark},
+                      {.gap = gap},
                       {bytes_of("")},
                       {bytes_of("de")}}};
   const Batch reals{{DType::float64}, {{Tensor::of<double>({}, std::vector{2.5})}}};
@@ -35,9 +35,9 @@ TEST(Frame, CarriesRaggedEmptyAndMarkedSamples) {
   const Batch& batch = fetches.at(0).batch;
   EXPECT_EQ(batch[0].chars(), "abc");
   EXPECT_EQ(*batch.samples[0].origin, "a\xff.jpg");
-  EXPECT_EQ(batch.samples[1].mark->message, "torn");
-  EXPECT_EQ(batch.samples[1].mark->kind, SampleMark::Kind::bad_sample);
-  EXPECT_TRUE(batch.samples[1].mark->is_unreadable);
+  EXPECT_EQ(batch.samples[1].gap->message, "torn");
+  EXPECT_EQ(batch.samples[1].gap->kind, SampleGap::Kind::bad_sample);
+  EXPECT_TRUE(batch.samples[1].gap->is_unreadable);
   EXPECT_EQ(batch.spec.meaning, Meaning::mask);
   EXPECT_EQ(batch[2].chars(), "");
   EXPECT_EQ(batch[3].chars(), "de");

@@ -14,8 +14,8 @@ std::vector<std::string> fusions(const Plan& plan) {
   std::vector<std::string> fused;
   for (const Stage& stage : plan.stages) {
     std::vector<std::string> names;
-    names.reserve(stage.nodes.size());
-    for (const int index : stage.nodes) names.push_back(plan.nodes[index].node.name);
+    names.reserve(stage.vertices.size());
+    for (const int index : stage.vertices) names.push_back(plan.vertices[index].vertex.name);
     if (names.size() > 1) fused.push_back(fmt::format("{}", fmt::join(names, "+")));
   }
   return fused;

@@ -2,9 +2,9 @@
 
 #include "formats/records/csv.h"
 #include "formats/records/file_list.h"
+#include "formats/records/shard_format.h"
 #include "operators/readers/listing/folder_scan.h"
 #include "operators/readers/listing/mount_watch.h"
-#include "formats/records/shard_format.h"
 #include "tests/support/support.h"
 
 namespace headrace::test {

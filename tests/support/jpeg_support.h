@@ -7,8 +7,8 @@
 #include "core/hash.h"
 #include "core/random.h"
 #include "formats/image/image_encoder.h"
-#include "kernels/image/write_pixels.h"
 #include "formats/jpeg/index_cache.h"
+#include "kernels/image/write_pixels.h"
 #include "tools/demo/synthetic_image.h"
 
 // For the decoder's tests and its fuzzer.

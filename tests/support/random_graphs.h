@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/run_options.h"
 #include "core/random.h"
+#include "engine/run_options.h"
 #include "graph/builder.h"
 
 namespace headrace::test {

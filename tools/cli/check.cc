@@ -23,8 +23,8 @@ void print_dataset(const Dataset& dataset) {
 
 // Otherwise damage goes unseen if it lies outside a crop, or if the decoder can paint over it.
 void make_decoders_strict(Graph& graph) {
-  for (Node& node : graph.nodes) {
-    if (node.op == "decoders.image") node.arguments["strict"] = true;
+  for (Vertex& vertex : graph.vertices) {
+    if (vertex.op == "decoders.image") vertex.arguments["strict"] = true;
   }
 }
 

@@ -2,33 +2,34 @@
 
 #include "core/system/text.h"
 #include "graph/passes/partition.h"
-#include "graph/plan.h"
 #include "graph/passes/sites.h"
+#include "graph/plan.h"
 #include "tools/cli/commands.h"
 
 namespace headrace::cli {
 namespace {
 
-std::string node_names(const Plan& plan, const std::vector<int>& nodes, const char* separator) {
+std::string vertex_names(const Plan& plan, const std::vector<int>& vertices,
+                         const char* separator) {
   std::vector<std::string> names;
-  names.reserve(nodes.size());
-  for (const int index : nodes) names.push_back(plan.nodes[index].node.name);
+  names.reserve(vertices.size());
+  for (const int index : vertices) names.push_back(plan.vertices[index].vertex.name);
   return fmt::format("{}", fmt::join(names, separator));
 }
 
 std::string describe_call(const Plan& plan, const BoundNode& bound) {
-  const Node& node = bound.node;
+  const Vertex& vertex = bound.vertex;
   std::vector<std::string> operands;
-  operands.reserve(node.inputs.size());
-  for (const Port port : node.inputs) operands.push_back(port_name(plan.nodes, port));
-  for (const auto& [name, port] : node.argument_inputs)
-    operands.push_back(name + " from " + port_name(plan.nodes, port));
-  if (node.decision)
-    operands.push_back("decision from " + plan.nodes[node.decision->node].node.name);
+  operands.reserve(vertex.inputs.size());
+  for (const Port port : vertex.inputs) operands.push_back(port_name(plan.vertices, port));
+  for (const auto& [name, port] : vertex.argument_inputs)
+    operands.push_back(name + " from " + port_name(plan.vertices, port));
+  if (vertex.decision)
+    operands.push_back("decision from " + plan.vertices[vertex.decision->vertex].vertex.name);
   std::vector<std::string> specs;
   specs.reserve(bound.outputs.size());
   for (const TensorSpec& spec : bound.outputs) specs.push_back(to_string(spec));
-  return fmt::format("{} = {}({}) -> {}", node.name, node.op, fmt::join(operands, ", "),
+  return fmt::format("{} = {}({}) -> {}", vertex.name, vertex.op, fmt::join(operands, ", "),
                      fmt::join(specs, ", "));
 }
 
@@ -48,15 +49,15 @@ class TextPrinter {
   void print_stages(const Plan& plan) const {
     int number = 0;
     for (const Stage& stage : plan.stages) {
-      const BoundNode& first = plan.nodes[stage.nodes.front()];
+      const BoundNode& first = plan.vertices[stage.vertices.front()];
       const std::string fused =
-          stage.nodes.size() > 1 ? ", fused: " + node_names(plan, stage.nodes, " + ") : "";
+          stage.vertices.size() > 1 ? ", fused: " + vertex_names(plan, stage.vertices, " + ") : "";
       line(fmt::format("stage {} on {}{}", number++, describe_place(stage, first), fused));
-      for (const int index : stage.nodes) line("  " + describe_call(plan, plan.nodes[index]));
-      if (first.node.op == kRunGraphOp) print_part(first);
+      for (const int index : stage.vertices) line("  " + describe_call(plan, plan.vertices[index]));
+      if (first.vertex.op == kRunGraphOp) print_part(first);
     }
     for (const std::vector<int>& group : plan.relation_groups)
-      line("relation group: " + node_names(plan, group, ", "));
+      line("relation group: " + vertex_names(plan, group, ", "));
     for (const Merge& merge : plan.merged)
       line(fmt::format("merged: {} into {}", merge.dropped, merge.kept));
     if (!plan.inlined.empty()) line(fmt::format("inlined: {}", fmt::join(plan.inlined, ", ")));
@@ -68,7 +69,7 @@ class TextPrinter {
     print_stages(plan);
     for (const auto& [name, port] : plan.outputs) {
       const TensorSpec spec = plan.spec_of(port);
-      line(fmt::format("output {} = {}: {} on {}", name, port_name(plan.nodes, port),
+      line(fmt::format("output {} = {}: {} on {}", name, port_name(plan.vertices, port),
                        to_string(spec), name_of(spec.device)));
     }
   }
@@ -76,7 +77,7 @@ class TextPrinter {
  private:
   static std::string describe_place(const Stage& stage, const BoundNode& first) {
     if (stage.stream) return fmt::format("gpu, {} stream", name_of(*stage.stream));
-    if (first.node.op != kRunGraphOp) return "cpu";
+    if (first.vertex.op != kRunGraphOp) return "cpu";
     const std::vector<std::string> labels = first.list<std::string>("labels");
     return labels.empty() ? "any node"
                           : fmt::format("nodes labelled {}", fmt::join(labels, " and "));
@@ -106,21 +107,21 @@ std::string escape(const std::string& text) {
   return escaped;
 }
 
-void print_dot_nodes(const Plan& plan) {
-  std::vector<std::string> group_note(plan.nodes.size());
+void print_dot_vertices(const Plan& plan) {
+  std::vector<std::string> group_note(plan.vertices.size());
   for (std::size_t group = 0; group < plan.relation_groups.size(); ++group) {
     for (const int index : plan.relation_groups[group])
       group_note[index] = fmt::format("\\nrelation group {}", group);
   }
   for (const Stage& stage : plan.stages) {
-    const bool fused = stage.nodes.size() > 1;
+    const bool fused = stage.vertices.size() > 1;
     if (fused)
-      fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.nodes[0]);
-    for (const int index : stage.nodes) {
-      const Node& node = plan.nodes[index].node;
-      if (node.op == kRunGraphOp)
-        group_note[index] += "\\n" + describe_bytes(plan.nodes[index].outputs);
-      fmt::print("  n{} [label=\"{}\\n{}{}\"{}];\n", index, escape(node.name), escape(node.op),
+      fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.vertices[0]);
+    for (const int index : stage.vertices) {
+      const Vertex& vertex = plan.vertices[index].vertex;
+      if (vertex.op == kRunGraphOp)
+        group_note[index] += "\\n" + describe_bytes(plan.vertices[index].outputs);
+      fmt::print("  n{} [label=\"{}\\n{}{}\"{}];\n", index, escape(vertex.name), escape(vertex.op),
                  group_note[index], stage.stream ? ", style=filled, fillcolor=palegreen" : "");
     }
     if (fused) fmt::print("  }}\n");
@@ -130,16 +131,16 @@ void print_dot_nodes(const Plan& plan) {
 void print_dot(const Plan& plan) {
   const auto edge = [](Port from, const std::string& to, const std::string& label,
                        const char* style) {
-    fmt::print("  n{} -> {} [label=\" {}\", style={}];\n", from.node, to, escape(label), style);
+    fmt::print("  n{} -> {} [label=\" {}\", style={}];\n", from.vertex, to, escape(label), style);
   };
   fmt::print("digraph plan {{\n  node [shape=box];\n");
-  print_dot_nodes(plan);
-  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
-    const Node& node = plan.nodes[index].node;
+  print_dot_vertices(plan);
+  for (std::size_t index = 0; index < plan.vertices.size(); ++index) {
+    const Vertex& vertex = plan.vertices[index].vertex;
     const std::string id = fmt::format("n{}", index);
-    for (const Port port : node.inputs) edge(port, id, to_string(plan.spec_of(port)), "solid");
-    for (const auto& [name, port] : node.argument_inputs) edge(port, id, name, "dashed");
-    if (node.decision) edge(*node.decision, id, "decision", "dotted");
+    for (const Port port : vertex.inputs) edge(port, id, to_string(plan.spec_of(port)), "solid");
+    for (const auto& [name, port] : vertex.argument_inputs) edge(port, id, name, "dashed");
+    if (vertex.decision) edge(*vertex.decision, id, "decision", "dotted");
   }
   for (std::size_t index = 0; index < plan.outputs.size(); ++index) {
     const auto& [name, port] = plan.outputs[index];

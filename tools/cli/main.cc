@@ -56,7 +56,7 @@ void add_choice(CLI::App& command, const std::string& flag, Enum& target,
       ->type_name(fmt::format("{}", fmt::join(names, "|")));
 }
 
-Shard parse_shard(const std::string& text) {
+RankShare parse_shard(const std::string& text) {
   const std::size_t slash = text.find('/');
   const auto rank = parse_number<std::int64_t>(text.substr(0, slash));
   const auto world = parse_number<std::int64_t>(text.substr(slash + 1));

@@ -21,7 +21,7 @@ Graph PipelineRequest::load() const {
 }
 
 Plan PipelineRequest::plan(const Graph& graph) const {
-  const bool asks = std::ranges::count(graph.nodes, Device::automatic, &Node::device) > 0;
+  const bool asks = std::ranges::count(graph.vertices, Device::automatic, &Vertex::device) > 0;
   return make_plan(graph, registry.schemas(),
                    {options.optimize, asks && GpuChoice(graph, options).accelerator,
                     !options.cluster.nodes.empty()});

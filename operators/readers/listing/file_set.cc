@@ -5,8 +5,8 @@
 #include <array>
 
 #include "core/hash.h"
-#include "operators/readers/listing/class_names.h"
 #include "formats/records/file_list.h"
+#include "operators/readers/listing/class_names.h"
 
 namespace headrace {
 namespace {
@@ -60,34 +60,19 @@ ArgumentSpec file_filters_argument(const std::vector<std::string>& default_filte
   std::string doc = "Shell patterns for the names of files.";
   if (default_filters == image_file_filters())
     doc += fmt::format(" Unless it is given, `{}` count too.", fmt::join(kRarerImageFilters, " "));
-  return {
-      .name = "file_filters", .type = ArgumentType::texts, .doc = doc, .fallback = default_filters};
+  return arg::texts("file_filters", doc, default_filters);
 }
 
 std::vector<ArgumentSpec> file_set_arguments(const std::vector<std::string>& default_filters) {
   return {
-      {.name = "file_root",
-       .type = ArgumentType::text,
-       .doc = "The folder to search, or that listed paths start from.",
-       .location = true},
-      {.name = "file_list",
-       .type = ArgumentType::text,
-       .doc = "A text file with a path and a label on each line.",
-       .location = true},
-      {.name = "files", .type = ArgumentType::texts, .doc = "The paths themselves."},
-      {.name = "labels",
-       .type = ArgumentType::integers,
-       .doc = "One for each of `files`; by default its index.",
-       .minimum = INT32_MIN,
-       .maximum = INT32_MAX},
+      arg::text("file_root", "The folder to search, or that listed paths start from.").location(),
+      arg::text("file_list", "A text file with a path and a label on each line.").location(),
+      arg::texts("files", "The paths themselves."),
+      arg::integers("labels", "One for each of `files`; by default its index.")
+          .within(INT32_MIN, INT32_MAX),
       file_filters_argument(default_filters),
-      {.name = "dir_filters",
-       .type = ArgumentType::texts,
-       .doc = "Shell patterns for the names of class folders."},
-      {.name = "case_sensitive_filter",
-       .type = ArgumentType::flag,
-       .doc = "Makes the patterns mind letter case.",
-       .fallback = false},
+      arg::texts("dir_filters", "Shell patterns for the names of class folders."),
+      arg::flag("case_sensitive_filter", "Makes the patterns mind letter case."),
   };
 }
 

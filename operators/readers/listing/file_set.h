@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/bound_node.h"
 #include "formats/records/file_table.h"
+#include "graph/bound_node.h"
 #include "operators/readers/listing/folder_scan.h"
 #include "operators/readers/reader.h"
 

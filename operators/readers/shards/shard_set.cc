@@ -121,7 +121,7 @@ void ShardSet::index(const Take& take) {
     ends_[index] = take(index, std::move(members));
     if (ends_[index] == 0) left_out_.add("shard(s) that give no sample", name(index));
   });
-  ignored_entries_ += left_out_.report(node_.node.describe());
+  ignored_entries_ += left_out_.report(node_.vertex.describe());
   std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
 }
 

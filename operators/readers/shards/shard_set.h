@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "core/system/secrets.h"
+#include "formats/records/shard_format.h"
 #include "graph/bound_node.h"
 #include "graph/order/epoch_draw.h"
 #include "operators/readers/listing/left_out.h"
-#include "formats/records/shard_format.h"
 #include "operators/readers/shards/unpacked_shard.h"
 #include "storage/storage.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/records/shard_index.h"
 #include "core/system/cancellation.h"
+#include "formats/records/shard_index.h"
 #include "operators/readers/listing/left_out.h"
 
 namespace headrace {
