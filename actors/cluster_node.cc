@@ -151,8 +151,8 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
   job.cluster.key = state_->key;
   job.resources.files = FileAccess(options.data_roots, options.output_root);
   job.accelerator = find_gpu(options);
-  node.runtime = std::make_unique<Runtime>(threads, options.memory_budget_bytes);
-  job.runtime = node.runtime.get();
+  node.runtime = std::make_unique<Runtime>(threads, options.memory_budget_bytes, options.cache);
+  job.cache = options.cache;
   node.registry = std::move(registry);
   node.budget_bytes = options.memory_budget_bytes.value_or(
       std::min(std::max(std::int64_t{512} << 20, threads * (std::int64_t{64} << 20)),

@@ -27,6 +27,7 @@ struct NodeOptions {
   // Tells clients of a crash, so that they find its sample sooner. It takes over the process's
   // handlers of SIGSEGV and the like, and calls on the earlier ones a second later.
   bool reports_crashes = false;
+  CacheOptions cache{};  // For all its graphs and jobs. A client has no say in it.
 };
 
 // A server that runs the graphs and jobs of many clients on one runtime. Thread-safe.

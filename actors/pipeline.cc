@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "actors/local/coordinator.h"
+#include "actors/local/runtime.h"
 #include "core/system/log.h"
 #include "engine/debug/debug_run.h"
 
@@ -27,12 +28,13 @@ class Wanting {
 }  // namespace
 
 struct Pipeline::State {
-  explicit State(const RunOptions& options)
-      : own_runtime(
-            options.runtime == nullptr
-                ? std::make_unique<Runtime>(thread_count(options), options.memory_budget_bytes)
-                : nullptr),
-        context(std::make_shared<JobContext>(own_runtime ? *own_runtime : *options.runtime)) {}
+  State(const RunOptions& options, Runtime* shared)
+      : own_runtime(shared == nullptr
+                        ? std::make_unique<Runtime>(thread_count(options),
+                                                    options.memory_budget_bytes, options.cache)
+                        : nullptr),
+        runtime(own_runtime ? *own_runtime : *shared),
+        context(std::make_shared<JobContext>(runtime)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   // The runtime's destructor then waits for every actor.
@@ -90,6 +92,7 @@ struct Pipeline::State {
   }
 
   std::unique_ptr<Runtime> own_runtime;
+  Runtime& runtime;
   std::shared_ptr<JobContext> context;
   CoordinatorActor coordinator;
   std::unique_ptr<DebugRun> debug;  // In place of the coordinator.
@@ -104,12 +107,13 @@ struct Pipeline::State {
   std::int64_t passed_over_count = 0;
 };
 
-Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
+Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry, Runtime* runtime) {
   check_options(options);
-  state_ = std::make_unique<State>(options);
+  state_ = std::make_unique<State>(options, runtime);
   const std::function<void()> while_waiting = options.while_waiting;
-  state_->coordinator = spawn_coordinator(
-      state_->context, {std::move(graph), std::move(registry), std::move(options)});
+  state_->coordinator =
+      spawn_coordinator(state_->runtime.system(), state_->context,
+                        {std::move(graph), std::move(registry), std::move(options)});
   state_->job = state_->context->outbox.wait_until_open(while_waiting);
   state_->job->set_wanted(false);
   state_->checkpoint = state_->job->start();
@@ -118,10 +122,10 @@ Pipeline::Pipeline(Graph graph, RunOptions options, Registry registry) {
 Pipeline Pipeline::debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed,
                          RunOptions options, Registry registry) {
   check_options(options);
-  auto state = std::make_unique<State>(options);
+  auto state = std::make_unique<State>(options, nullptr);
   state->debug = std::make_unique<DebugRun>(
-      std::move(define), EagerSetup{std::move(registry), std::move(options),
-                                    state->context->runtime.buffers, batch_size, seed});
+      std::move(define), EagerSetup{std::move(registry), std::move(options), state->runtime.buffers,
+                                    batch_size, seed});
   state->job = state->debug->job();
   state->checkpoint = state->job->start();
   return Pipeline(std::move(state));
@@ -202,9 +206,7 @@ std::optional<std::int64_t> Pipeline::steps_per_epoch() const {
 }
 std::int64_t Pipeline::passed_over_count() const { return state_->passed_over_count; }
 Profile Pipeline::profile() const { return state_->job->profile(); }
-BufferPool::Stats Pipeline::buffer_stats() const {
-  return state_->context->runtime.buffers.stats();
-}
+BufferPool::Stats Pipeline::buffer_stats() const { return state_->runtime.buffers.stats(); }
 
 BufferPool::Stats Pipeline::gpu_buffer_stats() const {
   return state_->job->gpu() ? state_->job->gpu()->device.stats() : BufferPool::Stats();

@@ -18,12 +18,16 @@
 
 namespace headrace {
 
+class Runtime;
+
 // A running graph: the embedding API. It computes ahead of the consumer, within its byte budget.
 // One thread at a time may use it, except for `cancel` and `profile`.
 class Pipeline {
  public:
   // Returns once the graph is checked and the dataset listed. Throws GraphError or CheckpointError.
-  explicit Pipeline(Graph graph, RunOptions options = {}, Registry registry = Registry::builtin());
+  // `runtime` is for a node's jobs, which share its threads.
+  explicit Pipeline(Graph graph, RunOptions options = {}, Registry registry = Registry::builtin(),
+                    Runtime* runtime = nullptr);
   // The same stream, computed on the calling thread as `define` adds each operator. It is called
   // anew for every step, the first time before this returns.
   static Pipeline debug(DefineStep define, std::int64_t batch_size, std::uint64_t seed = 0,

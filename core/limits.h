@@ -10,6 +10,7 @@ inline constexpr std::int64_t kBatchSize = 1 << 20;
 inline constexpr std::int64_t kRanks = 1 << 20;
 inline constexpr std::int64_t kThreads = 1024;
 inline constexpr std::int64_t kVertices = 10'000;
+inline constexpr std::int64_t kCounters = 256;
 inline constexpr int kBranchDepth = 200;
 inline constexpr int kFormulaParts = 1000;
 inline constexpr int kFormulaInputs = 64;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+#include "core/counters.h"
 
 namespace headrace {
 
@@ -23,6 +24,7 @@ struct OperatorProfile {
   // It had no step to work on, although the job was not blocked.
   double starved_seconds = 0;
   std::int64_t step_bytes = 0;  // Its largest output for one step.
+  CounterValues counters{};
   // Of a remote part: each node that has answered. An initializer would need the complete type.
   std::vector<Profile> nodes;
 };
@@ -36,12 +38,12 @@ struct Profile {
   double blocked_seconds = 0;
   double consumer_wait_seconds = 0;
   std::int64_t peak_buffer_bytes = 0;  // On a node, of all its jobs.
-  std::int64_t crop_indexes_built = 0;
-  std::int64_t crops_spliced = 0;
   std::vector<OperatorProfile> operators{};
 
   // The share of the compute threads' time that operators took, from 0 to 1.
   double utilization() const;
+  // The sum of the counters of that name, over the operators of this process.
+  std::int64_t count(std::string_view counter) const;
 };
 
 // What holds a job back.

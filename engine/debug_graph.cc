@@ -161,7 +161,7 @@ BoundNode DebugGraph::bind(const Vertex& vertex) const {
 void DebugGraph::line_up_so_far() {
   BoundNode& last = bound_.back();
   // A reader that changed in every step would list its dataset in every step.
-  const bool runs_graph = last.vertex.op == kRunGraphOp;
+  const bool runs_graph = last.role() == Role::remote_part;
   if ((last.schema->annotates || runs_graph) && last.inputs.empty() && run_.job()) {
     for (const BoundNode& planned : run_.job()->plan().vertices) {
       if (planned.vertex.name == last.vertex.name) last.vertex.arguments = planned.vertex.arguments;

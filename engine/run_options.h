@@ -9,11 +9,10 @@
 #include "graph/checkpoint.h"
 #include "graph/sampler.h"
 #include "net/cluster_key.h"
-#include "operators/operator.h"
+#include "operators/resources.h"
+#include "storage/cache_options.h"
 
 namespace headrace {
-
-class Runtime;
 
 namespace gpu {
 class Accelerator;
@@ -73,7 +72,7 @@ struct RunOptions {
   // that exception, and `next` can be called again.
   std::function<void()> while_waiting{};
   std::shared_ptr<Trace> trace{};  // If set, the job adds its timeline to it.
-  Runtime* runtime = nullptr;      // For a node's jobs: used in place of threads of its own.
+  CacheOptions cache{};
 };
 
 }  // namespace headrace

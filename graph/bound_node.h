@@ -13,6 +13,7 @@
 namespace headrace {
 
 // A checked vertex with its schema and specs: what inference and an operator's constructor read.
+// This name, and `node` for one of them, are the only places where that word is not a machine.
 struct BoundNode {
   Vertex vertex{};
   std::shared_ptr<const Schema> schema{};
@@ -56,6 +57,7 @@ struct BoundNode {
     return items;
   }
 
+  Role role() const { return schema->role; }
   FusionRole fusion() const {
     return !schema->fuses || schema->fuses(*this) ? schema->fusion : FusionRole::none;
   }

@@ -17,7 +17,8 @@ Checkpoint read(stored::Checkpoint::Reader in) {
   return {.job = {.seed = in.getSeed(),
                   .graph_fingerprint = to_string(in.getGraphFingerprint()),
                   .dataset_fingerprint = to_string(in.getDatasetFingerprint()),
-                  .dataset_size = in.getDatasetSize()},
+                  .dataset_size = in.getDatasetSize(),
+                  .order = to_string(in.getOrder())},
           .position = {in.getEpoch(), in.getConsumed()},
           .samples_delivered = in.getSamplesDelivered()};
 }
@@ -32,6 +33,7 @@ std::string Checkpoint::serialize() const {
     out.setGraphFingerprint(job.graph_fingerprint);
     out.setDatasetFingerprint(job.dataset_fingerprint);
     out.setDatasetSize(job.dataset_size);
+    if (!job.order.empty()) out.setOrder(job.order);
     out.setSamplesDelivered(samples_delivered);
   });
 }
@@ -77,6 +79,10 @@ void Checkpoint::check_matches(const JobIdentity& current) const {
   }
   if (job.dataset_fingerprint != current.dataset_fingerprint) {
     refuse("the dataset changed (the names, labels or order of its samples)");
+  }
+  if (!job.order.empty() && job.order != current.order) {
+    refuse(fmt::format("its epochs have the order {:?}, and this job's have {:?}", job.order,
+                       current.order));
   }
   if (job.seed != current.seed)
     refuse(fmt::format("the seed changed from {} to {}", job.seed, current.seed));

@@ -15,6 +15,8 @@ struct JobIdentity {
   std::string graph_fingerprint{};
   std::string dataset_fingerprint{};
   std::int64_t dataset_size = 0;  // 0 without a dataset.
+  // EpochOrder::name. Empty in a checkpoint of release 0.1, whose graph alone decided the order.
+  std::string order{};
 
   bool operator==(const JobIdentity&) const = default;
 };

@@ -70,4 +70,5 @@ struct Checkpoint {
   datasetFingerprint @4 :Text;
   datasetSize @5 :Int64;
   samplesDelivered @6 :Int64;
+  order @7 :Text;
 }

@@ -198,7 +198,7 @@ class PipelineParser {
         if (field.key == "op") continue;
         blaming(fmt::format("in '{}'", field.key), [&] { read_field(field, schema, definition); });
       }
-      if (schema.name == kExpressionOp) name_inputs(definition);
+      if (schema.role == Role::formula) name_inputs(definition);
     });
   }
 
@@ -231,7 +231,7 @@ class PipelineParser {
     } else if (field.key == "place") {
       const ArgumentSpec spec = arg::text("place", "");
       definition.options.place = spec.coerce(source_.value(field.value, true)).get<std::string>();
-    } else if (field.key == "graph" && schema.name == kRunGraphOp) {
+    } else if (field.key == "graph" && schema.role == Role::remote_part) {
       definition.keywords.emplace_back(field.key, Written{.literal = read_subgraph(field)});
     } else if (field.key == "preserve") {
       const ArgumentSpec spec = arg::flag("preserve", "");

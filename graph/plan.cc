@@ -63,15 +63,11 @@ std::vector<std::vector<int>> group_by_relation(const std::vector<BoundNode>& ve
 
 std::optional<GpuStream> choose_stream(const Stage& stage, const Plan& plan,
                                        const std::set<int>& related) {
-  const BoundNode& first = plan.vertices[stage.vertices.front()];
-  const bool on_gpu = first.vertex.device == Device::gpu;
-  if (first.vertex.op == kTransferOp) return on_gpu ? GpuStream::upload : GpuStream::download;
-  if (!on_gpu || first.vertex.op == kSplitOp) return std::nullopt;
+  const std::optional<GpuStream> stream = gpu_stream_of(plan.vertices[stage.vertices.front()]);
   // A relation group shares one stream, whichever of its members are fused with a decoder.
-  const bool alone =
-      std::ranges::none_of(stage.vertices, [&](int index) { return related.contains(index); });
-  return alone && first.schema->fusion == FusionRole::decode ? GpuStream::decode
-                                                             : GpuStream::compute;
+  const bool is_related =
+      std::ranges::any_of(stage.vertices, [&](int index) { return related.contains(index); });
+  return stream == GpuStream::decode && is_related ? GpuStream::compute : stream;
 }
 
 void assign_streams(Plan& plan) {
@@ -96,6 +92,13 @@ const char* name_of(GpuStream stream) {
   return std::array{"upload", "download", "decode", "compute"}[static_cast<std::size_t>(stream)];
 }
 
+std::optional<GpuStream> gpu_stream_of(const BoundNode& node) {
+  const bool on_gpu = node.vertex.device == Device::gpu;
+  if (node.role() == Role::transfer) return on_gpu ? GpuStream::upload : GpuStream::download;
+  if (!on_gpu || node.role() == Role::split) return std::nullopt;
+  return node.schema->fusion == FusionRole::decode ? GpuStream::decode : GpuStream::compute;
+}
+
 TensorSpec Plan::spec_of(Port port) const {
   const BoundNode& bound = vertices[port.vertex];
   if (port.output < declared_outputs(bound)) return bound.outputs[port.output];
@@ -113,7 +116,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
     plan.vertices = bind_vertices(graph, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.vertices = bind_vertices(graph, schemas);
-  if (options.optimize && fuse_expressions(graph, plan.vertices)) {
+  if (options.optimize && fuse_expressions(graph, plan.vertices, schemas)) {
     plan.inlined = prune(graph, schemas);
     plan.vertices = bind_vertices(graph, schemas);
   }

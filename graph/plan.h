@@ -15,6 +15,8 @@ namespace headrace {
 enum class GpuStream : std::uint8_t { upload, download, decode, compute };
 
 const char* name_of(GpuStream stream);
+// The stream that an operator would use on its own. Nothing if it has no work for the GPU.
+std::optional<GpuStream> gpu_stream_of(const BoundNode& node);
 
 // What one actor runs: a node, or a fused chain of nodes.
 struct Stage {

@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/limits.h"
-#include "core/system/permutation.h"
+#include "core/random.h"
 
 namespace headrace {
 
@@ -75,8 +75,7 @@ StepSamples Sampler::share_of_step(Position position, std::int64_t size) const {
 StepSamples Sampler::draw(Position position) const {
   StepSamples draw = share_of_step(position, size());
   draw.next = settle(draw.next);
-  const Permutation order(size(), {options_.seed, hash64("headrace.order")}, position.epoch);
-  for (std::int64_t& id : draw.sample_ids) id = options_.shuffle ? order(id % size()) : id % size();
+  options_.order.find_samples(size(), position.epoch, draw.sample_ids);
   return draw;
 }
 
@@ -99,7 +98,7 @@ std::optional<std::int64_t> Sampler::steps_per_epoch() const {
 
 std::int64_t Sampler::replacement(std::int64_t epoch, std::int64_t sample_id, int attempt) const {
   if (size() == 1) return sample_id;
-  RandomStream stream({options_.seed, hash64("headrace.replacement")}, epoch, sample_id);
+  RandomStream stream({options_.order.seed, hash64("headrace.replacement")}, epoch, sample_id);
   std::int64_t distance = 0;
   for (int draw = 0; draw <= attempt; ++draw) distance = 1 + stream.below(size() - 1);
   return (sample_id + distance) % size();

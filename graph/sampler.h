@@ -4,14 +4,14 @@
 #include <optional>
 #include <vector>
 
-#include "core/random.h"
+#include "graph/epoch_order.h"
 
 namespace headrace {
 
 // What to do when an epoch does not end on a full step.
 enum class LastBatch : std::uint8_t {
   partial,  // Smaller batches. A rank for which nothing is left gets one sample of padding.
-  pad,      // Full batches, filled with repeats that are marked invalid.
+  pad,      // Full batches, filled with repeats that count as invalid.
   drop,     // Leave the remainder out.
 };
 
@@ -41,8 +41,7 @@ struct StepSamples {
 
 struct SamplerOptions {
   std::optional<std::int64_t> dataset_size{};  // Without one, an epoch never ends.
-  bool shuffle = false;
-  std::uint64_t seed = 0;
+  EpochOrder order{};                          // Its seed also keys replacements.
   std::int64_t batch_size = 1;
   RankShare shard{};
   LastBatch last_batch = LastBatch::partial;

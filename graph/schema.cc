@@ -97,6 +97,11 @@ const std::shared_ptr<const Schema>& SchemaSet::at(const std::string& name) cons
   return found->second;
 }
 
+Role SchemaSet::role_of(const Vertex& vertex) const {
+  const auto found = schemas_.find(vertex.op);
+  return found == schemas_.end() ? Role::ordinary : found->second->role;
+}
+
 std::vector<std::string> SchemaSet::names() const {
   std::vector<std::string> names;
   names.reserve(schemas_.size());

@@ -23,6 +23,21 @@ enum class Reach : std::uint8_t {
   consumer,  // Built in, but bound to the process that consumes the stream.
 };
 
+// What an operator is to the planner and the engine. They ask this, and never for its name.
+enum class Role : std::uint8_t {
+  ordinary,
+  reader,           // Reads a dataset. Profiles put its time down to storage.
+  decoder,          // Turns the bytes of a file into values.
+  external_source,  // Takes its samples from a function of the embedding program.
+  remote_part,      // Has nodes run the graph in its argument `graph`.
+  feed,             // An input of such a graph.
+  split,            // Sends each sample into one branch of a conditional.
+  merge,            // Joins the branches again.
+  transfer,         // Moves its input between the CPU and the GPU.
+  formula,          // Evaluates its argument `formula` on every element.
+  cast,             // Converts its input to another type, as a formula could.
+};
+
 // An operator's part in a chain of image operators that can run as one kernel.
 enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize };
 
@@ -51,6 +66,7 @@ struct Schema {
   std::map<std::string, std::string> removed_arguments{};  // Name to advice.
   std::string deprecation{};                               // Advice, if deprecated.
 
+  Role role = Role::ordinary;
   bool supports_gpu = false;
   std::vector<int> cpu_inputs{};  // Inputs that stay on the CPU when the operator is on a GPU.
   bool downloads_inputs = false;  // Takes inputs from a GPU without being asked to by `.cpu()`.
@@ -59,7 +75,7 @@ struct Schema {
 
   bool random = false;             // Draws random numbers, and so takes `seed`.
   bool no_prune = false;           // Has effects, so it runs even if no output needs it.
-  bool writes_shards = false;      // Its operator has `open_shards`.
+  bool writes_shards = false;      // Its operator is a Sink.
   bool needs_whole_steps = false;  // A reader or a writer: it cannot be in a branch.
   bool no_merge = false;           // Two alike may still differ.
   bool light = false;              // Never waits, and costs about as much as copying its data.
@@ -68,6 +84,12 @@ struct Schema {
   bool mixes_batch = false;  // A sample's result depends on the others of its batch.
   FusionRole fusion = FusionRole::none;
   std::function<bool(const BoundNode&)> fuses{};  // If set, only these nodes have that role.
+
+  // Of a decoder: the operator that cuts from a file the part that a random crop will need, so that
+  // only that part travels from a node. See graph/passes/cutouts.h.
+  std::string cutout_op{};
+  // Of that operator: the random crop whose draws it repeats.
+  std::string repeats_draws_of{};
 
   Treatment treatment = Treatment::changes;
   // True if it must know which axes of its first input are height, width and channels. An input
@@ -94,6 +116,9 @@ class SchemaSet {
 
   // Throws GraphError, with a suggestion, if there is none.
   const std::shared_ptr<const Schema>& at(const std::string& name) const;
+
+  // Ordinary if there is no such operator, which validation reports in its turn.
+  Role role_of(const Vertex& vertex) const;
 
   std::vector<std::string> names() const;
 

@@ -11,7 +11,7 @@
 #include "core/profile.h"
 #include "core/trace.h"
 #include "graph/sampler.h"
-#include "operators/operator.h"
+#include "operators/source.h"
 
 // All that a client and a node say to each other.
 namespace headrace::net {

@@ -70,8 +70,8 @@ void Registry::add_function(Schema schema, std::function<void(SampleContext&)> r
   });
 }
 
-std::unique_ptr<Operator> Registry::create(const BoundNode& node,
-                                           const Resources& resources) const {
+std::unique_ptr<StepOperator> Registry::create(const BoundNode& node,
+                                               const Resources& resources) const {
   try {
     return factories_.at(node.vertex.op)(node, resources);
   } catch (const std::exception& error) {

@@ -16,7 +16,7 @@ namespace headrace {
 // The operators that a pipeline can use.
 class Registry {
  public:
-  using Factory = std::function<std::unique_ptr<Operator>(const BoundNode&, const Resources&)>;
+  using Factory = std::function<std::unique_ptr<StepOperator>(const BoundNode&, const Resources&)>;
 
   // A registry of the operators in docs/operators.md, to which more can be added.
   static Registry builtin();
@@ -49,7 +49,7 @@ class Registry {
   const SchemaSet& schemas() const { return schemas_; }
 
   // Names the node in whatever its constructor throws: a MachineError, or else a GraphError.
-  std::unique_ptr<Operator> create(const BoundNode& node, const Resources& resources) const;
+  std::unique_ptr<StepOperator> create(const BoundNode& node, const Resources& resources) const;
 
  private:
   SchemaSet schemas_;

@@ -8,11 +8,10 @@
 
 #include "core/profile.h"
 #include "graph/graph.h"
+#include "operators/source.h"
 #include "operators/step.h"
 
 namespace headrace {
-
-struct Dataset;
 
 // What a run_graph operator wants of the cluster.
 struct PartRequest {

@@ -45,15 +45,20 @@ double SampleContext::number(const SampleArgument& argument) const {
   return argument.constant_.empty() ? numbers(argument).front() : argument.constant_.front();
 }
 
-Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
+const TensorSpec& SampleContext::checked_spec(int output, const Shape& shape) const {
   const std::vector<TensorSpec>& specs = wiring_->node->outputs;
-  if (index < 0 || index >= std::ssize(specs))
-    throw Error(fmt::format("there is no output {}", index));
-  const TensorSpec& spec = specs[index];
+  if (output < 0 || output >= std::ssize(specs))
+    throw Error(fmt::format("there is no output {}", output));
+  const TensorSpec& spec = specs[output];
   if (!spec.shape.admits(shape)) {
     throw Error(fmt::format("made shape {} where {} was declared", to_string(shape),
                             to_string(spec.shape)));
   }
+  return spec;
+}
+
+Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
+  const TensorSpec& spec = checked_spec(index, shape);
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
   if (!spec.shape.is_fixed()) {
@@ -65,6 +70,25 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
     work_->step->bytes_allocated += tensor.size_bytes();
   }
   return tensor;
+}
+
+void SampleContext::adopt_output(int index, Tensor tensor) {
+  const TensorSpec& spec = checked_spec(index, tensor.shape());
+  if (spec.device != Device::cpu || tensor.device() != Device::cpu)
+    throw Error("can adopt an output only on the CPU");
+  if (tensor.dtype() != spec.dtype) {
+    throw Error(
+        fmt::format("made {} where {} was declared", name_of(tensor.dtype()), name_of(spec.dtype)));
+  }
+  const bool must_be_pinned = work_->cpu_outputs != work_->scratch;
+  if (spec.shape.is_fixed() || must_be_pinned || tensor.buffer() == nullptr) {
+    std::ranges::copy(tensor.bytes(),
+                      allocate_output(index, tensor.shape()).mutable_bytes().begin());
+    return;
+  }
+  ++allocated_count_;
+  work_->step->bytes_allocated += tensor.size_bytes();
+  slot(index).tensor = std::move(tensor);
 }
 
 void SampleContext::check_count(const Shape& shape, std::size_t count) {

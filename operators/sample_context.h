@@ -28,7 +28,7 @@ class SampleArgument {
   std::vector<double> constant_;
 };
 
-// Where one node of a stage finds its data in a StageWork.
+// Where one vertex of a stage finds its data in a StageWork.
 struct VertexWiring {
   const BoundNode* node = nullptr;
   int first_source = 0;  // The node's source n is the stage's input `first_source + n`.
@@ -52,7 +52,8 @@ class SampleContext {
 
   // For a merge: false if the sample took the other branch.
   bool has_input(int index) const;
-  // For a split: gives that output the first input as it is, and gaps the other absent.
+  // For a split: gives that output the first input as it is, and leaves the sample out of the
+  // other.
   void route_to(int output);
 
   // For `feed`: what the client sent.
@@ -84,6 +85,10 @@ class SampleContext {
     set_output<std::uint8_t>(index, {std::ssize(bytes)},
                              {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   }
+  // Makes `tensor` that output, in place of `allocate_output`. Nobody may change its elements
+  // afterwards. They are not copied, unless the batch must lie in one buffer, as it does when the
+  // output's shape is fixed, or in pinned memory for a GPU. Only for operators on the CPU.
+  void adopt_output(int index, Tensor tensor);
   // For working memory. It may wait for other samples to end, so hold no lock that they need.
   BufferPool& pool() const { return *work_->scratch; }
   // Working memory on the operator's device.
@@ -93,8 +98,11 @@ class SampleContext {
   }
 
   // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.
-  GpuRecorder* recorder() const { return work_->recorder.get(); }
+  GpuRecorder* recorder() const { return work_->recorder; }
   std::size_t index() const { return index_; }
+
+  // For what the operator wants its profile to show: `sample.counters().add("cache_hits")`.
+  Counters& counters() const { return *work_->counters; }
 
   // Names the file that this sample comes from, for this and all later error messages.
   void set_origin(std::string origin);
@@ -124,6 +132,7 @@ class SampleContext {
   void check_complete() const;
 
  private:
+  const TensorSpec& checked_spec(int output, const Shape& shape) const;
   static void check_count(const Shape& shape, std::size_t count);
   const Tensor& source(int index) const {
     return (*work_->inputs[wiring_->first_source + index])[index_];

@@ -7,6 +7,7 @@
 
 #include "core/batch.h"
 #include "core/buffer_pool.h"
+#include "core/counters.h"
 #include "operators/gpu_recorder.h"
 
 namespace headrace {
@@ -35,7 +36,8 @@ struct StageWork {
   BufferPool* scratch = nullptr;
   BufferPool* cpu_outputs = nullptr;
   BufferPool* gpu_outputs = nullptr;
-  std::shared_ptr<GpuRecorder> recorder{};  // Set if the stage has work for the GPU.
+  GpuRecorder* recorder = nullptr;  // Set if the stage has work for the GPU.
+  Counters* counters = nullptr;
 
   BufferPool& pool_for(const TensorSpec& spec) const {
     return spec.device == Device::gpu ? *gpu_outputs : *cpu_outputs;

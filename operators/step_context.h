@@ -12,27 +12,53 @@ namespace headrace {
 using StepDone = std::function<void()>;
 // Computes one sample, under the rules of Operator::run.
 using SampleTask = std::function<void(SampleContext&)>;
-// Runs a task for the samples of a step, on the job's threads or on the caller's.
-using SampleSpreader = std::function<void(std::shared_ptr<StageWork>, SampleTask, StepDone)>;
 
-// An operator's view of one step. It is valid during Operator::run_step; the step's data stays
-// valid until that says it is done.
+// For a sample that waits for something, such as a server or another process, without holding a
+// thread. A SampleStart sets that going and returns the rest of the work. The rest runs, with the
+// same SampleContext, once `ready` has been called.
+//
+// `ready` must be called exactly once, from any thread, unless the start throws. It must also be
+// called soon after Resources::cancelled is set, since closing a pipeline waits for it. The memory
+// budget may postpone a start by throwing from an allocation, so allocate before starting anything.
+using SampleReady = std::function<void()>;
+using SampleStart = std::function<SampleTask(SampleContext&, SampleReady ready)>;
+
+// Where the engine runs the samples of one stage: on the job's threads, or on the caller's.
+class SampleSpreader {
+ public:
+  virtual ~SampleSpreader() = default;
+
+  virtual void run(std::shared_ptr<StageWork> work, SampleTask task, StepDone done) const = 0;
+  virtual void start(std::shared_ptr<StageWork> work, SampleStart start, StepDone done) const = 0;
+};
+
+// An operator's view of one step. It may be copied and used from any thread until the step is done.
 class StepContext {
  public:
-  StepContext(std::shared_ptr<StageWork> work, const BoundNode& node, const SampleSpreader& spread)
-      : work_(std::move(work)), node_(&node), spread_(&spread) {}
+  StepContext(std::shared_ptr<StageWork> work, const BoundNode& node,
+              std::shared_ptr<const SampleSpreader> spreader)
+      : work_(std::move(work)), node_(&node), spreader_(std::move(spreader)) {}
 
+  std::int64_t epoch() const { return work_->step->epoch; }
+  const std::vector<std::int64_t>& sample_ids() const { return work_->step->sample_ids; }
   // The places in the step of the samples that have all their inputs, in order. The others are bad,
   // or took another branch.
   std::vector<std::size_t> sound_places() const;
   // An input of all samples. The schema must say `mixes_batch`, which is what makes the runtime
   // keep steps whole through replacements and retries.
   const Batch& input(int index) const;
+  Counters& counters() const { return *work_->counters; }
 
+  // An operator ends a step in one of the next three ways.
+  //
   // Makes room for the outputs, runs `task` for each sound sample within the memory budget, turns
   // its errors into gaps, and then calls `done`.
   void for_each_sample(SampleTask task, StepDone done) const {
-    (*spread_)(work_, std::move(task), std::move(done));
+    spreader_->run(work_, std::move(task), std::move(done));
+  }
+  // The same for samples that wait in the middle.
+  void start_each_sample(SampleStart start, StepDone done) const {
+    spreader_->start(work_, std::move(start), std::move(done));
   }
   // For an operator that fills the outputs, and their gaps, by itself.
   const std::shared_ptr<StageWork>& work() const { return work_; }
@@ -40,7 +66,7 @@ class StepContext {
  private:
   std::shared_ptr<StageWork> work_;
   const BoundNode* node_;
-  const SampleSpreader* spread_;
+  std::shared_ptr<const SampleSpreader> spreader_;
 };
 
 }  // namespace headrace

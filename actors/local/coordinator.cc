@@ -59,8 +59,8 @@ class Coordinator final : public CoordinatorBase {
 
 }  // namespace
 
-CoordinatorActor spawn_coordinator(std::shared_ptr<JobContext> context, JobRequest request) {
-  caf::actor_system& system = context->runtime.system();
+CoordinatorActor spawn_coordinator(caf::actor_system& system, std::shared_ptr<JobContext> context,
+                                   JobRequest request) {
   CoordinatorActor actor = system.spawn<Coordinator>(std::move(context), std::move(request));
   CAF_SET_LOGGER_SYS(nullptr);  // See Runtime::Actors.
   return actor;

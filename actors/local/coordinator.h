@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/local/job_context.h"
 #include "actors/local/messages.h"
+#include "engine/job/job_context.h"
 
 namespace headrace {
 
@@ -13,8 +13,9 @@ struct JobRequest {
 };
 
 // The actor that runs one job: it has the graph validated and planned, spawns and watches an actor
-// per stage, issues steps, and puts the results in the workplace's outbox. An exit message ends it
+// per stage, issues steps, and puts the results in the context's outbox. An exit message ends it
 // and the others.
-CoordinatorActor spawn_coordinator(std::shared_ptr<JobContext> context, JobRequest request);
+CoordinatorActor spawn_coordinator(caf::actor_system& system, std::shared_ptr<JobContext> context,
+                                   JobRequest request);
 
 }  // namespace headrace

@@ -37,14 +37,14 @@ CoordinatorBase::behavior_type CoordinatorBase::make_behavior() {
   };
 }
 
-// Listing a dataset and reaching nodes can take long. The workplace outlives its own thread.
+// Listing a dataset and reaching nodes can take long. The context outlives its own thread.
 void CoordinatorBase::open_job() {
   const auto open = [request = std::make_shared<JobRequest>(std::move(request_)),
                      context = context_.get(),
                      self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
     try {
-      const JobHost host{context->runtime.buffers, &context->cancelled, request->is_served, false,
-                         context->runtime.crop_indexes};
+      const JobHost host{context->workers.buffers, &context->cancelled, request->is_served, false,
+                         context->workers.crop_indexes};
       context->job = headrace::open_job(std::move(request->graph), request->registry,
                                         std::move(request->options), host);
       caf::anon_send(self, message::Opened{context->job});
@@ -58,23 +58,22 @@ void CoordinatorBase::open_job() {
 // Last to first, so that each actor is born knowing its receivers.
 void CoordinatorBase::spawn_stages() {
   const Plan& plan = job_->plan();
-  std::multimap<Port, std::pair<Receiver, std::size_t>> readers;
+  std::multimap<Port, std::pair<Receiver, std::size_t>> users;
   const auto subscribe = [&](const std::vector<Port>& ports, const Receiver& receiver) {
     for (std::size_t slot = 0; slot < ports.size(); ++slot)
-      readers.emplace(ports[slot], std::pair(receiver, slot));
+      users.emplace(ports[slot], std::pair(receiver, slot));
   };
   subscribe(plan.results, caf::actor_cast<Receiver>(this));
   for (std::size_t index = plan.stages.size(); index-- > 0;) {
     const Stage& stage = plan.stages[index];
     std::vector<Route> routes;
     for (std::size_t output = 0; output < stage.outputs.size(); ++output) {
-      for (auto [reader, end] = readers.equal_range(stage.outputs[output]); reader != end;
-           ++reader) {
-        routes.push_back({output, reader->second.first, reader->second.second});
+      for (auto [user, end] = users.equal_range(stage.outputs[output]); user != end; ++user) {
+        routes.push_back({output, user->second.first, user->second.second});
       }
     }
     const OperatorActor actor =
-        spawn_operator_actor(context_, job_, index, std::move(routes),
+        spawn_operator_actor(system(), context_, job_, index, std::move(routes),
                              stage.stream ? gpu_actor(*stage.stream) : GpuActor());
     monitor(actor);
     subscribe(stage.inputs, actor);
@@ -94,7 +93,7 @@ GpuActor CoordinatorBase::gpu_actor(GpuStream stream) {
 
 void CoordinatorBase::start(const SharedStep& step,
                             const std::map<std::size_t, SharedBatch>& feeds) {
-  step->account = context_->runtime.budget.account(job_.get(), step->order);
+  step->account = context_->workers.budget.account(job_.get(), step->order);
   for (const auto& [stage, source] : sources_)
     send(source, message::Start{step, feeds.contains(stage) ? feeds.at(stage) : nullptr});
 }

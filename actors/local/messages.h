@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "engine/job/job.h"
+#include "engine/stages/stage_execution.h"
 #include "operators/step.h"
 
 // All that actors say to each other. For source files of this folder only, since it shows CAF.
@@ -36,19 +37,19 @@ struct Serve {
 
 // From the compute pool to the actor that submitted the work.
 struct Computed {
-  std::shared_ptr<StageWork> work;
+  std::shared_ptr<StageExecution> execution;
 };
 
 // To a GPU actor: the host's part of this work is done.
 struct Launch {
   std::size_t stage;
-  std::shared_ptr<StageWork> work;
+  std::shared_ptr<StageExecution> execution;
   caf::strong_actor_ptr requester;  // An OperatorActor.
 };
 
 // The answer: the outputs can be sent on.
 struct Launched {
-  std::shared_ptr<StageWork> work;
+  std::shared_ptr<StageExecution> execution;
 };
 
 // From the poller: work that was already sent on has failed on the device.

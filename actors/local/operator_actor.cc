@@ -7,8 +7,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "actors/local/sample_spread.h"
-#include "gpu/launch/launch_batch.h"
+#include "engine/stages/sample_spread.h"
 
 namespace headrace {
 namespace {
@@ -25,10 +24,8 @@ class StageActor final : public OperatorActor::base {
         input_count_(job_->plan().stages[stage].inputs.size()),
         stage_(stage),
         routes_(std::move(routes)),
-        gpu_(std::move(gpu)) {
-    if (reads_storage(*runner_) && !runner_->first_operator().waits())
-      sleep_watch_ = std::make_shared<SleepWatch>();
-  }
+        gpu_(std::move(gpu)),
+        spreader_(spread_over_workers(context_, job_, stage)) {}
 
   const char* name() const override { return "operator"; }
 
@@ -39,6 +36,7 @@ class StageActor final : public OperatorActor::base {
     joins_.clear();
     reading_.reset();
     unread_.clear();
+    spreader_.reset();
     job_.reset();
     context_.reset();
   }
@@ -49,17 +47,13 @@ class StageActor final : public OperatorActor::base {
         [this](const message::Data& data) { join(data); },
         [this](const message::Start& start) { start.fed ? pass_on(start) : read(start.step); },
         [this](const message::Computed& computed) {
-          const bool was_reading = computed.work->step == reading_;
-          finish_on_host(computed.work);
+          const bool was_reading = computed.execution->step() == reading_;
+          finish_on_host(computed.execution);
           if (was_reading) read_next();
         },
         [this](const message::Launched& launched) {
-          StageWork& work = *launched.work;
-          dynamic_cast<gpu::LaunchBatch&>(*work.recorder)
-              .report([&](std::size_t index, const auto& action) {
-                runner_->attempt(work, index, action);
-              });
-          forward(work);
+          launched.execution->report_findings();
+          forward(*launched.execution);
         },
         [this](const message::Fault& fault) {
           // Ahead of the steps that are waiting, since they may hold garbage.
@@ -76,12 +70,12 @@ class StageActor final : public OperatorActor::base {
   };
 
   void join(const message::Data& data) {
-    if (input_count_ == 1) return compute({data.step, {data.batch}});
+    if (input_count_ == 1) return compute(data.step, {data.batch});
     Join& join = joins_[data.step->id];
     join.inputs.resize(input_count_);
     join.inputs[data.slot] = data.batch;
     if (++join.arrived < input_count_) return;
-    compute({data.step, std::move(join.inputs)});
+    compute(data.step, std::move(join.inputs));
     joins_.erase(data.step->id);
   }
 
@@ -93,7 +87,7 @@ class StageActor final : public OperatorActor::base {
       return;
     }
     if (!reading_ && runner_->is_stream()) reading_ = step;
-    compute({.step = step});
+    compute(step, {});
   }
 
   void read_next() {
@@ -104,86 +98,52 @@ class StageActor final : public OperatorActor::base {
 
   // A GPU reads only pinned memory, which takes a copy.
   void pass_on(const message::Start& start) {
-    if (job_->plan().stages[stage_].pins_outputs) return compute({start.step, {start.fed}});
+    if (runner_->stage().pins_outputs) return compute(start.step, {start.fed});
     for (const Route& route : routes_)
       send(route.receiver, message::Data{start.step, route.slot, start.fed});
   }
 
-  void compute(StageWork work) {
+  void compute(SharedStep step, std::vector<SharedBatch> inputs) {
     if (context_->cancelled) return;
     job_->meters()->enter(stage_);
-    lend_pools(work);
-    const auto shared = std::make_shared<StageWork>(std::move(work));
-    if (!runner_->is_stream() && runner_->is_trivial(*shared)) {
+    const auto execution = std::make_shared<StageExecution>(
+        *runner_, context_->workers.buffers, job_->gpu().get(), std::move(step), std::move(inputs));
+    if (execution->is_trivial()) {
       const auto begin = Meters::Clock::now();
-      runner_->run_here(shared);
-      job_->meters()->spend(stage_, Meters::Use::busy, shared->step->order, begin);
-      return finish_on_host(shared);
+      execution->compute_here();
+      job_->meters()->spend(stage_, Meters::Use::busy, execution->step()->order, begin);
+      return finish_on_host(execution);
     }
-    const auto spread = [this](std::shared_ptr<StageWork> own, SampleTask task, StepDone done) {
-      spread_samples({context_, job_, stage_, &threads(), sleep_watch_}, std::move(own),
-                     std::move(task), std::move(done));
-    };
-    runner_->run_step(shared, spread, [shared, self = caf::actor_cast<OperatorActor>(this)] {
-      caf::anon_send(self, message::Computed{shared});
+    execution->compute(spreader_, [execution, self = caf::actor_cast<OperatorActor>(this)] {
+      caf::anon_send(self, message::Computed{execution});
     });
   }
 
-  ComputePool& threads() const {
-    if (runner_->is_stream()) return context_->own_thread;
-    Runtime& runtime = context_->runtime;
-    const bool waits =
-        sleep_watch_ ? sleep_watch_->mostly_sleeps() : runner_->first_operator().waits();
-    return waits ? runtime.waiting() : runtime.compute;
-  }
-
-  void lend_pools(StageWork& work) const {
-    const Stage& stage = job_->plan().stages[stage_];
-    work.scratch = &context_->runtime.buffers;
-    work.cpu_outputs = stage.pins_outputs ? &job_->gpu()->pinned : work.scratch;
-    if (!stage.stream) return;
-    work.gpu_outputs = &job_->gpu()->device;
-    const bool is_transfer =
-        stage.stream == GpuStream::upload || stage.stream == GpuStream::download;
-    work.recorder = std::make_shared<gpu::LaunchBatch>(*job_->gpu(), *work.scratch,
-                                                       work.step->sample_ids.size(), is_transfer);
-  }
-
-  void finish_on_host(const std::shared_ptr<StageWork>& work) {
-    if (!gpu_ || context_->cancelled) return forward(*work);
-    const message::Launch launch{stage_, work, ctrl()};
-    auto* batch = dynamic_cast<gpu::LaunchBatch*>(work->recorder.get());
-    if (!batch->needs_engine()) return send(gpu_, launch);
+  void finish_on_host(const std::shared_ptr<StageExecution>& execution) {
+    if (!execution->uses_gpu() || context_->cancelled) return forward(*execution);
+    const message::Launch launch{stage_, execution, ctrl()};
+    if (!execution->needs_engine()) return send(gpu_, launch);
     // The pipeline stops these threads before it lets go of the job.
     job_->gpu()->engine_callers.submit({
-        .order = work->step->order,
+        .order = execution->step()->order,
         .run =
-            [work, batch, runner = runner_, meters = job_->meters(), stage = stage_](std::size_t) {
+            [execution, meters = job_->meters(), stage = stage_](std::size_t) {
               const auto begin = Meters::Clock::now();
-              const gpu::TraceRange range(runner->head().vertex.name);
-              batch->decode_on_engine([&](std::size_t index, const auto& action) {
-                runner->attempt(*work, index, action);
-              });
-              meters->spend(stage, Meters::Use::waiting, work->step->order, begin);
+              execution->decode_on_engine();
+              meters->spend(stage, Meters::Use::waiting, execution->step()->order, begin);
             },
         .done = [gpu = gpu_, launch] { caf::anon_send(gpu, launch); },
     });
   }
 
-  void forward(StageWork& work) {
+  void forward(StageExecution& execution) {
     if (context_->cancelled) return;  // Some samples were never computed.
-    work.recorder.reset();
-    work.inputs.clear();
-    std::vector<SharedBatch> outputs;
-    outputs.reserve(work.outputs.size());
+    const std::vector<SharedBatch> outputs = execution.take_outputs();
     std::int64_t bytes = 0;
-    for (Batch& batch : work.outputs) {
-      bytes += batch.size_bytes();
-      outputs.push_back(std::make_shared<const Batch>(std::move(batch)));
-    }
-    job_->meters()->leave(stage_, std::ssize(work.step->sample_ids), bytes);
+    for (const SharedBatch& batch : outputs) bytes += batch->size_bytes();
+    job_->meters()->leave(stage_, std::ssize(execution.step()->sample_ids), bytes);
     for (const Route& route : routes_)
-      send(route.receiver, message::Data{work.step, route.slot, outputs[route.output]});
+      send(route.receiver, message::Data{execution.step(), route.slot, outputs[route.output]});
   }
 
   std::shared_ptr<JobContext> context_;
@@ -193,7 +153,7 @@ class StageActor final : public OperatorActor::base {
   std::size_t stage_;
   std::vector<Route> routes_;
   GpuActor gpu_;
-  std::shared_ptr<SleepWatch> sleep_watch_;  // Only for a reader of files.
+  std::shared_ptr<const SampleSpreader> spreader_;
   std::unordered_map<std::int64_t, Join> joins_;
   SharedStep reading_;                              // Only for a stream.
   std::multimap<std::int64_t, SharedStep> unread_;  // By order.
@@ -201,10 +161,9 @@ class StageActor final : public OperatorActor::base {
 
 }  // namespace
 
-OperatorActor spawn_operator_actor(std::shared_ptr<JobContext> context,
+OperatorActor spawn_operator_actor(caf::actor_system& system, std::shared_ptr<JobContext> context,
                                    std::shared_ptr<const Job> job, std::size_t stage,
                                    std::vector<Route> routes, GpuActor gpu) {
-  caf::actor_system& system = context->runtime.system();
   return system.spawn<StageActor>(std::move(context), std::move(job), stage, std::move(routes),
                                   std::move(gpu));
 }

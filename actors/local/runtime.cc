@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <csignal>
@@ -13,8 +12,6 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/system/machine.h"
-#include "formats/jpeg/index_cache.h"
 
 namespace headrace {
 namespace {
@@ -22,13 +19,6 @@ namespace {
 // Actors only pass messages and do trivial work, so one scheduler thread feeds many computing.
 constexpr int kComputeThreadsPerScheduler = 16;
 constexpr int kServiceThreads = 3;  // CAF's clock, printer and logger.
-
-// Without a budget, the step window keeps an ordinary job far below this. It leaves each thread
-// room for a large photo, and most of the machine to the training program.
-std::int64_t default_memory_limit(int threads) {
-  constexpr std::int64_t kBytesPerThread = 256 << 20;
-  return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
-}
 
 int scheduler_threads(int compute_threads) {
   return 1 + (compute_threads - 1) / kComputeThreadsPerScheduler;
@@ -80,30 +70,12 @@ struct Runtime::Actors {
   caf::actor_system system;
 };
 
-// A thread decodes about 1,000 photos a second, so 64 requests each cover 60 ms of latency.
-Runtime::Runtime(int threads, std::optional<std::int64_t> memory_budget_bytes)
-    : crop_indexes(std::make_shared<CropIndexMemory>()),
-      budget(memory_budget_bytes.value_or(default_memory_limit(threads)), available_memory_bytes()),
-      compute(threads),
-      actors_(std::make_unique<Actors>(threads)),
-      waiting_threads_(std::min(64 * threads, 512)) {
-  buffers.limit_footprint(budget.limit_bytes());
-}
+Runtime::Runtime(int threads, std::optional<std::int64_t> memory_budget_bytes,
+                 const CacheOptions& cache)
+    : Workers(threads, memory_budget_bytes, cache), actors_(std::make_unique<Actors>(threads)) {}
 
-// The pool's work holds actor handles, so it goes first.
-Runtime::~Runtime() {
-  budget.stop();
-  compute.stop();
-  if (waiting_) waiting_->stop();
-}
-
-ComputePool& Runtime::waiting() {
-  std::call_once(starts_waiting_, [this] {
-    waiting_ = std::make_unique<ComputePool>(waiting_threads_);
-    waiting_->forgo_preemption();
-  });
-  return *waiting_;
-}
+// The threads' work holds actor handles, so it goes first.
+Runtime::~Runtime() { stop(); }
 
 caf::actor_system& Runtime::system() { return actors_->system; }
 

@@ -19,9 +19,10 @@ constexpr std::size_t kRememberedJobs = 100;
 
 class HostedJobs::Entry {
  public:
-  Entry(std::string name, Graph graph, Registry registry, RunOptions options,
+  Entry(std::string name, Graph graph, Registry registry, RunOptions options, Runtime& runtime,
         std::function<void(net::Body)> answer)
-      : status_{.id = fmt::format("{:08x}", std::random_device()()),
+      : runtime_(&runtime),
+        status_{.id = fmt::format("{:08x}", std::random_device()()),
                 .name = std::move(name),
                 .state = "starting"},
         answer_(std::move(answer)),
@@ -60,7 +61,7 @@ class HostedJobs::Entry {
     std::string error;
     std::optional<Pipeline> pipeline;
     try {
-      pipeline.emplace(std::move(graph), options, std::move(registry));
+      pipeline.emplace(std::move(graph), options, std::move(registry), runtime_);
       if (pipeline->dataset() == nullptr)
         throw GraphError("the pipeline has no reader, so it would never end");
       consume(*pipeline, options.epochs.value());
@@ -108,6 +109,7 @@ class HostedJobs::Entry {
     }
   }
 
+  Runtime* runtime_;
   mutable std::mutex mutex_;
   net::JobStatus status_;
   std::function<void(net::Body)> answer_;
@@ -121,7 +123,7 @@ HostedJobs::HostedJobs() = default;
 HostedJobs::~HostedJobs() { cancel_all(); }
 
 void HostedJobs::start(std::string name, Graph graph, Registry registry, RunOptions options,
-                       std::function<void(net::Body)> answer) {
+                       Runtime& runtime, std::function<void(net::Body)> answer) {
   const std::scoped_lock lock(mutex_);
   const auto ended = std::ranges::count_if(entries_, &Entry::has_ended);
   if (std::ssize(entries_) - ended >= limits::kJobsPerNode) {
@@ -132,7 +134,7 @@ void HostedJobs::start(std::string name, Graph graph, Registry registry, RunOpti
   if (std::cmp_greater_equal(ended, kRememberedJobs))
     entries_.erase(std::ranges::find_if(entries_, &Entry::has_ended));
   entries_.push_back(std::make_unique<Entry>(std::move(name), std::move(graph), std::move(registry),
-                                             std::move(options), std::move(answer)));
+                                             std::move(options), runtime, std::move(answer)));
 }
 
 void HostedJobs::cancel(const std::string& id) {

@@ -13,6 +13,8 @@
 
 namespace headrace {
 
+class Runtime;
+
 // The submitted jobs whose coordinators live on this node. Each has a thread that consumes its
 // stream. Thread-safe. `start` and `cancel` throw net::RefusalError.
 class HostedJobs {
@@ -24,7 +26,7 @@ class HostedJobs {
   ~HostedJobs();
 
   // `answer` gets Submitted once the job is running, or a Refusal.
-  void start(std::string name, Graph graph, Registry registry, RunOptions options,
+  void start(std::string name, Graph graph, Registry registry, RunOptions options, Runtime& runtime,
              std::function<void(net::Body)> answer);
   void cancel(const std::string& id);
   void cancel_all();

@@ -16,21 +16,19 @@ struct Listing {
 
   const BoundNode node;
   std::atomic<bool> cancelled = false;
-  std::unique_ptr<const Operator> reader;
+  std::unique_ptr<const StepOperator> reader;
   std::exception_ptr error;
   std::map<const void*, RankShare> borrowers;
 };
 
-class BorrowedReader final : public Operator {
+class BorrowedReader final : public StepOperator {
  public:
   explicit BorrowedReader(std::shared_ptr<const Listing> listing) : listing_(std::move(listing)) {}
 
-  void run(SampleContext& sample) const override { listing_->reader->run(sample); }
-  bool waits() const override { return listing_->reader->waits(); }
-  const Dataset* dataset() const override { return listing_->reader->dataset(); }
-  std::string sample_name(std::int64_t sample_id) const override {
-    return listing_->reader->sample_name(sample_id);
+  void run_step(const StepContext& step, StepDone done) const override {
+    listing_->reader->run_step(step, std::move(done));
   }
+  const Source* as_source() const override { return listing_->reader->as_source(); }
 
  private:
   std::shared_ptr<const Listing> listing_;
@@ -63,8 +61,8 @@ struct NodeListings::Table {
 };
 
 struct NodeListings::Loan::Borrower {
-  std::unique_ptr<Operator> borrow(const Registry::Factory& make, const BoundNode& node,
-                                   Resources resources) {
+  std::unique_ptr<StepOperator> borrow(const Registry::Factory& make, const BoundNode& node,
+                                       Resources resources) {
     std::unique_lock lock(table->mutex);
     if (has_left) throw Error("the graph was released");
     const auto found = std::ranges::find_if(table->listings, [&](const auto& held) {
@@ -77,7 +75,7 @@ struct NodeListings::Loan::Borrower {
       table->listings.insert(table->listings.begin(), listing);
       resources.cancelled = &listing->cancelled;
       lock.unlock();
-      std::unique_ptr<Operator> reader;
+      std::unique_ptr<StepOperator> reader;
       std::exception_ptr error;
       try {
         reader = make(listing->node, resources);
@@ -117,11 +115,11 @@ NodeListings::Loan::~Loan() {
   table.changed.notify_all();
 }
 
-// A plugin's reader may keep the seed that it was made with.
+// A light reader has nothing to list, and a plugin's may keep the seed that it was made with.
 Registry NodeListings::Loan::lend_to(Registry registry) const {
   for (const std::string& op : registry.schemas().names()) {
     const Schema& schema = *registry.schemas().at(op);
-    if (schema.find_argument("samples_per_epoch") == nullptr || !schema.plugin_digest.empty() ||
+    if (schema.role != Role::reader || schema.light || !schema.plugin_digest.empty() ||
         schema.reach != Reach::nodes)
       continue;
     Registry::Factory& factory = registry.factory_of(op);

@@ -227,7 +227,7 @@ void NodeSession::handle(RequestId request, net::Submit& body) {
   options.on_error = static_cast<OnError>(body.on_error);
   options.max_errors = body.max_errors;
   node_.jobs.start(body.name, read_graph(body.graph), node_.registry, std::move(options),
-                   later<net::Body>(0, [this, request](const net::Body& answer) {
+                   *node_.runtime, later<net::Body>(0, [this, request](const net::Body& answer) {
                      channel_->send({request, answer});
                    }));
 }

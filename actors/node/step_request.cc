@@ -63,7 +63,7 @@ StepRequest::StepRequest(const Job& job, net::Run run)
   std::vector<std::string> known;
   for (std::size_t stage = 0; stage < job.plan().stages.size(); ++stage) {
     const Vertex& vertex = job.runner(stage).head().vertex;
-    if (vertex.op != kFeedOp) continue;
+    if (job.runner(stage).head().role() != Role::feed) continue;
     feed_stages.push_back(stage);
     known.push_back(vertex.name);
   }

@@ -28,6 +28,7 @@ Json describe(const Profile& profile) {
                          {"starved_seconds", entry.starved_seconds},
                          {"blocked_seconds", profile.blocked_seconds},
                          {"step_bytes", entry.step_bytes},
+                         {"counters", entry.counters},
                          {"nodes", std::move(nodes)}});
   }
   return {{"node", profile.node},
@@ -37,8 +38,6 @@ Json describe(const Profile& profile) {
           {"blocked_seconds", profile.blocked_seconds},
           {"consumer_wait_seconds", profile.consumer_wait_seconds},
           {"peak_buffer_bytes", profile.peak_buffer_bytes},
-          {"crop_indexes_built", profile.crop_indexes_built},
-          {"crops_spliced", profile.crops_spliced},
           {"operators", std::move(operators)}};
 }
 

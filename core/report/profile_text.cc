@@ -44,9 +44,9 @@ std::string tables(const Profile& profile) {
   }
   if (rows.size() < profile.operators.size())
     text += fmt::format("  and {} cheaper operators\n", profile.operators.size() - rows.size());
-  if (profile.crop_indexes_built + profile.crops_spliced > 0) {
-    text += fmt::format("  crop index: {} files scanned, {} crops spliced\n",
-                        profile.crop_indexes_built, profile.crops_spliced);
+  for (const OperatorProfile* row : rows) {
+    for (const auto& [counter, value] : row->counters)
+      text += fmt::format("  {}: {} {}\n", printable(row->name), printable(counter), value);
   }
   for (const OperatorProfile* row : rows) {
     for (const Profile& node : row->nodes) text += tables(node);

@@ -20,7 +20,7 @@ Verdict blame(const Profile& profile, const OperatorProfile& slow) {
   if (slow.kind == Kind::reader) {
     return verdict("storage",
                    "raise the memory budget to read further ahead, pack small files into shards, "
-                   "or keep the data on a local disk (HEADRACE_CACHE_MIB does so for URLs)");
+                   "or keep the data on a local disk (--cache-fetched-mib does so for URLs)");
   }
   if (slow.gpu_seconds > slow.busy_seconds)
     return verdict(slow.kind == Kind::decoder ? "decode" : "operator", "move work off the GPU");
@@ -69,6 +69,15 @@ Verdict judge_operators(const Profile& profile) {
 }
 
 }  // namespace
+
+std::int64_t Profile::count(std::string_view counter) const {
+  std::int64_t sum = 0;
+  for (const OperatorProfile& entry : operators) {
+    if (const auto found = entry.counters.find(counter); found != entry.counters.end())
+      sum += found->second;
+  }
+  return sum;
+}
 
 double Profile::utilization() const {
   double busy = 0;

@@ -20,6 +20,7 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
     throw GraphError(fmt::format("the batch size must be from 1 to {}, not {}", limits::kBatchSize,
                                  setup_.batch_size));
   setup_.options.resources.cancelled = &cancelled_;
+  setup_.cache = std::make_shared<DiskCache>(setup_.options.cache);
   streams_ = std::make_shared<StreamBuffer>(setup_.batch_size, setup_.options.shard.world);
   streams_->rewind(start_);
   first_pass_ = run_pass(nullptr);
@@ -114,9 +115,10 @@ void DebugRun::seek(const RunStart& start) {
 SharedStep DebugRun::first_step(const StageRunner* reader) const {
   const Dataset dataset = reader != nullptr ? *reader->dataset() : Dataset();
   const RunOptions& options = setup_.options;
-  const Sampler sampler({dataset.size, dataset.shuffle,
-                         options.order_seed.value_or(reader != nullptr ? shuffle_seed(*reader) : 0),
-                         setup_.batch_size, options.shard, options.last_batch});
+  EpochOrder order = reader != nullptr ? order_of(*reader) : EpochOrder();
+  order.seed = options.order_seed.value_or(order.seed);
+  const Sampler sampler(
+      {dataset.size, order, setup_.batch_size, options.shard, options.last_batch});
   StepSamples draw = sampler.draw(sampler.settle(start_));
   if (const auto length = streams_->length(start_.epoch); length && !dataset.size) {
     StepSamples known = sampler.draw_from_stream(start_, *length);

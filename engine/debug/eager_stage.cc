@@ -1,8 +1,6 @@
 #include "engine/debug/eager_stage.h"
-
-#include "gpu/launch/launch_batch.h"
-#include "graph/build/conditional.h"
-#include "graph/passes/devices.h"
+#include "engine/stages/stage_execution.h"
+#include "operators/job_services.h"
 
 namespace headrace {
 namespace {
@@ -10,7 +8,8 @@ namespace {
 Plan plan_for(BoundNode node) {
   const bool has_extra =
       node.outputs.empty() || (node.schema->shares_decision && !node.vertex.decision);
-  Stage stage{.vertices = {0}};
+  Stage stage{.vertices = {0}, .stream = gpu_stream_of(node)};
+  stage.pins_outputs = stage.stream.has_value();
   for (int output = 0; output < std::ssize(node.outputs) + (has_extra ? 1 : 0); ++output)
     stage.outputs.push_back({0, output});
   return {.vertices = {std::move(node)}, .stages = {stage}};
@@ -19,12 +18,14 @@ Plan plan_for(BoundNode node) {
 Resources resources_of(const EagerSetup& setup) {
   Resources resources = setup.options.resources;
   resources.is_fed = true;
-  resources.connect = [&setup](PartRequest part) {
+  const auto connect = [&setup](PartRequest part) {
     part.graph.batch_size = setup.batch_size;
     part.graph.seed = setup.seed;
     return connect_part(std::move(part), setup.registry.schemas(), setup.options, setup.buffers,
                         nullptr);
   };
+  resources.services = std::make_shared<JobServices>(
+      JobServices{.cache = setup.cache, .connect = connect, .schemas = &setup.registry.schemas()});
   return resources;
 }
 
@@ -52,43 +53,15 @@ EagerStage::~EagerStage() {
 }
 
 std::vector<SharedBatch> EagerStage::run(SharedStep step, std::vector<SharedBatch> inputs) const {
-  const auto work = std::make_shared<StageWork>(StageWork{std::move(step), std::move(inputs)});
-  work->scratch = work->cpu_outputs = &setup_->buffers;
-  const Vertex& vertex = runner_.head().vertex;
-  if (vertex.op == kTransferOp || (vertex.device == Device::gpu && vertex.op != kSplitOp)) {
-    blaming(vertex.describe(), [&] { run_on_gpu(work); });
-  } else {
-    runner_.run_here(work);
-  }
-  std::vector<SharedBatch> outputs;
-  outputs.reserve(work->outputs.size());
-  for (Batch& batch : work->outputs) outputs.push_back(std::make_shared<Batch>(std::move(batch)));
-  return outputs;
-}
-
-void EagerStage::run_on_gpu(const std::shared_ptr<StageWork>& shared) const {
-  StageWork& work = *shared;
-  gpu::Context& gpu = *setup_->gpu;
-  for (SharedBatch& input : work.inputs) {
-    if (input->spec.device == Device::cpu) input = pinned_copy(*input, gpu.pinned);
-  }
-  const std::size_t count = work.step->sample_ids.size();
-  const auto launch = std::make_shared<gpu::LaunchBatch>(gpu, *work.scratch, count,
-                                                         runner_.head().vertex.op == kTransferOp);
-  work.cpu_outputs = &gpu.pinned;
-  work.gpu_outputs = &gpu.device;
-  work.recorder = launch;
-  runner_.run_here(shared);
-
-  const auto attempt = [&](std::size_t index, const auto& action) {
-    runner_.attempt(work, index, action);
-  };
-  if (launch->needs_engine()) launch->decode_on_engine(attempt);
-  std::vector<Buffer> held;
-  const std::unique_ptr<gpu::Stream> stream = gpu.accelerator->create_stream();
-  launch->enqueue(*stream, held);
-  stream->synchronize();
-  launch->report(attempt);
+  return blaming(runner_.head().vertex.describe(), [&] {
+    for (SharedBatch& input : inputs) {
+      if (runner_.stage().stream && input->spec.device == Device::cpu)
+        input = pinned_copy(*input, setup_->gpu->pinned);
+    }
+    return std::make_shared<StageExecution>(runner_, setup_->buffers, setup_->gpu.get(),
+                                            std::move(step), std::move(inputs))
+        ->run_to_end();
+  });
 }
 
 }  // namespace headrace

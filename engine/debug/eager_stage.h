@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/job/job.h"
+#include "storage/cache/disk_cache.h"
 
 namespace headrace {
 
@@ -16,6 +17,7 @@ struct EagerSetup {
   std::int64_t batch_size = 1;
   std::uint64_t seed = 0;
   std::shared_ptr<gpu::Context> gpu{};  // Opened for the first operator that wants it.
+  std::shared_ptr<DiskCache> cache{};
 };
 
 // One operator with the kernels that a job would give it, run to its end on the calling thread.
@@ -33,8 +35,6 @@ class EagerStage {
   std::vector<SharedBatch> run(SharedStep step, std::vector<SharedBatch> inputs) const;
 
  private:
-  void run_on_gpu(const std::shared_ptr<StageWork>& shared) const;
-
   EagerSetup* setup_;
   Plan plan_;
   StageRunner runner_;

@@ -11,9 +11,9 @@
 #include "engine/job/order_seed.h"
 #include "engine/job/stream_buffer.h"
 #include "formats/jpeg/index_cache.h"
-#include "graph/passes/devices.h"
-#include "graph/passes/subgraph.h"
 #include "graph/serialize.h"
+#include "operators/job_services.h"
+#include "storage/cache/disk_cache.h"
 
 namespace headrace {
 namespace {
@@ -32,7 +32,7 @@ Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& op
 
 // The node has been checked, so graphs nest only so deep.
 bool mixes(const Vertex& vertex, const SchemaSet& schemas) {
-  if (vertex.op != kRunGraphOp) return schemas.at(vertex.op)->mixes_batch;
+  if (schemas.role_of(vertex) != Role::remote_part) return schemas.at(vertex.op)->mixes_batch;
   return std::ranges::any_of(deserialize(vertex.arguments.at("graph").get<std::string>()).vertices,
                              [&](const Vertex& inner) { return mixes(inner, schemas); });
 }
@@ -46,26 +46,32 @@ bool plan_mixes(const Plan& plan, const SchemaSet& schemas) {
 // `skip` it has seen the whole step already, and may count on its size.
 bool function_mixes(const Graph& graph, const SchemaSet& schemas, OnError policy) {
   return std::ranges::any_of(graph.vertices, [&](const Vertex& vertex) {
-    return mixes(vertex, schemas) || (vertex.op == kFeedOp && policy == OnError::replace);
+    return mixes(vertex, schemas) ||
+           (schemas.role_of(vertex) == Role::feed && policy == OnError::replace);
   });
 }
 
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
                                       const RunOptions& options, const BufferPool& results,
                                       const JobHost& host, StreamBuffer& streams) {
-  const auto is_part = [](const BoundNode& bound) { return bound.vertex.op == kRunGraphOp; };
+  const auto is_part = [](const BoundNode& bound) { return bound.role() == Role::remote_part; };
   if (std::ranges::count_if(plan.vertices, is_part) > limits::kParts)
     throw GraphError(
         fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
   Resources resources = options.resources;
   resources.is_fed = host.is_served || host.is_eager;
   resources.cancelled = host.cancelled;
-  resources.connect = [&](PartRequest part) {
+  const auto connect = [&](PartRequest part) {
     part.graph.batch_size = plan.batch_size;
     part.graph.seed = plan.seed;
     if (options.order_seed) impose_order_seed(part.graph, registry.schemas(), *options.order_seed);
     return connect_part(std::move(part), registry.schemas(), options, results, host.cancelled);
   };
+  const auto cache = std::make_shared<DiskCache>(options.cache);
+  resources.services = std::make_shared<JobServices>(JobServices{
+      cache,
+      host.crop_indexes ? std::make_shared<CropIndexCache>(host.crop_indexes, cache) : nullptr,
+      connect, &registry.schemas()});
   for (const BoundNode& node : plan.vertices) streams.interpose(node, resources);
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
@@ -85,11 +91,8 @@ void check_agreement(const StageRunner& first, const StageRunner& other) {
     refuse(
         fmt::format("size: {} and {} samples", found.size.value_or(0), expected.size.value_or(0)));
   }
-  if ((found.drawn_from > 0) != (expected.drawn_from > 0))
-    refuse("sampling: only one has weights or samples_per_epoch");
-  if (found.shuffle != expected.shuffle) refuse("random_shuffle");
-  if ((found.shuffle || found.drawn_from > 0) && shuffle_seed(other) != shuffle_seed(first))
-    refuse("seed");
+  const std::string_view difference = order_of(other).difference_from(order_of(first));
+  if (!difference.empty()) refuse(std::string(difference));
 }
 
 // A reader with a size wins over a stream.
@@ -136,14 +139,14 @@ std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
   std::set<std::string> fingerprints;
   std::set<std::string> proofs;
   Dataset all = *reader->dataset();
+  all.order = order_of(*reader);
   for (const StageRunner& runner : runners) {
     const Dataset* dataset = runner.dataset();
     if (dataset == nullptr) continue;
     fingerprints.insert(dataset->fingerprints.begin(), dataset->fingerprints.end());
     if (!dataset->content_proof.empty()) proofs.insert(dataset->content_proof);
-    all.drawn_from = std::max(all.drawn_from, dataset->drawn_from);
+    all.order.record_count = std::max(all.order.record_count, dataset->order.record_count);
   }
-  all.seed = shuffle_seed(*reader);
   all.fingerprints.assign(fingerprints.begin(), fingerprints.end());
   if (proofs.size() > 1) {
     Hasher hasher;
@@ -157,22 +160,18 @@ std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
 
 Sampler make_sampler(const Plan& plan, const std::optional<Dataset>& found,
                      const RunOptions& options) {
-  const Dataset dataset = found.value_or(Dataset{.seed = plan.seed});
-  return Sampler({dataset.size, dataset.shuffle, options.order_seed.value_or(dataset.seed),
-                  plan.batch_size, options.shard, options.last_batch});
+  EpochOrder order = found ? found->order : EpochOrder{.seed = plan.seed};
+  order.seed = options.order_seed.value_or(order.seed);
+  return Sampler({found ? found->size : std::nullopt, order, plan.batch_size, options.shard,
+                  options.last_batch});
 }
 
 JobIdentity identify(const Plan& plan, const std::optional<Dataset>& dataset) {
   Hasher hasher;
   if (!dataset) return {plan.seed, plan.fingerprint, hasher.hex()};
   for (const std::string& fingerprint : dataset->fingerprints) hasher.add_text(fingerprint);
-  return {plan.seed, plan.fingerprint, hasher.hex(), dataset->size.value_or(0)};
-}
-
-RunOptions with_crop_indexes(RunOptions options, const JobHost& host) {
-  if (host.crop_indexes)
-    options.resources.crop_indexes = std::make_shared<CropIndexCache>(host.crop_indexes);
-  return options;
+  return {plan.seed, plan.fingerprint, hasher.hex(), dataset->size.value_or(0),
+          std::string(dataset->order.name())};
 }
 
 std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
@@ -180,10 +179,10 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
   using Kind = OperatorProfile::Kind;
   std::vector<OperatorProfile> stages;
   for (const StageRunner& runner : runners) {
-    const Schema& schema = *runner.head().schema;
-    Kind kind = schema.name.starts_with("decoders.") ? Kind::decoder : Kind::other;
-    if (reads_storage(runner)) kind = Kind::reader;
-    if (runner.remote() != nullptr) kind = Kind::remote;
+    const Role role = runner.head().role();
+    Kind kind = role == Role::decoder ? Kind::decoder : Kind::other;
+    if (role == Role::reader) kind = Kind::reader;
+    if (role == Role::remote_part) kind = Kind::remote;
     stages.push_back({.name = runner.label(), .kind = kind, .nodes = {}});
   }
   return std::make_shared<Meters>(std::move(stages), options.trace);
@@ -191,22 +190,24 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
 
 std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
   // Blames an operator that the user wrote, if any is on the GPU, rather than a transfer.
-  const Vertex* user = nullptr;
+  const BoundNode* user = nullptr;
   for (const BoundNode& bound : plan.vertices) {
-    if (bound.vertex.device == Device::gpu && (user == nullptr || user->op == kTransferOp))
-      user = &bound.vertex;
+    if (bound.vertex.device == Device::gpu && (user == nullptr || user->role() == Role::transfer))
+      user = &bound;
   }
   if (user == nullptr) return nullptr;
   if (!choice.accelerator)
     throw GraphError(
-        fmt::format("{}: {}; use device cpu or auto", user->describe(), choice.why_none));
+        fmt::format("{}: {}; use device cpu or auto", user->vertex.describe(), choice.why_none));
   return std::make_shared<gpu::Context>(choice.accelerator);
 }
 
 }  // namespace
 
-std::uint64_t shuffle_seed(const StageRunner& reader) {
-  return reader.remote() != nullptr ? reader.dataset()->seed : reader.head().random_key.seed;
+EpochOrder order_of(const StageRunner& reader) {
+  EpochOrder order = reader.dataset()->order;
+  if (reader.remote() == nullptr) order.seed = reader.head().random_key.seed;
+  return order;
 }
 
 GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
@@ -225,7 +226,7 @@ GpuChoice::GpuChoice(const Graph& graph, const RunOptions& options)
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the graph is freed once it is planned.
 Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobHost& host)
-    : options_(with_crop_indexes(std::move(options), host)),
+    : options_(std::move(options)),
       threads_(thread_count(options_)),
       gpu_choice_(graph, options_),
       own_order_seed_(options_.order_seed ? own_order_seed(graph, registry.schemas()) : 0),
@@ -289,7 +290,7 @@ RunStart Job::start_at(Checkpoint checkpoint) const {
 }
 
 std::string Job::sample_name(std::int64_t sample_id) const {
-  return reader_ == nullptr ? "" : reader_->first_operator().sample_name(sample_id);
+  return reader_ == nullptr ? "" : reader_->source()->sample_name(sample_id);
 }
 
 std::int64_t Job::remote_capacity() const {
@@ -303,19 +304,17 @@ void Job::set_wanted(bool is_wanted) const {
 }
 
 bool Job::waits_for_storage() const {
-  return std::ranges::any_of(
-      runners_, [](const StageRunner& runner) { return runner.first_operator().waits(); });
+  return std::ranges::any_of(runners_, [](const StageRunner& runner) {
+    return runner.source() != nullptr && runner.source()->is_remote();
+  });
 }
 
 Profile Job::profile() const {
   Profile profile = meters_->profile();
   profile.threads = threads_;
   profile.peak_buffer_bytes = buffers_.stats().peak_bytes_in_use;
-  if (const CropIndexCache* indexes = options_.resources.crop_indexes.get()) {
-    profile.crop_indexes_built = indexes->built();
-    profile.crops_spliced = indexes->spliced();
-  }
   for (std::size_t stage = 0; stage < runners_.size(); ++stage) {
+    profile.operators[stage].counters = runners_[stage].counters().values();
     if (const RemotePart* part = runners_[stage].remote())
       profile.operators[stage].nodes = part->profiles();
   }
@@ -325,10 +324,6 @@ Profile Job::profile() const {
 void Job::stop() const {
   for (RemotePart* part : remote_parts_) part->stop();
   if (gpu_) gpu_->stop();
-}
-
-bool reads_storage(const StageRunner& runner) {
-  return runner.head().vertex.op.starts_with("readers.");
 }
 
 void check_options(const RunOptions& options) {
@@ -344,6 +339,11 @@ void check_options(const RunOptions& options) {
   check("max_errors", options.max_errors, 0, INT64_MAX);
   check("gpu_index", options.gpu_index, 0, INT32_MAX);
   check("threads", options.threads, 1, limits::kThreads);
+  check("the cache's limit", options.cache.limit_bytes, 0, CacheOptions::kMostBytes);
+  check("the room for fetched bytes", options.cache.fetched_bytes, 0, CacheOptions::kMostBytes);
+  check("the room for crop indexes", options.cache.crop_index_bytes, 0, CacheOptions::kMostBytes);
+  check("the memory for crop indexes", options.cache.crop_index_memory_bytes, 0,
+        CacheOptions::kMostBytes);
   check("memory_budget_bytes", options.memory_budget_bytes, 1, INT64_MAX);
 }
 

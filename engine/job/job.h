@@ -11,6 +11,7 @@
 #include "gpu/context.h"
 #include "graph/plan.h"
 #include "operators/registry.h"
+#include "operators/remote_part.h"
 
 namespace headrace {
 
@@ -42,8 +43,8 @@ std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& sche
                                          const RunOptions& options, BufferPool pool,
                                          const std::atomic<bool>* cancelled);
 
-// What `reader`, or the graph that it runs on nodes, shuffles by.
-std::uint64_t shuffle_seed(const StageRunner& reader);
+// The order of `reader`, or of the graph that it runs on nodes, with its seed filled in.
+EpochOrder order_of(const StageRunner& reader);
 
 // A planned graph with its operators made and its dataset listed. It never changes, so all actors
 // and threads share it.
@@ -108,9 +109,6 @@ class Job {
   RunStart start_;
   mutable Writers writers_;
 };
-
-// True for an operator that reads files, as against one that calls the user's code.
-bool reads_storage(const StageRunner& runner);
 
 // Throws GraphError for a count that is out of range.
 void check_options(const RunOptions& options);

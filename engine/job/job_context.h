@@ -5,17 +5,17 @@
 #include <functional>
 #include <memory>
 
-#include "actors/local/runtime.h"
 #include "engine/job/job.h"
 #include "engine/steps/outbox.h"
+#include "engine/workers.h"
 
 namespace headrace {
 
-// What one job's actors share. The runtime outlives it.
+// What one job's actors share. The workers outlive it.
 struct JobContext {
-  explicit JobContext(Runtime& on) : runtime(on) {}
+  explicit JobContext(Workers& on) : workers(on) {}
 
-  // Ends all that could still send the job's actors a message, other than the runtime. Waits for
+  // Ends all that could still send the job's actors a message, other than the workers. Waits for
   // the job to open, and for a stream's call. Its owner must call it, and then end the coordinator.
   void stop() {
     cancelled = true;
@@ -24,7 +24,7 @@ struct JobContext {
     if (job) job->stop();
   }
 
-  Runtime& runtime;
+  Workers& workers;
   Outbox outbox;  // Unused on a node.
   std::function<void(std::exception_ptr)> abort = [this](std::exception_ptr error) {
     outbox.cancel(std::move(error));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/passes/subgraph.h"
 #include "graph/serialize.h"
 
 namespace headrace {
@@ -21,8 +20,9 @@ const T* given(const Vertex& vertex, const std::string& name) {
                                                                      : nullptr;
 }
 
-std::optional<Graph> graph_within(const Vertex& vertex) {
-  const auto* bytes = vertex.op == kRunGraphOp ? given<std::string>(vertex, "graph") : nullptr;
+std::optional<Graph> graph_within(const Vertex& vertex, const SchemaSet& schemas) {
+  const auto* bytes =
+      schemas.role_of(vertex) == Role::remote_part ? given<std::string>(vertex, "graph") : nullptr;
   return bytes != nullptr ? std::optional(deserialize(*bytes)) : std::nullopt;
 }
 
@@ -37,7 +37,7 @@ std::uint64_t own_order_seed(const Graph& graph, const SchemaSet& schemas) {
     const auto* seed = given<std::int64_t>(vertex, "seed");
     if (seed != nullptr && takes_order_seed(*schemas.at(vertex.op)))
       return static_cast<std::uint64_t>(*seed);
-    if (std::optional<Graph> inner = graph_within(vertex))
+    if (std::optional<Graph> inner = graph_within(vertex, schemas))
       std::ranges::move(inner->vertices, std::back_inserter(unseen));
   }
   return graph.seed;
@@ -51,7 +51,7 @@ void impose_order_seed(Graph& graph, const SchemaSet& schemas, std::uint64_t see
   for (Vertex& vertex : graph.vertices) {
     if (takes_order_seed(*schemas.at(vertex.op)))
       vertex.arguments["seed"] = static_cast<std::int64_t>(seed);
-    if (std::optional<Graph> inner = graph_within(vertex)) {
+    if (std::optional<Graph> inner = graph_within(vertex, schemas)) {
       impose_order_seed(*inner, schemas, seed);
       vertex.arguments["graph"] = serialize(*inner);
     }

@@ -146,7 +146,7 @@ StreamBuffer::StreamBuffer(std::int64_t batch_size, std::int64_t ranks)
 StreamBuffer::~StreamBuffer() = default;
 
 bool StreamBuffer::serves(const BoundNode& node) {
-  return node.vertex.op == "external_source" && !node.has("count");
+  return node.role() == Role::external_source && !node.has("count");
 }
 
 void StreamBuffer::interpose(const BoundNode& node, Resources& resources) {

@@ -43,8 +43,9 @@ Writers::Writers(const Job& job, const std::vector<StageRunner>& runners,
         throw GraphError("needs a reader with a size, to number its shards");
       if (options.shard.world > 1)
         throw GraphError("needs the whole stream; use --nodes in place of --shard");
-      writers_.push_back(
-          {bound.vertex.describe(), effect, runners[stage].first_operator().open_shards(identity)});
+      const Sink* sink = runners[stage].first_operator().as_sink();
+      if (sink == nullptr) throw GraphError("its schema says `writes_shards`, but it is no Sink");
+      writers_.push_back({bound.vertex.describe(), effect, sink->open_shards(identity)});
     });
   }
 }

@@ -6,6 +6,7 @@
 
 #include "engine/run_options.h"
 #include "engine/stages/stage_runner.h"
+#include "operators/sink.h"
 
 namespace headrace {
 

@@ -7,11 +7,10 @@
 
 namespace headrace {
 
-// Learns whether a reader's calls sleep, as they do on a cold or remote file system. Such calls
-// belong on the many threads that wait, and others on the few that compute.
+// Learns whether a reader's calls sleep, as they do on a cold or mounted file system. Such calls
+// belong on the many threads that sleep, and others on the few that compute. Thread-safe.
 class SleepWatch {
  public:
-  // Any thread may call it.
   template <typename Call>
   void observe(const Call& call) {
     const std::int64_t before = sleeps_of_thread();
@@ -20,7 +19,7 @@ class SleepWatch {
     ++calls_;
   }
 
-  // By the calls since it last had enough of them. For one thread.
+  // By the calls since it last had enough of them.
   bool mostly_sleeps() {
     constexpr std::int64_t kEnoughCalls = 16;
     if (calls_ >= kEnoughCalls) mostly_sleeps_ = 4 * sleepers_.exchange(0) > calls_.exchange(0);
@@ -36,7 +35,7 @@ class SleepWatch {
 
   std::atomic<std::int64_t> calls_ = 0;
   std::atomic<std::int64_t> sleepers_ = 0;
-  bool mostly_sleeps_ = false;
+  std::atomic<bool> mostly_sleeps_ = false;
 };
 
 }  // namespace headrace

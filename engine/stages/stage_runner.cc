@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <future>
 
 #include "core/system/secrets.h"
 #include "engine/stages/running_step.h"
-#include "graph/build/conditional.h"
 #include "graph/build/image_layout.h"
 #include "operators/image/image_operator.h"
 
@@ -17,7 +15,7 @@ namespace {
 constexpr std::int64_t kTrivialBytes = 16 << 10;
 constexpr std::size_t kTrivialSamples = 256;
 
-// Takes over the first origin and the gravest gap of the inputs. Returns whether it is marked.
+// Takes over the first origin and the gravest gap of the inputs. Returns whether it has one.
 // A merge always has an input that is absent, so there only the predicate's absence counts.
 bool inherit(StageWork& work, std::size_t index, bool is_merge) {
   Sample& first = work.outputs.front().samples[index];
@@ -46,7 +44,8 @@ const char* reason_of(const std::exception& error) {
 }  // namespace
 
 StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& registry,
-                         const Resources& resources) {
+                         const Resources& resources)
+    : stage_(&stage) {
   int next_input = 0;
   for (const int index : stage.vertices) {
     const BoundNode& node = plan.vertices[index];
@@ -63,46 +62,34 @@ StageRunner::StageRunner(const Plan& plan, const Stage& stage, const Registry& r
     wirings_.push_back(wiring);
     operators_.push_back(registry.create(node, resources));
     if (stage.vertices.size() == 1) break;
-    fused_.push_back(dynamic_cast<const ImageOperator*>(operators_.back().get()));
+    fused_.push_back(operators_.back()->as_image_operator());
     if (fused_.back() == nullptr) {
       throw GraphError(node.vertex.describe() + ": has a fusion role but is not an ImageOperator");
     }
   }
   for (const Port port : stage.outputs) output_specs_.push_back(plan.spec_of(port));
-  is_split_ = head().vertex.op == kSplitOp;
-  is_merge_ = head().vertex.op == kMergeOp;
+  is_split_ = head().role() == Role::split;
+  is_merge_ = head().role() == Role::merge;
   for (const TensorSpec& spec : output_specs_) {
     if (spec.shape.is_fixed() && !is_split_)
       fixed_sample_bytes_ += blaming(label_, [&] { return checked_bytes(spec.dtype, spec.shape); });
   }
 }
 
-void StageRunner::run_step(const std::shared_ptr<StageWork>& work, const SampleSpreader& spread,
+void StageRunner::run_step(const std::shared_ptr<StageWork>& work,
+                           std::shared_ptr<const SampleSpreader> spreader,
                            const StepDone& done) const {
-  if (!fused_.empty()) return spread(work, nullptr, done);
   try {
+    if (!fused_.empty()) return spreader->run(work, nullptr, done);
     if (work->step->is_abandoned) throw Error("its step was abandoned");
-    operators_.front()->run_step({work, head(), spread}, done);
+    operators_.front()->run_step({work, head(), std::move(spreader)}, done);
   } catch (const std::exception& error) {
     make_places(*work);
     for (std::size_t index = 0; index < work->step->sample_ids.size(); ++index) {
-      if (!inherit(*work, index, is_merge_)) gap(*work, index, 0, error);
+      if (!inherit(*work, index, is_merge_)) fail(*work, index, 0, error);
     }
     done();
   }
-}
-
-void StageRunner::run_here(const std::shared_ptr<StageWork>& work) const {
-  const auto spread = [this](const std::shared_ptr<StageWork>& own, const SampleTask& task,
-                             const StepDone& done) {
-    prepare(*own);
-    for (std::size_t index = 0; index < own->step->sample_ids.size(); ++index)
-      run(*own, index, task);
-    done();
-  };
-  const auto finished = std::make_shared<std::promise<void>>();
-  run_step(work, spread, [finished] { finished->set_value(); });
-  finished->get_future().wait();
 }
 
 void StageRunner::make_places(StageWork& work) const {
@@ -134,7 +121,7 @@ void StageRunner::prepare(StageWork& work) const {
     }
   } catch (const Error& error) {
     for (std::size_t index = 0; index < work.step->sample_ids.size(); ++index)
-      gap(work, index, wirings_.size() - 1, error);
+      fail(work, index, wirings_.size() - 1, error);
   }
 }
 
@@ -161,22 +148,51 @@ void StageRunner::guard(StageWork& work, std::size_t index, const Action& action
   try {
     action(active);
   } catch (const std::exception& error) {
-    gap(work, index, active, error);
+    fail(work, index, active, error);
   } catch (...) {  // A postponed sample ends here too. Its claim knows, and the gap is forgotten.
-    gap(work, index, active, Error("threw something that is not a std::exception"));
+    fail(work, index, active, Error("threw something that is not a std::exception"));
   }
+}
+
+bool StageRunner::admit(StageWork& work, std::size_t index) const {
+  if (inherit(work, index, is_merge_)) return false;
+  if (!work.step->is_abandoned) return true;
+  fail(work, index, 0, Error("its step was abandoned"));
+  return false;
 }
 
 void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task) const {
   const RunningStep running(*work.step);
-  if (inherit(work, index, is_merge_)) return;
-  if (work.step->is_abandoned) return gap(work, index, 0, Error("its step was abandoned"));
+  if (!admit(work, index)) return;
   guard(work, index, [&](std::size_t& active) {
     SampleContext sample(work, wirings_.front(), index);
     if (head().assumes_layout) check_assumed_layout(sample.input(0).shape());
     if (!fused_.empty()) return run_fused(work, index, active);
     task(sample);
     if (!is_split_) sample.check_complete();
+  });
+}
+
+std::unique_ptr<StartedSample> StageRunner::start(StageWork& work, std::size_t index,
+                                                  const SampleStart& start,
+                                                  SampleReady ready) const {
+  const RunningStep running(*work.step);
+  std::unique_ptr<StartedSample> result;
+  if (!admit(work, index)) return result;
+  guard(work, index, [&](std::size_t&) {
+    auto started = std::make_unique<StartedSample>(StartedSample{{work, wirings_.front(), index}});
+    if (head().assumes_layout) check_assumed_layout(started->sample.input(0).shape());
+    started->rest = start(started->sample, std::move(ready));
+    result = std::move(started);
+  });
+  return result;
+}
+
+void StageRunner::finish(StageWork& work, StartedSample& started) const {
+  const RunningStep running(*work.step);
+  guard(work, started.sample.index(), [&](std::size_t&) {
+    if (started.rest) started.rest(started.sample);
+    started.sample.check_complete();
   });
 }
 
@@ -206,8 +222,8 @@ void StageRunner::run_fused(StageWork& work, std::size_t index, std::size_t& act
   fused_.back()->finish(recipe, *source, last);
 }
 
-void StageRunner::gap(StageWork& work, std::size_t index, std::size_t member,
-                      const std::exception& error) const {
+void StageRunner::fail(StageWork& work, std::size_t index, std::size_t member,
+                       const std::exception& error) const {
   const std::int64_t id = work.step->sample_ids[index];
   const auto& origin = work.outputs.front().samples[index].origin;
   const std::string sample = origin ? fmt::format("{} (sample {})", without_secrets(*origin), id)

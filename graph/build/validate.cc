@@ -10,7 +10,6 @@
 #include "core/system/text.h"
 #include "graph/build/image_layout.h"
 #include "graph/build/meaning.h"
-#include "graph/passes/cutouts.h"
 #include "graph/passes/devices.h"
 #include "graph/passes/subgraph.h"
 
@@ -58,7 +57,7 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   const auto spec_on = [&](Port port, Device needed, const std::string& role) {
     const BoundNode& source = earlier[port.vertex];
     const TensorSpec& spec = source.outputs[port.output];
-    if (spec.device != needed && bound.vertex.op != kTransferOp) {
+    if (spec.device != needed && bound.role() != Role::transfer) {
       throw GraphError(
           fmt::format("{} must be on the {}, but '{}' gives it on the {}; add .cpu() to it", role,
                       name_of(needed), source.vertex.name, name_of(spec.device)));
@@ -124,8 +123,9 @@ BoundNode bind_vertex(const Vertex& vertex, const Graph& graph, const SchemaSet&
   }
   bound.random_key = {graph.seed, hash64(vertex.random_name)};
   if (bound.schema->random && bound.has("seed")) {
+    const std::string& imitated = bound.schema->repeats_draws_of;
     bound.random_key = {static_cast<std::uint64_t>(bound.integer("seed")),
-                        hash64(vertex.op == kCutoutOp ? kRandomCropOp : vertex.op)};
+                        hash64(imitated.empty() ? vertex.op : imitated)};
   }
   bind_sources(bound, earlier);
   bound.has_mask_in_set =
@@ -159,7 +159,8 @@ const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& key
 }
 
 void check_branch_allowed(const Schema& schema, const Vertex& vertex) {
-  if (!schema.needs_whole_steps && (vertex.op != kRunGraphOp || !vertex.inputs.empty())) return;
+  if (!schema.needs_whole_steps && (schema.role != Role::remote_part || !vertex.inputs.empty()))
+    return;
   throw GraphError(
       "handles every sample of a step, so it cannot be in a branch; move it out of the "
       "conditional");

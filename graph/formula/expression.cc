@@ -116,6 +116,7 @@ Schema expression_schema() {
       .arguments = {arg::text("formula",
                               "Such as `($0 - 128) / $1`, where `$0` is the first input.")
                         .required()},
+      .role = Role::formula,
       .supports_gpu = true,
       .light = true,
       .treatment = Treatment::states,

@@ -11,7 +11,7 @@ namespace {
 Vertex cutout_vertex(const Vertex& decode, const Vertex& crop, const Schema& schema,
                      std::string site) {
   Vertex cutout{.name = "(window of " + decode.name + ")",
-                .op = kCutoutOp,
+                .op = schema.name,
                 .where = decode.where,
                 .relation = kUnrelated,
                 .random_name = crop.random_name,
@@ -34,16 +34,18 @@ std::map<int, Vertex> find_cutouts(const Graph& graph, const SchemaSet& schemas)
   }
   std::map<int, Vertex> cutouts;
   for (const Vertex& crop : graph.vertices) {
-    if (crop.op != kRandomCropOp || crop.decision || users[crop.inputs[0]] != 1) continue;
+    if (crop.inputs.empty() || crop.decision || users[crop.inputs[0]] != 1) continue;
     const int index = crop.inputs[0].vertex;
     const Vertex& decode = graph.vertices[index];
-    if (schemas.at(decode.op)->fusion != FusionRole::decode || decode.device != Device::gpu ||
-        decode.preserve || decode.inputs.size() > 1 || users[decode.inputs[0]] != 1) {
+    const std::string& cutter = schemas.at(decode.op)->cutout_op;
+    if (cutter.empty() || schemas.at(cutter)->repeats_draws_of != crop.op ||
+        decode.device != Device::gpu || decode.preserve || decode.inputs.size() > 1 ||
+        users[decode.inputs[0]] != 1) {
       continue;
     }
     const std::string& site = sites[decode.inputs[0].vertex];
     if (site != kLocalSite && site != sites[index])
-      cutouts[index] = cutout_vertex(decode, crop, *schemas.at(kCutoutOp), site);
+      cutouts[index] = cutout_vertex(decode, crop, *schemas.at(cutter), site);
   }
   return cutouts;
 }

@@ -5,12 +5,10 @@
 
 namespace headrace {
 
-inline constexpr const char* kCutoutOp = "decoders.jpeg_window";
-// Whose random draws it repeats.
-inline constexpr const char* kRandomCropOp = "random_resized_crop";
-
-// Where files would travel from nodes to a GPU that decodes only a random window of each, adds an
-// operator on the nodes that sends just that window. `graph` must be placed on devices.
+// Say that nodes read photos, and the consumer's GPU decodes each and takes a random crop of it.
+// Most of a file would cross the network for nothing. So this pass puts the decoder's `cutout_op`
+// on the nodes. That repeats the crop's random draws, and sends only the part of the file that
+// holds the crop's window. `graph` must be placed on devices.
 void cut_out_on_nodes(Graph& graph, const SchemaSet& schemas);
 
 }  // namespace headrace

@@ -14,6 +14,7 @@ Schema transfer_schema() {
           .doc = "Moves its input to its own device. `NAME.gpu()` and `NAME.cpu()` become one.",
           .min_inputs = 1,
           .max_inputs = 1,
+          .role = Role::transfer,
           .supports_gpu = true,
           .light = true,
           .treatment = Treatment::keeps,
@@ -22,7 +23,7 @@ Schema transfer_schema() {
 
 Port transfer(std::vector<Vertex>& vertices, Port source, Device device, const SchemaSet& schemas) {
   const auto existing = std::ranges::find_if(vertices, [&](const Vertex& vertex) {
-    return vertex.op == kTransferOp && vertex.device == device &&
+    return schemas.role_of(vertex) == Role::transfer && vertex.device == device &&
            vertex.inputs == std::vector{source};
   });
   const int index = static_cast<int>(existing - vertices.begin());
@@ -43,9 +44,9 @@ void DevicePlacer::add(Vertex vertex, bool has_gpu) {
   const Schema& schema = *schemas_.at(vertex.op);
   const bool automatic = was_automatic_.emplace_back(vertex.device == Device::automatic);
   if (automatic) vertex.device = has_gpu && schema.supports_gpu ? Device::gpu : Device::cpu;
-  if (automatic && vertex.op == kSplitOp && !vertex.inputs.empty())
+  if (automatic && schema.role == Role::split && !vertex.inputs.empty())
     vertex.device = placed_[new_port(vertex.inputs[0]).vertex].device;
-  if (vertex.op == kTransferOp && vertex.inputs.size() == 1) {
+  if (schema.role == Role::transfer && vertex.inputs.size() == 1) {
     moved_to_.push_back(bring(new_port(vertex.inputs[0]), vertex.device, vertex.place));
     if (vertex.preserve) placed_[moved_to_.back().vertex].preserve = true;
     return;

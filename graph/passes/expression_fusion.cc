@@ -13,22 +13,14 @@ namespace {
 // Well below the limit of a formula, which also counts parentheses.
 constexpr int kMostFusedTerms = 200;
 
-std::optional<Term> formula_of(const Vertex& vertex, const BoundNode& bound) {
-  if (vertex.op == kExpressionOp)
-    return parse_formula(vertex.arguments.at("formula").get<std::string>());
-  if (vertex.op != "cast") return std::nullopt;
-  return Term{
-      .operation = Operation::cast, .operands = Term::inputs(1), .cast_to = bound.outputs[0].dtype};
-}
-
 bool can_fail(const Term& term) {
   return needs_divisor(term.operation) || std::ranges::any_of(term.operands, can_fail);
 }
 
 class Fuser {
  public:
-  Fuser(Graph& graph, const std::vector<BoundNode>& bound)
-      : vertices_(graph.vertices), bound_(bound) {
+  Fuser(Graph& graph, const std::vector<BoundNode>& bound, const SchemaSet& schemas)
+      : vertices_(graph.vertices), bound_(bound), schemas_(schemas) {
     for (const GraphOutput& output : graph.outputs) users_[output.port.vertex].insert(-1);
     for (int index = 0; index < std::ssize(vertices_); ++index) {
       for (const Port port : vertices_[index].sources()) users_[port.vertex].insert(index);
@@ -37,12 +29,12 @@ class Fuser {
 
   void absorb_sources(int user) {
     Vertex& vertex = vertices_[user];
-    std::optional<Term> formula = formula_of(vertex, bound_[user]);
+    std::optional<Term> formula = formula_of(user);
     if (!formula) return;
     // From the back, since absorbing an input moves those after it.
     for (std::size_t input = vertex.inputs.size(); input-- > 0;) {
       const int source = vertex.inputs[input].vertex;
-      const std::optional<Term> inner = formula_of(vertices_[source], bound_[source]);
+      const std::optional<Term> inner = formula_of(source);
       if (!inner || !suits(source, *inner, user)) continue;
       std::vector<Port> inputs = vertex.inputs;
       Term fused = substitute(*formula, input, *inner, vertices_[source].inputs, inputs);
@@ -55,6 +47,18 @@ class Fuser {
   }
 
  private:
+  // A cast becomes a formula when it absorbs one, so `bound_` may tell what a vertex was.
+  Role role_of(int index) const { return schemas_.role_of(vertices_[index]); }
+
+  std::optional<Term> formula_of(int index) const {
+    if (role_of(index) == Role::formula)
+      return parse_formula(vertices_[index].arguments.at("formula").get<std::string>());
+    if (role_of(index) != Role::cast) return std::nullopt;
+    return Term{.operation = Operation::cast,
+                .operands = Term::inputs(1),
+                .cast_to = bound_[index].outputs[0].dtype};
+  }
+
   bool suits(int source_index, const Term& inner, int user_index) const {
     const Vertex& source = vertices_[source_index];
     const Vertex& user = vertices_[user_index];
@@ -65,7 +69,7 @@ class Fuser {
     const bool keeps_blame = !can_fail(inner) || source.where == user.where;
     return users_.at(source_index).size() == 1 && !source.preserve && !source.inputs.empty() &&
            inner.operation != Operation::literal &&
-           (source.op == kExpressionOp || user.op == kExpressionOp) &&
+           (role_of(source_index) == Role::formula || role_of(user_index) == Role::formula) &&
            source.device == user.device && source.place == user.place && costs_no_more &&
            keeps_blame;
   }
@@ -88,13 +92,14 @@ class Fuser {
 
   std::vector<Vertex>& vertices_;
   const std::vector<BoundNode>& bound_;
+  const SchemaSet& schemas_;
   std::map<int, std::set<int>> users_;
 };
 
 }  // namespace
 
-bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound) {
-  Fuser fuser(graph, bound);
+bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound, const SchemaSet& schemas) {
+  Fuser fuser(graph, bound, schemas);
   for (int index = 0; index < std::ssize(graph.vertices); ++index) fuser.absorb_sources(index);
   return !std::ranges::equal(graph.vertices, bound, {}, &Vertex::inputs,
                              [](const BoundNode& before) { return before.vertex.inputs; });

@@ -11,6 +11,6 @@ namespace headrace {
 // each expression that a single cast reads likewise. Pruning then drops them. Every term keeps its
 // type, so no result changes. `bound` describes the vertices of `graph`.
 // Returns whether anything changed.
-bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound);
+bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound, const SchemaSet& schemas);
 
 }  // namespace headrace

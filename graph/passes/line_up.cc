@@ -37,7 +37,7 @@ Photos find_photos(const std::vector<BoundNode>& vertices, const SchemaSet& sche
   for (const BoundNode& bound : vertices) {
     if (bound.schema->turns_upright && !decodes_mask(bound, vertices))
       photos.emplace(file_of(bound.vertex.inputs[0], vertices), bound.schema->turns_upright(bound));
-    if (bound.vertex.op != kRunGraphOp || bound.inputs.empty()) continue;
+    if (bound.role() != Role::remote_part || bound.inputs.empty()) continue;
     const Plan inner = make_plan(subgraph_of(bound, schemas), schemas, {.optimize = false});
     const std::vector<std::string> feeds = bound.list<std::string>("feeds");
     for (const auto& [file, is_upright] : find_photos(inner.vertices, schemas)) {
@@ -54,7 +54,7 @@ void tell_reader(Vertex& vertex, int output, bool is_upright, const SchemaSet& s
   const Schema& schema = *schemas.at(vertex.op);
   if (schema.annotates && vertex.inputs.empty())
     vertex.arguments.emplace(kLinesUpWith, is_upright ? "upright" : "stored");
-  if (vertex.op != kRunGraphOp) return;
+  if (schema.role != Role::remote_part) return;
   Graph inner = deserialize(vertex.arguments.at("graph").get<std::string>());
   const std::string fetch = schema.outputs_of(vertex)[output];
   const auto fetched = std::ranges::find(inner.outputs, fetch, &GraphOutput::name);
@@ -117,7 +117,7 @@ std::map<int, Vertex> line_up_changes(const std::vector<BoundNode>& vertices,
   // Looking into other graphs takes time.
   const auto may_change = [&](const BoundNode& bound) {
     return is_unsettled(bound, vertices) ||
-           (bound.vertex.op == kRunGraphOp && bound.inputs.empty());
+           (bound.role() == Role::remote_part && bound.inputs.empty());
   };
   if (std::ranges::none_of(vertices, may_change)) return {};
 

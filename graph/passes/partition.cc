@@ -49,13 +49,14 @@ std::vector<int> heights_of(const std::vector<Vertex>& vertices) {
 }
 
 // A part that was to go inside its user stays at the consumer if another user needs it sooner.
-std::vector<int> settle_heights(std::vector<Vertex>& vertices) {
+std::vector<int> settle_heights(std::vector<Vertex>& vertices, const SchemaSet& schemas) {
   for (;;) {
     std::vector<int> heights = heights_of(vertices);
     std::set<int> stranded;
     for (int index = 0; index < std::ssize(vertices); ++index) {
       const Vertex& vertex = vertices[index];
-      if (vertex.op == kRunGraphOp && vertex.place != kLocalSite) stranded.insert(index);
+      if (schemas.role_of(vertex) == Role::remote_part && vertex.place != kLocalSite)
+        stranded.insert(index);
       for (const Port port : vertex.sources()) {
         if (heights[port.vertex] == heights[index]) stranded.erase(port.vertex);
       }
@@ -196,7 +197,7 @@ class Cut {
 std::string port_name(const std::vector<BoundNode>& vertices, Port port) {
   const Vertex& source = vertices[port.vertex].vertex;
   const std::vector<std::string> outputs = vertices[port.vertex].schema->outputs_of(source);
-  if (source.op == kRunGraphOp && source.relation == kUnrelated)
+  if (vertices[port.vertex].role() == Role::remote_part && source.relation == kUnrelated)
     return outputs[port.output];  // Made by a cut.
   return outputs.size() == 1 ? source.name : source.name + "." + outputs[port.output];
 }
@@ -206,7 +207,7 @@ void distribute(Graph& graph, const SchemaSet& schemas) {
   for (std::size_t index = 0; index < sites.size(); ++index)
     graph.vertices[index].place = sites[index];
   for (int number = 0;; ++number) {
-    const std::vector<int> heights = settle_heights(graph.vertices);
+    const std::vector<int> heights = settle_heights(graph.vertices, schemas);
     const auto key = [&](int index) {
       return std::pair(-heights[index], graph.vertices[index].place);
     };

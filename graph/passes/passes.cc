@@ -105,7 +105,7 @@ std::string fingerprint(const std::vector<BoundNode>& vertices,
   std::vector<std::string> hashes;
   std::multiset<std::string> effects;
   const auto add_source = [&](Hasher& hasher, Port port) {
-    while (vertices[port.vertex].vertex.op == kTransferOp)
+    while (vertices[port.vertex].role() == Role::transfer)
       port = vertices[port.vertex].vertex.inputs[0];
     hasher.add_text(hashes[port.vertex]).add_number(port.output);
   };
@@ -117,7 +117,7 @@ std::string fingerprint(const std::vector<BoundNode>& vertices,
       hasher.add_number(static_cast<std::int64_t>(bound.random_key.name_hash));
     for (const auto& [name, value] : vertex.arguments) {
       const ArgumentSpec& spec = bound.spec(name);
-      if (vertex.op == kRunGraphOp && name == "graph") {
+      if (bound.role() == Role::remote_part && name == "graph") {
         hasher.add_text(without_locations(value.get<std::string>(), schemas));
       } else if (!spec.location && value != spec.fallback) {
         hasher.add_text(name).add_text(to_string(value));

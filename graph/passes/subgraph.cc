@@ -11,19 +11,20 @@
 namespace headrace {
 namespace {
 
-// Also changes the nodes of the graphs within, used or not.
+// Also changes the vertices of the graphs within, used or not.
 template <typename Change>
-void change_all_nodes(Graph& graph, const Change& change, int depth = 0) {
+void change_all_vertices(Graph& graph, const SchemaSet& schemas, const Change& change,
+                         int depth = 0) {
   if (depth > limits::kParts)
     throw GraphError(fmt::format("graphs are nested deeper than the limit of {}", limits::kParts));
   for (Vertex& vertex : graph.vertices) {
     change(vertex);
     const auto held = vertex.arguments.find("graph");
-    if (vertex.op != kRunGraphOp || held == vertex.arguments.end() ||
+    if (schemas.role_of(vertex) != Role::remote_part || held == vertex.arguments.end() ||
         !held->second.holds<std::string>())
       continue;
     Graph inner = deserialize(held->second.get<std::string>());
-    change_all_nodes(inner, change, depth + 1);
+    change_all_vertices(inner, schemas, change, depth + 1);
     held->second = serialize(inner);
   }
 }
@@ -61,12 +62,12 @@ void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas) {
   }
 }
 
-Graph fed_graph_of(const BoundNode& run_graph) {
+Graph fed_graph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
   Graph graph = deserialize(run_graph.text("graph"));
   const std::vector<std::string> feeds = run_graph.list<std::string>("feeds");
   for (std::size_t index = 0; index < std::min(feeds.size(), run_graph.inputs.size()); ++index) {
     const auto feed = std::ranges::find(graph.vertices, feeds[index], &Vertex::name);
-    if (feed == graph.vertices.end() || feed->op != kFeedOp) continue;
+    if (feed == graph.vertices.end() || schemas.role_of(*feed) != Role::feed) continue;
     const TensorSpec& input = run_graph.inputs[index];
     if (!input.layout.empty()) feed->arguments.emplace("layout", input.layout);
     if (input.meaning != Meaning::none) feed->arguments.emplace("meaning", name_of(input.meaning));
@@ -75,13 +76,13 @@ Graph fed_graph_of(const BoundNode& run_graph) {
 }
 
 Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
-  Graph graph = fed_graph_of(run_graph);
+  Graph graph = fed_graph_of(run_graph, schemas);
   move_outputs_to_cpu(graph, schemas);
   return graph;
 }
 
 void anchor_paths(Graph& graph, const SchemaSet& schemas) {
-  change_all_nodes(graph, [&](Vertex& vertex) {
+  change_all_vertices(graph, schemas, [&](Vertex& vertex) {
     const Schema& schema = *schemas.at(vertex.op);
     for (auto& [name, value] : vertex.arguments) {
       if (schema.reach == Reach::nodes && is_location(schema, name)) value = anchored(value);
@@ -91,7 +92,7 @@ void anchor_paths(Graph& graph, const SchemaSet& schemas) {
 
 std::string without_locations(const std::string& subgraph, const SchemaSet& schemas) {
   Graph graph = deserialize(subgraph);
-  change_all_nodes(graph, [&](Vertex& vertex) {
+  change_all_vertices(graph, schemas, [&](Vertex& vertex) {
     vertex.where = {};
     vertex.place.clear();
     std::erase_if(vertex.arguments, [&](const auto& argument) {

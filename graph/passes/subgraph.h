@@ -12,7 +12,7 @@ inline constexpr const char* kRunGraphOp = "run_graph";
 inline constexpr const char* kFeedOp = "feed";
 
 // Its feeds have the layout and the meaning of the inputs, unless they declare their own.
-Graph fed_graph_of(const BoundNode& run_graph);
+Graph fed_graph_of(const BoundNode& run_graph, const SchemaSet& schemas);
 // The same, with all its outputs on the CPU.
 Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas);
 void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas);

@@ -71,14 +71,15 @@ struct BodyWriter {
     if (!body.dataset) return;
     auto dataset = to.initDataset();
     dataset.setSize(body.dataset->size.value());
-    dataset.setShuffle(body.dataset->shuffle);
-    dataset.setSeed(body.dataset->seed);
+    dataset.setShuffle(body.dataset->order.shuffle);
+    dataset.setSeed(body.dataset->order.seed);
     write_texts(body.dataset->fingerprints,
                 dataset.initFingerprints(body.dataset->fingerprints.size()));
     write_texts(body.dataset->class_names,
                 dataset.initClassNames(body.dataset->class_names.size()));
     dataset.setIgnoredEntries(body.dataset->ignored_entries);
-    dataset.setDrawnFrom(body.dataset->drawn_from);
+    dataset.setOrderKind(static_cast<std::uint8_t>(body.dataset->order.kind));
+    dataset.setRecordCount(body.dataset->order.record_count);
     dataset.setContentProof(as_data(body.dataset->content_proof));
   }
 
@@ -154,13 +155,13 @@ Registered read(wire::Message::Registered::Reader in) {
   const auto dataset = in.getDataset();
   if (dataset.getSize() < 1 || dataset.getSize() > limits::kSamples)
     throw Error("a dataset's size is out of range");
+  const auto kind = static_cast<EpochOrder::Kind>(dataset.getOrderKind());
+  if (kind > EpochOrder::Kind::weighted) throw Error("a dataset's order is unknown");
   body.dataset = {dataset.getSize(),
-                  dataset.getShuffle(),
-                  dataset.getSeed(),
+                  {kind, dataset.getShuffle(), dataset.getSeed(), dataset.getRecordCount()},
                   read_texts(dataset.getFingerprints()),
                   read_texts(dataset.getClassNames()),
-                  dataset.getIgnoredEntries(),
-                  dataset.getDrawnFrom()};
+                  dataset.getIgnoredEntries()};
   body.dataset->content_proof = to_string(dataset.getContentProof());
   return body;
 }

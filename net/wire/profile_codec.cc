@@ -10,8 +10,6 @@ void write_profile(const Profile& profile, wire::Profile::Builder out, int depth
   out.setSeconds(profile.seconds);
   out.setBlockedSeconds(profile.blocked_seconds);
   out.setPeakBufferBytes(profile.peak_buffer_bytes);
-  out.setCropIndexesBuilt(profile.crop_indexes_built);
-  out.setCropsSpliced(profile.crops_spliced);
   auto entry = profile.operators.begin();
   for (auto to : out.initOperators(profile.operators.size())) {
     const OperatorProfile& from = *entry++;
@@ -23,6 +21,11 @@ void write_profile(const Profile& profile, wire::Profile::Builder out, int depth
     to.setGpuSeconds(from.gpu_seconds);
     to.setStarvedSeconds(from.starved_seconds);
     to.setStepBytes(from.step_bytes);
+    auto counter = from.counters.begin();
+    for (auto named : to.initCounters(from.counters.size())) {
+      named.setName(as_data(counter->first));
+      named.setValue(counter++->second);
+    }
     if (depth == 0) continue;
     auto node = from.nodes.begin();
     for (auto nested : to.initNodes(from.nodes.size())) write_profile(*node++, nested, depth - 1);
@@ -34,16 +37,17 @@ Profile read_profile(wire::Profile::Reader in) {
                   .threads = in.getThreads(),
                   .seconds = in.getSeconds(),
                   .blocked_seconds = in.getBlockedSeconds(),
-                  .peak_buffer_bytes = in.getPeakBufferBytes(),
-                  .crop_indexes_built = in.getCropIndexesBuilt(),
-                  .crops_spliced = in.getCropsSpliced()};
+                  .peak_buffer_bytes = in.getPeakBufferBytes()};
   for (const auto from : in.getOperators()) {
     std::vector<Profile> nodes;
     for (const auto node : from.getNodes()) nodes.push_back(read_profile(node));
+    CounterValues counters;
+    for (const auto named : from.getCounters())
+      counters.emplace(to_string(named.getName()), named.getValue());
     profile.operators.push_back(
         {to_string(from.getName()), static_cast<OperatorProfile::Kind>(from.getKind()),
          from.getSamples(), from.getBusySeconds(), from.getWaitingSeconds(), from.getGpuSeconds(),
-         from.getStarvedSeconds(), from.getStepBytes(), std::move(nodes)});
+         from.getStarvedSeconds(), from.getStepBytes(), std::move(counters), std::move(nodes)});
   }
   return profile;
 }

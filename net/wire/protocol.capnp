@@ -32,8 +32,9 @@ struct Dataset {
   fingerprints @3 :List(Data);
   classNames @4 :List(Data);
   ignoredEntries @5 :Int64;
-  drawnFrom @6 :Int64;
+  recordCount @6 :Int64;
   contentProof @7 :Data;
+  orderKind @8 :UInt8;
 }
 
 struct Job {
@@ -54,9 +55,12 @@ struct Profile {
   seconds @2 :Float64;
   blockedSeconds @3 :Float64;
   peakBufferBytes @4 :Int64;
-  cropIndexesBuilt @5 :Int64;
-  cropsSpliced @6 :Int64;
-  operators @7 :List(Operator);
+  operators @5 :List(Operator);
+
+  struct Counter {
+    name @0 :Data;
+    value @1 :Int64;
+  }
 
   struct Operator {
     name @0 :Data;
@@ -68,6 +72,7 @@ struct Profile {
     starvedSeconds @6 :Float64;
     stepBytes @7 :Int64;
     nodes @8 :List(Profile);
+    counters @9 :List(Counter);
   }
 }
 

@@ -138,6 +138,7 @@ void add_audio_sampling_operators(Registry& registry) {
                      rate("sample_rate", "Resamples to this rate, as `audio_resample` does."),
                      arg::text("dtype", "The output's element type.", "float32")
                          .one_of({"float32", "int16"})},
+       .role = Role::decoder,
        .infer = infer_decode},
       decode);
   registry.add_function(

@@ -146,6 +146,7 @@ void add_basic_operators(Registry& registry) {
       .max_inputs = 1,
       .arguments =
           {arg::text("dtype", "The output's element type.").required().one_of(dtype_names())},
+      .role = Role::cast,
       .supports_gpu = true,
       .light = true,
       .treatment = Treatment::moves,

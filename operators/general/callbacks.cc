@@ -69,7 +69,7 @@ class Function : public Operator {
   SampleFunction function_;
 };
 
-class External final : public Function {
+class External final : public Function, public Source {
  public:
   External(const BoundNode& node, const Resources& resources)
       : Function(node, resources), dataset_(counted_dataset(node)) {}
@@ -79,7 +79,8 @@ class External final : public Function {
     if (dataset_.size) throw Error("the source returned nothing for a sample below its count");
     sample.end_stream();
   }
-  const Dataset* dataset() const override { return &dataset_; }
+  const Source* as_source() const override { return this; }
+  const Dataset& dataset() const override { return dataset_; }
 
  private:
   Dataset dataset_;
@@ -118,6 +119,7 @@ void add_callback_operators(Registry& registry) {
              "a thread of its own, until it returns nothing.",
       .outputs_argument = "num_outputs",
       .arguments = external_arguments,
+      .role = Role::external_source,
       .reach = Reach::consumer,
       .needs_whole_steps = true,
       .no_merge = true,

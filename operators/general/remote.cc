@@ -10,12 +10,13 @@
 #include "graph/serialize.h"
 #include "operators/families.h"
 #include "operators/general/declared_spec.h"
+#include "operators/job_services.h"
 
 namespace headrace {
 namespace {
 
-Graph with_fetches_only(const BoundNode& node) {
-  Graph graph = fed_graph_of(node);
+Graph with_fetches_only(const BoundNode& node, const SchemaSet& schemas) {
+  Graph graph = fed_graph_of(node, schemas);
   const std::vector<std::string> fetches = node.list<std::string>("fetches");
   std::erase_if(graph.outputs, [&](const GraphOutput& output) {
     return std::ranges::count(fetches, output.name) == 0;
@@ -23,22 +24,24 @@ Graph with_fetches_only(const BoundNode& node) {
   return graph;
 }
 
-class RunGraph final : public Operator {
+class RunGraph final : public StepOperator, public Source {
  public:
   RunGraph(const BoundNode& node, const Resources& resources)
-      : part_(resources.connect({.subject = node.vertex.describe(),
-                                 .graph = with_fetches_only(node),
-                                 .feeds = node.list<std::string>("feeds"),
-                                 .fetches = node.list<std::string>("fetches"),
-                                 .fetch_specs = node.outputs,
-                                 .labels = node.list<std::string>("labels"),
-                                 .nodes = node.list<std::string>("nodes")})) {}
+      : part_(resources.services->connect(
+            {.subject = node.vertex.describe(),
+             .graph = with_fetches_only(node, *resources.services->schemas),
+             .feeds = node.list<std::string>("feeds"),
+             .fetches = node.list<std::string>("fetches"),
+             .fetch_specs = node.outputs,
+             .labels = node.list<std::string>("labels"),
+             .nodes = node.list<std::string>("nodes")})) {}
 
   void run_step(const StepContext& step, StepDone done) const override {
     part_->run(step.work(), std::move(done));
   }
-  const Dataset* dataset() const override { return part_->dataset(); }
-  RemotePart* remote() const override { return part_.get(); }
+  RemotePart* as_remote_part() const override { return part_.get(); }
+  const Source* as_source() const override { return part_->dataset() != nullptr ? this : nullptr; }
+  const Dataset& dataset() const override { return *part_->dataset(); }
 
  private:
   std::unique_ptr<RemotePart> part_;
@@ -97,7 +100,7 @@ std::vector<TensorSpec> infer_run_graph(const BoundNode& node) {
   const Plan plan = make_plan(subgraph_of(node, *node.schemas), *node.schemas, {.optimize = false});
   std::map<std::string, TensorSpec> feeds;
   for (const BoundNode& inner : plan.vertices) {
-    if (inner.vertex.op == kFeedOp) feeds[inner.vertex.name] = inner.outputs[0];
+    if (inner.role() == Role::feed) feeds[inner.vertex.name] = inner.outputs[0];
   }
   const std::vector<std::string> feed_names = node.list<std::string>("feeds");
   if (feed_names.size() != feeds.size() || node.inputs.size() != feeds.size()) {
@@ -145,6 +148,7 @@ void add_remote_operators(Registry& registry) {
               arg::texts("labels", "Labels that a node must have.").location(),
               arg::texts("nodes", "Addresses to use in place of the job's.").location(),
           },
+      .role = Role::remote_part,
       .downloads_inputs = true,
       .reach = Reach::consumer,
       .no_merge = true,
@@ -155,6 +159,7 @@ void add_remote_operators(Registry& registry) {
       .name = kFeedOp,
       .doc = "An input of a graph that `run_graph` runs, known by the operator's name.",
       .arguments = declared_spec_arguments(),
+      .role = Role::feed,
       .reach = Reach::consumer,
       .no_prune = true,
       .needs_whole_steps = true,

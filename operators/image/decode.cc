@@ -1,17 +1,20 @@
 #include "formats/image/image_decoder.h"
 #include "formats/jpeg/cutout_file.h"
 #include "formats/jpeg/index_cache.h"
-#include "graph/passes/cutouts.h"
 #include "graph/passes/line_up.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/orientation.h"
 #include "operators/image/random_window.h"
+#include "operators/job_services.h"
 
 namespace headrace {
 namespace {
 
+constexpr const char* kCutoutOp = "decoders.jpeg_window";
+
 DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
+  options.counters = &sample.counters();
   options.builds_index = options.crop_indexes != nullptr &&
                          options.crop_indexes->is_worth_building(
                              sample.input(0).values<std::uint8_t>(), sample.epoch());
@@ -24,7 +27,7 @@ DecodeOptions options_of(const BoundNode& node, const Resources& resources) {
           node.choice<PixelKind>("output_type"),
           dtype_named(node.text("dtype")),
           node.has("downscale_to") ? node.integer("downscale_to") : 0,
-          resources.crop_indexes.get()};
+          resources.services ? resources.services->crop_indexes.get() : nullptr};
 }
 
 class Decode final : public ImageOperator {
@@ -74,8 +77,8 @@ class CutOut final : public Operator {
 
   void run(SampleContext& sample) const override {
     const std::span<const std::uint8_t> file = sample.input(0).values<std::uint8_t>();
-    if (const std::optional<std::string> window = cut(file, sample))
-      return sample.set_output(0, *window);
+    if (const std::optional<std::string> cutout = cut(file, sample))
+      return sample.set_output(0, *cutout);
     sample.set_output(0, {std::ssize(file)}, file);
   }
 
@@ -86,10 +89,10 @@ class CutOut final : public Operator {
     const int turn = adjust_orientation_ ? decoder->orientation() : 1;
     const Extent seen = upright_extent(decoder->extent(), turn);
     const Region chosen = choose_window(seen, distribution_, sample.random());
-    const std::optional<JpegCutout> window =
+    const std::optional<JpegCutout> cutout =
         decoder->as_plain_jpeg(stored_region(chosen, seen, turn), sample.pool());
-    if (!window || !window->owner) return std::nullopt;
-    return write_cutout_file(*window, decoder->extent(), decoder->orientation());
+    if (!cutout || !cutout->owner) return std::nullopt;
+    return write_cutout_file(*cutout, decoder->extent(), decoder->orientation());
   } catch (const SampleError&) {
     return std::nullopt;  // The decoder reports it, under its own name.
   }
@@ -185,9 +188,11 @@ void add_image_decoder(Registry& registry) {
       .min_inputs = 1,
       .max_inputs = 2,
       .arguments = decoder_arguments,
+      .role = Role::decoder,
       .supports_gpu = true,
       .cpu_inputs = {0, 1},
       .fusion = FusionRole::decode,
+      .cutout_op = kCutoutOp,
       .treatment = Treatment::states,
       .turns_upright = [](const BoundNode& node) { return node.flag("adjust_orientation"); },
       .infer = infer_decode,
@@ -202,7 +207,9 @@ void add_image_decoder(Registry& registry) {
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = arguments,
+      .role = Role::decoder,
       .random = true,
+      .repeats_draws_of = "random_resized_crop",
       .infer =
           [](const BoundNode& node) {
             expect_file_bytes(node);

@@ -11,7 +11,8 @@ namespace {
 
 class Encode final : public Operator {
  public:
-  explicit Encode(const BoundNode& node) : is_jpeg_(node.vertex.op == "encoders.jpeg") {
+  explicit Encode(const BoundNode& node)
+      : is_jpeg_(node.schema->find_argument("quality") != nullptr) {
     if (is_jpeg_) quality_.emplace(node, "quality");
   }
 

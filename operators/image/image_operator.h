@@ -14,6 +14,7 @@ class ImageOperator : public Operator {
   explicit ImageOperator(const BoundNode& node) : node_(node) {}
 
   void run(SampleContext& sample) const final;
+  const ImageOperator* as_image_operator() const final { return this; }
 
   // By default, the image that is the first input.
   virtual std::unique_ptr<ImageSource> open(SampleContext& sample) const;

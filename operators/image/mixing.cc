@@ -35,7 +35,7 @@ double beta_draw(double alpha, RandomStream& random) {
 // The inputs of the sample that another is mixed with.
 using Partner = std::array<const Tensor*, 2>;
 
-class Mix final : public Operator {
+class Mix final : public StepOperator {
  public:
   using Blend = void (*)(SampleContext&, const Partner&);
   explicit Mix(Blend blend) : blend_(blend) {}
@@ -107,7 +107,7 @@ void cutmix(SampleContext& sample, const Partner& partner) {
 }
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
-  if (node.vertex.op == "cutmix") {
+  if (node.schema->takes_image) {
     ImageSpec::of_input(node);
   } else {
     expect_input(node, 0,

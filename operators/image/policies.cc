@@ -51,7 +51,7 @@ constexpr Reach kTrivialAugment{0.99, 0, 32, 135, 0.99, 6};
 class Policy final : public Operator {
  public:
   explicit Policy(const BoundNode& node)
-      : is_trivial_(node.vertex.op != "rand_augment"),
+      : is_trivial_(node.schema->find_argument("m") == nullptr),
         reach_(is_trivial_ ? kTrivialAugment : kRandAugment),
         count_(is_trivial_ ? 1 : node.integer("n")),
         bins_(node.integer("num_magnitude_bins")),

@@ -75,7 +75,7 @@ void warp_affine(SampleContext& sample) {
 TensorSpec infer_warp(const BoundNode& node) {
   TensorSpec image = resampled(node, interleaved_image(node));
   if (filter_name(node) == "linear") expect_pixel_type(node);
-  const bool rotates = node.vertex.op == "rotate";
+  const bool rotates = node.schema->find_argument("angle") != nullptr;
   if (rotates) node.exclude_each_other({"size", "keep_size"});
   if (!node.has("size") && (!rotates || node.flag("keep_size"))) return image;
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");

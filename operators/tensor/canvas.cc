@@ -49,7 +49,7 @@ void pad_from(SampleContext& sample, const Shape& least) {
 
 void pad(SampleContext& sample) { pad_from(sample, sample.input(0).shape()); }
 
-class PadToBatch final : public Operator {
+class PadToBatch final : public StepOperator {
  public:
   explicit PadToBatch(const BoundNode& node) : axes_(padded_axes(node)) {}
 

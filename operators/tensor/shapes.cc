@@ -125,7 +125,7 @@ void transpose(SampleContext& sample) {
 // `cat` and `stack`, which is `cat` along a new axis.
 class Join final : public Operator {
  public:
-  explicit Join(const BoundNode& node) : node_(node), stacks_(node.vertex.op == "stack") {
+  Join(const BoundNode& node, bool stacks) : node_(node), stacks_(stacks) {
     const TensorSpec& first = node.inputs[0];
     axis_ = checked_axis(node.integer("axis"), first.shape.rank() + (stacks_ ? 1 : 0));
     if (stacks_ || !node.has("axis_name")) return;
@@ -192,17 +192,21 @@ class Join final : public Operator {
   int axis_ = 0;
 };
 
-void add_join(Registry& registry, const char* name, const char* doc, const char* axis_name_doc) {
-  registry.add<Join>(with_output(
-      [](const BoundNode& node) { return Join(node).infer(); },
-      {.name = name,
-       .doc = doc,
-       .tolerance = "NumPy, exactly",
-       .max_inputs = kMostJoined,
-       .arguments = {arg::integer("axis", "That axis.", 0), arg::text("axis_name", axis_name_doc)},
-       .supports_gpu = true,
-       .light = true,
-       .treatment = Treatment::states}));
+void add_join(Registry& registry, const char* name, bool stacks, const char* doc,
+              const char* axis_name_doc) {
+  registry.add(with_output([stacks](const BoundNode& node) { return Join(node, stacks).infer(); },
+                           {.name = name,
+                            .doc = doc,
+                            .tolerance = "NumPy, exactly",
+                            .max_inputs = kMostJoined,
+                            .arguments = {arg::integer("axis", "That axis.", 0),
+                                          arg::text("axis_name", axis_name_doc)},
+                            .supports_gpu = true,
+                            .light = true,
+                            .treatment = Treatment::states}),
+               [stacks](const BoundNode& node, const Resources&) {
+                 return std::make_unique<Join>(node, stacks);
+               });
 }
 
 }  // namespace
@@ -237,9 +241,9 @@ void add_shape_operators(Registry& registry) {
            .supports_gpu = true,
            .treatment = Treatment::moves}),
       transpose);
-  add_join(registry, "cat", "Joins its inputs along an axis.",
+  add_join(registry, "cat", /*stacks=*/false, "Joins its inputs along an axis.",
            "The same, as a letter of the layout.");
-  add_join(registry, "stack", "Joins its inputs along a new axis.",
+  add_join(registry, "stack", /*stacks=*/true, "Joins its inputs along a new axis.",
            "Its letter. Without one the layout is dropped.");
 }
 

@@ -186,7 +186,7 @@ void add_slice_operator(Registry& registry) {
            .fuses = crops_an_image,
            .treatment = Treatment::moves,
            .takes_image = names_no_axes}),
-      [](const BoundNode& node, const Resources&) -> std::unique_ptr<Operator> {
+      [](const BoundNode& node, const Resources&) -> std::unique_ptr<StepOperator> {
         if (crops_an_image(node)) return std::make_unique<ImageSlice>(node);
         return std::make_unique<TensorSlice>(node);
       });

@@ -11,6 +11,7 @@
 #include "formats/image/image_encoder.h"
 #include "formats/records/npy.h"
 #include "operators/families.h"
+#include "operators/sink.h"
 
 namespace headrace {
 namespace {
@@ -18,11 +19,12 @@ namespace {
 constexpr std::size_t kTarBlock = 512;
 constexpr std::size_t kLongestExtension = 60;
 
-class Writer : public Operator {
+class Writer : public Operator, public Sink {
  public:
   Writer(const BoundNode& node, const Resources& resources, ShardFormat format)
       : node_(node), files_(resources.files), format_(std::move(format)) {}
 
+  const Sink* as_sink() const override { return this; }
   std::unique_ptr<ShardWriter> open_shards(const JobIdentity& job) const override {
     return std::make_unique<ShardWriter>(files_.output_folder(node_.text("path")), format_,
                                          node_.integer("samples_per_shard"), job);

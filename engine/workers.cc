@@ -1,0 +1,61 @@
+#include "engine/workers.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/system/machine.h"
+#include "formats/jpeg/index_cache.h"
+
+namespace headrace {
+namespace {
+
+// Without a budget, the scheduler keeps an ordinary job far below this. It leaves each thread
+// room for a large photo, and most of the machine to the training program.
+std::int64_t default_memory_limit(int threads) {
+  constexpr std::int64_t kBytesPerThread = 256 << 20;
+  return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
+}
+
+// A thread decodes about 1,000 photos a second, so 64 reads each cover 60 ms of latency.
+int reads_at_once(int threads) { return std::min(64 * threads, 512); }
+
+}  // namespace
+
+Workers::Workers(int threads, std::optional<std::int64_t> memory_budget_bytes,
+                 const CacheOptions& cache)
+    : crop_indexes(
+          std::make_shared<CropIndexMemory>(cache.with_defaults().crop_index_memory_bytes.value())),
+      budget(memory_budget_bytes.value_or(default_memory_limit(threads)), available_memory_bytes()),
+      compute(threads),
+      threads_(threads) {
+  buffers.limit_footprint(budget.limit_bytes());
+}
+
+ComputePool& Workers::sleeping() {
+  const std::scoped_lock lock(mutex_);
+  if (is_stopped_) throw Error("the job was cancelled");
+  if (!sleeping_) sleeping_.emplace(reads_at_once(threads_)).forgo_preemption();
+  return *sleeping_;
+}
+
+WaitingRoom& Workers::waiting_room() {
+  const std::scoped_lock lock(mutex_);
+  if (is_stopped_) throw Error("the job was cancelled");
+  // Its threads also read and write the disk cache, so there are some to spare.
+  if (!waiting_room_)
+    waiting_room_.emplace(std::clamp(2 * threads_, 4, 32), reads_at_once(threads_));
+  return *waiting_room_;
+}
+
+void Workers::stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopped_ = true;
+  }
+  budget.stop();
+  compute.stop();
+  if (sleeping_) sleeping_->stop();
+  if (waiting_room_) waiting_room_->stop();
+}
+
+}  // namespace headrace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "graph/schema.h"
+#include "operators/remote_part.h"
+
+namespace headrace {
+
+class CropIndexCache;
+class DiskCache;
+
+// What the engine lends to the built-in operators of one job.
+struct JobServices {
+  std::shared_ptr<DiskCache> cache{};
+  std::shared_ptr<CropIndexCache> crop_indexes{};  // May be null.
+  // Registers a graph on nodes. It and `schemas` may be used only in an operator's constructor.
+  std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
+  const SchemaSet* schemas = nullptr;
+};
+
+}  // namespace headrace
