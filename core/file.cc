@@ -67,11 +67,19 @@ FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
 }
 
-InputFile::InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access)
-    : path_(std::move(path)), descriptor_(access.open_for_reading(path_)) {
+int open_for_reading(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail_on_file(path, "open");
+  return descriptor;
+}
+
+InputFile::InputFile(const std::string& path, std::int64_t limit_bytes)
+    : InputFile(open_for_reading(path), path, limit_bytes) {}
+
+InputFile::InputFile(int descriptor, std::string path, std::int64_t limit_bytes)
+    : path_(std::move(path)), descriptor_(descriptor) {
   struct stat status {};
-  if (descriptor_.number() < 0 || fstat(descriptor_.number(), &status) != 0)
-    fail_on_file(path_, "open");
+  if (fstat(descriptor_.number(), &status) != 0) fail_on_file(path_, "open");
   if (!S_ISREG(status.st_mode)) {
     throw FileError(path_,
                     S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
@@ -98,9 +106,8 @@ void InputFile::read(std::int64_t offset, std::span<std::byte> destination) cons
   }
 }
 
-std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes,
-                      const FileAccess& access) {
-  const InputFile file(path, limit_bytes, access);
+std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes) {
+  const InputFile file(path, limit_bytes);
   std::string contents(file.size_bytes(), '\0');
   file.read(0, std::as_writable_bytes(std::span(contents)));
   return contents;

@@ -10,7 +10,6 @@
 #include <string_view>
 
 #include "core/error.h"
-#include "core/file_access.h"
 
 namespace headrace {
 
@@ -50,10 +49,15 @@ class FileDescriptor {
   int number_;
 };
 
+// A descriptor for reading, which opens at once even for a pipe. Throws as `fail_on_file` does.
+int open_for_reading(const std::filesystem::path& path);
+
 // A regular file, open for reading. Pipes and devices are refused, since reading them can hang.
 class InputFile {
  public:
-  InputFile(std::string path, std::int64_t limit_bytes, const FileAccess& access = {});
+  InputFile(const std::string& path, std::int64_t limit_bytes);
+  // Takes over `descriptor`, which the caller has opened for `path`.
+  InputFile(int descriptor, std::string path, std::int64_t limit_bytes);
 
   std::int64_t size_bytes() const { return size_bytes_; }
   // Its size and time of modification.
@@ -68,8 +72,7 @@ class InputFile {
   std::timespec modified_{};
 };
 
-std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes,
-                      const FileAccess& access = {});
+std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes);
 
 // A file that appears whole or not at all. Until it is published it has another name, and the
 // destructor removes it.

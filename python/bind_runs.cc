@@ -179,6 +179,14 @@ void bind_options(nb::module_& module) {
               const std::string& key_file, std::chrono::milliseconds wait) {
              options.cluster = {.nodes = nodes, .key_file = key_file, .wait = wait};
            })
+      .def(
+          "use_cache",
+          [](RunOptions& options, const nb::bytes& folder, std::optional<std::int64_t> limit,
+             std::optional<std::int64_t> fetched, std::optional<std::int64_t> crop_indexes,
+             std::optional<std::int64_t> crop_index_memory) {
+            options.cache = {folder.c_str(), limit, fetched, crop_indexes, crop_index_memory};
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("audit", [](RunOptions& options, double share) { options.cluster.audit_share = share; })
       .def("lend", [](RunOptions& options, const std::string& name, nb::callable function) {
         options.resources.functions[name] = sample_function(std::move(function));

@@ -1,4 +1,4 @@
-#include "core/file_access.h"
+#include "storage/file_access.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -11,6 +11,7 @@
 
 #include "core/file.h"
 #include "core/system/text.h"
+#include "storage/location.h"
 
 namespace headrace {
 namespace {
@@ -40,11 +41,6 @@ bool may_climb(std::string_view url) {
 }
 
 }  // namespace
-
-bool is_url(std::string_view location) {
-  return location.starts_with("s3://") || location.starts_with("http://") ||
-         location.starts_with("https://");
-}
 
 FileAccess::FileAccess(const std::vector<fs::path>& read_roots,
                        const std::optional<fs::path>& write_root) {
@@ -85,9 +81,12 @@ void FileAccess::check_read(const fs::path& path) const {
   if (!may_read(real)) refuse(path);
 }
 
-int FileAccess::open_for_reading(const fs::path& path) const {
+InputFile FileAccess::open(const std::string& path, std::int64_t limit_bytes) const {
+  return {is_restricted() ? open_within_roots(path) : open_for_reading(path), path, limit_bytes};
+}
+
+int FileAccess::open_within_roots(const fs::path& path) const {
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-  if (!is_restricted()) return open(path.c_str(), kFlags);
   // A path without `..` or links is its own real path, which spares a lookup per component.
   if (may_read(path) && std::find(path.begin(), path.end(), "..") == path.end()) {
     const open_how how{.flags = kFlags, .mode = 0, .resolve = RESOLVE_NO_SYMLINKS};
@@ -95,8 +94,7 @@ int FileAccess::open_for_reading(const fs::path& path) const {
     if (descriptor >= 0) return descriptor;
   }
   check_read(path);
-  const int descriptor = open(path.c_str(), kFlags);
-  if (descriptor < 0) return descriptor;
+  const int descriptor = open_for_reading(path);
   // Again, since a link can change between the check and the opening.
   std::error_code leaves_it_empty;
   if (may_read(fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), leaves_it_empty)))

@@ -5,11 +5,9 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "core/file.h"
 
 namespace headrace {
-
-// True for s3://, http:// and https://.
-bool is_url(std::string_view location);
 
 // Which files and URLs a job may touch. Paths are judged after `..` and symbolic links are
 // resolved. A refusal is an Error but no FileError: it must stop the job, since skipping the sample
@@ -27,14 +25,14 @@ class FileAccess {
   // If restricted, a relative path starts at the first read root that is a folder.
   std::filesystem::path locate(const std::filesystem::path& path) const;
   void check_read(const std::filesystem::path& path) const;
-  // Returns a descriptor for the caller to close, or -1 with `errno` set.
-  int open_for_reading(const std::filesystem::path& path) const;
+  InputFile open(const std::string& path, std::int64_t limit_bytes) const;
   void check_url(std::string_view url) const;
 
   // Creates the folder. If restricted, a relative path starts at the write root.
   std::filesystem::path output_folder(const std::filesystem::path& path) const;
 
  private:
+  int open_within_roots(const std::filesystem::path& path) const;
   bool may_read(const std::filesystem::path& real) const;
 
   std::vector<std::filesystem::path> read_roots_;

@@ -4,6 +4,11 @@
 
 namespace headrace {
 
+bool is_url(std::string_view location) {
+  return location.starts_with("s3://") || location.starts_with("http://") ||
+         location.starts_with("https://");
+}
+
 std::string join_location(std::string_view folder, std::string_view path) {
   if (folder.empty() || is_url(path) || path.starts_with('/')) return std::string(path);
   std::string joined(folder);

@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "core/file_access.h"
-
 // A location is a local path, an http(s):// URL as a browser shows it, or s3://BUCKET/KEY.
 namespace headrace {
 
+// True for s3://, http:// and https://.
+bool is_url(std::string_view location);
 inline bool is_s3(std::string_view location) { return location.starts_with("s3://"); }
 
 // `path` itself if it is absolute or a URL, or if `folder` is empty.

@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "core/file_access.h"
-#include "storage/disk_cache.h"
+#include "storage/cache/disk_cache.h"
+#include "storage/file.h"
+#include "storage/file_access.h"
 #include "storage/location.h"
 #include "storage/remote/http.h"
 #include "storage/remote/s3.h"
@@ -22,15 +22,21 @@ struct StoredObject {
   std::string version{};  // Changes with the contents. Empty if the server gives none.
 };
 
-// Local files, HTTP and S3 behind one interface. Thread-safe; calls wait. What is wrong with one
-// file is a FileError, and an UnreadableFile if it is missing here. What another try or another
-// machine may mend is a MachineError. A plain Error must stop the job.
+// Local files, HTTP and S3 behind one interface. Thread-safe; calls wait unless they are named
+// `start`. What is wrong with one file is a FileError, and an UnreadableFile if it is missing here.
+// What another try or another machine may mend is a MachineError. A plain Error must stop the job.
 class Storage {
  public:
   static constexpr std::int64_t kHeadBytes = 512;
 
-  // `cancelled` may be null.
-  explicit Storage(FileAccess access = {}, const std::atomic<bool>* cancelled = nullptr);
+  // Whether fetched bytes are worth a place in the disk cache.
+  enum class Reuse : std::uint8_t { likely, never };
+
+  // `cancelled` may be null. Without a `cache` it uses one with the default options.
+  explicit Storage(FileAccess access = {}, const std::atomic<bool>* cancelled = nullptr,
+                   std::shared_ptr<DiskCache> cache = nullptr);
+
+  DiskCache& cache() const { return *cache_; }
 
   // On a node, a relative path starts at its first data root.
   std::string locate(const std::string& location) const;
@@ -45,32 +51,27 @@ class Storage {
   // Sorted by name. Links are followed. In S3, keys with `//` make a folder whose name is empty.
   std::vector<FolderEntry> list(const std::string& folder) const;
 
-  using Allocate = AllocateBytes;
-  void read_whole(const std::string& location, std::int64_t limit_bytes,
-                  const Allocate& allocate) const;
-  std::string read_whole(const std::string& location, std::int64_t limit_bytes) const;
+  // For reading parts of a probed file. This asks no server, and holds a descriptor only for a
+  // local file. The storage must outlive it. Opening and reading throw Error if the file has
+  // changed, and MachineError if it is gone: no one sample is to blame for either.
+  std::unique_ptr<const File> open(const StoredObject& object, Reuse reuse = Reuse::likely) const;
 
-  // Fills all of `destination`. Throws Error if the object has changed.
-  void read(const StoredObject& object, std::int64_t offset,
-            std::span<std::byte> destination) const;
-  // The same for bytes that are not worth caching.
-  void read_once(const StoredObject& object, std::int64_t offset,
-                 std::span<std::byte> destination) const;
+  // For a file of unknown size, which takes a server one request. See storage/file.h for the
+  // halves.
+  FinishRead start_read_whole(const std::string& location, std::int64_t limit_bytes,
+                              AllocateBytes allocate, const ReadReady& ready) const;
+  std::string read_whole(const std::string& location, std::int64_t limit_bytes) const;
 
  private:
   HttpRequest request_for(const std::string& location) const;
-  HttpResponse get_through_cache(HttpRequest request, const std::string& known_version) const;
-  // Returns the object's version.
-  std::string fetch_into(HttpRequest request, const Allocate& allocate, bool may_cache,
-                         const std::string& known_version) const;
-  void read_range(const StoredObject& object, std::int64_t offset, std::span<std::byte> destination,
-                  bool may_cache) const;
+  // Null if fetched bytes are not kept.
+  DiskCache* cache_for_fetches() const;
 
   FileAccess access_;
   const std::atomic<bool>* cancelled_;
   S3Service s3_;
   mutable HttpClient http_;
-  std::unique_ptr<DiskCache> cache_;  // May be null.
+  std::shared_ptr<DiskCache> cache_;
 };
 
 }  // namespace headrace

@@ -10,6 +10,7 @@
 
 namespace headrace {
 
+class Counters;
 class CropIndexCache;
 
 enum class PixelKind : std::uint8_t { rgb, gray, indices };
@@ -24,8 +25,9 @@ struct DecodeOptions {
 
   // These change no pixel.
   CropIndexCache* crop_indexes = nullptr;
-  bool builds_index = false;  // If there is none.
-  bool libjpeg_only = false;  // As a measure for tests and benchmarks.
+  Counters* counters = nullptr;  // Of the indexes that are built and used. May be null.
+  bool builds_index = false;     // If there is none.
+  bool libjpeg_only = false;     // As a measure for tests and benchmarks.
 };
 
 // A JPEG file of all or part of an image. Its pixels next to a cut may differ from the image's.

@@ -1,15 +1,12 @@
 #include "formats/jpeg/index_cache.h"
 
+#include "core/counters.h"
 #include "core/hash.h"
-#include "core/system/environment.h"
-#include "core/system/machine.h"
 #include "formats/jpeg/stored_crop_index.h"
 
 namespace headrace {
 namespace {
 
-constexpr std::int64_t kMostMib = std::int64_t{1} << 30;
-constexpr std::int64_t kDefaultShareOfMemory = 32;
 constexpr std::size_t kVisitBits = 1 << 24;
 constexpr std::size_t kTellingBytes = 256;
 
@@ -19,12 +16,6 @@ std::int64_t bytes_of(const jpeg::CropIndex& index) {
 }
 
 }  // namespace
-
-CropIndexMemory::CropIndexMemory()
-    : limit_bytes_(environment_count("HEADRACE_INDEX_MEMORY_MIB",
-                                     available_memory_bytes() / kDefaultShareOfMemory >> 20,
-                                     kMostMib)
-                   << 20) {}
 
 bool CropIndexMemory::is_empty() const {
   const std::scoped_lock lock(mutex_);
@@ -77,10 +68,10 @@ bool CropIndexMemory::keep(const std::string& hash, SharedCropIndex index,
   return true;
 }
 
-CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory)
+CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory,
+                               std::shared_ptr<DiskCache> disk)
     : memory_(std::move(memory)), opened_(memory_->now()) {
-  if (const std::int64_t mib = environment_count("HEADRACE_INDEX_DISK_MIB", 0, kMostMib); mib > 0)
-    disk_.emplace(cache_folder() / "crops", mib << 20);
+  if (disk && disk->keeps(Shelf::crop_indexes)) disk_ = std::move(disk);
   is_full_ = memory_->is_off() && !disk_;
 }
 
@@ -97,24 +88,29 @@ bool CropIndexCache::may_cut(bool builds) const {
 
 std::optional<JpegCutout> CropIndexCache::cut(std::span<const std::uint8_t> file,
                                               const jpeg::Layout& layout, Region region,
-                                              bool builds, BufferPool& pool) {
+                                              const DecodeOptions& options, BufferPool& pool) {
   // By content, so that no index can outlive a change to its file, wherever that came from.
   const std::string hash = Hasher().add_bytes(std::as_bytes(file)).hex();
   SharedCropIndex index = memory_->find(hash);
   if (!index) index = load(hash);
   if (index && index->empty()) return std::nullopt;
-  std::optional<JpegCutout> window;
-  if (index) window = jpeg::splice(layout, *index, region, pool);
-  if (!window && builds && !is_full_)
-    window = jpeg::splice(layout, *build(hash, layout, pool), region, pool);
-  if (window) ++spliced_;
-  return window;
+  const auto count = [&](const char* counter) {
+    if (options.counters != nullptr) options.counters->add(counter);
+  };
+  std::optional<JpegCutout> cutout;
+  if (index) cutout = jpeg::splice(layout, *index, region, pool);
+  if (!cutout && options.builds_index && !is_full_) {
+    index = build(hash, layout, pool);
+    count("crop_indexes_built");
+    cutout = jpeg::splice(layout, *index, region, pool);
+  }
+  if (cutout) count("crops_spliced");
+  return cutout;
 }
 
 SharedCropIndex CropIndexCache::load(const std::string& hash) {
-  const std::optional<std::string> bytes = disk_ ? disk_->find(hash) : std::nullopt;
-  const std::optional<StoredCropIndex> stored =
-      bytes ? StoredCropIndex::parse(*bytes) : std::nullopt;
+  if (!disk_) return nullptr;
+  const auto stored = disk_->find<StoredCropIndex>(Shelf::crop_indexes, cache_name(hash));
   if (!stored || stored->file_hash != hash || stored->marks.size() % sizeof(jpeg::Mark) != 0)
     return nullptr;
   const auto* marks = reinterpret_cast<const jpeg::Mark*>(stored->marks.data());
@@ -127,12 +123,11 @@ SharedCropIndex CropIndexCache::load(const std::string& hash) {
 SharedCropIndex CropIndexCache::build(const std::string& hash, const jpeg::Layout& layout,
                                       BufferPool& pool) {
   auto index = std::make_shared<const jpeg::CropIndex>(jpeg::build_index(layout, pool));
-  ++built_;
   bool is_kept = memory_->keep(hash, index, opened_);
   if (disk_) {
     const auto* marks = reinterpret_cast<const char*>(index->data());
     const StoredCropIndex stored{hash, {marks, marks + std::span(*index).size_bytes()}};
-    is_kept = disk_->store(hash, stored.serialize()) || is_kept;
+    is_kept = disk_->store(Shelf::crop_indexes, cache_name(hash), stored) || is_kept;
   }
   if (!is_kept) is_full_ = true;
   return index;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "formats/jpeg/crop_index.h"
-#include "storage/disk_cache.h"
+#include "storage/cache/disk_cache.h"
 
 namespace headrace {
 
@@ -20,8 +20,6 @@ using SharedCropIndex = std::shared_ptr<const jpeg::CropIndex>;
 // The crop indexes that all jobs of a runtime share, by the hash of their file. Thread-safe.
 class CropIndexMemory {
  public:
-  // Of the size that the environment asks for. Throws Error if that is no number.
-  CropIndexMemory();
   explicit CropIndexMemory(std::int64_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
   bool is_off() const { return limit_bytes_ == 0; }
@@ -56,20 +54,18 @@ class CropIndexMemory {
 // One job's way to the indexes in memory and on disk. Thread-safe.
 class CropIndexCache {
  public:
-  // It uses the disk if the environment says so. Throws Error if that names no size or place.
-  explicit CropIndexCache(std::shared_ptr<CropIndexMemory> memory);
+  // It uses `disk` if that keeps crop indexes.
+  explicit CropIndexCache(std::shared_ptr<CropIndexMemory> memory,
+                          std::shared_ptr<DiskCache> disk = nullptr);
 
   // Call it once for each visit to a file. Returns whether an index is likely to be used again.
   bool is_worth_building(std::span<const std::uint8_t> file, std::int64_t epoch);
   // False if `cut` can give nothing, whatever the file.
   bool may_cut(bool builds) const;
-  // The cuttable `region` of `file` as a JPEG of its own, if the file has an index, or `builds` is
-  // set and there is room for one.
+  // The cuttable `region` of `file` as a JPEG of its own, if the file has an index, or if `options`
+  // ask for one and there is room. It counts `crop_indexes_built` and `crops_spliced`.
   std::optional<JpegCutout> cut(std::span<const std::uint8_t> file, const jpeg::Layout& layout,
-                                Region region, bool builds, BufferPool& pool);
-
-  std::int64_t built() const { return built_; }
-  std::int64_t spliced() const { return spliced_; }
+                                Region region, const DecodeOptions& options, BufferPool& pool);
 
  private:
   SharedCropIndex load(const std::string& hash);
@@ -77,10 +73,8 @@ class CropIndexCache {
 
   std::shared_ptr<CropIndexMemory> memory_;
   std::int64_t opened_;
-  std::optional<DiskCache> disk_;
+  std::shared_ptr<DiskCache> disk_;    // May be null.
   std::atomic<bool> is_full_ = false;  // An index that is not kept costs more than it saves.
-  std::atomic<std::int64_t> built_ = 0;
-  std::atomic<std::int64_t> spliced_ = 0;
 };
 
 }  // namespace headrace

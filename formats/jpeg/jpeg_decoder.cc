@@ -138,7 +138,7 @@ class JpegDecoder final : public FileDecoder {
     // Cutting has its price, which most of an image does not repay.
     if (16 * region.width * region.height > 15 * layout->width * layout->height)
       return std::nullopt;
-    return indexes->cut(file_, *layout, region, options().builds_index, pool);
+    return indexes->cut(file_, *layout, region, options(), pool);
   }
 
   void reopen(std::span<const std::uint8_t> file) {

@@ -149,13 +149,16 @@ class CocoReader final : public Reader {
     }
   }
 
-  void read(std::int64_t record, SampleContext& sample) const override {
-    const Image& image = images_[record];
-    const Tensor* file = nullptr;
+  void request(std::int64_t record, RecordReads& reads) const override {
     for (int output = 0; output < std::ssize(fields_); ++output) {
-      if (fields_[output] == "data") file = &read_file_into(record_name(record), output, sample);
+      if (fields_[output] == "data") reads.add_file(record_name(record), output);
     }
-    const Canvas canvas = canvas_of(image, file);
+  }
+
+  void deliver(std::int64_t record, const RecordReads& reads,
+               SampleContext& sample) const override {
+    const Image& image = images_[record];
+    const Canvas canvas = canvas_of(image, reads.empty() ? nullptr : &reads[0]);
     for (int output = 0; output < std::ssize(fields_); ++output) {
       const std::string& field = fields_[output];
       if (field == "boxes") give_boxes(image, canvas, output, sample);

@@ -34,8 +34,12 @@ class FileReader final : public Reader {
   }
 
  private:
-  void read(std::int64_t record, SampleContext& sample) const override {
-    read_file_into(files_.location(record), 0, sample);
+  void request(std::int64_t record, RecordReads& reads) const override {
+    reads.add_file(files_.location(record), 0);
+  }
+
+  void deliver(std::int64_t record, const RecordReads& /*reads*/,
+               SampleContext& sample) const override {
     sample.allocate_output(1, {1}).mutable_values<std::int32_t>()[0] =
         files_.table.entries[record].label;
   }
@@ -138,9 +142,9 @@ class PairedReader final : public Reader {
     });
   }
 
-  void read(std::int64_t record, SampleContext& sample) const override {
+  void request(std::int64_t record, RecordReads& reads) const override {
     for (int output = 0; const Part& part : parts_)
-      read_file_into(part.location(part.order[record]), output++, sample);
+      reads.add_file(part.location(part.order[record]), output++);
   }
   std::string record_name(std::int64_t record) const override {
     return fmt::to_string(fmt::join(files_of(record), " and "));

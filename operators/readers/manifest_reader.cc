@@ -176,11 +176,18 @@ class ManifestReader final : public Reader {
     return join_location(manifests_[rows_[row].manifest].root, column[row]);
   }
 
-  void read(std::int64_t row, SampleContext& sample) const override {
+  void request(std::int64_t row, RecordReads& reads) const override {
+    for (int output = 0; const Column& column : columns_) {
+      if (column.type == "file") reads.add_file(file_of(column, row), output);
+      ++output;
+    }
+  }
+
+  void deliver(std::int64_t row, const RecordReads& /*reads*/,
+               SampleContext& sample) const override {
     for (int output = 0; output < std::ssize(columns_); ++output) {
       const Column& column = columns_[output];
       const auto set = [&]<typename T>(T value) { sample.set_output<T>(output, {1}, {&value, 1}); };
-      if (column.type == "file") read_file_into(file_of(column, row), output, sample);
       if (column.type == "text") sample.set_output(output, column[row]);
       if (column.type == "class") set(column.cells.entries[row].label);
       if (column.type == "int") set(*integer_in(column[row]));

@@ -167,22 +167,19 @@ class NumpyReader final : public Reader {
     return {file, record - (file == 0 ? 0 : ends_[file - 1])};
   }
 
-  void read(std::int64_t record, SampleContext& sample) const override {
+  void request(std::int64_t record, RecordReads& reads) const override {
     const auto [file, row] = find(record);
-    Tensor bytes;
-    const auto allocate = [&](std::int64_t size) {
-      bytes = sample.pool().take(DType::uint8, {size});
-      return bytes.mutable_bytes();
-    };
-    if (stacks_.empty()) {
-      storage().read_whole(files_.location(file), max_bytes_, allocate);
-      return decode(bytes.chars(), declared_, sample);
-    }
+    if (stacks_.empty()) return reads.add_file(files_.location(file), RecordReads::kScratch);
     const auto& [object, layout] = stacks_[file];
-    Tensor& output = sample.allocate_output(0, layout.shape);
-    storage().read(object, layout.data_offset + row * output.size_bytes(),
-                   allocate(output.size_bytes()));
-    layout.unpack(bytes.chars(), output);
+    const std::int64_t bytes = checked_bytes(layout.dtype, layout.shape);
+    reads.add_parts(storage().open(object), {{layout.data_offset + row * bytes, bytes}});
+  }
+
+  void deliver(std::int64_t record, const RecordReads& reads,
+               SampleContext& sample) const override {
+    if (stacks_.empty()) return decode(reads[0].chars(), declared_, sample);
+    const NpyLayout& layout = stacks_[find(record).first].layout;
+    layout.unpack(reads[0].chars(), sample.allocate_output(0, layout.shape));
   }
 
   std::string record_name(std::int64_t record) const override {
@@ -233,6 +230,7 @@ void add_numpy_operators(Registry& registry) {
       .min_inputs = 1,
       .max_inputs = 2,
       .arguments = decoder_arguments,
+      .role = Role::decoder,
       .treatment = Treatment::states,
       .annotates = true,
       .infer =

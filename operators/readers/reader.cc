@@ -10,6 +10,7 @@
 #include "core/system/permutation.h"
 #include "core/system/secrets.h"
 #include "operators/families.h"
+#include "operators/job_services.h"
 
 namespace headrace {
 namespace {
@@ -30,7 +31,8 @@ std::int64_t size_of_file(const Storage& storage, const std::string& location) {
 
 Reader::Reader(const BoundNode& node, const Resources& resources)
     : node_(node),
-      storage_(resources.files, resources.cancelled),
+      storage_(resources.files, resources.cancelled,
+               resources.services ? resources.services->cache : nullptr),
       cancellation_(resources.cancelled),
       proves_contents_(resources.proves_contents) {}
 
@@ -40,15 +42,16 @@ void Reader::announce(Contents contents) {
   max_file_bytes_ = node_.integer("max_file_bytes");
   watch_mounts(contents.count);
   if (proves_contents_) dataset_.content_proof = prove(contents);
-  const bool has_length = node_.has("samples_per_epoch");
-  dataset_.size = has_length ? node_.integer("samples_per_epoch") : contents.count;
-  dataset_.shuffle = node_.flag("random_shuffle");
+  DatasetOrder::Request wanted{.record_count = contents.count,
+                               .shuffle = node_.flag("random_shuffle"),
+                               .weights = std::move(contents.weights)};
+  if (node_.has("samples_per_epoch")) wanted.samples_per_epoch = node_.integer("samples_per_epoch");
+  order_ = DatasetOrder(std::move(wanted));
+  dataset_.size = order_.samples_per_epoch();
+  dataset_.order = order_.epoch_order();
   dataset_.fingerprints = {std::move(contents.fingerprint)};
   dataset_.class_names = std::move(contents.class_names);
   dataset_.ignored_entries = contents.ignored_entries;
-  if (!has_length && contents.weights.of_record.empty()) return;
-  dataset_.drawn_from = contents.count;
-  draw_.emplace(contents.count, *dataset_.size, std::move(contents.weights));
 }
 
 void Reader::watch_mounts(std::int64_t count) {
@@ -79,19 +82,21 @@ std::string Reader::prove(const Contents& contents) const {
       .hex();
 }
 
-void Reader::run(SampleContext& sample) const {
-  // On a node, jobs with different seeds share this object, so the seed comes with the sample.
+std::int64_t Reader::choose_record(SampleContext& sample) const {
   const std::int64_t record =
-      draw_ ? draw_->record_of(sample.node().random_key.seed, sample.epoch(), sample.sample_id())
-            : sample.sample_id();
-  const std::string name = record_name(record);
-  sample.set_origin(name);
+      order_.record_of(sample.node().random_key.seed, sample.epoch(), sample.sample_id());
+  sample.set_origin(record_name(record));
+  return record;
+}
+
+template <typename Action>
+void Reader::blaming_the_sample(std::int64_t record, const Action& action) const {
   const auto words_of = [&](const FileError& error) {
-    const bool is_named = std::string_view(error.what()).starts_with(without_secrets(name) + ": ");
-    return is_named ? error.reason() : error.what();
+    const std::string name = without_secrets(record_name(record));
+    return std::string_view(error.what()).starts_with(name + ": ") ? error.reason() : error.what();
   };
   try {
-    read(record, sample);
+    action();
   } catch (const UnreadableFile& error) {
     mounts_.check();
     throw UnreadableSample(words_of(error));
@@ -100,23 +105,36 @@ void Reader::run(SampleContext& sample) const {
   }
 }
 
-std::string Reader::sample_name(std::int64_t sample_id) const {
-  return draw_ ? "" : record_name(sample_id);
+void Reader::read_now(SampleContext& sample) const {
+  const std::int64_t record = choose_record(sample);
+  blaming_the_sample(record, [&] {
+    RecordReads reads(sample, storage_, max_file_bytes_);
+    request(record, reads);
+    reads.read_now();
+    deliver(record, reads, sample);
+  });
 }
 
-const Tensor& Reader::read_file_into(const std::string& location, int output,
-                                     SampleContext& sample) const {
-  Tensor* contents = nullptr;
-  storage_.read_whole(location, max_file_bytes_, [&](std::int64_t bytes) {
-    if (bytes == 0) throw FileError(location, "the file is empty");
-    if (contents == nullptr) {
-      contents = &sample.allocate_output(output, {bytes});
-    } else if (contents->size_bytes() != bytes) {  // It was replaced during the download.
-      *contents = sample.pool().take(DType::uint8, {bytes});
-    }
-    return contents->mutable_bytes();
-  });
-  return *contents;
+SampleTask Reader::start_reading(SampleContext& sample, SampleReady ready) const {
+  const std::int64_t record = choose_record(sample);
+  const auto reads = std::make_shared<RecordReads>(sample, storage_, max_file_bytes_);
+  blaming_the_sample(record, [&] { request(record, *reads); });
+  return [this, record, reads, finish = reads->start(std::move(ready))](SampleContext& resumed) {
+    blaming_the_sample(record, [&] {
+      finish();
+      deliver(record, *reads, resumed);
+    });
+  };
+}
+
+void Reader::run_step(const StepContext& step, StepDone done) const {
+  if (has_urls_)
+    return step.start_each_sample(std::bind_front(&Reader::start_reading, this), std::move(done));
+  step.for_each_sample(std::bind_front(&Reader::read_now, this), std::move(done));
+}
+
+std::string Reader::sample_name(std::int64_t sample_id) const {
+  return dataset_.order.kind == EpochOrder::Kind::global ? record_name(sample_id) : "";
 }
 
 std::vector<std::int64_t> some_records(std::int64_t count, std::int64_t most) {
@@ -141,7 +159,9 @@ std::string read_listing(const Storage& storage, const std::string& location,
   while (std::ssize(contents) < file.size_bytes) {
     const std::int64_t offset = std::ssize(contents);
     contents.resize(std::min(file.size_bytes, offset + kPieceBytes));
-    storage.read_once(file, offset, std::as_writable_bytes(std::span(contents).subspan(offset)));
+    // Opened for each piece, which notices Ctrl-C and a list that is being changed.
+    storage.open(file)->read_at(offset,
+                                std::as_writable_bytes(std::span(contents).subspan(offset)));
   }
   return contents;
 }
@@ -162,6 +182,7 @@ Schema reader_schema(Schema schema) {
        shuffle_argument()});
   schema.renamed_arguments.emplace("shuffle_after_epoch", "random_shuffle");
   schema.removed_arguments.emplace("initial_fill", "the shuffle covers the whole dataset");
+  schema.role = Role::reader;
   schema.random = true;
   schema.needs_whole_steps = true;
   return schema;

@@ -1,25 +1,27 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/system/cancellation.h"
 #include "graph/graph.h"
-#include "graph/order/epoch_draw.h"
+#include "graph/order/dataset_order.h"
 #include "operators/operator.h"
 #include "operators/readers/listing/mount_watch.h"
+#include "operators/readers/record_reads.h"
 #include "storage/storage.h"
 
 namespace headrace {
 
-// An operator over numbered records. This class picks the record of each sample, and decides whose
-// fault a failure is. A subclass lists the records in its constructor, and reads one.
-class Reader : public Operator {
+// An operator over numbered records. This class picks the record of each sample, does its reads,
+// and decides whose fault a failure is. A subclass lists the records in its constructor, says which
+// bytes each has, and makes the outputs from them.
+class Reader : public StepOperator, public Source {
  public:
-  void run(SampleContext& sample) const final;
-  bool waits() const final { return has_urls_; }
-  const Dataset* dataset() const final { return &dataset_; }
+  void run_step(const StepContext& step, StepDone done) const final;
+  const Source* as_source() const final { return this; }
+  const Dataset& dataset() const final { return dataset_; }
+  bool is_remote() const final { return has_urls_; }
   std::string sample_name(std::int64_t sample_id) const final;
 
  protected:
@@ -39,8 +41,11 @@ class Reader : public Operator {
   // Ends the constructor. It calls `files_of`.
   void announce(Contents contents);
 
-  // A FileError blames the sample.
-  virtual void read(std::int64_t record, SampleContext& sample) const = 0;
+  // A FileError from these two, or from the reads between them, blames the sample.
+  virtual void request(std::int64_t record, RecordReads& reads) const = 0;
+  // Makes the outputs that the reads have not filled.
+  virtual void deliver(std::int64_t /*record*/, const RecordReads& /*reads*/,
+                       SampleContext& /*sample*/) const {}
   virtual std::string record_name(std::int64_t record) const = 0;
   // The locations of the whole files that a record is read from. Nodes compare some of their sizes,
   // and their folders are watched for a lost mount.
@@ -49,11 +54,14 @@ class Reader : public Operator {
   const Storage& storage() const { return storage_; }
   const Cancellation& cancellation() const { return cancellation_; }
   bool proves_contents() const { return proves_contents_; }
-  // Fills an output with the bytes of a file, which must not be empty.
-  const Tensor& read_file_into(const std::string& location, int output,
-                               SampleContext& sample) const;
 
  private:
+  // Also names the sample after it.
+  std::int64_t choose_record(SampleContext& sample) const;
+  template <typename Action>
+  void blaming_the_sample(std::int64_t record, const Action& action) const;
+  void read_now(SampleContext& sample) const;
+  SampleTask start_reading(SampleContext& sample, SampleReady ready) const;
   void watch_mounts(std::int64_t count);
   std::string prove(const Contents& contents) const;
 
@@ -64,7 +72,7 @@ class Reader : public Operator {
   Dataset dataset_;
   std::int64_t max_file_bytes_ = 0;
   bool has_urls_ = false;
-  std::optional<EpochDraw> draw_;  // Unset if an epoch has each record once.
+  DatasetOrder order_;
   MountWatch mounts_;
 };
 
@@ -86,7 +94,7 @@ Schema reader_schema(Schema schema);
 std::vector<ArgumentSpec> path_arguments(const std::string& noun);
 void check_path_arguments(const BoundNode& node);
 
-// Makes readers that draw their samples give every record. `count` is Dataset::drawn_from.
+// Makes readers that draw their samples give every record. `count` is EpochOrder::record_count.
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count);
 
 }  // namespace headrace

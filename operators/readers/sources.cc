@@ -6,14 +6,15 @@
 namespace headrace {
 namespace {
 
-class RangeReader final : public Operator {
+class RangeReader final : public Operator, public Source {
  public:
   explicit RangeReader(const BoundNode& node) : dataset_(counted_dataset(node)) {}
 
   void run(SampleContext& sample) const override {
     sample.allocate_output(0, {}).mutable_values<std::int64_t>()[0] = sample.sample_id();
   }
-  const Dataset* dataset() const override { return &dataset_; }
+  const Source* as_source() const override { return this; }
+  const Dataset& dataset() const override { return dataset_; }
 
  private:
   Dataset dataset_;
@@ -27,7 +28,7 @@ arg::Builder count_argument(const char* doc) {
 
 Dataset counted_dataset(const BoundNode& node) {
   if (!node.has("count")) return {};
-  return {.size = node.integer("count"), .shuffle = node.flag("random_shuffle")};
+  return {.size = node.integer("count"), .order = {.shuffle = node.flag("random_shuffle")}};
 }
 
 ArgumentSpec shuffle_argument() {
@@ -39,6 +40,7 @@ void add_source_operators(Registry& registry) {
       .name = "readers.range",
       .doc = "A dataset of the int64 scalars from 0 to count - 1.",
       .arguments = {count_argument("The number of samples.").required(), shuffle_argument()},
+      .role = Role::reader,
       .random = true,
       .needs_whole_steps = true,
       .light = true,

@@ -105,7 +105,10 @@ class TfrecordReader final : public Reader {
   std::vector<std::string> feature_names_of(std::int64_t record) const {
     try {
       std::string bytes(checked_size_of(record), '\0');
-      return names_in(load(record, std::as_writable_bytes(std::span(bytes))));
+      const auto [shard, index] = shards_.find(record);
+      shards_.open(shard)->read_at(records_[shard][index].first,
+                                   std::as_writable_bytes(std::span(bytes)));
+      return names_in(parse_example(checked_tfrecord(bytes)));
     } catch (const SampleError&) {
       return {};
     }
@@ -119,22 +122,20 @@ class TfrecordReader final : public Reader {
     return size;
   }
 
-  // The result points into `bytes`.
-  Features load(std::int64_t record, std::span<std::byte> bytes) const {
+  void request(std::int64_t record, RecordReads& reads) const override {
     const auto [shard, index] = shards_.find(record);
-    shards_.read(shard, records_[shard][index].first, bytes);
-    return parse_example(
-        checked_tfrecord({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    const std::int64_t size = checked_size_of(record);
+    reads.add_parts(shards_.open(shard), {{records_[shard][index].first, size}});
   }
 
-  void read(std::int64_t record, SampleContext& sample) const override {
-    Tensor bytes = sample.pool().take(DType::uint8, {checked_size_of(record)});
-    const Features features = load(record, bytes.mutable_bytes());
+  void deliver(std::int64_t /*record*/, const RecordReads& reads,
+               SampleContext& sample) const override {
+    const Features features = parse_example(checked_tfrecord(reads[0].chars()));
     for (int output = 0; output < std::ssize(names_); ++output) {
       if (const auto found = features.find(names_[output]); found != features.end()) {
-        deliver(found->second, output, sample);
+        give(found->second, output, sample);
       } else if (is_list(types_[output])) {
-        deliver({}, output, sample);
+        give({}, output, sample);
       } else {
         throw SampleError(fmt::format("it has no feature '{}'{}", names_[output],
                                       suggestion(names_[output], names_in(features))));
@@ -142,7 +143,7 @@ class TfrecordReader final : public Reader {
     }
   }
 
-  void deliver(const Feature& feature, int output, SampleContext& sample) const {
+  void give(const Feature& feature, int output, SampleContext& sample) const {
     const std::string& type = types_[output];
     const DType dtype = feature_types().at(type).dtype;
     using Kind = Feature::Kind;

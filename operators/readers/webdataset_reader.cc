@@ -15,8 +15,6 @@ namespace headrace {
 namespace {
 
 constexpr std::size_t kMostFieldsListed = 32;
-// The members of a sample are fetched in one request if little else lies between them.
-constexpr std::int64_t kLargestGapBytes = 256 << 10;
 
 bool is_label(const std::string& ext) {
   const std::string name = lowercase(ext);
@@ -102,56 +100,44 @@ class WebdatasetReader final : public Reader {
     }
   }
 
-  void read(std::int64_t record, SampleContext& sample) const override {
-    const ShardSet::Place place = shards_.find(record);
-    const Samples& samples = samples_[place.shard];
-    const auto ranges =
-        std::span(samples.ranges).subspan(place.record * extensions_.size(), extensions_.size());
-    std::int64_t first = INT64_MAX;
-    std::int64_t end = 0;
-    std::int64_t wanted = 0;
-    for (std::size_t output = 0; output < ranges.size(); ++output) {
-      const auto [offset, size] = ranges[output];
-      if (size < 0 && when_missing_ == "error") {
-        throw SampleError(fmt::format("it has no field '{}', only: {}", extensions_[output],
-                                      samples.fields_of_incomplete.at(place.record)));
-      }
-      if (size > max_bytes_) {
-        throw SampleError(fmt::format("field '{}' has {} bytes; the limit is {}",
-                                      extensions_[output], size, max_bytes_));
-      }
-      if (size <= 0) continue;
-      first = std::min(first, offset);
-      end = std::max(end, offset + size);
-      wanted += size;
-    }
-    const bool together = waits() && wanted > 0 && end - first <= wanted + kLargestGapBytes;
-    Tensor span = sample.pool().take(DType::uint8, {together ? end - first : 0});
-    shards_.read(place.shard, first, span.mutable_bytes());
-    for (int output = 0; output < std::ssize(ranges); ++output) {
-      deliver(ranges[output], output, sample, [&](std::span<std::byte> destination) {
-        if (!together) return shards_.read(place.shard, ranges[output].offset, destination);
-        if (destination.empty()) return;
-        std::memcpy(destination.data(), &span.bytes()[ranges[output].offset - first],
-                    destination.size());
-      });
-    }
+  // One for each output.
+  std::span<const Range> ranges_of(ShardSet::Place place) const {
+    return std::span(samples_[place.shard].ranges)
+        .subspan(place.record * extensions_.size(), extensions_.size());
   }
 
-  template <typename Fill>
-  void deliver(Range range, int output, SampleContext& sample, const Fill& fill) const {
-    const std::int64_t size = std::max<std::int64_t>(range.size, 0);
-    if (!is_label(extensions_[output]))
-      return fill(sample.allocate_output(output, {size}).mutable_bytes());
-    Tensor digits = sample.pool().take(DType::uint8, {size});
-    fill(digits.mutable_bytes());
-    const std::string_view text = digits.chars();
-    const auto label = range.size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
-    if (!label) {
-      throw SampleError(fmt::format("field '{}' is not a 32-bit integer: {:?}", extensions_[output],
-                                    text.substr(0, 40)));
+  void request(std::int64_t record, RecordReads& reads) const override {
+    const ShardSet::Place place = shards_.find(record);
+    std::vector<RecordReads::Part> parts;
+    for (int output = 0; const auto [offset, size] : ranges_of(place)) {
+      const std::string& field = extensions_[output];
+      if (size < 0 && when_missing_ == "error") {
+        throw SampleError(fmt::format("it has no field '{}', only: {}", field,
+                                      samples_[place.shard].fields_of_incomplete.at(place.record)));
+      }
+      if (size > max_bytes_)
+        throw SampleError(
+            fmt::format("field '{}' has {} bytes; the limit is {}", field, size, max_bytes_));
+      parts.push_back({offset, std::max<std::int64_t>(size, 0),
+                       is_label(field) ? RecordReads::kScratch : output});
+      ++output;
     }
-    sample.allocate_output(output, {1}).mutable_values<std::int32_t>()[0] = *label;
+    reads.add_parts(shards_.open(place.shard), parts);
+  }
+
+  void deliver(std::int64_t record, const RecordReads& reads,
+               SampleContext& sample) const override {
+    const std::span<const Range> ranges = ranges_of(shards_.find(record));
+    for (int output = 0; output < std::ssize(ranges); ++output) {
+      if (!is_label(extensions_[output])) continue;
+      const std::string_view text = reads[output].chars();
+      const auto label = ranges[output].size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
+      if (!label) {
+        throw SampleError(fmt::format("field '{}' is not a 32-bit integer: {:?}",
+                                      extensions_[output], text.substr(0, 40)));
+      }
+      sample.allocate_output(output, {1}).mutable_values<std::int32_t>()[0] = *label;
+    }
   }
 
   std::string record_name(std::int64_t record) const override {

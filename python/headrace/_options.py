@@ -27,6 +27,11 @@ class Options:
     gpu_index: int | None = None
     threads: int | None = None
     memory_budget_bytes: int | None = None
+    cache_dir: str | os.PathLike[str] | None = None
+    cache_limit_bytes: int | None = None
+    cache_fetched_bytes: int | None = None
+    cache_crop_index_bytes: int | None = None
+    crop_index_memory_bytes: int | None = None
     optimize: bool = True
     trace: bool = False
 
@@ -38,6 +43,10 @@ class Options:
             "gpu_index",
             "threads",
             "memory_budget_bytes",
+            "cache_limit_bytes",
+            "cache_fetched_bytes",
+            "cache_crop_index_bytes",
+            "crop_index_memory_bytes",
         ):
             value = getattr(self, name)
             most = 2**31 if name in ("gpu_index", "threads") else 2**63
@@ -81,6 +90,13 @@ class Options:
         options.threads = self.threads
         options.memory_budget_bytes = self.memory_budget_bytes
         options.optimize = bool(self.optimize)
+        options.use_cache(
+            os.fsencode(self.cache_dir or ""),
+            self.cache_limit_bytes,
+            self.cache_fetched_bytes,
+            self.cache_crop_index_bytes,
+            self.crop_index_memory_bytes,
+        )
         nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
         options.use_nodes(
             [node for node in nodes if node],

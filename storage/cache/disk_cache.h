@@ -1,49 +1,60 @@
 #pragma once
 
-#include <cstdint>
+#include <atomic>
 #include <filesystem>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "storage/cache/cache_room.h"
+#include "storage/cache/shelf.h"
+#include "storage/cache_options.h"
 
 namespace headrace {
-
-// Where Headrace keeps what it can make again. Throws Error if the environment names no place.
-std::filesystem::path cache_folder();
 
 // A file name that stands for `key`.
 std::string cache_name(std::string_view key);
 
-// Bytes by key, in a folder of bounded size that threads and processes share. Once it is full, only
-// entries that nobody has used since this object was made give way: under a global shuffle, any
-// entry is as likely to be needed as the one that would replace it.
+// One job's way into the folder where Headrace keeps what it can make again. Processes share that
+// folder, and CacheRoom keeps it bounded. Nothing in it is trusted, since a file may be half
+// written or damaged. It holds two sorts of thing:
+//
+// - Entries, which only save time. Their type's `serialize` and `parse` put a checksum around them.
+// - Held files, without which a job cannot run. See held_file.h.
+//
+// Thread-safe.
 class DiskCache {
  public:
-  DiskCache(std::filesystem::path folder, std::int64_t limit_bytes);
+  // Throws Error if a variable of the environment is no number.
+  explicit DiskCache(const CacheOptions& options);
 
-  // What comes back may be half written, so it needs a checksum of its own.
-  std::optional<std::string> find(std::string_view key) const;
-  // False if there is no room. Logs the first failure, and then stores no more.
-  bool store(std::string_view key, std::string_view bytes);
+  // False if the options give that shelf no room.
+  bool keeps(Shelf shelf) const;
+
+  // `name` starts with a `cache_name`. Nothing if the entry is missing or damaged.
+  template <typename Entry>
+  std::optional<Entry> find(Shelf shelf, const std::string& name) const {
+    return Entry::parse(read(shelf, name));
+  }
+  // False if there is no room. It logs the first failure, and then stores no more.
+  template <typename Entry>
+  bool store(Shelf shelf, const std::string& name, const Entry& entry) {
+    return write(shelf, name, entry.serialize());
+  }
 
  private:
-  struct Entry {
-    std::filesystem::file_time_type used;
-    std::filesystem::path path;
-  };
+  friend class HeldFile;
 
-  std::filesystem::path path_of(std::string_view key) const;
-  bool reserve(const std::filesystem::path& path, std::int64_t size);
-  std::int64_t survey();
+  // Throws MachineError if nothing names a folder.
+  std::filesystem::path path_of(Shelf shelf, const std::string& name) const;
+  std::string read(Shelf shelf, const std::string& name) const;
+  bool write(Shelf shelf, const std::string& name, std::string_view bytes);
 
-  std::filesystem::path folder_;
-  std::int64_t limit_bytes_;
-  std::filesystem::file_time_type opened_;
-  std::mutex mutex_;
-  std::optional<std::vector<Entry>> unused_;  // Oldest last. Unset until the cache is first full.
-  bool has_failed_ = false;
+  CacheOptions options_;
+  CacheRoom room_;
+  std::atomic<bool> has_failed_ = false;
+  std::once_flag sweeps_orphans_;
 };
 
 }  // namespace headrace

@@ -1,20 +1,27 @@
-// A copy is a row of frames. Each holds 16 KiB of the shard and then 8 bytes of checksum, but the
-// last holds less, so a file that was cut short never ends in a valid last frame. A checksum also
-// covers the frame's number and the copy's name, which catches frames that are sound but misplaced.
-// The file's extension tells the version of this layout.
+// A copy is a row of frames. Each holds 16 KiB of the contents and then 8 bytes of checksum, but
+// the last holds less, so a file that was cut short never ends in a valid last frame. A checksum
+// also covers the frame's number and the copy's name, which catches frames that are sound but
+// misplaced. The file's extension tells the version of this layout.
+//
+// Each origin has a folder, which holds its copies and a file `origin` with its location.
 
-#include "operators/readers/shards/unpacked_shard.h"
+#include "storage/cache/held_file.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
+#include <random>
+#include <thread>
 
+#include <climits>
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/system/log.h"
-#include "formats/records/compression.h"
-#include "storage/disk_cache.h"
 
 namespace headrace {
 namespace {
@@ -24,6 +31,8 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kDataBytes = 16 << 10;
 constexpr std::int64_t kChecksumBytes = 8;
 constexpr std::int64_t kFrameBytes = kDataBytes + kChecksumBytes;
+constexpr std::int64_t kFramesPerWrite = 64;
+constexpr const char* kOriginName = "origin";
 
 using Frame = std::array<char, kFrameBytes>;
 
@@ -44,65 +53,198 @@ std::optional<std::string_view> read_frame(const InputFile& file, std::int64_t n
   return data;
 }
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (!error) return;
-  throw MachineError(
-      fmt::format("{}: cannot create this folder for an unpacked shard: {}; set "
-                  "HEADRACE_CACHE_DIR to a place with room",
-                  folder.string(), error.message()));
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::error_code there_are_none;
+  return {fs::directory_iterator(folder, there_are_none), fs::directory_iterator()};
 }
 
-// Drafts of `kept` stay too, since another process may be writing one.
-void remove_all_but(const fs::path& kept) {
-  std::error_code only_wastes_room;
-  for (const fs::path& other : fs::directory_iterator(kept.parent_path(), only_wastes_room)) {
-    if (!other.native().starts_with(kept.native())) fs::remove(other, only_wastes_room);
+void append(const FileDescriptor& file, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file.number(), bytes.data(), bytes.size()));
+    if (count < 0) fail_on_file(path, "write");
+    bytes.remove_prefix(count);
   }
 }
+
+// What goes wrong with the cache is no fault of the origin's.
+template <typename Action>
+auto blaming_the_cache(const Action& action) {
+  constexpr const char* kAdvice = "; give a place with room by --cache-dir or HEADRACE_CACHE_DIR";
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    throw MachineError(fmt::format("cannot keep a copy in the cache: {}{}", error.what(), kAdvice));
+  }
+}
+
+// The right to make the copies of one origin.
+class MakersTurn {
+ public:
+  MakersTurn(const fs::path& folder, const HeldFile::Origin& origin)
+      : file_(blaming_the_cache([&] {
+          fs::create_directories(folder);
+          const int file = open((folder / kOriginName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+          if (file < 0) fail_on_file(folder / kOriginName, "create");
+          return file;
+        })) {
+    while (!(is_exclusive_ = flock(file_.number(), LOCK_EX | LOCK_NB) == 0) &&
+           errno == EWOULDBLOCK) {
+      origin.cancellation.check();
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    // A URL may hold secrets, and nobody could tell that it is gone.
+    if (origin.location.starts_with('/'))
+      blaming_the_cache([&] { append(file_, origin.location, folder / kOriginName); });
+  }
+  MakersTurn(const MakersTurn&) = delete;
+  MakersTurn& operator=(const MakersTurn&) = delete;
+  ~MakersTurn() { flock(file_.number(), LOCK_UN); }  // A forked child may share the descriptor.
+
+  // False on a file system without locks.
+  bool is_exclusive() const { return is_exclusive_; }
+
+ private:
+  FileDescriptor file_;
+  bool is_exclusive_ = false;
+};
+
+// A copy that is being written. It has a name, so that other processes count it. If room runs out
+// it is dropped, and from then on only counts its bytes.
+class DraftCopy {
+ public:
+  DraftCopy(CacheRoom& room, const fs::path& path, std::uint64_t salt)
+      : room_(&room),
+        salt_(salt),
+        path_(fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()())),
+        file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+    if (file_.number() < 0) blaming_the_cache([&] { fail_on_file(path_, "create"); });
+  }
+  DraftCopy(const DraftCopy&) = delete;
+  DraftCopy& operator=(const DraftCopy&) = delete;
+  ~DraftCopy() {
+    try {
+      room_->discard(path_);
+    } catch (const std::exception&) {
+      unlink(path_.c_str());
+    }
+  }
+
+  void add(std::string_view piece) {
+    while (!piece.empty()) {
+      const std::string_view part = piece.substr(0, kDataBytes - frames_.size() % kFrameBytes);
+      piece.remove_prefix(part.size());
+      frames_ += part;
+      if (std::ssize(frames_) % kFrameBytes < kDataBytes) continue;
+      end_frame();
+      if (frame_count_ % kFramesPerWrite == 0) flush();
+    }
+  }
+
+  // Throws CacheFull.
+  void publish(const fs::path& path) {
+    end_frame();
+    flush();
+    if (!has_room_) throw CacheFull(room_->describe_shortage(), size_bytes_);
+    // Not synced, since the checksums show what a crash has lost.
+    blaming_the_cache([&] { room_->replace(path_, path); });
+  }
+
+ private:
+  void end_frame() {
+    const std::string_view data =
+        std::string_view(frames_).substr(frames_.size() / kFrameBytes * kFrameBytes);
+    const std::uint64_t checksum = checksum_of(data, frame_count_++, salt_);
+    frames_.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
+  }
+
+  void flush() {
+    size_bytes_ += std::ssize(frames_);
+    if (has_room_) blaming_the_cache([this] { write_frames(); });
+    frames_.clear();
+  }
+
+  void write_frames() {
+    const std::int64_t growth = on_disk(size_bytes_) - on_disk(size_bytes_ - frames_.size());
+    has_room_ = room_->reserve(Shelf::held_files, growth, {},
+                               [this] { fs::resize_file(path_, size_bytes_); });
+    if (has_room_) return append(file_, frames_, path_);
+    room_->discard(path_);
+    std::ignore = ftruncate(file_.number(), 0);  // An open file keeps its blocks.
+  }
+
+  CacheRoom* room_;
+  std::uint64_t salt_;
+  fs::path path_;
+  FileDescriptor file_;
+  std::string frames_;  // Not yet written. The last may lack data and its checksum.
+  std::int64_t frame_count_ = 0;
+  std::int64_t size_bytes_ = 0;
+  bool has_room_ = true;
+};
 
 }  // namespace
 
-UnpackedShard::UnpackedShard(ByteSource packed, std::string head, const fs::path& folder,
-                             const std::string& version)
-    : packed_(std::move(packed)),
-      head_(std::move(head)),
-      path_(folder / (cache_name(fmt::format("{} {} {}", packed_.size, version, head_)) + ".v2")),
-      salt_(hash64(folder.filename().string() + path_.filename().string())) {
-  std::optional<std::int64_t> size = version.empty() ? std::nullopt : find_size();
-  if (!size) {
-    unpack();
-    size = find_size();
+HeldFile::HeldFile(DiskCache& cache, Origin origin)
+    : cache_(&cache),
+      origin_(std::move(origin)),
+      path_(cache.path_of(Shelf::held_files, cache_name(origin_.location)) /
+            (cache_name(origin_.version) + ".v2")),
+      salt_(hash64(path_.parent_path().filename().string() + path_.filename().string())) {
+  try {
+    cache.room_.hold(path_);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a read-only cache may have it.
   }
+  utimensat(AT_FDCWD, path_.c_str(), nullptr, 0);  // Notes its use.
+  const auto is_sound = [this] { return origin_.may_reuse && find_size(); };
+  if (!is_sound()) make(is_sound);
+  const std::optional<std::int64_t> size = find_size();
   if (!size) throw MachineError(path_.string() + ": does not read back as it was written");
   size_bytes_ = *size;
 }
 
-void UnpackedShard::unpack() const {
-  make_folder(path_.parent_path());
-  DraftFile draft(path_);
-  std::string frame;
-  std::int64_t number = 0;
-  const auto write_frame = [&] {
-    const std::uint64_t checksum = checksum_of(frame, number++, salt_);
-    draft.append(frame.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum)));
-    frame.clear();
-  };
-  decompress(packed_, head_, [&](std::string_view piece) {
-    while (!piece.empty()) {
-      const std::string_view part = piece.substr(0, kDataBytes - frame.size());
-      piece.remove_prefix(part.size());
-      frame += part;
-      if (std::ssize(frame) == kDataBytes) write_frame();
+void HeldFile::make(const std::function<bool()>& is_sound) const {
+  const MakersTurn turn(path_.parent_path(), origin_);
+  if (is_sound()) return;
+  blaming_the_cache([&] {
+    std::call_once(cache_->sweeps_orphans_, [this] { sweep_orphans(); });
+    std::vector<fs::path> other_versions;
+    for (const fs::path& file : files_in(path_.parent_path())) {
+      if (file.filename() == kOriginName) continue;
+      if (!file.native().starts_with(path_.native())) {
+        other_versions.push_back(file);
+      } else if (file == path_ ? origin_.may_reuse : turn.is_exclusive()) {
+        cache_->room_.discard(file);  // The damaged copy, or the draft of a job that was killed.
+      }
     }
+    cache_->room_.remove_unless_held(other_versions);
   });
-  write_frame();
-  draft.publish();
-  remove_all_but(path_);
+  DraftCopy draft(cache_->room_, path_, salt_);
+  origin_.make([&](std::string_view piece) { draft.add(piece); });
+  draft.publish(path_);
 }
 
-std::optional<std::int64_t> UnpackedShard::find_size() const {
+void HeldFile::sweep_orphans() const {
+  std::vector<fs::path> folders;
+  std::vector<fs::path> copies;
+  for (const fs::path& folder : files_in(path_.parent_path().parent_path())) {
+    try {
+      const std::string location = read_file(folder / kOriginName, PATH_MAX);
+      if (location.empty() || access(location.c_str(), F_OK) == 0 || errno != ENOENT) continue;
+    } catch (const FileError&) {
+      continue;
+    }
+    folders.push_back(folder);
+    std::ranges::move(files_in(folder), std::back_inserter(copies));
+  }
+  cache_->room_.remove_unless_held(copies);
+  for (const fs::path& folder : folders) {
+    if (files_in(folder).size() > 1) continue;
+    unlink((folder / kOriginName).c_str());
+    rmdir(folder.c_str());
+  }
+}
+
+std::optional<std::int64_t> HeldFile::find_size() const {
   try {
     const InputFile file(path_, INT64_MAX);
     const std::int64_t last = file.size_bytes() / kFrameBytes;
@@ -115,17 +257,19 @@ std::optional<std::int64_t> UnpackedShard::find_size() const {
   }
 }
 
-bool UnpackedShard::try_reading(std::int64_t offset, std::span<std::byte> destination) const {
+bool HeldFile::try_reading(std::span<const FileRange> ranges) const {
   try {
     const InputFile file(path_, INT64_MAX);
     Frame frame;
-    while (!destination.empty()) {
-      const auto data = read_frame(file, offset / kDataBytes, salt_, frame);
-      if (!data || std::ssize(*data) <= offset % kDataBytes) return false;
-      const std::size_t count = data->copy(reinterpret_cast<char*>(destination.data()),
-                                           destination.size(), offset % kDataBytes);
-      destination = destination.subspan(count);
-      offset += static_cast<std::int64_t>(count);
+    for (auto [offset, destination] : ranges) {
+      while (!destination.empty()) {
+        const auto data = read_frame(file, offset / kDataBytes, salt_, frame);
+        if (!data || std::ssize(*data) <= offset % kDataBytes) return false;
+        const std::size_t count = data->copy(reinterpret_cast<char*>(destination.data()),
+                                             destination.size(), offset % kDataBytes);
+        destination = destination.subspan(count);
+        offset += static_cast<std::int64_t>(count);
+      }
     }
     return true;
   } catch (const FileError&) {
@@ -133,18 +277,19 @@ bool UnpackedShard::try_reading(std::int64_t offset, std::span<std::byte> destin
   }
 }
 
-void UnpackedShard::read(std::int64_t offset, std::span<std::byte> destination) const {
-  if (destination.empty() || try_reading(offset, destination)) return;
+void HeldFile::read(std::span<const FileRange> ranges) const {
+  const auto is_read = [&] { return try_reading(ranges); };
+  if (is_read()) return;
   const std::scoped_lock lock(repair_mutex_);
-  if (try_reading(offset, destination)) return;  // Another thread has repaired it meanwhile.
-  log_warning(packed_.name + ": its unpacked copy is damaged or gone, and is being made again");
+  if (is_read()) return;
+  log_warning(origin_.name + ": its unpacked copy is damaged or gone, and is being made again");
   try {
-    unpack();
+    make(is_read);
   } catch (const FileError& error) {
     throw MachineError(error.what());  // It worked before, so no sample is to blame.
   }
-  if (find_size() != size_bytes_ || !try_reading(offset, destination))
-    throw MachineError(packed_.name + ": unpacks to other bytes than when the job started");
+  if (find_size() != size_bytes_ || !is_read())
+    throw MachineError(origin_.name + ": unpacks to other bytes than when the job started");
 }
 
 }  // namespace headrace

@@ -1,36 +1,67 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "formats/records/archive_input.h"
+#include "core/system/cancellation.h"
+#include "storage/cache/disk_cache.h"
+#include "storage/file.h"
 
 namespace headrace {
 
-// Compressed data has no random access, so an unpacked copy in the cache folder stands in for it.
-// The copy is never trusted: every read is checked, and a copy that is damaged, cut short or
-// deleted is made again. Thread-safe.
-class UnpackedShard {
+// The cache cannot hold a file that a job needs. `what()` says how much room it has.
+class CacheFull : public MachineError {
  public:
-  // `folder` is this shard's own, and copies of its other versions are removed from there. Without
-  // a `version`, no earlier copy is used. Throws FileError if `packed` is damaged.
-  UnpackedShard(ByteSource packed, std::string head, const std::filesystem::path& folder,
-                const std::string& version);
+  CacheFull(std::string_view shortage, std::int64_t needed_bytes)
+      : MachineError(shortage), needed_bytes_(needed_bytes) {}
 
-  std::int64_t size_bytes() const { return size_bytes_; }
-  // Throws MachineError if no sound copy can be had.
-  void read(std::int64_t offset, std::span<std::byte> destination) const;
+  // For this one file.
+  std::int64_t needed_bytes() const { return needed_bytes_; }
 
  private:
-  void unpack() const;
+  std::int64_t needed_bytes_;
+};
+
+// A large file that is made from another and kept in the cache, such as the unpacked copy of a
+// compressed shard. No job evicts it while the DiskCache that opened it lives. Every read is still
+// checked, and a copy that is damaged, cut short or deleted is made again.
+class HeldFile final : public File {
+ public:
+  using Write = std::function<void(std::string_view piece)>;
+
+  struct Origin {
+    std::string name{};  // For messages.
+    // An absolute path or a URL. Once such a path is gone, a later job removes the copy.
+    std::string location{};
+    std::string version{};  // A copy of another version is not used, and is removed.
+    bool may_reuse = true;  // False if `version` does not change with the contents.
+    // Gives all of the file's bytes, in order.
+    std::function<void(const Write&)> make{};
+    Cancellation cancellation{};
+  };
+
+  // Of several processes that open the same file, one makes it and the others wait. Throws
+  // CacheFull or MachineError, and what `make` throws.
+  HeldFile(DiskCache& cache, Origin origin);
+
+  std::int64_t size_bytes() const override { return size_bytes_; }
+  // Throws MachineError if no sound copy can be had.
+  void read(std::span<const FileRange> ranges) const override;
+
+ private:
+  // Unless `is_sound` says that another thread or process has just made it.
+  void make(const std::function<bool()>& is_sound) const;
+  // Removes the copies whose origins are gone.
+  void sweep_orphans() const;
   std::optional<std::int64_t> find_size() const;
   // False if the copy is not sound there.
-  bool try_reading(std::int64_t offset, std::span<std::byte> destination) const;
+  bool try_reading(std::span<const FileRange> ranges) const;
 
-  ByteSource packed_;
-  std::string head_;  // The first bytes of `packed_`.
+  DiskCache* cache_;
+  Origin origin_;
   std::filesystem::path path_;
   std::uint64_t salt_;
   std::int64_t size_bytes_ = 0;

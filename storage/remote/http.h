@@ -4,14 +4,13 @@
 #include <chrono>
 #include <cstdint>
 #include <future>
-#include <list>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "core/file_access.h"
+#include <memory>
+#include "storage/file_access.h"
 #include "storage/remote/response_body.h"
-#include "storage/remote/transfer_loop.h"
 
 namespace headrace {
 
@@ -30,7 +29,7 @@ struct HttpRequest {
   std::optional<std::int64_t> length{};  // Positive. Fewer bytes come if the object ends first.
   std::int64_t limit_bytes = 0;          // Without a length, a larger object is refused.
   std::string unless_version{};
-  AllocateBytes allocate{};      // If set, the bytes go there, and the response has no body.
+  PlaceBytes place{};            // If set, the bytes go there, and the response has no body.
   bool wants_size_only = false;  // Then a server that neither cuts ranges nor tells sizes will do.
 };
 
@@ -41,7 +40,9 @@ struct HttpResponse {
   bool is_unchanged = false;  // It still has `unless_version`, and the rest is unset.
 };
 
-// Fetches over kept-alive connections. Any number of threads may wait in it at once.
+class Connections;
+
+// Fetches over the connections that the whole process shares. Thread-safe.
 class HttpClient {
  public:
   // `cancelled` may be null.
@@ -51,11 +52,15 @@ class HttpClient {
   // FileError for one that is too large. A server that stays away or refuses this machine is a
   // MachineError, since skipping the sample would make the stream depend on the network or on when
   // credentials expire. Any other failure is a plain Error.
-  HttpResponse get(HttpRequest request);
+  HttpResponse get(HttpRequest request) {
+    return start(std::move(request), [] {}).get();
+  }
+  // The same without waiting. Unless it throws, `ready` is called once the future has its value.
+  // The client must stay until then.
+  std::future<HttpResponse> start(HttpRequest request, ReadReady ready);
 
  private:
-  std::future<int> start(void* handle);
-  void pause(std::chrono::milliseconds duration, const HttpRequest& request) const;
+  class Fetch;
 
   FileAccess access_;
   const std::atomic<bool>* cancelled_;
@@ -63,7 +68,7 @@ class HttpClient {
   std::string certificates_;
   std::atomic<bool> has_had_answer_ = false;
   std::mutex mutex_;
-  std::list<TransferLoop> loops_;
+  std::shared_ptr<Connections> connections_;  // Null until the first request.
 };
 
 }  // namespace headrace

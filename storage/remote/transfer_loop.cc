@@ -24,7 +24,8 @@ constexpr int kGatheringsPerLatency = 10;
 constexpr std::size_t kLeastTransfersToGather = 8;
 
 constexpr auto kSaturatedAfter = 20ms;
-constexpr long kCancelCheckMs = 100;
+constexpr auto kCancelCheckInterval = 50ms;
+constexpr int kEventsPerRound = 64;
 
 int checked(int result) {
   if (result < 0)
@@ -48,8 +49,8 @@ int watch_socket(CURL* /*handle*/, curl_socket_t socket, int wanted, void* user,
 
 }  // namespace
 
-TransferLoop::TransferLoop(const std::atomic<bool>* cancelled)
-    : cancelled_(cancelled),
+TransferLoop::TransferLoop(int most_connections)
+    : most_connections_(most_connections),
       sockets_(checked(epoll_create1(EPOLL_CLOEXEC))),
       doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))),
       multi_(curl_multi_init(), curl_multi_cleanup) {
@@ -58,7 +59,9 @@ TransferLoop::TransferLoop(const std::atomic<bool>* cancelled)
   checked(epoll_ctl(sockets_.number(), EPOLL_CTL_ADD, doorbell_.number(), &ring));
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, watch_socket);
   curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, &sockets_);
-  curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, long{kMostTransfers});
+  // Idle connections count too: one to another host is closed to make way.
+  curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, long{most_connections});
+  curl_multi_setopt(multi_.get(), CURLMOPT_MAX_TOTAL_CONNECTIONS, long{most_connections});
   // Under HTTP/2 all transfers would share the bandwidth of one connection.
   curl_multi_setopt(multi_.get(), CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
   try {
@@ -73,27 +76,28 @@ TransferLoop::~TransferLoop() {
   wake();
 }
 
-std::future<int> TransferLoop::start(void* handle) {
+void TransferLoop::start(std::unique_ptr<Transfer> transfer) {
   const std::scoped_lock lock(mutex_);
   if (newcomers_.empty()) wake();
+  newcomers_.push_back(std::move(transfer));
   ++transfer_count_;
-  return newcomers_.emplace_back(Transfer{handle}).result.get_future();
 }
 
-bool TransferLoop::is_saturated() const {
-  return working_since_.load() < Clock::now() - kSaturatedAfter;
+bool TransferLoop::has_room() const {
+  return transfer_count_ < most_connections_ &&
+         working_since_.load() >= Clock::now() - kSaturatedAfter;
 }
 
 void TransferLoop::wake() const { eventfd_write(doorbell_.number(), 1); }
 
 void TransferLoop::run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "headrace.http");
-  // Like the threads that wait for it, it pushes no busy thread off its core.
+  // It pushes no busy thread off its core.
   const sched_param none{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
-  std::array<epoll_event, kMostTransfers> events{};
+  std::array<epoll_event, kEventsPerRound> events{};
   const auto wait = [&](int timeout_ms) {
-    return std::max(0, epoll_wait(sockets_.number(), events.data(), kMostTransfers, timeout_ms));
+    return std::max(0, epoll_wait(sockets_.number(), events.data(), kEventsPerRound, timeout_ms));
   };
   while (!stop.stop_requested()) {
     int count = wait(0);
@@ -105,6 +109,9 @@ void TransferLoop::run(const std::stop_token& stop) {
     }
     for (const epoll_event& event : std::span(events).first(count))
       event.data.fd == doorbell_.number() ? admit_newcomers() : drive(event.data.fd);
+    collect_finished();
+    end_cancelled();
+    begin_due_tries();
     drive(CURL_SOCKET_TIMEOUT);
     collect_finished();
   }
@@ -117,53 +124,99 @@ void TransferLoop::let_work_gather() const {
 }
 
 int TransferLoop::timeout_ms() const {
-  if (running_.empty()) return -1;
-  long due_ms = -1;
-  curl_multi_timeout(multi_.get(), &due_ms);
-  return static_cast<int>(due_ms < 0 ? kCancelCheckMs : std::min(due_ms, kCancelCheckMs));
+  using std::chrono::milliseconds;
+  if (running_.empty() && waiting_.empty()) return -1;
+  milliseconds timeout = kCancelCheckInterval;
+  long curl_ms = -1;
+  curl_multi_timeout(multi_.get(), &curl_ms);
+  if (curl_ms >= 0) timeout = std::min(timeout, milliseconds(curl_ms));
+  if (!waiting_.empty() && std::ssize(running_) < most_connections_)
+    timeout =
+        std::min(timeout, std::chrono::ceil<milliseconds>(waiting_.begin()->first - Clock::now()));
+  return static_cast<int>(std::max(timeout, 0ms).count());
 }
 
 void TransferLoop::admit_newcomers() {
   // First, so that whoever comes after the list is taken rings again.
   eventfd_t rings = 0;
   eventfd_read(doorbell_.number(), &rings);
-  std::vector<Transfer> newcomers;
-  {
-    const std::scoped_lock lock(mutex_);
-    newcomers.swap(newcomers_);
-  }
-  for (Transfer& transfer : newcomers) {
-    void* handle = transfer.handle;
-    running_.emplace(handle, std::move(transfer));
-    if (curl_multi_add_handle(multi_.get(), handle) != CURLM_OK) finish(handle, CURLE_FAILED_INIT);
+  const std::scoped_lock lock(mutex_);
+  for (std::unique_ptr<Transfer>& transfer : newcomers_)
+    waiting_.emplace(Clock::now(), std::move(transfer));
+  newcomers_.clear();
+}
+
+void TransferLoop::begin_due_tries() {
+  const Clock::time_point now = Clock::now();
+  while (std::ssize(running_) < most_connections_ && !waiting_.empty() &&
+         waiting_.begin()->first <= now) {
+    std::unique_ptr<Transfer> transfer = std::move(waiting_.extract(waiting_.begin()).mapped());
+    void* handle = nullptr;
+    try {
+      handle = transfer->begin_try();
+    } catch (...) {
+      end(std::move(transfer), std::current_exception());
+      continue;
+    }
+    running_.emplace(handle, Try{std::move(transfer)});
+    if (curl_multi_add_handle(multi_.get(), handle) != CURLM_OK) end_try(handle, CURLE_FAILED_INIT);
   }
 }
 
 void TransferLoop::drive(int socket) {
   int running = 0;
-  if (curl_multi_socket_action(multi_.get(), socket, 0, &running) != CURLM_OK)
-    finish_all(CURLE_FAILED_INIT);
+  if (curl_multi_socket_action(multi_.get(), socket, 0, &running) == CURLM_OK) return;
+  while (!running_.empty()) end_try(running_.begin()->first, CURLE_FAILED_INIT);
 }
 
 void TransferLoop::collect_finished() {
   int left = 0;
   while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &left))
-    finish(message->easy_handle, message->data.result);
-  // With nobody waiting, the job that owns the flag may be gone.
-  if (running_.empty()) return;
-  if (cancelled_ != nullptr && *cancelled_) finish_all(CURLE_ABORTED_BY_CALLBACK);
+    end_try(message->easy_handle, message->data.result);
 }
 
-void TransferLoop::finish(void* handle, int code) {
+std::unique_ptr<Transfer> TransferLoop::take_back(void* handle) {
   curl_multi_remove_handle(multi_.get(), handle);
-  Transfer transfer = std::move(running_.extract(handle).mapped());
-  last_latency_ = Clock::now() - transfer.start;
-  --transfer_count_;
-  transfer.result.set_value(code);
+  Try ended = std::move(running_.extract(handle).mapped());
+  last_latency_ = Clock::now() - ended.start;
+  return std::move(ended.transfer);
 }
 
-void TransferLoop::finish_all(int code) {
-  while (!running_.empty()) finish(running_.begin()->first, code);
+void TransferLoop::end_try(void* handle, int result) {
+  std::unique_ptr<Transfer> transfer = take_back(handle);
+  std::optional<Clock::duration> pause;
+  std::exception_ptr failure;
+  try {
+    pause = transfer->end_try(result);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  if (!pause) return end(std::move(transfer), std::move(failure));
+  waiting_.emplace(Clock::now() + *pause, std::move(transfer));
+}
+
+void TransferLoop::end_cancelled() {
+  if (Clock::now() < next_cancel_check_) return;
+  next_cancel_check_ = Clock::now() + kCancelCheckInterval;
+  std::vector<std::unique_ptr<Transfer>> cancelled;
+  for (auto next = running_.begin(); next != running_.end();) {
+    const auto& [handle, running] = *next++;
+    if (running.transfer->is_cancelled()) cancelled.push_back(take_back(handle));
+  }
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto entry = next++;
+    if (entry->second->is_cancelled())
+      cancelled.push_back(std::move(waiting_.extract(entry).mapped()));
+  }
+  for (std::unique_ptr<Transfer>& transfer : cancelled) {
+    std::exception_ptr failure = std::make_exception_ptr(Error(transfer->name() + ": cancelled"));
+    end(std::move(transfer), std::move(failure));
+  }
+}
+
+void TransferLoop::end(std::unique_ptr<Transfer> transfer, std::exception_ptr failure) {
+  --transfer_count_;
+  transfer->end(std::move(failure));
 }
 
 }  // namespace headrace

@@ -22,22 +22,24 @@ void print_dataset(const Dataset& dataset) {
 }
 
 // Otherwise damage goes unseen if it lies outside a crop, or if the decoder can paint over it.
-void make_decoders_strict(Graph& graph) {
+void make_decoders_strict(Graph& graph, const SchemaSet& schemas) {
   for (Vertex& vertex : graph.vertices) {
-    if (vertex.op == "decoders.image") vertex.arguments["strict"] = true;
+    const Schema& schema = *schemas.at(vertex.op);
+    if (schema.role == Role::decoder && schema.find_argument("strict") != nullptr)
+      vertex.arguments["strict"] = true;
   }
 }
 
 // Runs one epoch. Each bad sample is printed at once, so an interrupt loses none.
 void check_data(Graph graph, const Registry& registry, RunOptions options) {
-  make_decoders_strict(graph);
+  make_decoders_strict(graph, registry.schemas());
   options.on_error = OnError::skip;
   options.max_errors = INT64_MAX;
   options.writes_shards = false;
   options.is_audit = true;
   std::optional<Pipeline> pipeline(std::in_place, graph, options, registry);
   if (pipeline->dataset() == nullptr) return fmt::print("no dataset\n");
-  if (const std::int64_t records = pipeline->dataset()->drawn_from; records > 0) {
+  if (const std::int64_t records = pipeline->dataset()->order.record_count; records > 0) {
     read_every_record(graph, registry.schemas(), records);
     pipeline.emplace(graph, options, registry);
   }

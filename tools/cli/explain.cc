@@ -54,7 +54,7 @@ class TextPrinter {
           stage.vertices.size() > 1 ? ", fused: " + vertex_names(plan, stage.vertices, " + ") : "";
       line(fmt::format("stage {} on {}{}", number++, describe_place(stage, first), fused));
       for (const int index : stage.vertices) line("  " + describe_call(plan, plan.vertices[index]));
-      if (first.vertex.op == kRunGraphOp) print_part(first);
+      if (first.role() == Role::remote_part) print_part(first);
     }
     for (const std::vector<int>& group : plan.relation_groups)
       line("relation group: " + vertex_names(plan, group, ", "));
@@ -77,7 +77,7 @@ class TextPrinter {
  private:
   static std::string describe_place(const Stage& stage, const BoundNode& first) {
     if (stage.stream) return fmt::format("gpu, {} stream", name_of(*stage.stream));
-    if (first.vertex.op != kRunGraphOp) return "cpu";
+    if (first.role() != Role::remote_part) return "cpu";
     const std::vector<std::string> labels = first.list<std::string>("labels");
     return labels.empty() ? "any node"
                           : fmt::format("nodes labelled {}", fmt::join(labels, " and "));
@@ -119,7 +119,7 @@ void print_dot_vertices(const Plan& plan) {
       fmt::print("  subgraph cluster_{} {{ label=\"fused\"; style=rounded;\n", stage.vertices[0]);
     for (const int index : stage.vertices) {
       const Vertex& vertex = plan.vertices[index].vertex;
-      if (vertex.op == kRunGraphOp)
+      if (plan.vertices[index].role() == Role::remote_part)
         group_note[index] += "\\n" + describe_bytes(plan.vertices[index].outputs);
       fmt::print("  n{} [label=\"{}\\n{}{}\"{}];\n", index, escape(vertex.name), escape(vertex.op),
                  group_note[index], stage.stream ? ", style=filled, fillcolor=palegreen" : "");

@@ -121,18 +121,34 @@ CLI::App& add_pipeline_command(CLI::App& app, const char* name, const char* help
   return command;
 }
 
-void add_machine_flags(CLI::App& command, int& gpu_index, std::optional<int>& threads) {
-  add_number<int>(
-      command, "--gpu", 0, INT32_MAX, [&](int index) { gpu_index = index; },
-      "The GPU to use, as CUDA counts (default: 0)");
-  add_number(command, "--threads", threads, 1, limits::kThreads,
-             "Compute threads (default: one per core)");
+void add_mib(CLI::App& command, const std::string& flag, std::optional<std::int64_t>& bytes,
+             std::int64_t least, const std::string& help) {
+  add_number<std::int64_t>(
+      command, flag, least, INT32_MAX, [&](std::int64_t mib) { bytes = mib << 20; }, help);
 }
 
-void add_budget(CLI::App& command, std::optional<std::int64_t>& bytes, const std::string& help) {
-  add_number<std::int64_t>(
-      command, "--memory-budget-mib", 1, INT32_MAX, [&](std::int64_t mib) { bytes = mib << 20; },
-      help);
+void add_cache_flags(CLI::App& command, CacheOptions& cache) {
+  command.add_option("--cache-dir", cache.folder, "The cache folder (default: ~/.cache/headrace)")
+      ->type_name("DIR");
+  add_mib(command, "--cache-limit-mib", cache.limit_bytes, 0,
+          "For all that the cache holds (default: by the room on its disk)");
+  add_mib(command, "--cache-fetched-mib", cache.fetched_bytes, 0,
+          "The part of that for bytes from servers (default: 0)");
+  add_mib(command, "--cache-crop-index-mib", cache.crop_index_bytes, 0,
+          "The part for crop indexes (default: 0)");
+  add_mib(command, "--crop-index-memory-mib", cache.crop_index_memory_bytes, 0,
+          "For crop indexes in memory (default: 1/32 of it)");
+}
+
+// `options` are those of a run or of a node.
+template <typename Options>
+void add_machine_flags(CLI::App& command, Options& options) {
+  add_cache_flags(command, options.cache);
+  add_number<int>(
+      command, "--gpu", 0, INT32_MAX, [&](int index) { options.gpu_index = index; },
+      "The GPU to use, as CUDA counts (default: 0)");
+  add_number(command, "--threads", options.threads, 1, limits::kThreads,
+             "Compute threads (default: one per core)");
 }
 
 void add_error_policy(CLI::App& command, RunOptions& options) {
@@ -181,9 +197,9 @@ void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::
       ->type_name("NAME")
       ->delimiter(',');
   add_key_file(command, options.key_file);
-  add_machine_flags(command, options.gpu_index, options.threads);
-  add_budget(command, options.memory_budget_bytes,
-             "For the steps of all clients (default: 64 per thread, at least 512)");
+  add_machine_flags(command, options);
+  add_mib(command, "--memory-budget-mib", options.memory_budget_bytes, 1,
+          "For the steps of all clients (default: 64 per thread, at least 512)");
 }
 
 void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) {
@@ -197,10 +213,10 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
       ->type_name("RANK/WORLD");
   add_choice(command, "--last-batch", options.last_batch, {"partial", "pad", "drop"},
              "How an epoch ends (default: partial)");
-  add_machine_flags(command, options.gpu_index, options.threads);
-  add_budget(command, options.memory_budget_bytes,
-             "For steps ahead of the consumer (default: 32 per thread, at least 96; 1024 with a "
-             "GPU; up to 2048 with nodes)");
+  add_machine_flags(command, options);
+  add_mib(command, "--memory-budget-mib", options.memory_budget_bytes, 1,
+          "For steps ahead of the consumer (default: 32 per thread, at least 96; 1024 with a "
+          "GPU; up to 2048 with nodes)");
   add_number<int>(
       command, "--node-wait", 0, INT32_MAX,
       [&](int seconds) { options.cluster.wait = std::chrono::seconds(seconds); },
@@ -240,7 +256,7 @@ int dispatch(int argc, char** argv) {
   check_command.add_flag(
       "--data", check_request.reads_data,
       "Also reads the whole dataset, and prints its classes and every bad sample");
-  add_machine_flags(check_command, pipeline.options.gpu_index, pipeline.options.threads);
+  add_machine_flags(check_command, pipeline.options);
   check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")
       ->type_name("FILE");
 
@@ -254,7 +270,7 @@ int dispatch(int argc, char** argv) {
       add_pipeline_command(app, "preview", "Draws the first batch as a contact sheet", pipeline);
   preview_command.add_option("-o,--out", png_path, "The PNG to write (default: preview.png)")
       ->type_name("FILE");
-  add_machine_flags(preview_command, pipeline.options.gpu_index, pipeline.options.threads);
+  add_machine_flags(preview_command, pipeline.options);
   add_error_policy(preview_command, pipeline.options);
 
   NodeOptions node_options{.reports_crashes = true};

@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "core/error.h"
-#include "core/file_access.h"
 #include "storage/location.h"
 
 namespace headrace {

@@ -4,13 +4,14 @@
 
 #include <numeric>
 
+#include <cmath>
+#include <mutex>
 #include "core/file.h"
 #include "core/hash.h"
-#include "core/system/log.h"
 #include "core/system/parallel.h"
 #include "formats/records/compression.h"
 #include "operators/readers/listing/path_search.h"
-#include "storage/disk_cache.h"
+#include "storage/cache/disk_cache.h"
 
 namespace headrace {
 namespace {
@@ -31,29 +32,9 @@ const std::vector<std::string>& sidecar_extensions() {
 }
 
 // The same for every working folder, and another for each S3 service.
-std::string name_in_cache(const StoredObject& object, const Storage& storage) {
-  return cache_name(is_url(object.location) ? storage.url_of(object.location)
-                                            : fs::absolute(object.location).string());
-}
-
-std::optional<ShardIndex> cached_index(const std::string& name, const std::string& version) {
-  try {
-    auto index = ShardIndex::parse(read_file(cache_folder() / "indexes" / name, INT64_MAX));
-    return index && index->version == version ? std::move(index) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-void cache_index(const std::string& name, const ShardIndex& index) {
-  static std::atomic<bool> has_warned = false;
-  try {
-    fs::create_directories(cache_folder() / "indexes");
-    write_file_atomically(cache_folder() / "indexes" / name, index.serialize());
-  } catch (const std::exception& error) {
-    if (!has_warned.exchange(true))
-      log_warning(fmt::format("indexes will be built again at every start: {}", error.what()));
-  }
+std::string full_location(const StoredObject& object, const Storage& storage) {
+  return is_url(object.location) ? storage.url_of(object.location)
+                                 : fs::absolute(object.location).string();
 }
 
 }  // namespace
@@ -71,47 +52,99 @@ ShardSet::ShardSet(const BoundNode& node, const Storage& storage, Cancellation c
   }
 }
 
-// The shard's bytes for indexing, which are unpacked first if they are compressed.
-ByteSource ShardSet::open(Shard& shard, const std::string& head) const {
-  const StoredObject& object = shard.object;
-  ByteSource source{object.location, object.size_bytes, kStreamingBlockBytes,
-                    [this, &object](std::int64_t offset, std::span<std::byte> destination) {
-                      storage_.read_once(object, offset, destination);
-                    },
-                    cancellation_};
-  if (kind_.starts_plainly(head) || !looks_compressed(head)) {
-    if (!is_url(object.location)) source.block_bytes = kLocalBlockBytes;
-    return source;
-  }
-  shard.unpacked = std::make_unique<UnpackedShard>(
-      std::move(source), head, cache_folder() / "unpacked" / name_in_cache(object, storage_),
-      object.version);
-  return {object.location, shard.unpacked->size_bytes(), kLocalBlockBytes,
-          std::bind_front(&UnpackedShard::read, shard.unpacked.get()), cancellation_};
+ByteSource ShardSet::source_of(const Shard& shard, std::shared_ptr<const File> file,
+                               std::int64_t block_bytes) const {
+  const std::int64_t size = file->size_bytes();
+  const auto read = [this, file = std::move(file)](std::int64_t offset, std::span<std::byte> into) {
+    cancellation_.check();
+    file->read_at(offset, into);
+  };
+  return {shard.object.location, size, block_bytes, read, cancellation_};
 }
 
-std::vector<ShardIndex::Member> ShardSet::members_of(Shard& shard) const {
-  std::string head;
-  shard.object = storage_.probe(shard.object.location, head);
-  const ByteSource source = open(shard, head);
-  if (shard.object.version.empty()) return kind_.find_members(source);
-  const std::string name = fmt::format("{}.{}", name_in_cache(shard.object, storage_), kind_.name);
+void ShardSet::unpack(Shard& shard, const std::string& head) const {
+  const StoredObject& object = shard.object;
+  const auto make = [this, &shard, head](const HeldFile::Write& write) {
+    decompress(
+        source_of(shard, storage_.open(shard.object, Storage::Reuse::never), kStreamingBlockBytes),
+        head, write);
+  };
+  shard.unpacked = std::make_shared<HeldFile>(
+      storage_.cache(),
+      HeldFile::Origin{.name = object.location,
+                       .location = full_location(object, storage_),
+                       .version = fmt::format("{} {} {}", object.size_bytes, object.version, head),
+                       .may_reuse = !object.version.empty(),
+                       .make = make,
+                       .cancellation = cancellation_});
+}
+
+std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard,
+                                                     const std::string& head) const {
+  const StoredObject& object = shard.object;
+  const ByteSource source =
+      shard.unpacked ? source_of(shard, shard.unpacked, kLocalBlockBytes)
+                     : source_of(shard, storage_.open(object, Storage::Reuse::never),
+                                 is_url(object.location) ? kStreamingBlockBytes : kLocalBlockBytes);
+  if (object.version.empty()) return kind_.find_members(source);
+  DiskCache& cache = storage_.cache();
+  const std::string name =
+      fmt::format("{}.{}", cache_name(full_location(object, storage_)), kind_.name);
   const std::string version =
-      fmt::format("{} {} {}", source.size, shard.object.version, cache_name(head));
-  std::optional<ShardIndex> index = cached_index(name, version);
-  if (!index) {
+      fmt::format("{} {} {}", source.size, object.version, cache_name(head));
+  std::optional<ShardIndex> index = cache.find<ShardIndex>(Shelf::shard_indexes, name);
+  if (!index || index->version != version) {
     index = {version, kind_.find_members(source)};
-    cache_index(name, *index);
+    cache.store(Shelf::shard_indexes, name, *index);
   }
   return std::move(index->members);
 }
 
+// Unpacking all the rest only to count it could take hours, so it is taken to shrink alike.
+void ShardSet::refuse(const std::string& shortage) const {
+  double packed = 0;
+  double measured_packed = 0;
+  double measured = 0;
+  std::int64_t count = 0;
+  for (const Shard& shard : shards_) {
+    if (!shard.is_compressed) continue;
+    ++count;
+    packed += shard.object.size_bytes;
+    if (!shard.unpacked && shard.refused_bytes == 0) continue;
+    measured_packed += shard.object.size_bytes;
+    measured += shard.unpacked ? shard.unpacked->size_bytes() : shard.refused_bytes;
+  }
+  constexpr double kMargin = 1.02;  // For checksums and indexes.
+  throw MachineError(fmt::format(
+      "its {} compressed shard(s) need about {:.0f} MiB to be unpacked, but {}; raise "
+      "--cache-limit-mib, give --cache-dir a larger disk, or store the shards uncompressed",
+      count, std::ceil(kMargin * measured * packed / measured_packed / (1 << 20)), shortage));
+}
+
 void ShardSet::index(const Take& take) {
   ends_.resize(size());
+  std::mutex mutex;
+  std::string shortage;  // Once it is set, the other shards are only probed for their sizes.
+  const auto is_refused = [&] {
+    const std::scoped_lock lock(mutex);
+    return !shortage.empty();
+  };
   visit_in_parallel(size(), [&](std::size_t index) {
     cancellation_.check();
     Shard& shard = shards_[index];
-    std::vector<ShardIndex::Member> members = members_of(shard);
+    std::string head;
+    shard.object = storage_.probe(shard.object.location, head);
+    shard.is_compressed = !kind_.starts_plainly(head) && looks_compressed(head);
+    if (is_refused()) return;
+    try {
+      if (shard.is_compressed) unpack(shard, head);
+    } catch (const CacheFull& full) {
+      shard.refused_bytes = full.needed_bytes();
+      const std::scoped_lock lock(mutex);
+      shortage = full.what();
+      return;
+    }
+    std::vector<ShardIndex::Member> members = members_of(shard, head);
     Hasher hasher;
     for (const ShardIndex::Member& member : members) {
       cancellation_.check();
@@ -121,14 +154,14 @@ void ShardSet::index(const Take& take) {
     ends_[index] = take(index, std::move(members));
     if (ends_[index] == 0) left_out_.add("shard(s) that give no sample", name(index));
   });
+  if (is_refused()) refuse(shortage);
   ignored_entries_ += left_out_.report(node_.vertex.describe());
   std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
 }
 
-void ShardSet::read(std::size_t shard, std::int64_t offset,
-                    std::span<std::byte> destination) const {
-  if (shards_[shard].unpacked) return shards_[shard].unpacked->read(offset, destination);
-  storage_.read(shards_[shard].object, offset, destination);
+std::shared_ptr<const File> ShardSet::open(std::size_t shard) const {
+  if (shards_[shard].unpacked) return shards_[shard].unpacked;
+  return storage_.open(shards_[shard].object);
 }
 
 ShardSet::Place ShardSet::find(std::int64_t record) const {

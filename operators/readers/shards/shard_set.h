@@ -9,7 +9,7 @@
 #include "graph/bound_node.h"
 #include "graph/order/epoch_draw.h"
 #include "operators/readers/listing/left_out.h"
-#include "operators/readers/shards/unpacked_shard.h"
+#include "storage/cache/held_file.h"
 #include "storage/storage.h"
 
 namespace headrace {
@@ -29,7 +29,8 @@ class ShardSet {
   LeftOut& left_out() { return left_out_; }
 
   // Indexes all shards in parallel, or takes their indexes from the cache. `take` keeps what it
-  // needs, and returns the number of records.
+  // needs, and returns the number of records. Throws MachineError, with the room that the set
+  // needs, if its compressed shards do not fit the cache.
   using Take = std::function<std::int64_t(std::size_t shard, std::vector<ShardIndex::Member>)>;
   void index(const Take& take);
 
@@ -47,19 +48,26 @@ class ShardSet {
   Weights weights() const;
   // All the entries that were left out.
   std::int64_t ignored_entries() const { return ignored_entries_; }
-  // Offsets count unpacked bytes.
-  void read(std::size_t shard, std::int64_t offset, std::span<std::byte> destination) const;
+  // Its bytes, which are unpacked ones if it is compressed. A job may have a million shards, so
+  // they are opened for each sample.
+  std::shared_ptr<const File> open(std::size_t shard) const;
 
  private:
   struct Shard {
     StoredObject object{};
     std::int32_t path = 0;  // Which of `paths` named it.
     std::string fingerprint{};
-    std::unique_ptr<UnpackedShard> unpacked{};  // If it is compressed.
+    bool is_compressed = false;
+    // Compressed data has no random access, so a copy in the cache stands in for it.
+    std::shared_ptr<const HeldFile> unpacked{};
+    std::int64_t refused_bytes = 0;  // Of such a copy, if the cache had no room for it.
   };
 
-  ByteSource open(Shard& shard, const std::string& head) const;
-  std::vector<ShardIndex::Member> members_of(Shard& shard) const;
+  ByteSource source_of(const Shard& shard, std::shared_ptr<const File> file,
+                       std::int64_t block_bytes) const;
+  void unpack(Shard& shard, const std::string& head) const;
+  std::vector<ShardIndex::Member> members_of(const Shard& shard, const std::string& head) const;
+  [[noreturn]] void refuse(const std::string& shortage) const;
 
   const BoundNode& node_;
   const Storage& storage_;
