@@ -5,9 +5,9 @@ project(headrace VERSION ${version} LANGUAGES C CXX)
 
 option(HEADRACE_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(HEADRACE_CUDA "Build for NVIDIA GPUs if the CUDA toolkit is found" ON)
-option(HEADRACE_FAST_GCM "With OpenSSL 3.0, encrypt with Intel's IPsec library if it is found" ON)
 option(HEADRACE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(HEADRACE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HEADRACE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(HEADRACE_FUZZ "Build the fuzzers; needs Clang" OFF)
 
 include(cmake/settings.cmake)

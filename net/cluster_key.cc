@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include <set>
 #include "core/file.h"
 #include "core/system/log.h"
 #include "core/system/text.h"
@@ -15,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kShortestKeyBytes = 16;
+constexpr std::size_t kKeyDigits = 64;
 constexpr std::int64_t kLongestKeyBytes = 4096;
 
 fs::path default_path() {
@@ -25,6 +26,19 @@ fs::path default_path() {
   if (home == nullptr)
     throw Error("HOME is not set, so there is no default cluster key; give --key-file");
   return fs::path(home) / ".config/headrace/cluster.key";
+}
+
+// Whoever records one handshake can try keys against it at leisure, so a key must be random. No
+// test can show that. But nobody types 64 hexadecimal digits from memory, unless they repeat a
+// pattern. Random ones have about 56 different pairs of neighbours; fewer than 32 is no accident.
+bool looks_generated(std::string_view secret) {
+  if (secret.size() < kKeyDigits ||
+      secret.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
+    return false;
+  std::set<std::string_view> pairs;
+  for (std::size_t place = 0; place + 1 < secret.size(); ++place)
+    pairs.insert(secret.substr(place, 2));
+  return pairs.size() >= kKeyDigits / 2;
 }
 
 void create(const fs::path& path) {
@@ -48,8 +62,11 @@ ClusterKey ClusterKey::load_or_create(fs::path path) {
   std::string_view secret = contents;
   if (secret.starts_with("\ufeff")) secret.remove_prefix(3);
   secret = trim(secret);
-  if (secret.size() < kShortestKeyBytes)
-    throw FileError(path, "is too short for a cluster key; remove it to have one made");
+  if (!looks_generated(secret)) {
+    throw FileError(path,
+                    "could be guessed: a cluster key is 64 random hexadecimal digits; remove the "
+                    "file to have one made, and copy that to every machine");
+  }
   if ((fs::status(path).permissions() & fs::perms::others_read) != fs::perms::none) {
     log_warning(path.string() + ": other users can read this cluster key; use chmod 600");
   }

@@ -12,7 +12,7 @@ struct ClusterKey {
   std::array<std::uint8_t, 32> bytes{};
 
   // Creates the file with mode 0600 if it is missing. An empty path means headrace/cluster.key in
-  // the user's config folder. Throws Error.
+  // the user's config folder. Throws Error, also for a key that was not generated at random.
   static ClusterKey load_or_create(std::filesystem::path path);
 };
 

@@ -14,6 +14,15 @@
 
 namespace headrace {
 
+std::size_t collapse_quotes(std::span<char> inside) {
+  std::size_t length = 0;
+  for (std::size_t index = 0; index < inside.size(); ++index) {
+    inside[length++] = inside[index];
+    if (inside[index] == '"' && index + 1 < inside.size() && inside[index + 1] == '"') ++index;
+  }
+  return length;
+}
+
 CsvRows::CsvRows(std::string_view contents, std::string path, Quotes quotes,
                  Cancellation cancellation)
     : rest_(text_of_file(contents, path)),
@@ -151,15 +160,14 @@ std::string CsvRows::read_cell() {
 
 std::string CsvRows::read_quoted_cell() {
   constexpr const char* kAdvice = "; if quotes are plain text here, set `quoted` to false";
-  std::string cell;
-  while (true) {
-    const std::size_t close = rest_.find('"', 1);
+  std::size_t close = 0;
+  do {
+    close = rest_.find('"', close + 1);
     if (close == std::string_view::npos) fail(fmt::format("a quote is never closed{}", kAdvice));
-    cell += rest_.substr(1, close - 1);
-    rest_.remove_prefix(close + 1);
-    if (!rest_.starts_with('"')) break;
-    cell += '"';
-  }
+  } while (rest_.substr(++close).starts_with('"'));
+  std::string cell(rest_.substr(1, close - 2));
+  cell.resize(collapse_quotes(cell));
+  rest_.remove_prefix(close);
   skip_spaces();
   if (!rest_.empty() && cell_ends_.find(rest_.front()) == std::string::npos)
     fail(fmt::format("text follows a closing quote{}", kAdvice));

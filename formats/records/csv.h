@@ -5,9 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "core/system/cancellation.h"
 
 namespace headrace {
+
+// Turns each doubled quote in the inside of a quoted cell into one, in place. Returns the new
+// length.
+std::size_t collapse_quotes(std::span<char> inside);
 
 // Rows of CSV or TSV. The separator is whichever of tab, `,`, `;` and `|` the header holds most of.
 // Errors are FileErrors that name the line.

@@ -9,29 +9,20 @@
 
 #include "core/error.h"
 #include "core/system/text.h"
+#include "formats/records/csv.h"
 
 namespace headrace {
 namespace {
 
 constexpr std::size_t kLongestQuotedLine = 200;
 
-bool is_mark(char letter) { return letter == ',' || letter == ';' || letter == '|'; }
-bool is_separator(char letter) { return letter == ' ' || letter == '\t' || is_mark(letter); }
+bool is_punctuation(char letter) { return letter == ',' || letter == ';' || letter == '|'; }
+bool is_separator(char letter) { return letter == ' ' || letter == '\t' || is_punctuation(letter); }
 bool is_quoted(std::string_view field) {
   return field.size() >= 2 && field.front() == '"' && field.back() == '"';
 }
 std::string_view unquote(std::string_view field) {
   return is_quoted(field) ? field.substr(1, field.size() - 2) : field;
-}
-
-// Turns each doubled quote of a CSV field into one, in place. Returns the new length.
-std::size_t collapse_quotes(std::span<char> field) {
-  std::size_t length = 0;
-  for (std::size_t index = 0; index < field.size(); ++index) {
-    field[length++] = field[index];
-    if (field[index] == '"' && index + 1 < field.size() && field[index + 1] == '"') ++index;
-  }
-  return length;
 }
 
 // `line` is trimmed, not empty, and part of `table.text`.
@@ -42,7 +33,8 @@ void add_line(std::string_view line, bool has_labels, FileTable& table) {
   const auto label =
       !has_labels ? 0 : parse_number<std::int32_t>(unquote(line.substr(label_start)));
   std::string_view field = trim(line.substr(0, label_start));
-  if (!field.empty() && is_mark(field.back())) field = trim(field.substr(0, field.size() - 1));
+  if (!field.empty() && is_punctuation(field.back()))
+    field = trim(field.substr(0, field.size() - 1));
   const std::string_view path = unquote(field);
   if (!label || path.empty()) {
     throw Error(fmt::format("expected a path and then a 32-bit integer label, but found '{}'{}",

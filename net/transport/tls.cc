@@ -8,8 +8,6 @@
 #include <cstring>
 #include <system_error>
 
-#include "net/transport/fast_gcm.h"
-
 namespace headrace::net {
 namespace {
 
@@ -27,7 +25,7 @@ unsigned copy_key(SSL* ssl, unsigned char* psk, unsigned room) {
 
 SSL_CTX* shared_context() {
   static SSL_CTX* const context = [] {
-    SSL_CTX* made = SSL_CTX_new_ex(fast_gcm_library(), kFastGcmQuery, TLS_method());
+    SSL_CTX* made = SSL_CTX_new(TLS_method());
     if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
         SSL_CTX_set_ciphersuites(made, "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") !=
             1) {
@@ -54,8 +52,8 @@ SSL_CTX* shared_context() {
 
 }  // namespace
 
-Tls::Tls(int socket, const ClusterKey& key, bool is_server)
-    : key_(key), ssl_(SSL_new(shared_context()), SSL_free) {
+Tls::Tls(int socket, const ClusterKey& key, bool is_server, std::int64_t records_per_key)
+    : key_(key), records_per_key_(records_per_key), ssl_(SSL_new(shared_context()), SSL_free) {
   if (!ssl_ || SSL_set_fd(ssl_.get(), socket) != 1) throw Error("cannot set up TLS");
   SSL_set_app_data(ssl_.get(), &key_);
   is_server ? SSL_set_accept_state(ssl_.get()) : SSL_set_connect_state(ssl_.get());
@@ -116,8 +114,14 @@ Tls::Wait Tls::read(std::span<std::byte>& into) {
 Tls::Wait Tls::write(std::span<const std::byte>& from) {
   std::size_t done = 0;
   errno = 0;
-  if (SSL_write_ex(ssl_.get(), from.data(), from.size(), &done) != 1) return explain(0);
+  // One record at a time, so that they can be counted.
+  const std::size_t size = std::min<std::size_t>(from.size(), SSL3_RT_MAX_PLAIN_LENGTH);
+  if (SSL_write_ex(ssl_.get(), from.data(), size, &done) != 1) return explain(0);
   from = from.subspan(done);
+  // Only now, since OpenSSL refuses while a write is to be repeated. The next write announces it.
+  if (++records_sent_ % records_per_key_ == 0 &&
+      SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) != 1)
+    throw Error("TLS failed: cannot update the key");
   return Wait::none;
 }
 

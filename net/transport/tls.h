@@ -26,7 +26,12 @@ class Tls {
   // What to wait for before trying again.
   enum class Wait : std::uint8_t { none, readable, writable };
 
-  Tls(int socket, const ClusterKey& key, bool is_server);
+  // RFC 8446, section 5.5, allows a key of AES-GCM 2^24.5 records. Each side changes its own
+  // sooner.
+  static constexpr std::int64_t kRecordsPerKey = 1 << 23;
+
+  Tls(int socket, const ClusterKey& key, bool is_server,
+      std::int64_t records_per_key = kRecordsPerKey);
   Tls(const Tls&) = delete;
   Tls& operator=(const Tls&) = delete;
   ~Tls();
@@ -44,6 +49,8 @@ class Tls {
   Wait explain(int result);
 
   ClusterKey key_;
+  std::int64_t records_per_key_;
+  std::int64_t records_sent_ = 0;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
 };
 

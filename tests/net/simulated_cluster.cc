@@ -5,6 +5,7 @@
 #include "actors/node/step_request.h"
 #include "core/version.h"
 #include "graph/serialize.h"
+#include "operators/job_services.h"
 #include "tests/net/threadless_step.h"
 
 namespace headrace::test {
@@ -232,7 +233,9 @@ std::unique_ptr<Job> SimulatedCluster::open(const Graph& graph, RunOptions optio
   options.cluster.nodes = {"simulated"};
   registry_.factory_of("run_graph") = [this, &graph, share = options.cluster.audit_share](
                                           const BoundNode& node, Resources resources) {
-    resources.connect = [&](PartRequest part) {
+    const auto services = std::make_shared<JobServices>(*resources.services);
+    resources.services = services;
+    services->connect = [&](PartRequest part) {
       part.graph.batch_size = graph.batch_size;
       part.graph.seed = graph.seed;
       return std::make_unique<Part>(*this, part, share);

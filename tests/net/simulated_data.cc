@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t kClasses = 5;
 
-class SimulatedReader final : public Operator {
+class SimulatedReader final : public Operator, public Source {
  public:
   SimulatedReader(const BoundNode& node, Disk* const& mounted)
       : dataset_(counted_dataset(node)), mounted_(&mounted) {}
@@ -33,7 +33,8 @@ class SimulatedReader final : public Operator {
     sample.allocate_output(2, {}).mutable_values<std::int64_t>()[0] = id % kClasses;
   }
 
-  const Dataset* dataset() const override { return &dataset_; }
+  const Source* as_source() const override { return this; }
+  const Dataset& dataset() const override { return dataset_; }
   std::string sample_name(std::int64_t id) const override { return fmt::format("{}.bin", id); }
 
  private:
@@ -50,6 +51,7 @@ Registry registry_with_disk(Disk* const& mounted) {
        .doc = "Reads a disk that is only in memory.",
        .outputs = {"image", "tokens", "label"},
        .arguments = {count_argument("The number of samples.").required(), shuffle_argument()},
+       .role = Role::reader,
        .reach = Reach::nodes,
        .random = true,
        .needs_whole_steps = true,

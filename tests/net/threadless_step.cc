@@ -1,6 +1,7 @@
 #include "tests/net/threadless_step.h"
 
 #include <algorithm>
+#include "engine/stages/stage_execution.h"
 
 namespace headrace::test {
 namespace {
@@ -43,23 +44,19 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void begin(std::size_t stage) {
     has_begun_[stage] = true;
     const StageRunner& runner = job_->runner(stage);
-    const auto work = std::make_shared<StageWork>(
-        StageWork{.step = step_, .inputs = gather(job_->plan().stages[stage].inputs)});
-    if (RemotePart* remote = runner.remote()) {
-      return remote->run(work, [self = shared_from_this(), stage, work] {
-        self->keep(stage, *work);
-        self->advance();
-      });
-    }
-    work->scratch = work->cpu_outputs = pool_;
-    runner.run_here(work);
-    keep(stage, *work);
+    const auto execution = std::make_shared<StageExecution>(runner, *pool_, nullptr, step_,
+                                                            gather(runner.stage().inputs));
+    if (runner.remote() == nullptr) return keep(runner, execution->run_to_end());
+    // A remote part spreads no samples.
+    execution->compute(nullptr, [self = shared_from_this(), execution] {
+      self->keep(execution->runner(), execution->take_outputs());
+      self->advance();
+    });
   }
 
-  void keep(std::size_t stage, StageWork& work) {
-    auto batch = work.outputs.begin();
-    for (const Port port : job_->plan().stages[stage].outputs)
-      edges_[port] = std::make_shared<const Batch>(std::move(*batch++));
+  void keep(const StageRunner& runner, const std::vector<SharedBatch>& outputs) {
+    auto batch = outputs.begin();
+    for (const Port port : runner.stage().outputs) edges_[port] = *batch++;
   }
 
   const Job* job_;
