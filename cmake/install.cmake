@@ -5,21 +5,24 @@ include(CMakePackageConfigHelpers)
 set(header_folder ${CMAKE_INSTALL_INCLUDEDIR}/headrace)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/headrace)
 
-# The public headers are these two, and all that they include.
-set(pending actors/headrace.h operators/plugin.h)
-set(public_headers)
-while(pending)
-  list(POP_FRONT pending header)
-  if(NOT header IN_LIST public_headers)
-    list(APPEND public_headers ${header})
-    get_filename_component(folder ${header} DIRECTORY)
-    install(FILES ${header} DESTINATION ${header_folder}/${folder})
-    file(STRINGS ${header} includes REGEX "^#include \"")
-    list(TRANSFORM includes REPLACE "#include \"(.*)\".*" "\\1")
-    list(APPEND pending ${includes})
-  endif()
-endwhile()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
+function(headrace_install_headers folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/)
+  install(FILES ${ARGN} DESTINATION ${header_folder}/${folder})
+endfunction()
+
+# Programs include actors/headrace.h, and plugins operators/plugin.h. A test checks that this list
+# is exactly what those two need, so no header becomes public by accident.
+headrace_install_headers(core batch.h buffer_pool.h counters.h dtype.h error.h file.h hash.h
+  limits.h memory.h profile.h random.h shape.h tensor.h trace.h version.h)
+headrace_install_headers(storage cache_options.h file_access.h)
+headrace_install_headers(graph argument.h arithmetic.h bound_node.h builder.h checkpoint.h edge.h
+  epoch_order.h graph.h pipeline_file.h plan.h sampler.h schema.h serialize.h value.h)
+headrace_install_headers(operators gpu_recorder.h operator.h plugin.h registry.h resources.h
+  sample_context.h schema_parts.h source.h step.h step_context.h)
+headrace_install_headers(gpu consumer_stream.h route_counts.h)
+headrace_install_headers(net address.h cluster_key.h messages.h node_client.h)
+headrace_install_headers(engine debug_graph.h run_options.h step_result.h)
+headrace_install_headers(actors cluster_node.h digest.h headrace.h pipeline.h)
 
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(headrace PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})

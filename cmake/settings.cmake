@@ -22,6 +22,11 @@ if(HEADRACE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(HEADRACE_SANITIZE_THREADS)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize=thread>)
+  add_link_options(-fsanitize=thread)
+endif()
+
 if(HEADRACE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()

@@ -4,11 +4,12 @@ include(GoogleTest)
 
 # Optimizing test code would only lengthen the build.
 add_library(headrace_test_support STATIC
-  gpu/host_kernels.cc gpu/simulated_gpu.cc support/random_graphs.cc support/support.cc)
+  gpu/host_kernels.cc gpu/simulated_gpu.cc support/random_graphs.cc support/support.cc
+  support/web_server.cc)
 target_compile_definitions(headrace_test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(headrace_test_support PUBLIC -O0)
 target_link_libraries(headrace_test_support PUBLIC
-  headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main)
+  headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main PRIVATE PkgConfig::httplib)
 
 # The folders here mirror those of the library.
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
@@ -16,8 +17,6 @@ list(REMOVE_ITEM patterns gpu/*.cc)
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
 add_executable(headrace-tests ${test_sources})
 headrace_join_sources(headrace-tests)
-
-target_link_libraries(headrace-tests PRIVATE OpenSSL::Crypto)
 
 add_executable(headrace-poison-node support/poison_node.cc)
 target_link_libraries(headrace-poison-node PRIVATE headrace::headrace fmt::fmt)

@@ -123,8 +123,8 @@ outputs: {x: window.cpu()})",
     EXPECT_EQ(digest.hex(), digest_of(graph, options));
     EXPECT_THAT(pipeline.passed_over().at(0).message, HasSubstr("photo (decoders.image)"));
     EXPECT_EQ(pipeline.decode_routes().cpu, 0);
-    EXPECT_GT(pipeline.profile().operators.at(0).nodes.at(0).crops_spliced, 0);
-    EXPECT_EQ(pipeline.profile().crop_indexes_built, 0);
+    EXPECT_GT(pipeline.profile().operators.at(0).nodes.at(0).count("crops_spliced"), 0);
+    EXPECT_EQ(pipeline.profile().count("crop_indexes_built"), 0);
   }
 }
 

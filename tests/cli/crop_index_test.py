@@ -27,7 +27,13 @@ def unindexed(monkeypatch):
 
 
 def counts(summary):
-    return summary["profile"]["crop_indexes_built"], summary["profile"]["crops_spliced"]
+    return counts_in(summary["profile"])
+
+
+def counts_in(profile):
+    counters = [operator["counters"] for operator in profile["operators"]]
+    names = ("crop_indexes_built", "crops_spliced")
+    return tuple(sum(counted.get(name, 0) for counted in counters) for name in names)
 
 
 def entries(cache):
@@ -103,7 +109,8 @@ def test_jobs_on_a_node_share_it(photos, pool, unindexed):
     second = run(TRAIN, photos, *EPOCHS, *pool.flags)
     assert second["digest"] == expected
     [node] = [node for entry in second["profile"]["operators"] for node in entry["nodes"]]
-    assert node["crop_indexes_built"] == 0 and node["crops_spliced"] > 0
+    built, spliced = counts_in(node)
+    assert built == 0 and spliced > 0
 
 
 def test_orientations_and_optimized_tables(tmp_path, unindexed):

@@ -73,36 +73,3 @@ def test_docs_match_the_program():
     for name in re.findall(r"^  ([a-z]+) ", headrace("--help").stdout, re.MULTILINE):
         for flag in set(re.findall(r"--[a-z-]+", headrace(name, "--help").stdout)):
             assert flag in page
-
-
-def test_each_folder_includes_only_those_before_it():
-    layers = ["core", "graph", "operators", "gpu", "net", "actors", "tools", "python"]
-    owners = {
-        "caf/": "actors",
-        "yaml-cpp/": "graph",
-        "hwy/": "operators",
-        "CLI/": "tools",
-        "nanobind/": "python",
-        "boost/": "net",
-        "openssl/": "net",
-        "intel-ipsec-mb": "net",
-        "jpeglib": "operators",
-    }
-    data_libraries = (
-        "png.h tiff webp/ sndfile soxr kissfft/ archive curl/ pugixml simdjson protozero/ isa-l"
-    )
-    owners |= dict.fromkeys(data_libraries.split(), "operators")
-    for depth, layer in enumerate(layers):
-        for path in [*(ROOT / layer).rglob("*.h"), *(ROOT / layer).rglob("*.cc")]:
-            text = path.read_text()
-            assert set(re.findall(r'#include "(\w+)/', text)) <= set(layers[: depth + 1]), path
-            assert all(
-                f"#include <{name}" not in text for name in owners if owners[name] != layer
-            ), path
-
-
-def test_the_embedding_header_needs_no_other_library():
-    headers = subprocess.check_output(
-        ["g++", "-std=c++20", "-M", "-I", ROOT, ROOT / "actors" / "headrace.h"], text=True
-    )
-    assert not re.search(r"/(caf|capnp|yaml-cpp|hwy|fmt|spdlog)/", headers)

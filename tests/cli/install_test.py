@@ -1,6 +1,7 @@
 """Plugins, and building against an installed Headrace."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -64,3 +65,17 @@ def test_an_app_and_a_plugin_build_against_an_installation(tmp_path, photos):
     assert (
         json.loads(call(prefix / "bin/headrace", "run", pipeline, plugin, "--json"))["steps"] == 1
     )
+
+
+def test_the_installed_headers_are_those_that_the_two_public_ones_need(tmp_path):
+    subprocess.run(["cmake", "--install", BIN.parent, "--prefix", tmp_path], check=True)
+    folder = tmp_path / "include" / "headrace"
+    needed = subprocess.check_output(
+        ["g++", "-std=c++20", "-M", "-I.", "actors/headrace.h", "operators/plugin.h"],
+        cwd=folder,
+        text=True,
+    )
+    installed = {str(path.relative_to(folder)) for path in folder.rglob("*.h")}
+    assert installed == {word for word in needed.split() if re.fullmatch(r"\w[\w/]*\.h", word)}
+    assert all(header.count("/") == 1 for header in installed), "subfolders are internal"
+    assert not re.search(r"/(boost|caf|capnp|curl|fmt|hwy|openssl|spdlog|yaml-cpp)/", needed)

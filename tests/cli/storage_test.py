@@ -2,12 +2,15 @@
 
 import hashlib
 import http.server
+import io
 import json
 import random
 import re
+import shutil
 import signal
 import ssl
 import subprocess
+import tarfile
 import threading
 import urllib.parse
 
@@ -369,3 +372,39 @@ def test_a_refusal_is_no_bad_sample(web, tmp_path):
     files = [f"{web.url}/a"] * 2
     message = read("file", ["data"], "--on-error=skip", files=files, status=1)
     assert "the server answered 403" in message and "skipped" not in message
+
+
+def compressed_shards(folder, count):
+    """Each unpacks to a little over 1 MiB. Gives the pipeline that reads them."""
+    folder.mkdir()
+    for number in range(count):
+        with tarfile.open(folder / f"{number}.tar.gz", "w:gz") as shard:
+            member = tarfile.TarInfo("a.bin")
+            member.size = 1 << 20
+            shard.addfile(member, io.BytesIO(bytes(member.size)))
+    reader = {"op": "readers.webdataset", "paths": str(folder), "ext": ["bin"]}
+    return pipeline_file(folder.parent, {"in": reader}, ["in"])
+
+
+def test_shards_that_cannot_fit_the_cache_are_refused_with_their_size(tmp_path, own_cache):
+    job = ["run", compressed_shards(tmp_path / "shards", 80), "--cache-dir", tmp_path / "small"]
+    message = headrace(*job, "--cache-limit-mib=10", status=1).stderr
+    assert "its 80 compressed shard(s)" in message and "may take 10 MiB" in message
+    needed = int(re.search(r"need about (\d+) MiB", message)[1])
+    assert 80 < needed < 88
+    headrace(*job, f"--cache-limit-mib={needed}")
+    assert not list(own_cache.iterdir())
+
+
+def test_copies_of_staged_shards_do_not_pile_up(tmp_path, own_cache):
+    for job in range(3):
+        headrace("run", compressed_shards(tmp_path / f"job {job}", 2))
+        shutil.rmtree(tmp_path / f"job {job}")
+    assert len(list((own_cache / "unpacked").iterdir())) == 2
+
+
+def test_a_node_has_its_own_cache_options(pool, tmp_path):
+    job = ["run", compressed_shards(tmp_path / "shards", 2), "--cache-limit-mib=0"]
+    pool.add(f"--cache-dir={tmp_path / 'of the node'}")
+    headrace(*job, *pool.flags)
+    assert len(list((tmp_path / "of the node" / "unpacked").iterdir())) == 2

@@ -70,7 +70,7 @@ TEST(OperatorInterface, SetOutputRefusesAnotherCountOfValues) {
 }
 
 // Gives each sample the sum of its step.
-class StepSum final : public Operator {
+class StepSum final : public StepOperator {
  public:
   void run_step(const StepContext& step, StepDone done) const override {
     std::int64_t sum = 0;

@@ -108,8 +108,8 @@ ops:
 outputs: {out: grown})",
                             {}, registry);
   constexpr std::int64_t kLimit = 24 * kMebibyte;
-  Runtime runtime(4, kLimit);
-  Pipeline pipeline(graph, {.memory_budget_bytes = kLimit, .runtime = &runtime}, registry);
+  Runtime runtime(4, kLimit, {});
+  Pipeline pipeline(graph, {.memory_budget_bytes = kLimit}, registry, &runtime);
   std::size_t count = 0;
   for (const StepResult& step : pipeline) {
     count += step.size();
@@ -180,7 +180,7 @@ TEST(MemoryBudget, WhatTheMachineCannotHoldStopsTheJobUnderEveryPolicy) {
 
 // The runtime lives on, as a node's does, so it cannot be what frees the job.
 TEST(MemoryBudget, AJobWithPostponedSamplesIsFreedWhenDropped) {
-  Runtime runtime(4, kMebibyte);
+  Runtime runtime(4, kMebibyte, {});
   for (int taken = 0; taken < 8; ++taken) {
     std::promise<void> freed;
     std::future<void> is_freed = freed.get_future();  // Ready once the promise is destroyed.
@@ -190,7 +190,7 @@ TEST(MemoryBudget, AJobWithPostponedSamplesIsFreedWhenDropped) {
             std::ignore = sample.pool().reserve(100 * kMebibyte);
           });
       Pipeline pipeline(probed(registry, 1000, 4),
-                        {.memory_budget_bytes = kMebibyte, .runtime = &runtime}, registry);
+                        {.memory_budget_bytes = kMebibyte}, registry, &runtime);
       for (int step = 0; step < taken; ++step) EXPECT_EQ(pipeline.next().value().size(), 4U);
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

@@ -13,7 +13,7 @@ namespace headrace::test {
 namespace {
 
 // Gives each sample the sum of its batch.
-class Total final : public Operator {
+class Total final : public StepOperator {
  public:
   void run_step(const StepContext& step, StepDone done) const override {
     std::int64_t total = 0;

@@ -56,7 +56,7 @@ outputs: {boxes: in.boxes})",
   Resources resources;
   resources.cancelled = &cancelled;
   resources.proves_contents = true;
-  return *registry.create(plan.vertices[0], resources)->dataset();
+  return registry.create(plan.vertices[0], resources)->as_source()->dataset();
 }
 
 TEST(Annotations, CocoProvesMoreThanItsFingerprintHolds) {

@@ -1,3 +1,4 @@
+#include "core/counters.h"
 #include "tests/support/jpeg_support.h"
 #include "tests/support/support.h"
 
@@ -12,12 +13,14 @@ std::optional<ImageView> decode(const Tensor& file, std::optional<Region> region
 struct Indexing {
   DecodeOptions added_to(DecodeOptions options) {
     options.crop_indexes = &cache;
+    options.counters = &counters;
     options.builds_index = true;
     return options;
   }
 
   std::shared_ptr<CropIndexMemory> memory = std::make_shared<CropIndexMemory>(1 << 24);
   CropIndexCache cache{memory};
+  Counters counters;
 };
 
 std::string decode_error(const std::string& file, const std::vector<Keyword>& keywords = {}) {
@@ -41,7 +44,7 @@ TEST(Decoder, ARegionEqualsThatPartOfTheWhole) {
       }
     }
   }
-  EXPECT_GT(indexing.cache.spliced(), 2000);
+  EXPECT_GT(indexing.counters.values()["crops_spliced"], 2000);
 }
 
 TEST(Decoder, ARegionEqualsThatPartOfTheWholeAtEverySubsamplingAndScale) {
@@ -97,11 +100,13 @@ TEST(CropIndex, AFullCacheStopsBuildingAndYieldsToTheNextJob) {
   const auto memory = std::make_shared<CropIndexMemory>(1200);
   const auto job = [&](int first_seed) {
     CropIndexCache cache(memory);
+    Counters counters;
     for (int visit = 0; visit < 30; ++visit) {
       decode(bytes_of(encode_jpeg(synthetic_image(first_seed + visit % 10, 128, 128))),
-             Region{40, 40, 8, 8}, {.crop_indexes = &cache, .builds_index = true});
+             Region{40, 40, 8, 8},
+             {.crop_indexes = &cache, .counters = &counters, .builds_index = true});
     }
-    return std::pair(cache.built(), cache.spliced());
+    return std::pair(counters.values()["crop_indexes_built"], counters.values()["crops_spliced"]);
   };
   // Two fit, and the third shows that no more do.
   EXPECT_THAT(job(0), testing::Pair(3, 7));
@@ -133,7 +138,7 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
     ++decoded;
   }
   EXPECT_GT(decoded, 1000);
-  EXPECT_GT(indexing.cache.spliced(), 100);
+  EXPECT_GT(indexing.counters.values()["crops_spliced"], 100);
 }
 
 // Splicing adds codes to a table. In the file itself, libjpeg takes such a code for damage.
@@ -152,8 +157,8 @@ TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
   Indexing indexing;
   EXPECT_EQ(pixels_of(decode(file, first).value()), expected);
   EXPECT_EQ(pixels_of(decode(file, first, indexing.added_to({})).value()), expected);
-  EXPECT_EQ(indexing.cache.built(), 1);
-  EXPECT_EQ(indexing.cache.spliced(), 0);
+  EXPECT_EQ(indexing.counters.values()["crop_indexes_built"], 1);
+  EXPECT_EQ(indexing.counters.values()["crops_spliced"], 0);
 }
 
 TEST(Decoder, EveryTruncationIsRefusedEvenForTheFirstPixel) {

@@ -276,12 +276,11 @@ TEST_P(OnDevice, ASplicedWindowDecodesAsItsFileDoes) {
   Pipeline spliced(graph, options);
   Digest digest;
   for (const StepResult& step : drain_to_host(spliced)) digest.add(step);
-  EXPECT_GT(spliced.profile().crops_spliced, 20);
+  EXPECT_GT(spliced.profile().count("crops_spliced"), 20);
 
-  Runtime runtime(2);
+  Runtime runtime(2, std::nullopt, {});
   runtime.crop_indexes = nullptr;
-  options.runtime = &runtime;
-  EXPECT_EQ(digest_of(graph, options), digest.hex());
+  EXPECT_EQ(digest_of(Pipeline(graph, options, Registry::builtin(), &runtime)), digest.hex());
 }
 
 TEST_P(OnDevice, ABadFileDoesNotCostItsBatch) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/random.h"
 #include "tests/support/support.h"
 
 namespace headrace::test {
@@ -9,8 +10,7 @@ namespace {
 
 SamplerOptions random_job(RandomStream& random, std::int64_t size) {
   return {.dataset_size = size,
-          .shuffle = true,
-          .seed = 3,
+          .order = {.shuffle = true, .seed = 3},
           .batch_size = 1 + random.below(9),
           .shard = {0, 1 + random.below(7)},
           .last_batch = static_cast<LastBatch>(random.below(3))};
@@ -61,7 +61,8 @@ TEST(Sampler, GivesEachSampleOnceHoweverOftenTheJobChangesShape) {
       if (position.epoch == epoch) position = step_all_ranks(options, position, seen);
     }
 
-    std::vector<std::int64_t> order = Sampler({size, true, 3, size}).draw({epoch, 0}).sample_ids;
+    std::vector<std::int64_t> order =
+        Sampler({size, {.shuffle = true, .seed = 3}, size}).draw({epoch, 0}).sample_ids;
     std::vector<std::int64_t> all(size);
     std::iota(all.begin(), all.end(), 0);
     ASSERT_TRUE(std::ranges::is_permutation(order, all));
@@ -79,7 +80,7 @@ TEST(Sampler, SharesOutAStreamAsADatasetOfItsLength) {
     RandomStream random({}, 1, seed);
     const std::int64_t length = 1 + random.below(60);
     SamplerOptions options = random_job(random, length);
-    options.shuffle = false;
+    options.order.shuffle = false;
     options.shard.rank = random.below(options.shard.world);
     const Sampler sized(options);
     options.dataset_size.reset();
@@ -110,7 +111,8 @@ TEST(Sampler, PartialIsRefusedOnlyWhenNoSplitExists) {
 }
 
 TEST(Sampler, NeedsNoMemoryForAHugeDataset) {
-  const Sampler sampler({.dataset_size = limits::kSamples, .shuffle = true, .batch_size = 2});
+  const Sampler sampler(
+      {.dataset_size = limits::kSamples, .order = {.shuffle = true}, .batch_size = 2});
   const StepSamples last = sampler.draw({0, limits::kSamples - 1});
   EXPECT_THAT(last.sample_ids, SizeIs(1));
   EXPECT_EQ(last.next, (Position{1, 0}));

@@ -29,13 +29,34 @@ TEST(StoredFormats, Version1CheckpointResumes) {
             kResumedDigest);
 }
 
+TEST(StoredFormats, ACheckpointRecordsItsOrder) {
+  const TemporaryFolder folder;
+  folder.write("class/a.jpg", "a");
+  folder.write("class/b.jpg", "b");
+  const auto graph_with = [&](const std::vector<Keyword>& more) {
+    const Registry registry = Registry::builtin();
+    GraphBuilder graph(registry.schemas());
+    std::vector<Keyword> keywords = {{"file_root", folder.path().string()}};
+    keywords.insert(keywords.end(), more.begin(), more.end());
+    graph.output("data", graph.add("readers.file", {}, keywords)["data"]);
+    return graph.build(1, 0);
+  };
+  EXPECT_EQ(Pipeline(graph_with({{"samples_per_epoch", 5}})).checkpoint().job.order, "weighted");
+  Checkpoint checkpoint = Pipeline(graph_with({})).checkpoint();
+  EXPECT_EQ(checkpoint.job.order, "global");
+  checkpoint.job.order = "blocks";
+  EXPECT_THAT(
+      error_of<CheckpointError>([&] { Pipeline(graph_with({}), {.resume_from = checkpoint}); }),
+      HasSubstr(R"(have the order "blocks", and this job's have "global")"));
+}
+
 TEST(StoredFormats, RoundTrip) {
   Graph graph = parse(fixture("pipeline-v1.yaml"));
   graph.seed = UINT64_MAX;
   graph.vertices[0].where.file = "caf\xe9.yaml";
   graph.vertices[0].mergeable = false;
   EXPECT_EQ(deserialize(serialize(graph)), graph);
-  const Checkpoint checkpoint{{1, "graph", "dataset", 4}, {5, 3}, 7};
+  const Checkpoint checkpoint{{1, "graph", "dataset", 4, "weighted"}, {5, 3}, 7};
   EXPECT_EQ(Checkpoint::deserialize(checkpoint.serialize()), checkpoint);
 }
 
