@@ -134,7 +134,8 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
 
     Options may be given here and in the call: batch_size, seed, debug, shard, last_batch, on_error,
     max_errors, nodes, key_file, node_wait, audit_share, gpu_index, threads, memory_budget_bytes,
-    optimize and trace.
+    cache_dir, cache_limit_bytes, cache_fetched_bytes, cache_crop_index_bytes,
+    crop_index_memory_bytes, optimize and trace.
     """
     defaults = Options().changed(options)
     if function is None:

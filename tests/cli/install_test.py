@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BIN, PLUGIN, TRAIN, headrace, is_sanitized
+from conftest import BIN, PLUGIN, ROOT, TRAIN, headrace, is_sanitized, load
 from pipelines import compute, pipeline_file
 
 OPS = {
@@ -79,3 +79,20 @@ def test_the_installed_headers_are_those_that_the_two_public_ones_need(tmp_path)
     assert installed == {word for word in needed.split() if re.fullmatch(r"\w[\w/]*\.h", word)}
     assert all(header.count("/") == 1 for header in installed), "subfolders are internal"
     assert not re.search(r"/(boost|caf|capnp|curl|fmt|hwy|openssl|spdlog|yaml-cpp)/", needed)
+
+
+def test_the_plugin_of_the_page_on_writing_operators(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "writing-operators.md").read_text()
+    for language, name in [("cpp", "mine.cc"), ("yaml", "mine.yaml")]:
+        (tmp_path / name).write_text("".join(re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)))
+    flags = ["-std=c++20", "-Wall", "-Werror", "-shared", "-fPIC", f"-I{ROOT}"]
+    subprocess.run(["g++", *flags, "mine.cc", "-o", "libmine.so"], check=True)
+    (tmp_path / "lines.txt").write_text("a" * 1000 + "\n\n" + "b" * 1000)
+    words = re.search(r"```sh\nheadrace (.*)", page)[1].split()
+    assert "lines.txt:2 (sample 1): the line is empty" in headrace(*words, status=1).stderr
+    done = headrace(*words, "--on-error=skip", "--out=out")
+    assert "damaged: bytes 2000" in done.stdout + done.stderr
+    lines = load(tmp_path / "out" / "text")
+    assert sorted(chr(line.max()) for line in lines) == ["a", "b"]
+    assert all(400 < (line == 0).sum() < 600 for line in lines)
