@@ -58,7 +58,8 @@ bool fits(const Batch& batch, const TensorSpec& spec) {
 
 std::shared_ptr<const SampleGap> gravest_gap(const std::vector<SharedBatch>& batches,
                                              std::size_t index) {
-  // A missing file must not hide behind another bad sample, since another node is asked for it.
+  // Among bad samples, a missing file counts as graver. Other nodes are asked for such a file,
+  // which would not happen if another bad sample's gap were reported in its place.
   const auto gravity = [](const SampleGap& gap) { return std::pair(gap.kind, gap.is_unreadable); };
   std::shared_ptr<const SampleGap> gravest;
   for (const SharedBatch& batch : batches) {

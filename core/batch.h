@@ -21,10 +21,11 @@ struct SampleGap {
   };
 
   Kind kind = Kind::fatal;
-  std::string message{};       // Names the operator, its place, the file and the sample.
-  bool is_unreadable = false;  // A bad sample whose file is missing or forbidden on that machine.
+  std::string message{};  // Names the operator, its source line, the file and the sample.
+  // Set for a bad sample whose file was missing or forbidden on the machine that tried to read it.
+  bool is_unreadable = false;
 
-  // The one gap of that kind.
+  // The gap that all absent samples share.
   static const std::shared_ptr<const SampleGap>& absent();
 };
 
@@ -78,7 +79,8 @@ struct NamedBatch {
 // True if `spec` describes every sample of `batch` that has no gap. An empty layout admits any.
 bool fits(const Batch& batch, const TensorSpec& spec);
 
-// Of one sample in all of `batches`: the first of the gravest kind, or null.
+// Looks at sample `index` in all of `batches`, and returns its gravest gap, or null if it has none.
+// Later kinds are graver, and the first batch wins a tie.
 std::shared_ptr<const SampleGap> gravest_gap(const std::vector<SharedBatch>& batches,
                                              std::size_t index);
 // The same, but null for a sample that is only absent.

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 constexpr std::int64_t kIdleAllowanceBytes = 32 << 20;
-// Bounds what a large block wastes, so that a sample takes no more than it would alone.
+// Size classes are never further apart than this, so rounding up adds little to a very large
+// sample.
 constexpr std::int64_t kCoarsestGrainBytes = 8 << 20;
 
 struct Free {
@@ -35,7 +36,8 @@ struct Block {
   }
 };
 
-// How many forks lie between this process and the first one that asked.
+// Goes up by one in each forked child, counting from the first call. A buffer compares it to notice
+// that it is being freed in a child of the process that allocated it.
 int fork_depth() {
   static int depth = 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
@@ -107,14 +109,16 @@ class BufferPool::Shelves {
     stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
   }
 
-  // Sizes that are no longer asked for must not pile up.
+  // How many idle bytes may stay when `new_bytes` more come into use. Without this bound, buffers
+  // of sizes that are no longer asked for would pile up.
   std::int64_t idle_allowed_beside(std::int64_t new_bytes) const {
     const std::int64_t peak = stats_.peak_bytes_in_use;
     const std::int64_t room = std::max(footprint_limit_, peak) - stats_.bytes_in_use - new_bytes;
     return std::clamp<std::int64_t>(room, 0, peak) + kIdleAllowanceBytes;
   }
 
-  // Neighbouring classes stand in for each other, or each would keep its own high-water mark.
+  // Also takes a block of a somewhat larger class. Otherwise every class would keep as many blocks
+  // as it ever needed at once, although the classes peak at different times.
   Block take_idle(std::int64_t capacity) {
     const std::int64_t largest = capacity + std::min(capacity, 2 * kCoarsestGrainBytes);
     for (auto shelf = idle_.lower_bound(capacity); shelf != idle_.end() && shelf->first <= largest;
@@ -125,7 +129,7 @@ class BufferPool::Shelves {
   }
 
   Block allocate(std::int64_t capacity) {
-    // No idle buffer is worth failing for.
+    // If the first try fails, all idle buffers are freed for a second.
     for (const std::int64_t idle_allowed : {idle_allowed_beside(capacity), std::int64_t{0}}) {
       drop_idle_above(idle_allowed);
       if (std::byte* block = memory_->allocate(capacity)) return {{block, Free{memory_}}, capacity};
@@ -174,7 +178,9 @@ Buffer BufferPool::take(std::int64_t bytes) {
     ~Lease() {
       block_.restrict_use(0);
       if (fork_depth_ != fork_depth()) {
-        // A thread that the fork left behind may hold the pool's lock, or the GPU driver's.
+        // This is a forked child, so the block is leaked on purpose. A thread that exists only in
+        // the parent may have held the pool's lock or the GPU driver's, which would never be
+        // released here.
         std::ignore = block_.memory.release();
         charge_.abandon();
       } else if (const auto home = home_.lock()) {
@@ -184,7 +190,9 @@ Buffer BufferPool::take(std::int64_t bytes) {
     std::byte* data() const { return block_.memory.get(); }
 
    private:
-    MemoryCharge charge_;  // First, so that it is paid before the block and refunded after it.
+    // Declared first, so that the budget is charged before the block is taken, and refunded only
+    // after it is returned.
+    MemoryCharge charge_;
     std::weak_ptr<Shelves> home_;
     Block block_;
     int fork_depth_ = fork_depth();

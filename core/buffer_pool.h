@@ -30,11 +30,12 @@ class BufferPool {
     return {dtype, shape, take(checked_bytes(dtype, shape)), device_};
   }
 
-  // Accounts for memory that a library is about to allocate by itself, until the result is let go.
+  // Counts `bytes` as in use until the result is destroyed. Call it before a library allocates that
+  // much by itself, so that the budget and the statistics see it.
   [[nodiscard]] std::shared_ptr<void> reserve(std::int64_t bytes);
 
-  // Idle buffers are freed rather than let the pool grow past this, or past the most it has had in
-  // use if that is more.
+  // Before the pool allocates, it frees idle buffers so that its used and idle buffers together
+  // stay near `bytes`, or near its peak use if that is larger. Requests are never refused for it.
   void limit_footprint(std::int64_t bytes);
   void free_idle();
   Stats stats() const;

@@ -11,10 +11,11 @@ namespace headrace {
 
 using CounterValues = std::map<std::string, std::int64_t, std::less<>>;
 
-// What one operator has counted in one job, by name. Its profile shows them. Thread-safe.
+// The named counts of one operator in one job, which appear in its profile. Thread-safe.
 class Counters {
  public:
-  // Throws Error past limits::kCounters names, which shows that names are being made from data.
+  // Throws Error past limits::kCounters different names. So many suggest that the operator builds
+  // its names from the data, and the map would then grow without end.
   void add(std::string_view name, std::int64_t amount = 1);
   CounterValues values() const;
 

@@ -12,7 +12,8 @@ namespace headrace {
 
 Error::Error(std::string_view message) : std::runtime_error(without_secrets(message)) {}
 
-// The list is of the faults that are not the machine's, so that an unknown one drops no sample.
+// Lists the errors that are not the machine's fault, so that an unlisted one counts as the
+// machine's and can never make the error policy drop a good sample.
 bool is_machine_errno(int number) {
   constexpr std::array kOfRequest = {ENOENT,    ENOTDIR,      EACCES, EPERM,  EISDIR,
                                      ELOOP,     ENAMETOOLONG, EINVAL, EEXIST, EROFS,

@@ -6,7 +6,7 @@
 
 namespace headrace {
 
-// Errors are sorted by what the user can do about them.
+// The base of all errors. Its subclasses are told apart by what can be done about them.
 class Error : public std::runtime_error {
  public:
   // Credentials in URLs are hidden here, so that no message can print them.
@@ -45,8 +45,9 @@ class CheckpointError : public Error {
   using Error::Error;
 };
 
-// Whose fault an error is decides what follows it. A sample's meets the error policy, a machine's
-// is tried again or elsewhere, and the job's stops it at once.
+// Whose fault an error is, which decides what happens next. A sample's fault goes to the error
+// policy. After a machine's fault the work is tried again, here or on another node. The job's fault
+// stops it at once.
 enum class FaultOwner : std::uint8_t { sample, machine, job };
 
 // Also knows the standard library's std::bad_alloc and std::system_error.

@@ -26,8 +26,9 @@ void write_all(const FileDescriptor& file, const std::filesystem::path& path,
 
 std::string link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
-// Where the file system allows it, a draft has no name until it is whole, so that a kill leaves
-// nothing. The lock tells `remove_stale_drafts` that it is in use. Returns -1 and sets errno.
+// Where the file system allows it, a draft has no name until it is whole, so a process that is
+// killed leaves nothing behind. The lock tells `remove_stale_drafts` that the draft is in use. On
+// failure it returns -1 and sets errno.
 int open_draft(const std::filesystem::path& name, mode_t mode) {
   constexpr int kFlags = O_WRONLY | O_CLOEXEC;
   static const bool can_link = access("/proc/self/fd", X_OK) == 0;
@@ -38,7 +39,7 @@ int open_draft(const std::filesystem::path& name, mode_t mode) {
     if (file < 0) return file;
     TEMP_FAILURE_RETRY(flock(file, LOCK_EX));
     if (nameless >= 0 || access(name.c_str(), F_OK) == 0 || errno != ENOENT) return file;
-    close(file);  // It was taken for a stale one before it was locked.
+    close(file);  // `remove_stale_drafts` removed it before we had the lock.
   }
 }
 

@@ -13,8 +13,8 @@
 
 namespace headrace {
 
-// A file could not be read or written, by its own fault or its path's: the machine's is a
-// MachineError. `what()` gives the path and the reason.
+// A file could not be read or written because of the file itself or its path. If the machine is at
+// fault, MachineError is thrown instead. `what()` gives the path and the reason.
 class FileError : public Error {
  public:
   FileError(const std::filesystem::path& path, const std::string& reason)
@@ -23,16 +23,17 @@ class FileError : public Error {
   const char* reason() const { return reason_.what(); }
 
  private:
-  Error reason_;  // An exception, because it must copy without throwing.
+  Error reason_;  // Not a string, because copying an exception must not throw.
 };
 
-// The file is missing or forbidden, which it need not be on another machine.
+// The file is missing or forbidden here, although another machine may be able to read it.
 class UnreadableFile : public FileError {
  public:
   using FileError::FileError;
 };
 
-// Throws MachineError, UnreadableFile or FileError, as `number` says. `action` follows "cannot".
+// Throws MachineError, UnreadableFile or FileError, depending on the errno value `number`. `action`
+// is a verb, as in "PATH: cannot open: Permission denied".
 [[noreturn]] void fail_on_file(const std::filesystem::path& path, std::string_view action,
                                int number = errno);
 
@@ -49,7 +50,8 @@ class FileDescriptor {
   int number_;
 };
 
-// A descriptor for reading, which opens at once even for a pipe. Throws as `fail_on_file` does.
+// Returns a descriptor that the caller must close. It does not wait for a writer if `path` is a
+// pipe. Throws as `fail_on_file` does.
 int open_for_reading(const std::filesystem::path& path);
 
 // A regular file, open for reading. Pipes and devices are refused, since reading them can hang.
@@ -60,7 +62,7 @@ class InputFile {
   InputFile(int descriptor, std::string path, std::int64_t limit_bytes);
 
   std::int64_t size_bytes() const { return size_bytes_; }
-  // Its size and time of modification.
+  // A text that changes when the file does. It holds the size and the time of modification.
   std::string version() const;
   // Fills all of `destination`.
   void read(std::int64_t offset, std::span<std::byte> destination) const;
@@ -74,8 +76,8 @@ class InputFile {
 
 std::string read_file(const std::filesystem::path& path, std::int64_t limit_bytes);
 
-// A file that appears whole or not at all. Until it is published it has another name, and the
-// destructor removes it.
+// A file that appears whole or not at all. Until it is published it has a temporary name or none,
+// and the destructor removes it.
 class DraftFile {
  public:
   static constexpr const char* kSuffix = ".tmp";

@@ -27,8 +27,9 @@ class HostMemory final : public Memory {
     return static_cast<std::byte*>(block);
   }
 
-  // malloc keeps blocks of up to 32 MiB for itself, in an arena per thread, where no budget sees
-  // them. So their pages go back to the system first.
+  // malloc may keep freed blocks of up to 32 MiB in its per-thread arenas, where they take memory
+  // that no budget counts. So the pages of a large block are given back to the system before it is
+  // freed.
   void free(std::byte* block) override {
     static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     void* pages = block;

@@ -18,7 +18,8 @@ class Memory {
   // Aligned to 64 bytes. Null if there is no room.
   virtual std::byte* allocate(std::int64_t bytes) = 0;
   virtual void free(std::byte* block) = 0;
-  // Says that only the first `used` bytes of a block may now be touched, for memory checkers.
+  // Tells a memory checker such as AddressSanitizer that only the first `used` bytes of a block may
+  // be touched from now on. Pooling would otherwise hide overruns and use after free from it.
   virtual void restrict_use(std::byte* /*block*/, std::int64_t /*capacity*/,
                             std::int64_t /*used*/) {}
 };

@@ -11,7 +11,7 @@ struct Profile;
 
 // One operator, or a fused chain of them.
 struct OperatorProfile {
-  // On the wire, so new kinds go at the end.
+  // The numbers are sent between machines, so new kinds go at the end.
   enum class Kind : std::uint8_t { other, reader, decoder, remote };
 
   std::string name{};
@@ -21,11 +21,12 @@ struct OperatorProfile {
   double busy_seconds = 0;     // On compute threads.
   double waiting_seconds = 0;  // In calls that wait for storage or for a stream's source.
   double gpu_seconds = 0;      // From launch to completion, as the host sees it.
-  // It had no step to work on, although the job was not blocked.
+  // Time in which it had no step to work on, although the job was not blocked.
   double starved_seconds = 0;
   std::int64_t step_bytes = 0;  // Its largest output for one step.
   CounterValues counters{};
-  // Of a remote part: each node that has answered. An initializer would need the complete type.
+  // For a remote part, the profile of each node that has answered. It has no `{}`, since that would
+  // need Profile to be a complete type.
   std::vector<Profile> nodes;
 };
 
@@ -34,10 +35,11 @@ struct Profile {
   std::string node{};  // Its address, or empty for this process.
   int threads = 1;
   double seconds = 0;
-  // No operator had work, because earlier steps had not been taken or, on a node, none had come.
+  // Time in which no operator had work, because the consumer had not taken the finished steps or,
+  // on a node, because no step had been sent to it.
   double blocked_seconds = 0;
   double consumer_wait_seconds = 0;
-  std::int64_t peak_buffer_bytes = 0;  // On a node, of all its jobs.
+  std::int64_t peak_buffer_bytes = 0;  // On a node, this covers all its jobs together.
   std::vector<OperatorProfile> operators{};
 
   // The share of the compute threads' time that operators took, from 0 to 1.

@@ -5,7 +5,7 @@
 
 namespace headrace {
 
-// Who draws: a seed, and the hash of a name.
+// Selects one sequence of random numbers, by a seed and the hash of a name such as an operator's.
 struct RandomKey {
   std::uint64_t seed = 0;
   std::uint64_t name_hash = 0;

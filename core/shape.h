@@ -10,7 +10,7 @@
 
 namespace headrace {
 
-// Marks an extent that differs from sample to sample. Only a TensorSpec holds it.
+// Stands for an extent that differs from sample to sample. It appears only in a TensorSpec.
 inline constexpr std::int64_t kVaries = -1;
 
 // The extents of a tensor, outermost first. A scalar has rank 0.

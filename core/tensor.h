@@ -18,12 +18,13 @@ enum class Device : std::uint8_t { cpu, gpu, automatic };
 
 const char* name_of(Device device);
 
-// What the numbers on an edge stand for. Operators and loaders follow it.
+// What the numbers on an edge stand for. Operators and loaders use it to treat the data correctly,
+// for example to resize a mask without blending its classes.
 enum class Meaning : std::uint8_t {
   none,
   class_label,
   mask,            // Each pixel is a class, so no two may be blended.
-  padded_objects,  // A row per object, and then as many more as make all samples alike.
+  padded_objects,  // A row per object, padded so that all samples have the same number of rows.
   // From here on there is one row per object, and samples differ in how many they have.
   per_object,
   boxes_xywh,

@@ -14,7 +14,8 @@ void Trace::add(Span span) {
   const std::string track = span.node + '\n' + span.track;
   if (const auto found = last_of_track_.find(track); found != last_of_track_.end()) {
     Span& last = spans_[found->second];
-    // Spans of a track must not overlap, but a node's clock is only estimated.
+    // The spans of a track must not overlap. A node's can seem to, since the offset of its clock is
+    // only estimated.
     span.begin = std::max(span.begin, last.end);
     span.end = std::max(span.end, span.begin);
     if (last.step == span.step && last.name == span.name && span.begin - last.end < kSeam) {

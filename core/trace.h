@@ -25,10 +25,11 @@ class Trace {
     Clock::time_point end{};
   };
 
-  // If its track's last span is of the same name and step, and has just ended, that one grows.
+  // A span that directly continues its track's last one, with the same name and step, extends that
+  // one instead of being added.
   void add(Span span);
   std::vector<Span> spans() const;
-  // Also forgets them.
+  // Returns the spans and removes them from the trace.
   std::vector<Span> take();
 
   // In the Trace Event format, which Perfetto opens.

@@ -38,7 +38,7 @@ std::string write_message(const Envelope& envelope, const Writer& writer) {
   return envelope.wrap({words.asChars().begin(), words.asChars().size()});
 }
 
-// Both throw Error for anything but a whole, well-formed message.
+// This and `read_message` throw Error for anything but a whole, well-formed message.
 template <typename Root, typename Parse>
 auto read_words(kj::ArrayPtr<const capnp::word> words, const Parse& parse) {
   if (words.size() == 0) throw Error("the message is empty");
@@ -56,12 +56,14 @@ auto read_words(kj::ArrayPtr<const capnp::word> words, const Parse& parse) {
 template <typename Root, typename Parse>
 auto read_message(const Envelope& envelope, std::string_view bytes, const Parse& parse) {
   const std::string_view payload = envelope.unwrap(bytes);
-  auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));  // Aligned.
+  // Cap'n Proto needs aligned words, so the payload is copied.
+  auto words = kj::heapArray<capnp::word>(payload.size() / sizeof(capnp::word));
   std::copy_n(payload.begin(), words.asChars().size(), words.asChars().begin());
   return read_words<Root>(words, parse);
 }
 
-// For what a cache holds. That can be made again, so bytes that do not parse give nothing.
+// Reads a cache entry. An entry can be made again, so one that does not parse is treated as missing
+// instead of as an error.
 template <typename Root, typename Parse>
 auto read_cached_message(const Envelope& envelope, std::string_view bytes, const Parse& parse)
     -> std::optional<decltype(parse({}))> {

@@ -6,7 +6,7 @@
 
 namespace headrace {
 
-// The frame of every binary file: 8 bytes of magic, the version and the XXH3-64 of the payload as
+// The layout of every binary file: 8 bytes of magic, the version and the XXH3-64 of the payload as
 // little-endian uint64, then the payload, which is one flat Cap'n Proto message.
 struct Envelope {
   std::string_view magic;

@@ -1,4 +1,5 @@
-// Profiles and traces as JSON, together because the library is slow to compile.
+// Writes profiles and traces as JSON. They share this file because the JSON library is slow to
+// compile.
 
 #include <nlohmann/json.hpp>
 
@@ -10,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Users' names need not be UTF-8.
+// Names come from pipelines and need not be UTF-8, so invalid bytes are replaced.
 std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -10,8 +10,9 @@ namespace {
 
 using Kind = OperatorProfile::Kind;
 
-constexpr double kSaturated = 0.7;  // Of the threads, or of a GPU stream.
-constexpr double kOften = 0.25;     // Of the job's time.
+// Threads or a GPU stream that are busy for more than this share of the time are full.
+constexpr double kSaturated = 0.7;
+constexpr double kOften = 0.25;  // A share of the job's time.
 
 Verdict blame(const Profile& profile, const OperatorProfile& slow) {
   const auto verdict = [&](const char* limit, const char* advice) {
@@ -33,7 +34,8 @@ Verdict blame(const Profile& profile, const OperatorProfile& slow) {
 
 Verdict judge_operators(const Profile& profile);
 
-// Nodes get steps as they finish them, so most are held back by the same thing.
+// Judges each node, and returns the most common verdict. A node gets new steps as fast as it
+// finishes them, so one slow node does not hold the job back, and most have the same limit.
 Verdict judge_nodes(const Profile& client, const OperatorProfile& part) {
   if (part.nodes.empty())
     return {"operator", part.name, client.node, "its nodes have sent no figures"};
@@ -60,7 +62,8 @@ Verdict judge_operators(const Profile& profile) {
   const auto& on_gpu = *std::ranges::max_element(all, {}, &OperatorProfile::gpu_seconds);
   if (on_gpu.gpu_seconds > kSaturated * profile.seconds) return blame(profile, on_gpu);
   const double unblocked = 1 - profile.blocked_seconds / profile.seconds;
-  // With full threads every operator queues, so only then does its own time tell.
+  // When the threads are full, every operator has steps queued, so the one that takes the most time
+  // is to blame. Otherwise it is the one that was least often without work.
   const OperatorProfile& slow =
       profile.utilization() > kSaturated * unblocked
           ? *std::ranges::max_element(all, {}, &OperatorProfile::busy_seconds)
@@ -86,7 +89,8 @@ double Profile::utilization() const {
 }
 
 Verdict judge(const Profile& profile) {
-  // Steps count as finished once they are queued on a GPU, so a busy one looks like a consumer.
+  // A step counts as finished once its work is queued on a GPU. A GPU that cannot keep up therefore
+  // blocks the job just as a slow consumer does, and must be ruled out first.
   const bool gpu_is_full = std::ranges::any_of(profile.operators, [&](const auto& entry) {
     return entry.gpu_seconds > kSaturated * profile.seconds;
   });

@@ -12,7 +12,8 @@
 namespace headrace {
 namespace {
 
-// Large batches are claimed in runs, to spare the lock, but finely enough to keep threads level.
+// A thread claims several indexes of a large batch at once, so that it takes the lock less often.
+// The claims stay small enough for all threads to finish at about the same time.
 constexpr std::size_t kClaimsPerThread = 32;
 
 }  // namespace
@@ -38,7 +39,8 @@ void ComputePool::submit(Work work) {
   {
     const std::scoped_lock lock(mutex_);
     if (stopped_) return;
-    // A newcomer starts level with the others: time spent idle earns nothing.
+    // An owner that had no work starts level with the least served one. If it started at zero, it
+    // would have all threads to itself until it caught up.
     const auto level = lanes_.empty() ? std::chrono::nanoseconds() : least_served()->second.served;
     Lane& lane = lanes_.try_emplace(progress->work.owner, Lane{{}, level}).first->second;
     lane.queue.emplace(order, std::move(progress));
@@ -87,7 +89,8 @@ void ComputePool::serve() {
     const bool has_more = !lanes_.empty();
 
     lock.unlock();
-    // One by one. Woken all at once, hundreds of readers would crowd the cores of busy threads.
+    // Each thread wakes only the next. If hundreds of reading threads woke at once, they would
+    // crowd busy threads off their cores.
     if (has_more) wake_.notify_one();
     const auto start = std::chrono::steady_clock::now();
     for (std::size_t index = begin; index < end; ++index) progress->work.run(index);

@@ -30,12 +30,13 @@ class ComputePool {
   ComputePool& operator=(const ComputePool&) = delete;
   ~ComputePool() { stop(); }
 
-  // For threads that wake often and briefly: they no longer push a busy thread off its core.
+  // Keeps these threads from pushing a busy thread off its core when they wake. Call it for a pool
+  // whose threads wake often and run only briefly.
   void forgo_preemption();
 
   void submit(Work work);
 
-  // Spent in `run`, by all threads together.
+  // The time spent in `run`, by all threads together.
   std::chrono::nanoseconds busy_time();
 
   // Waits for the calls that are running and drops all other work, now and later.
@@ -48,7 +49,8 @@ class ComputePool {
     std::size_t finished = 0;
   };
 
-  // The work of one owner that has not all been claimed. Never empty.
+  // One owner's work that still has indexes which no thread has claimed. A lane is removed when its
+  // queue becomes empty.
   struct Lane {
     std::multimap<std::int64_t, std::shared_ptr<Progress>> queue;
     std::chrono::nanoseconds served{};

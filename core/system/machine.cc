@@ -16,11 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The folders of this process's cgroups and of their ancestors, since a limit on any of them binds.
+// The folders of this process's cgroups and of their ancestors, since an ancestor's limit applies
+// too.
 std::vector<fs::path> cgroup_folders(const fs::path& root) {
   std::vector<fs::path> folders;
   std::ifstream memberships(root / "proc/self/cgroup");
-  // Version 2 has one line, without controllers.
+  // Each line is ID:CONTROLLERS:PATH. With cgroups version 2 there is one, without controllers.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
                                           std::getline(memberships, path);) {
@@ -53,7 +54,8 @@ int available_cores(const fs::path& root) {
     limit(number_in(folder / "cpu.max"), number_in(folder / "cpu.max", 1));
     limit(number_in(folder / "cpu.cfs_quota_us"), number_in(folder / "cpu.cfs_period_us"));
   }
-  // Slurm binds tasks to cores only where it is configured to.
+  // Slurm sets the affinity mask only on clusters that are configured for it, so the mask alone may
+  // allow more cores than the job was given.
   for (const char* name : {"SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"})
     limit(environment_count(name, 0, INT32_MAX), 1);
   return static_cast<int>(cores);

@@ -25,7 +25,8 @@ MemoryClaim*& claim_of_thread() {
 
 }  // namespace
 
-// The part of an account that its charges keep alive. The books' mutex guards it.
+// An account's state. It is a separate object because charges can outlive the account. The mutex of
+// MemoryBooks guards it.
 struct MemoryTab {
   std::shared_ptr<MemoryBooks> books;
   const void* job = nullptr;
@@ -59,7 +60,8 @@ struct MemoryBooks {
     peak = std::max(peak, used);
   }
 
-  // Ends with the lock released, since a sleeper may be the last to hold an account.
+  // Resumes the sleepers that now have room. It releases the lock first, since a sleeper's callback
+  // may hold the last reference to an account, whose destructor takes the lock.
   void wake(std::unique_lock<std::mutex>& lock) {
     std::list<Sleeper> woken;
     for (auto sleeper = sleepers.begin(); sleeper != sleepers.end();) {
@@ -93,7 +95,8 @@ MemoryAccount::~MemoryAccount() {
   std::unique_lock lock(books.mutex);
   books.add(*tab_, -tab_->bytes);
   tab_->is_open = false;
-  // A new account may have taken this one's place while it waited for the lock.
+  // While this destructor waited for the lock, a new account may have been opened for the same
+  // step. Its entry must stay.
   if (const auto job = books.open.find(tab_->job); job != books.open.end()) {
     const auto entry = job->second.find(tab_->order);
     if (entry != job->second.end() && entry->second.expired()) job->second.erase(entry);

@@ -26,8 +26,8 @@ namespace headrace {
 struct MemoryBooks;
 struct MemoryTab;
 
-// What one step holds. Closing it takes all that the step still holds off the budget, since what
-// the consumer keeps must never stall a job.
+// The memory that one step holds. Destroying the account takes all of it off the budget, even
+// buffers that are still alive, since batches that the consumer keeps must never stall a job.
 class MemoryAccount {
  public:
   explicit MemoryAccount(std::shared_ptr<MemoryTab> tab) : tab_(std::move(tab)) {}
@@ -35,9 +35,11 @@ class MemoryAccount {
   MemoryAccount& operator=(const MemoryAccount&) = delete;
   ~MemoryAccount();
 
-  // True if this is its job's oldest step, or if `bytes` fit beside what steps hold at rest.
+  // True if this is its job's oldest step, or if `bytes` would fit in the budget once all running
+  // samples had ended and were no longer counted.
   bool has_room(std::int64_t bytes) const;
-  // Calls `resume` once that is so, at once or from another thread. It must be quick.
+  // Calls `resume` once `has_room(bytes)` holds, either before returning or later on another
+  // thread. `resume` must be quick.
   void when_room(std::int64_t bytes, std::function<void()> resume) const;
 
  private:
@@ -48,14 +50,14 @@ class MemoryAccount {
 // Thread-safe. Accounts and charges may outlive it.
 class MemoryBudget {
  public:
-  // A step that would take the total past `machine_bytes` gets a MachineError.
+  // A step that alone needs more than `machine_bytes` gets a MachineError instead of overdrawing.
   MemoryBudget(std::int64_t limit_bytes, std::int64_t machine_bytes);
 
   // The account of a job's step. Calls with the same arguments share it while it is open.
   std::shared_ptr<MemoryAccount> account(const void* job, std::int64_t order);
   std::int64_t limit_bytes() const;
   std::int64_t peak_bytes() const;
-  // Forgets the calls that wait for room, now and later.
+  // Drops the `when_room` callbacks without calling them, both those that wait and any later ones.
   void stop();
 
  private:
@@ -67,7 +69,8 @@ class MemoryClaim {
  public:
   // What a charge does when the budget is full. Only work that can run again may be postponed.
   enum class WhenFull : std::uint8_t { postpone, wait, overdraw };
-  // Not a std::exception, so that no operator takes it for an error of its own.
+  // Thrown to postpone a sample. It is not a std::exception, so that an operator which catches
+  // errors lets it through.
   struct Postponed {};
 
   // Once `cancelled` is set, a charge that does not fit is postponed whatever `when_full` says.
@@ -78,7 +81,7 @@ class MemoryClaim {
   ~MemoryClaim();
 
   static bool is_active();
-  // Positive if it was postponed: all that it is known to need.
+  // After a postponement, the bytes that the sample held plus those that it asked for. Otherwise 0.
   std::int64_t wanted_bytes() const { return wanted_bytes_; }
 
  private:
@@ -93,7 +96,8 @@ class MemoryClaim {
   std::int64_t wanted_bytes_ = 0;
 };
 
-// Some bytes on the calling thread's claim, if it has one, until this is destroyed on any thread.
+// Charges bytes to the calling thread's claim, and does nothing on a thread without one. The
+// destructor refunds them, and may run on any thread.
 class MemoryCharge {
  public:
   // May wait. Throws MemoryClaim::Postponed or MachineError.
@@ -102,9 +106,11 @@ class MemoryCharge {
   MemoryCharge& operator=(const MemoryCharge&) = delete;
   ~MemoryCharge();
 
-  // For a buffer that turned out larger. Call it on the same thread; it never waits.
+  // Raises the charge for a buffer that turned out larger than was asked for. Call it on the thread
+  // that made the charge. It never waits.
   void raise_to(std::int64_t bytes);
-  // For a forked child, where the budget's lock may be held for ever.
+  // Skips the refund. A forked child needs that, since a thread of its parent may have held the
+  // budget's lock at the fork.
   void abandon() { bytes_ = 0; }
 
  private:

@@ -13,11 +13,12 @@ std::string_view before_any(std::string_view text, std::string_view stops) {
   return text.substr(0, text.find_first_of(stops));
 }
 
-// The place of the `@` that ends the user and the password, in what follows a scheme.
+// Finds the `@` that ends the login name and password in `rest`, the text after a URL's `://`.
 std::size_t end_of_user(std::string_view rest) {
   const std::string_view authority = before_any(rest, "/?\n");
   if (const std::size_t at = authority.rfind('@'); at != kNone) return at;
-  // People paste passwords that hold a `/` or a `?`. Then no port follows the colon.
+  // A pasted password may hold an unescaped `/` or `?`, which hides the `@` from the search above.
+  // The sign of that is a colon that is followed by something other than a port number.
   const std::string_view host = before_any(authority, " \"'");
   const std::size_t colon = host.find(':');
   if (colon == kNone || host.starts_with('[')) return kNone;
@@ -41,15 +42,18 @@ std::string without_secrets(std::string_view text) {
   for (std::size_t scheme = text.find(kSchemeEnd); scheme != kNone;
        scheme = text.find(kSchemeEnd)) {
     keep(scheme + kSchemeEnd.size());
-    const bool has_query = !shown.ends_with("s3://");  // There, `?` is a letter or a wildcard.
+    // In an S3 URL, `?` is part of the key or a wildcard.
+    const bool has_query = !shown.ends_with("s3://");
     if (const std::size_t at = end_of_user(text); at != kNone) hide(at);
-    // A path may hold spaces, so the query is looked for up to the next URL or the end of the name.
+    // A path may hold spaces, so a space does not end the search for `?`. It ends at the next URL,
+    // at the ": " that follows a file's name in a message, or at the end of the line.
     const std::string_view name = text.substr(0, std::min(text.find(kSchemeEnd), text.find(": ")));
     const std::size_t mark = before_any(name, "\n").find('?');
     if (!has_query || mark == kNone) continue;
     keep(mark + 1);
     const std::string_view query = before_any(text, " \n");
-    const std::size_t length = query.find_last_not_of(":,;)]'\"") + 1;  // The sentence's own signs.
+    // Punctuation at the end belongs to the sentence around the URL.
+    const std::size_t length = query.find_last_not_of(":,;)]'\"") + 1;
     if (length > 0 && !query.starts_with(kStars)) hide(length);
   }
   return shown.append(text);

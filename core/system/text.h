@@ -16,7 +16,8 @@ std::string_view trim(std::string_view text);
 // Empty parts are kept.
 std::vector<std::string> split(std::string_view text, char separator);
 
-// Escapes control characters, so that a user's text cannot steer a terminal or forge a line.
+// Escapes control characters, so that text from outside cannot steer a terminal or forge a line of
+// the log. It also hides the credentials in URLs.
 std::string printable(std::string_view text);
 
 // The contents of a text file without its byte order mark. Throws FileError for UTF-16 and binary.
