@@ -22,10 +22,11 @@ struct ArgumentSpec {
   bool required = false;
   bool per_sample = false;  // May come from another operator.
   bool location = false;    // Says where data lies, so checkpoints ignore it.
-  std::size_t length = 0;   // Of a list, if fixed. One value stands for all entries.
+  // A list's required length, or 0 for any. A single value is repeated to fill it.
+  std::size_t length = 0;
   double minimum = std::numeric_limits<double>::lowest();
   double maximum = std::numeric_limits<double>::max();
-  std::vector<std::string> choices{};  // Of a text, in lower case. Empty allows any.
+  std::vector<std::string> choices{};  // The allowed texts, in lower case. Empty allows any.
 
   bool is_list() const { return type >= ArgumentType::integers; }
   bool is_text() const { return type == ArgumentType::text || type == ArgumentType::texts; }

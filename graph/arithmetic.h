@@ -4,10 +4,12 @@
 
 #include "graph/builder.h"
 
-// C++ operators on the results of calls. `GraphBuilder::compute` has the rest, and the functions.
+// Lets C++ code write arithmetic on edges, as in `(image - 128) / 2`. For functions such as sqrt,
+// and for operations that C++ has no symbol for, use `GraphBuilder::compute`.
 namespace headrace {
 
-// An operand with the place where it was written, since an operator cannot take one more argument.
+// An operand and the source line where it was written. An overloaded C++ operator cannot have a
+// default argument to capture the line, so the conversion to this type captures it.
 struct Located {
   template <typename T>
     requires std::is_arithmetic_v<T> || std::is_same_v<T, Edge> || std::is_same_v<T, Call> ||

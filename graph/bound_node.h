@@ -20,12 +20,12 @@ struct BoundNode {
   std::vector<TensorSpec> inputs{};
   std::vector<TensorSpec> outputs{};  // Empty during inference.
   RandomKey random_key{};
-  const SchemaSet* schemas = nullptr;  // All of them, during inference only.
+  const SchemaSet* schemas = nullptr;  // All known schemas. Set only during inference.
   bool has_mask_in_set = false;        // Its first input is a mask, and one of several input sets.
   // Its first input has no layout, and only each sample's shape can show that it is HWC.
   bool assumes_layout = false;
 
-  // True if the user gave the argument, as a value or per sample.
+  // True if the pipeline gives the argument, as a value or per sample.
   bool has(const std::string& argument) const;
   bool is_per_sample(const std::string& argument) const;
   const ArgumentSpec& spec(const std::string& argument) const;

@@ -50,7 +50,8 @@ void GraphBuilder::notify() {
   if (observer_ != nullptr) observer_->grew(graph_);
 }
 
-// Numbers go into the formula, since each constant vertex would cost an actor.
+// Operands that are plain numbers are written into the formula's text. As inputs they would become
+// constant vertices, each with an actor of its own.
 Edge GraphBuilder::compute(const std::string& formula, const std::vector<Operand>& operands,
                            const CallOptions& options, const SourceLocation& where) {
   std::vector<Term> terms;
@@ -234,8 +235,8 @@ Port GraphBuilder::append(Vertex vertex) {
   return {static_cast<int>(graph_.vertices.size()) - 1, 0};
 }
 
-// Names key random draws. Counting each kind of operator apart means that adding one kind leaves
-// the draws of the others as they were.
+// A vertex's random draws depend on its name. Each operator is counted separately, so adding a call
+// of one operator does not rename the calls of others and change their draws.
 std::string GraphBuilder::automatic_name(const std::string& op) const {
   return fmt::format("{}_{}", op, std::ranges::count(graph_.vertices, op, &Vertex::op));
 }

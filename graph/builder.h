@@ -58,9 +58,10 @@ struct Op {
 struct CallOptions {
   std::string name{};              // By default the operator and a count, such as "flip_0".
   std::optional<Device> device{};  // By default where its inputs are.
-  std::string place{};             // With a cluster: "local", or the label that a vertex must have.
-  bool preserve = false;           // Run it even if no output needs it.
-  bool merge_if_named = false;     // An explicit name otherwise keeps it apart from its duplicates.
+  std::string place{};    // With a cluster: "local", or the label that a node must have to run it.
+  bool preserve = false;  // Run it even if no output needs it.
+  // Lets it be merged with a duplicate although it has an explicit name.
+  bool merge_if_named = false;
 };
 
 // Defines the operators of one branch of a conditional, and returns its results by name.
@@ -71,10 +72,11 @@ class BuildObserver {
  public:
   virtual ~BuildObserver() = default;
 
-  // Before each call. `subject` has its name, operator and place.
+  // Called before each call is added. `subject` has only what identifies it: its name, operator and
+  // source line.
   virtual void calling(const Vertex& subject, const std::vector<Operand>& inputs,
                        const std::vector<Keyword>& keywords) = 0;
-  // After vertices were added, which then stay.
+  // Called after vertices were added. They are never taken back.
   virtual void grew(const Graph& graph) = 0;
 };
 
@@ -100,7 +102,7 @@ class GraphBuilder {
   Edge cond(const Operand& predicate, const std::function<Operand()>& then,
             const std::function<Operand()>& otherwise,
             const SourceLocation& where = SourceLocation::here());
-  // With any number of results, which both branches must name alike.
+  // Like `cond`, with any number of results. Both branches must give them the same names.
   Call cond_many(const Operand& predicate, const BranchBody& then, const BranchBody& otherwise,
                  const std::string& name = "",
                  const SourceLocation& where = SourceLocation::here());
@@ -126,13 +128,14 @@ class GraphBuilder {
   const Graph& graph() const { return graph_; }
   // Throws GraphError if another builder made it.
   const Edge& own(const Edge& edge) const;
-  // `operand` as an edge of the current branch with no transfer pending. A constant goes on
-  // `device`.
+  // Turns `operand` into an edge of the current branch, by adding the splits, the transfer or the
+  // constant that it needs. A new constant goes on `device`.
   Edge promote(const Operand& operand, Device device, const SourceLocation& where);
   Port single_port(const Edge& edge) const;
   // Adds a vertex with one output, whose samples count as the current branch's.
   Edge append_source(Vertex vertex);
-  // A port that has just the samples of the current branch, if there is one.
+  // A port on which only the samples of the current branch are present, for `Vertex::scope`.
+  // Nothing outside a conditional.
   std::optional<Port> scope();
   void notify();
 
@@ -141,7 +144,7 @@ class GraphBuilder {
   struct Branch {
     int parent = 0;
     int depth = 0;
-    Port predicate{};  // Has the parent's samples.
+    Port predicate{};  // Has a value for each sample of the parent branch.
     int side = 0;      // The output of a split that leads here.
     SourceLocation where{};
   };

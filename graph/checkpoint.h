@@ -9,7 +9,7 @@
 
 namespace headrace {
 
-// What must stay the same for a position to mean the same.
+// What must stay the same for a saved position to refer to the same samples.
 struct JobIdentity {
   std::uint64_t seed = 0;
   std::string graph_fingerprint{};
@@ -21,7 +21,8 @@ struct JobIdentity {
   bool operator==(const JobIdentity&) const = default;
 };
 
-// Resumes a job on any number of ranks, at any batch size. All members throw CheckpointError.
+// Resumes a job on any number of ranks, at any batch size. Its functions throw CheckpointError, or
+// MachineError if the machine fails to read or write the file.
 struct Checkpoint {
   JobIdentity job{};
   Position position{};
@@ -34,7 +35,7 @@ struct Checkpoint {
   void save(const std::filesystem::path& path) const;
   static Checkpoint load(const std::filesystem::path& path);
 
-  // Says what changed, unless this checkpoint belongs to `current`.
+  // Throws an error that says what changed, unless this checkpoint belongs to `current`.
   void check_matches(const JobIdentity& current) const;
 
   bool operator==(const Checkpoint&) const = default;

@@ -11,7 +11,7 @@ namespace headrace {
 
 class GraphBuilder;
 
-// The data that one output of a call gives: of one instance, or of one instance per input set.
+// One output of a call. If the call had several input sets, it has one source for each of them.
 class Edge {
  public:
   struct Source {
@@ -32,7 +32,7 @@ class Edge {
 
   bool is_sets() const { return is_sets_; }
   const std::vector<Source>& sources() const { return sources_; }
-  // The one that made it. Throws GraphError if that is gone.
+  // The builder that made this edge. Throws GraphError if it has been destroyed.
   GraphBuilder& builder() const;
 
  private:

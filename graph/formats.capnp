@@ -1,6 +1,7 @@
 @0xfbcc755937451c3c;
 
-# What users store. Add fields; never change or remove one.
+# The formats of saved graphs and checkpoints. Old files must stay readable, so fields may be added,
+# but never changed or removed.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("headrace::stored");

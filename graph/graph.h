@@ -16,7 +16,7 @@ struct SourceLocation {
   std::string file{};
   int line = 0;
 
-  // As a default argument, gives the place of the call.
+  // As a default argument, it gives the file and line of the caller.
   static SourceLocation here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
@@ -25,7 +25,7 @@ struct SourceLocation {
 
 std::string to_string(const SourceLocation& where);
 
-// One output of one node.
+// One output of one vertex. The vertices that take it are its users, and it is their source.
 struct Port {
   int vertex = 0;
   int output = 0;
@@ -33,7 +33,7 @@ struct Port {
   auto operator<=>(const Port&) const = default;
 };
 
-// The relation of a node that no call made.
+// The relation of a vertex that no call made, such as a transfer or a split.
 inline constexpr int kUnrelated = -1;
 
 // One operator instance.
@@ -45,13 +45,17 @@ struct Vertex {
   std::vector<Port> inputs{};
   std::map<std::string, Value> arguments{};
   std::map<std::string, Port> argument_inputs{};
-  // Of a node in a branch that has no other source: it computes just the samples that this has.
+  // Set for a vertex in a branch that has no other source, such as a random number. It computes
+  // only the samples that are present on this port.
   std::optional<Port> scope{};
 
-  // Instances made by one call on several input sets share these two.
+  // One call on several input sets, such as an image and its mask, makes a vertex for each set.
+  // These form a relation group: they have the same `relation`, and the same `random_name`, which
+  // keys their random draws.
   int relation = 0;
   std::string random_name{};
-  // The decision of the relation's first instance: the output after its declared ones.
+  // Set if this vertex follows a decision, such as a crop's window, that the first vertex of its
+  // group takes. That leader sends it on an extra output, after its declared ones.
   std::optional<Port> decision{};
 
   // With a cluster: "local", or the label that a node must have. Empty leaves it to the planner.
@@ -71,7 +75,8 @@ struct Vertex {
   }
   std::vector<Port> sources() const;
 
-  // For example "train.yaml:12: cropped (random_resized_crop)". Starts every message about it.
+  // For example "train.yaml:12: cropped (random_resized_crop)". Every message about the vertex
+  // starts with this.
   std::string describe() const;
 
   bool operator==(const Vertex&) const = default;
@@ -84,7 +89,7 @@ struct GraphOutput {
   bool operator==(const GraphOutput&) const = default;
 };
 
-// A pipeline's definition: plain data, in which every node comes after its sources.
+// A pipeline's definition: plain data, in which every vertex comes after its sources.
 struct Graph {
   std::vector<Vertex> vertices{};
   std::vector<GraphOutput> outputs{};

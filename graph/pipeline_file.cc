@@ -61,7 +61,8 @@ class PipelineParser {
     for (const Entry& entry : entries) {
       if (!entry.value.IsNull()) sections_.emplace(entry.key, entry);
     }
-    // First, since a later version explains any unknown key.
+    // The version is checked before the keys. A file for a later release may have keys that are
+    // unknown here, and its version is then the more helpful error.
     if (const std::int64_t version = integer_section("version", kVersion, 1, INT64_MAX);
         version > kVersion) {
       throw GraphError(
@@ -104,7 +105,8 @@ class PipelineParser {
 
   static bool is_conditional(const YAML::Node& yaml) { return yaml.IsMap() && yaml["if"]; }
 
-  // Makes all names known, those within branches too.
+  // Declares every name, including those within branches, before any definition is read. An
+  // operator can then refer to one that is written further down.
   void declare(const std::vector<Entry>& ops, Block& block) {
     for (const Entry& entry : ops) {
       Definition& definition = definitions_.declare(entry.key, entry.where, block);
@@ -163,7 +165,8 @@ class PipelineParser {
     return value;
   }
 
-  // Each name becomes an input, from number `first` on.
+  // Parses a formula that refers to operators by name. Each distinct name is appended to
+  // `references`, and becomes an input of the formula, numbered from `first`.
   Term read_formula(const std::string& text, std::size_t first, std::vector<Reference>& references,
                     const Block& block, Definition* user) {
     std::map<std::string, int> inputs;
@@ -191,7 +194,8 @@ class PipelineParser {
         });
     definition.subject.op = schema.name;
     has_effects_ = has_effects_ || schema.no_prune;
-    // Every operator in a file has a name, so a name says nothing about merging.
+    // In code, an explicit name keeps a vertex from being merged with its duplicates. In a file
+    // every operator must have a name, so there it does not.
     definition.options = {.name = entry.key, .merge_if_named = true};
     blaming(definition.subject.describe(), [&] {
       for (const Entry& field : fields) {

@@ -18,16 +18,16 @@ const char* name_of(GpuStream stream);
 // The stream that an operator would use on its own. Nothing if it has no work for the GPU.
 std::optional<GpuStream> gpu_stream_of(const BoundNode& node);
 
-// What one actor runs: a node, or a fused chain of nodes.
+// What one actor runs: a vertex, or a fused chain of vertices.
 struct Stage {
   std::vector<int> vertices{};
-  // The sources of each node in turn, less the links within the chain.
+  // The sources of each vertex in turn, leaving out the links within the chain.
   std::vector<Port> inputs{};
-  // The last node's outputs, then the decisions that other stages follow. A stage that nothing
-  // else reads may end with an empty tensor, which carries its gaps to the coordinator.
+  // The last vertex's outputs, then the decisions that other stages follow. A vertex that has no
+  // outputs, such as a writer, gets an empty tensor, which carries its gaps to the coordinator.
   std::vector<Port> outputs{};
   std::optional<GpuStream> stream{};  // Set if it has work for the GPU.
-  bool pins_outputs = false;          // The GPU reads or writes its CPU outputs.
+  bool pins_outputs = false;  // A GPU reads or writes its CPU outputs, so they need pinned memory.
 };
 
 // Two operators that would have given the same data, by their names.
@@ -40,10 +40,11 @@ struct Merge {
 struct Plan {
   std::vector<BoundNode> vertices{};
   std::vector<Stage> stages{};  // Each comes after the stages that it reads.
-  // The nodes of each call that had several input sets.
+  // The vertices of each call that had several input sets.
   std::vector<std::vector<int>> relation_groups{};
   std::vector<GraphOutput> outputs{};
-  // What ends a step: the outputs, then a port of each node that runs only for its effects.
+  // A step is finished when all of these have arrived: the outputs, then a port of each vertex that
+  // runs even if no output needs it.
   std::vector<Port> results{};
   std::int64_t batch_size = 1;
   std::uint64_t seed = 0;
@@ -51,16 +52,17 @@ struct Plan {
 
   std::vector<std::string> pruned{};
   std::vector<Merge> merged{};
-  std::vector<std::string> inlined{};  // Into the formulas of their readers.
+  std::vector<std::string> inlined{};  // The vertices that were written into their users' formulas.
 
-  // Ports past a node's declared outputs are bytes that only the runtime reads.
+  // Also works for the port after a vertex's declared outputs. That holds a decision or the empty
+  // tensor described at Stage, as bytes that only the runtime reads.
   TensorSpec spec_of(Port port) const;
 };
 
 struct PlanOptions {
   bool optimize = true;     // Merge duplicates, and fuse.
-  bool has_gpu = false;     // Decides what `auto` means, and nothing else.
-  bool distribute = false;  // Hands all that it can to nodes, through run_graph operators.
+  bool has_gpu = false;     // Decides what the device `auto` means, and nothing else.
+  bool distribute = false;  // Moves all the work that it can to nodes, through run_graph vertices.
 };
 
 // Validates, prunes and places `graph`. Reads no data and opens no device.

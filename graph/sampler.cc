@@ -58,7 +58,9 @@ StepSamples Sampler::share_of_step(Position position, std::int64_t size) const {
   std::int64_t count = options_.batch_size;
   std::int64_t first = position.consumed + rank * count;
   if (options_.last_batch == LastBatch::partial) {
-    // Holds back enough for every rank to have a sample in the last step, if both steps can.
+    // If the last step would have fewer samples than there are ranks, this step leaves it one for
+    // each rank, provided that it keeps one for each too. With 4 ranks, a batch size of 2 and 9
+    // samples left, the two steps take 5 and 4 instead of 8 and 1.
     if (left > taken && left - taken < world && left >= 2 * world) taken = left - world;
     count = std::max<std::int64_t>(1, taken / world + (rank < taken % world ? 1 : 0));
     first = position.consumed + rank * (taken / world) + std::min(rank, taken % world);
@@ -84,9 +86,10 @@ StepSamples Sampler::draw_from_stream(Position position, std::int64_t length) co
   if (!has_step(position, length)) return {.epoch = position.epoch, .next = next_epoch};
   StepSamples draw = share_of_step(position, length);
   const std::int64_t left = length - position.consumed;
-  // A full step may be delivered before the end is met, so only a short one ends the epoch.
+  // Only a short step ends the epoch. A full one may be delivered before the stream's end is known,
+  // so its `next` must not depend on whether more samples follow.
   if (left < step_size()) draw.next = next_epoch;
-  // The start of the stream is gone, so padding repeats the samples of this step.
+  // A stream cannot go back to its start for padding, so padding repeats the samples of this step.
   for (std::int64_t& id : draw.sample_ids) id = position.consumed + (id - position.consumed) % left;
   return draw;
 }

@@ -34,14 +34,14 @@ struct StepSamples {
   std::vector<std::int64_t> sample_ids{};
   std::int64_t valid_count = 0;  // The samples after these are padding.
   Position next{};
-  std::int64_t first_place = 0;  // Of its first sample, in the epoch's order.
+  std::int64_t first_place = 0;  // The place of its first sample in the epoch's order.
 
   bool operator==(const StepSamples&) const = default;
 };
 
 struct SamplerOptions {
   std::optional<std::int64_t> dataset_size{};  // Without one, an epoch never ends.
-  EpochOrder order{};                          // Its seed also keys replacements.
+  EpochOrder order{};  // Its seed also chooses the replacements for bad samples.
   std::int64_t batch_size = 1;
   RankShare shard{};
   LastBatch last_batch = LastBatch::partial;
@@ -64,7 +64,7 @@ class Sampler {
   // The same for a stream whose epoch has `length` samples. Past the last step, it is empty.
   StepSamples draw_from_stream(Position position, std::int64_t length) const;
 
-  // Of each rank, in a whole epoch. Nothing if the dataset has no size.
+  // The steps that each rank takes in a whole epoch. Nothing if the dataset has no size.
   std::optional<std::int64_t> steps_per_epoch() const;
 
   // Another sample to take the place of a bad one. It depends on neither batch size nor ranks.
@@ -76,7 +76,8 @@ class Sampler {
   std::int64_t step_size() const { return options_.batch_size * options_.shard.world; }
   std::int64_t size() const;
   bool has_step(Position position, std::int64_t size) const;
-  // Its sample ids are places, which may lie past `size`, and `next` is not settled.
+  // This rank's share of the step at `position`, before the epoch's order is applied. So
+  // `sample_ids` still holds places, which lie past `size` for padding, and `next` is not settled.
   StepSamples share_of_step(Position position, std::int64_t size) const;
 
   SamplerOptions options_;

@@ -41,7 +41,7 @@ void complete(Schema& schema) {
   }
 }
 
-// These would end the name in a reference or a formula.
+// Replaces by underscores the characters that would end a name in a reference or a formula.
 std::string as_output_name(std::string name) {
   const auto is_mark = [](char letter) {
     return std::string_view(" ./;:-").find(letter) != std::string_view::npos;

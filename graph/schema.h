@@ -23,7 +23,8 @@ enum class Reach : std::uint8_t {
   consumer,  // Built in, but bound to the process that consumes the stream.
 };
 
-// What an operator is to the planner and the engine. They ask this, and never for its name.
+// What kind of operator this is, for the planner and the engine. They go by the role, and never by
+// an operator's name.
 enum class Role : std::uint8_t {
   ordinary,
   reader,           // Reads a dataset. Profiles put its time down to storage.
@@ -71,37 +72,40 @@ struct Schema {
   std::vector<int> cpu_inputs{};  // Inputs that stay on the CPU when the operator is on a GPU.
   bool downloads_inputs = false;  // Takes inputs from a GPU without being asked to by `.cpu()`.
   Reach reach = Reach::embedder;
-  std::string plugin_digest{};  // Of the file of the plugin that added it, if one did.
+  std::string plugin_digest{};  // The hash of the plugin file that added it, if one did.
 
-  bool random = false;             // Draws random numbers, and so takes `seed`.
-  bool no_prune = false;           // Has effects, so it runs even if no output needs it.
-  bool writes_shards = false;      // Its operator is a Sink.
-  bool needs_whole_steps = false;  // A reader or a writer: it cannot be in a branch.
-  bool no_merge = false;           // Two alike may still differ.
-  bool light = false;              // Never waits, and costs about as much as copying its data.
+  bool random = false;         // Draws random numbers, and so takes `seed`.
+  bool no_prune = false;       // Has effects, so it runs even if no output needs it.
+  bool writes_shards = false;  // Its operator is a Sink.
+  // It must see every sample of a step, as readers and writers do, so it cannot be in a branch.
+  bool needs_whole_steps = false;
+  // Two vertices with the same inputs and arguments may give different data.
+  bool no_merge = false;
+  bool light = false;  // Never waits, and costs about as much as copying its data.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;
   bool mixes_batch = false;  // A sample's result depends on the others of its batch.
   FusionRole fusion = FusionRole::none;
-  std::function<bool(const BoundNode&)> fuses{};  // If set, only these nodes have that role.
+  // If set, a vertex has the role in `fusion` only if this returns true for it.
+  std::function<bool(const BoundNode&)> fuses{};
 
-  // Of a decoder: the operator that cuts from a file the part that a random crop will need, so that
-  // only that part travels from a node. See graph/passes/cutouts.h.
+  // For a decoder, the operator that makes a cutout of a file: just the part that a random crop
+  // will need, so that less travels from a node. See graph/passes/cutouts.h.
   std::string cutout_op{};
-  // Of that operator: the random crop whose draws it repeats.
+  // For such a cutout operator, the random crop whose draws it repeats.
   std::string repeats_draws_of{};
 
   Treatment treatment = Treatment::changes;
   // True if it must know which axes of its first input are height, width and channels. An input
   // without a layout then gets the only one that fits, or is refused.
   std::function<bool(const BoundNode&)> takes_image{};
-  // Of a decoder: true if it turns images upright.
+  // For a decoder, returns whether that vertex turns images upright.
   std::function<bool(const BoundNode&)> turns_upright{};
   bool annotates = false;       // Its outputs may describe a photo. See graph/passes/line_up.h.
   bool hands_on_input = false;  // Its outputs lie in the memory of its first input.
 
-  // The spec of each output. Throws GraphError for inputs or arguments that cannot work. The
-  // planner adds the operator's name and place to the message, and fills in the device.
+  // Returns the spec of each output. Throws GraphError for inputs or arguments that cannot work.
+  // The planner adds the vertex's name and source line to the message, and fills in the device.
   std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};
 
   std::vector<std::string> outputs_of(const Vertex& vertex) const;
@@ -117,7 +121,7 @@ class SchemaSet {
   // Throws GraphError, with a suggestion, if there is none.
   const std::shared_ptr<const Schema>& at(const std::string& name) const;
 
-  // Ordinary if there is no such operator, which validation reports in its turn.
+  // Role::ordinary for an unknown operator, which is left for validation to report.
   Role role_of(const Vertex& vertex) const;
 
   std::vector<std::string> names() const;

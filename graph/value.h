@@ -35,7 +35,7 @@ class Value {
   const T& get() const {
     return std::get<T>(data_);
   }
-  // Of a flag, an integer or a real.
+  // The value as a double. It must be a flag, an integer or a real.
   double number() const;
 
   bool operator==(const Value& other) const { return data_ == other.data_; }

@@ -1,4 +1,18 @@
-// The part of GraphBuilder that makes conditionals.
+// The part of GraphBuilder that makes conditionals. A graph has no control flow, yet each sample
+// must be computed by only one branch. So every value that a branch reads from outside passes
+// through a split, and every result through a merge. Take `if coin: rotate(photo, angle=uniform())
+// else: photo`, on a step of three samples whose coins are 1, 0 and 1. A dash is an absent sample,
+// which operators pass over:
+//
+//   split(photo, coin).true                [p0, -,  p2]
+//   split(photo, coin).false               [-,  p1, - ]
+//   angle = uniform()                      [a0, -,  a2]
+//   turned = rotate(split.true, angle)     [r0, -,  r2]
+//   merge(turned, split.false, coin)       [r0, p1, r2]
+//
+// Each edge remembers the branch that made it. A split is added when an inner branch first uses the
+// edge, one for each level of nesting. `uniform` has no input that could tell it which samples are
+// absent, so it gets split(coin, coin).true as its scope.
 
 #include <fmt/format.h>
 
@@ -119,13 +133,16 @@ std::vector<Operand> GraphBuilder::leave_branches(int first, const std::array<Op
                         ".gpu() or .cpu()",
                         side == 1));
       }
-      source.branch = outer;  // The merge takes it as it is.
+      // The merge is added in the outer branch, which could not otherwise use this edge.
+      source.branch = outer;
     }
     inputs.emplace_back(std::move(edge));
   }
   return inputs;
 }
 
+// Passes `source` through one split for each branch between its own and the current one, outermost
+// first. Throws GraphError if its branch does not enclose the current one.
 Port GraphBuilder::into_current_branch(const Edge::Source& source) {
   std::vector<int> path;
   for (int branch = branch_; branch != source.branch; branch = branches_[branch].parent) {

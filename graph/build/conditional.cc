@@ -26,7 +26,8 @@ std::vector<TensorSpec> infer_merge(const BoundNode& node) {
   };
   require(spec.dtype == other.dtype, "dtype");
   require(spec.shape.rank() == other.shape.rank(), "rank");
-  // An image operator in one branch names the axes of an array that the other leaves as it is.
+  // An image operator gives a layout to an array that had none. If only one branch has such an
+  // operator, the data still agrees, so that is allowed and the result has no layout.
   const auto [unnamed, named] = std::minmax(spec.layout, other.layout);
   const bool was_settled = unnamed.empty() && (named == "HWC" || named == "CHW");
   require(was_settled || spec.layout == other.layout, "layout");

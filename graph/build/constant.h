@@ -18,7 +18,7 @@ Schema constant_schema();
 // Throws GraphError for anything else.
 Tensor literal_tensor(const Value& literal);
 
-// The arguments of a constant vertex that gives `tensor`, and their inverse.
+// The arguments of a constant vertex that gives `tensor`. `constant_tensor` does the reverse.
 std::map<std::string, Value> constant_arguments(const Tensor& tensor);
 Tensor constant_tensor(const BoundNode& node);
 

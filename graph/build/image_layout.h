@@ -2,14 +2,17 @@
 
 #include "graph/bound_node.h"
 
-// Which axes of an array without a layout are its channels. Only an end of at most four can be.
+// Works out whether an image without a layout is HWC or CHW. The channels are the first or the last
+// axis, and there are at most four. So [3, 224, 224] is CHW, [224, 224, 3] is HWC, and [3, 224, 3]
+// is refused.
 namespace headrace {
 
 // Gives the first input of `bound` the only layout that fits it. If its extents are not known yet,
 // that is HWC, and the vertex `assumes_layout`. Throws GraphError if the layout would be a guess.
 void settle_image_layout(BoundNode& bound);
 
-// For each sample of a vertex that `assumes_layout`. Throws GraphError unless only HWC fits.
+// Call it for each sample of a vertex that `assumes_layout`. Throws GraphError unless HWC is the
+// only layout that fits.
 void check_assumed_layout(const Shape& shape);
 
 }  // namespace headrace

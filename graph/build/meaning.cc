@@ -11,7 +11,7 @@ namespace {
 
 using enum Meaning;
 
-// What `spec` must be to have that meaning, or null if it is.
+// Describes what `spec` lacks to have that meaning, for an error message. Null if it lacks nothing.
 const char* unmet_need(Meaning meaning, const TensorSpec& spec) {
   const Shape& shape = spec.shape;
   if (meaning == class_label)
@@ -22,7 +22,8 @@ const char* unmet_need(Meaning meaning, const TensorSpec& spec) {
   return meaning == per_object && shape.rank() == 0 ? "an axis for the objects" : nullptr;
 }
 
-// `boxes[:, 0]` has, while `boxes[0]` and a sum over the objects have not.
+// True if `result` may still have one row for each object of `source`. That is so for `boxes[:,
+// 0]`, but not for `boxes[0]` or a sum over the objects.
 bool has_rows_of(const TensorSpec& source, const TensorSpec& result) {
   if (source.shape.rank() == 0 || result.shape.rank() == 0) return false;
   return !result.shape.is_fixed() || result.shape[0] == source.shape[0];
@@ -65,7 +66,9 @@ Meaning meaning_of_elementwise(const std::vector<TensorSpec>& operands, const Te
   for (const TensorSpec& operand : operands) {
     if (is_per_object(operand.meaning)) return meaning_after(Treatment::maps, operand, result);
   }
-  // `mask - 1` is a mask, but `image * mask` is not: the other operands may only be parameters.
+  // `mask - 1` is a mask, but `image * mask` is not. So a meaning survives only if each other
+  // operand has it too, or is a mere parameter: one number for a label, and otherwise at most a
+  // vector.
   for (const TensorSpec& operand : operands) {
     const auto is_alike_or_parameter = [&](const TensorSpec& other) {
       if (other.meaning == operand.meaning) return true;
@@ -93,7 +96,8 @@ Meaning common_meaning(Meaning first, Meaning second) {
                                  name_of(second)));
   }
   if (is_per_object(first) || is_per_object(second)) return per_object;
-  // Such as a constant that stands in for a missing label or mask.
+  // The side without a meaning is taken to be a stand-in, such as a constant for a missing label or
+  // mask, so the other side's meaning holds.
   if (first == none || second == none) return std::max(first, second);
   return none;
 }

@@ -24,8 +24,8 @@ Meaning meaning_of_elementwise(const std::vector<TensorSpec>& operands, const Te
 // The same for several parts that are put side by side.
 Meaning meaning_of_joined(const std::vector<TensorSpec>& parts, const TensorSpec& result);
 
-// The meaning of data that has the one or the other. Throws GraphError if an operator that follows
-// it would be wrong for one of them.
+// The meaning of data whose samples may have either meaning, as after a conditional. Throws
+// GraphError for boxes in two formats, since a later operator would misread one of them.
 Meaning common_meaning(Meaning first, Meaning second);
 
 // Gives the outputs of `bound` their meanings, by its schema's treatment.

@@ -76,7 +76,8 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
 
 bool is_in_set(const Vertex& vertex, const Graph& graph) {
   if (vertex.relation == kUnrelated) return false;
-  // A number in the name tells even if the others were pruned.
+  // A name such as "crop.1" shows that the vertex was one of several, even if the others were
+  // pruned.
   return vertex.name.starts_with(vertex.random_name + ".") ||
          std::ranges::count(graph.vertices, vertex.relation, &Vertex::relation) > 1;
 }

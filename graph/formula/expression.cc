@@ -98,7 +98,8 @@ TypedTerm infer_types(const Term& term, const std::vector<TensorSpec>& inputs) {
   if (is_comparison(term.operation) || term.operation == logical_not)
     typed.spec.dtype = DType::boolean;
   if (term.operation == cast) typed.spec.dtype = term.cast_to;
-  // Term by term, so that a fused formula means what its parts did.
+  // Meanings are inferred term by term, so that a fused formula gets the same meaning as the
+  // separate vertices that it replaced.
   std::vector<TensorSpec> operands;
   operands.reserve(typed.operands.size());
   for (const TypedTerm& operand : typed.operands) operands.push_back(operand.spec);

@@ -14,7 +14,7 @@ inline constexpr const char* kExpressionOp = "expression";
 
 Schema expression_schema();
 
-// The type in which two operands meet.
+// The dtype to which two operands are converted before they are combined.
 DType promote_types(DType first, DType second);
 
 // A term with its types settled.
@@ -28,7 +28,8 @@ struct TypedTerm {
 // `term` must outlive the result. Throws GraphError.
 TypedTerm infer_types(const Term& term, const std::vector<TensorSpec>& inputs);
 
-// Aligned on the right, as in NumPy. Nothing if the two can never agree.
+// The shape of an elementwise result. Axes are aligned on the right, as in NumPy. Nothing if no
+// samples of these shapes could be broadcast together.
 std::optional<Shape> broadcast(const Shape& first, const Shape& second);
 
 }  // namespace headrace

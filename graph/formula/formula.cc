@@ -25,7 +25,7 @@ struct Symbol {
 constexpr int kComparing = 1;
 constexpr int kPrefix = 8;
 
-// A symbol comes before any that starts it.
+// The parser takes the first match, so `**` must come before `*`, and `<=` before `<`.
 constexpr std::array<Symbol, 18> kInfixSymbols = {{
     {"**", power, 9},
     {"//", floor_divide, 7},
@@ -148,7 +148,8 @@ class Parser {
     return Term::of_input(resolve_(name));
   }
 
-  // The sign belongs to a number, so that the least integer of each type can be written.
+  // A minus sign before a number becomes part of the literal. Otherwise -2147483648 would be the
+  // negation of a number that is too large for int32.
   Term negated() {
     const std::string_view start = rest_;
     const std::optional<Value> value = literal_of(fmt::format("-{}", word()));
@@ -215,7 +216,7 @@ std::string print(const Term& term, int least_precedence) {
     return text.starts_with('-') ? enclose(kPrefix, text) : text;
   }
   if (term.operation == negate || term.operation == invert) {
-    // Parentheses keep the sign from joining a number.
+    // A negated literal is written as -(1), since -1 would be parsed back as a single literal.
     const std::string operand = print(term.operands[0], kPrefix);
     const bool is_literal = term.operands[0].operation == literal;
     return enclose(kPrefix,

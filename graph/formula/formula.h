@@ -37,7 +37,7 @@ using NameResolver = std::function<int(const std::string& name)>;
 // Throws GraphError, naming the column.
 Term parse_formula(std::string_view text, const NameResolver& resolve = {});
 
-// Parses to the same term.
+// The text of a formula, which `parse_formula` turns back into the same term.
 std::string to_string(const Term& term);
 
 // Its symbol, or its function's name.

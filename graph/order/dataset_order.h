@@ -8,7 +8,8 @@
 
 namespace headrace {
 
-// Chooses a dataset's EpochOrder, and is the half of it that stays with the reader.
+// Chooses a dataset's EpochOrder, and turns sample ids into records. It stays with the reader,
+// while the EpochOrder goes to the consumer. graph/epoch_order.h has an example.
 class DatasetOrder {
  public:
   // What the reader has found, and what its arguments ask for.

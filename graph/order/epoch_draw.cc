@@ -1,14 +1,16 @@
-// An epoch's samples are dealt down a binary tree over the records. Say that four records are due
-// 0.5, 0.9, 1.2 and 0.4 of three samples.
+// Weights say how many of an epoch's samples each record is due, which is rarely a whole number.
+// This file rounds those numbers at random, by dealing the samples down a binary tree over the
+// records. Say that four records are due 0.5, 0.9, 1.2 and 0.4 of three samples.
 //
-//   1. The halves are due 1.4 and 1.6. Each takes its whole sample, and the third goes left with a
+//   1. The halves are due 1.4 and 1.6. Each takes one sample, and the third goes left with a
 //      chance of 0.4. Say that it does: the left half has two samples, and the right half one.
 //   2. The first two records are due 0.5 and 0.9 and have two samples, so each takes one.
 //   3. The last two are due 1.2 and 0.4 and have one sample, which the third record must take.
 //
 // Every part of the tree gets what it is due, rounded up or down, and exactly that on average. Each
-// split has a draw of its own, so no period of the rows can lock onto the choice, as it would onto
-// evenly spaced points. A sample follows one path from the root, so nothing is kept per epoch.
+// split has a random draw of its own. Taking evenly spaced records would be simpler, but in a
+// dataset that repeats a pattern it could pick the same kind of record every time. Finding a
+// sample's record follows one path from the root, so nothing is stored for an epoch.
 
 #include "graph/order/epoch_draw.h"
 
@@ -25,7 +27,8 @@
 namespace headrace {
 namespace {
 
-// Weighted shares are rounded to this many parts. Twice as many still fit 64 bits.
+// With weights, what a record is due is kept in fixed point, with this many units to a sample.
+// `deal` needs twice this number to fit in an int64.
 constexpr std::int64_t kWeightedUnit = std::int64_t{1} << 61;
 
 // How many of `samples` go to the left one of two parts, which are due `left` and `right` units.
@@ -37,8 +40,9 @@ std::int64_t deal(std::int64_t samples, __uint128_t left, __uint128_t right, std
   const auto left_rest = static_cast<std::int64_t>(left % unit);
   const auto right_rest = static_cast<std::int64_t>(right % unit);
   const std::int64_t rests = left_rest + right_rest;
-  // If the rests add up to more than a sample, both parts are often rounded up together, and this
-  // draw decides only the remaining cases.
+  // One sample is spare, and either part could take it. If their fractions add up to more than one,
+  // there are also epochs with two to spare, in which both are rounded up. The chances here allow
+  // for those, so that each part still gets its due on average.
   const bool goes_left = rests <= unit ? random.below(rests) < left_rest
                                        : random.below(2 * unit - rests) < unit - right_rest;
   return left_whole + (goes_left ? 1 : 0);
@@ -55,7 +59,8 @@ Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
   for (std::int64_t record = 0; record < std::ssize(weights); ++record) {
     cancellation.check();
     totals[group_of_record[record]] += weights[record];
-    // More starts than groups mean that they are interleaved, and are of no use.
+    // The starts are of use only if each group is one run of records. Once there are as many starts
+    // as groups, some group has come back, so the list is dropped below.
     if (record > 0 && group_of_record[record] != group_of_record[record - 1] &&
         starts.size() < totals.size())
       starts.push_back(record);
@@ -91,7 +96,8 @@ __uint128_t EpochDraw::due_before(std::int64_t record) const {
   return static_cast<__uint128_t>(share * kWeightedUnit) * sample_count_;
 }
 
-// Between groups while there are several, so that each group is a part of the tree.
+// Where the tree divides the records [first, end). It divides between groups while the range has
+// several, so that each group is a subtree and its total is also right to within one sample.
 std::int64_t EpochDraw::split(std::int64_t first, std::int64_t end) const {
   const auto from = std::ranges::upper_bound(group_starts_, first);
   const auto to = std::ranges::lower_bound(group_starts_, end);
@@ -100,7 +106,8 @@ std::int64_t EpochDraw::split(std::int64_t first, std::int64_t end) const {
 
 std::int64_t EpochDraw::record_of(std::uint64_t seed, std::int64_t epoch,
                                   std::int64_t sample_id) const {
-  // The reader's name is no part of it, so that readers which advance together draw alike.
+  // The key leaves out the reader's name, so that readers which advance together choose the same
+  // records.
   const RandomKey key{seed, hash64("headrace.sampling")};
   std::int64_t first = 0;
   std::int64_t end = record_count_;

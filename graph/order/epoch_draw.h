@@ -8,10 +8,11 @@
 
 namespace headrace {
 
-// How often each record comes, relative to the others.
+// How often each record appears in an epoch, relative to the others.
 struct Weights {
   std::vector<double> of_record{};  // Empty if all weigh the same.
-  // If the records are sorted into classes or sources: where each but the first starts.
+  // If the records are sorted by group, such as by class or source, this has the first record of
+  // each group but the first. Otherwise it is empty.
   std::vector<std::int64_t> group_starts{};
 };
 
@@ -21,8 +22,8 @@ Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
                      const std::vector<double>& shares, const Cancellation& cancellation,
                      std::vector<double> weights = {});
 
-// Chooses the records of a weighted or partial epoch. Each record, and each group, comes as often
-// as its weight says, to within one. Samples keep the order of their records.
+// Chooses the records of a weighted or partial epoch. Each record, and each group, appears as often
+// as its weight says, rounded up or down. A higher sample id never stands for an earlier record.
 class EpochDraw {
  public:
   // Throws GraphError unless the weights add up to a positive number.
@@ -32,7 +33,7 @@ class EpochDraw {
   std::int64_t record_of(std::uint64_t seed, std::int64_t epoch, std::int64_t sample_id) const;
 
  private:
-  // The samples that the records before this one are due, times `unit_`.
+  // How many of the epoch's samples the records before `record` are due together, times `unit_`.
   __uint128_t due_before(std::int64_t record) const;
   std::int64_t split(std::int64_t first, std::int64_t end) const;
 

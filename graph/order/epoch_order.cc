@@ -1,4 +1,5 @@
-// Both halves of every kind of order, so that a new kind is added in this file alone.
+// This file defines both DatasetOrder and EpochOrder, so that a new kind of order is implemented in
+// one place.
 
 #include "graph/epoch_order.h"
 

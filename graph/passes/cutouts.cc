@@ -24,7 +24,8 @@ Vertex cutout_vertex(const Vertex& decode, const Vertex& crop, const Schema& sch
   return cutout;
 }
 
-// By the decoder that is to read each.
+// The cutout vertices to add, each under the index of the decoder that will take its output. The
+// file and the decoded image must have no other user, since that would need the whole photo.
 std::map<int, Vertex> find_cutouts(const Graph& graph, const SchemaSet& schemas) {
   const std::vector<std::string> sites = choose_sites(bind_vertices(graph, schemas), graph.outputs);
   std::map<Port, int> users;

@@ -10,14 +10,17 @@ inline constexpr const char* kTransferOp = "transfer";
 
 Schema transfer_schema();
 
-// The port that gives `source` on `device`: that of a transfer, which is appended unless it exists.
+// Returns the output of a transfer that moves `source` to `device`. The transfer is appended to
+// `vertices` unless they have one already.
 Port transfer(std::vector<Vertex>& vertices, Port source, Device device, const SchemaSet& schemas);
 
 // Settles `auto`, drops transfers that move nothing, and inserts those that are missing. It never
-// adds a download between two operators whose devices the user chose: that cost must be asked for.
+// adds a download between two vertices whose devices were given explicitly. A download is costly,
+// so the pipeline must ask for it with `.cpu()`.
 void place_on_devices(Graph& graph, const SchemaSet& schemas, bool has_gpu);
 
-// Does that vertex by vertex, in the graph's order.
+// Does the work of `place_on_devices` one vertex at a time, in the graph's order, so that debug
+// mode can place a graph while it grows.
 class DevicePlacer {
  public:
   explicit DevicePlacer(const SchemaSet& schemas) : schemas_(schemas) {}

@@ -1,3 +1,15 @@
+// Each arithmetic operation in a pipeline starts as a vertex of its own, which would take a pass
+// over the data and a buffer for its result. This pass joins them into one formula. It goes through
+// the graph in order, and each vertex absorbs the formulas of its sources:
+//
+//   real    = cast(photo, dtype=float32)
+//   centred = "$0 - 128" of (real)            becomes  "float32($0) - 128" of (photo)
+//   scaled  = "$0 * $1" of (gain, centred)    becomes  "$0 * (float32($1) - 128)" of (gain, photo)
+//
+// `real` and `centred` then have no users, and pruning drops them. If `centred` were also an
+// output, `scaled` would not absorb it, since it would be computed twice. Every term keeps its
+// dtype, so no result changes.
+
 #include "graph/passes/expression_fusion.h"
 
 #include <algorithm>
@@ -10,7 +22,8 @@
 namespace headrace {
 namespace {
 
-// Well below the limit of a formula, which also counts parentheses.
+// Well below limits::kFormulaParts, since the fused text is parsed again and that limit also counts
+// parentheses.
 constexpr int kMostFusedTerms = 200;
 
 bool can_fail(const Term& term) {
@@ -47,7 +60,8 @@ class Fuser {
   }
 
  private:
-  // A cast becomes a formula when it absorbs one, so `bound_` may tell what a vertex was.
+  // Asks the current vertex and not `bound_`, which is out of date for a cast that has absorbed an
+  // expression and so has become one.
   Role role_of(int index) const { return schemas_.role_of(vertices_[index]); }
 
   std::optional<Term> formula_of(int index) const {
@@ -65,7 +79,8 @@ class Fuser {
     const Shape& shape = bound_[source_index].outputs[0].shape;
     // A smaller result would be computed again for every element that it is broadcast to.
     const bool costs_no_more = shape.rank() == 0 || shape == bound_[user_index].outputs[0].shape;
-    // An error must still name the line that has the division.
+    // A division can fail at run time, and the error names the line of the vertex that ran it. So
+    // it is moved only into a vertex from the same line.
     const bool keeps_blame = !can_fail(inner) || source.where == user.where;
     return users_.at(source_index).size() == 1 && !source.preserve && !source.inputs.empty() &&
            inner.operation != Operation::literal &&
@@ -74,7 +89,9 @@ class Fuser {
            keeps_blame;
   }
 
-  // Takes `inputs[input]` out, and adds those of `inner_inputs` that are new.
+  // Returns `outer` with `inner` in place of its input number `input`. That input is removed from
+  // `inputs`, those of `inner_inputs` that it lacks are appended, and the result is numbered to
+  // match.
   static Term substitute(const Term& outer, std::size_t input, const Term& inner,
                          const std::vector<Port>& inner_inputs, std::vector<Port>& inputs) {
     inputs.erase(inputs.begin() + static_cast<std::ptrdiff_t>(input));

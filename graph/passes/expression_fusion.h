@@ -7,10 +7,9 @@
 
 namespace headrace {
 
-// Writes each expression or cast that a single expression reads into that user's formula, and
-// each expression that a single cast reads likewise. Pruning then drops them. Every term keeps its
-// type, so no result changes. `bound` describes the vertices of `graph`.
-// Returns whether anything changed.
+// Writes an expression or a cast into the formula of its only user, if that user is an expression.
+// A cast takes in an expression in the same way. The absorbed vertices stay in the graph until it
+// is pruned. `bound` describes the vertices of `graph`. Returns whether anything changed.
 bool fuse_expressions(Graph& graph, const std::vector<BoundNode>& bound, const SchemaSet& schemas);
 
 }  // namespace headrace

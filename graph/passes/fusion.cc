@@ -1,3 +1,20 @@
+// Run one by one, image operators would each write a whole image for the next to read, and a
+// decoder would decode pixels that a crop then throws away. This pass finds the chains of them that
+// one kernel can run with the same result. It goes through the vertices in order. Each joins the
+// chain of its first input if it may, and otherwise starts a new one:
+//
+//   0  files = readers.file()                               starts [0]
+//   1  photo = decoders.image(files.data)                   starts [1]: a decoder always does
+//   2  crop  = random_resized_crop(photo)                   joins  [1, 2]
+//   3  coin  = random.coin_flip()                           starts [3]
+//   4  image = crop_mirror_normalize(crop, mirror=coin)     joins  [1, 2, 4]
+//
+// The chains are then sorted as [0], [3], [1, 2, 4], since the last needs the coin. If `photo` were
+// also an output, its pixels would have to exist, so the chains would be [1] and [2, 4].
+//
+// In a relation group, one vertex, the leader, may take a decision such as a crop's window, which
+// the others follow. That adds edges between chains, which must not form a cycle.
+
 #include "graph/passes/fusion.h"
 
 #include <algorithm>
@@ -11,8 +28,9 @@ namespace {
 
 using Chain = std::vector<int>;
 
-// The kernel's order is fixed: decode, crop, resample, crop and flip, then pad and normalize.
-// A chain in another order would round differently.
+// The kernel works in a fixed order: decode, crop, resample, crop and flip, then pad and normalize.
+// Operators in any other order would round differently if they were fused. So nothing may follow
+// padding or normalization, and a resample may follow only decoding and crops.
 bool keeps_kernel_order(const Chain& chain, FusionRole next,
                         const std::vector<BoundNode>& vertices) {
   if (next == FusionRole::none || next == FusionRole::decode) return false;
@@ -26,7 +44,10 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next,
   });
 }
 
-// A follower's chain can both start and end before its leader's, so no simple sort will do.
+// Sorts the chains so that each comes after those that it takes data from. Sorting by their first
+// or last vertex is not enough. Take the vertices mask, photo, crop (of photo), crop.1 (of mask)
+// and normalize (of crop), in that order. The chain [mask, crop.1] both starts and ends before
+// [photo, crop, normalize], yet it must come second, since it follows the decision of `crop`.
 std::vector<Chain> in_running_order(const std::vector<Chain>& chains,
                                     const std::vector<int>& chain_of,
                                     const std::vector<BoundNode>& vertices) {
@@ -66,7 +87,8 @@ std::vector<Chain> fuse(const std::vector<BoundNode>& vertices,
 
   std::vector<Chain> chains;
   std::vector<int> chain_of;
-  std::vector<bool> after_decision;  // The vertex needs a shared decision, directly or not.
+  // By vertex: it follows a decision, or depends on one that does.
+  std::vector<bool> after_decision;
   for (const BoundNode& bound : vertices) {
     const Vertex& vertex = bound.vertex;
     const int index = static_cast<int>(chain_of.size());
@@ -77,8 +99,9 @@ std::vector<Chain> fuse(const std::vector<BoundNode>& vertices,
     const auto can_extend = [&](Port input) {
       const BoundNode& previous = vertices[input.vertex];
       const Chain& chain = chains[chain_of[input.vertex]];
-      // A chain sends its decision only when it ends, so a chain that leads must never wait for
-      // one.
+      // A chain sends its decision, output 1 of the leader, only when the whole chain has run. If
+      // it also had to wait for a decision, it could be waiting for something that needs its own.
+      // So a chain with a leader takes no vertex that needs one.
       const bool leads = std::ranges::any_of(chain, [&](int member) {
         return users.contains({member, 1});
       });

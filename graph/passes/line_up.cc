@@ -25,7 +25,8 @@ Port file_of(Port port, const std::vector<BoundNode>& vertices) {
   return port;
 }
 
-// Masks in colour or grey look like any image, but their reader's name for them tells.
+// A mask that is decoded in colour or grey looks like any image. It is then recognized by coming
+// from a reader's output that is named "mask".
 bool decodes_mask(const BoundNode& decoder, const std::vector<BoundNode>& vertices) {
   if (decoder.outputs[0].meaning == Meaning::mask || decoder.inputs.size() > 1) return true;
   const auto [source, output] = file_of(decoder.vertex.inputs[0], vertices);
@@ -49,7 +50,8 @@ Photos find_photos(const std::vector<BoundNode>& vertices, const SchemaSet& sche
   return photos;
 }
 
-// Tells the reader that gives that output of `vertex` how it is decoded, even within a run_graph.
+// Finds the reader behind that output of `vertex`, looking into a run_graph if need be, and tells
+// it whether its photo is decoded upright.
 void tell_reader(Vertex& vertex, int output, bool is_upright, const SchemaSet& schemas) {
   const Schema& schema = *schemas.at(vertex.op);
   if (schema.annotates && vertex.inputs.empty())
@@ -73,7 +75,8 @@ std::vector<Port> photos_from(int source, const Photos& photos) {
   return files;
 }
 
-// The one that the user named, or the only one from the mask's reader, or the only one of all.
+// The file of the photo that a mask belongs to. That is the decoder's second input if it has one,
+// or else the only photo from the mask's reader, or else the only photo in the graph.
 std::optional<Port> photo_of_mask(int index, const std::vector<BoundNode>& vertices,
                                   const Photos& photos) {
   const std::vector<Port>& inputs = vertices[index].vertex.inputs;
@@ -81,7 +84,8 @@ std::optional<Port> photo_of_mask(int index, const std::vector<BoundNode>& verti
   const Port own = file_of(inputs[0], vertices);
   std::vector<Port> files = photos_from(own.vertex, photos);
   if (files.empty() && photos.size() == 1 && vertices[index].outputs[0].meaning == Meaning::mask) {
-    // Any other source may lie in a branch, and lack samples that the mask has.
+    // Only a vertex without sources is sure to have every sample. Any other may lie in a branch,
+    // and lack samples that the mask has.
     const Port only = photos.begin()->first;
     if (vertices[only.vertex].vertex.sources().empty()) files = {only};
   }
@@ -94,7 +98,8 @@ bool is_unsettled(const BoundNode& bound, const std::vector<BoundNode>& vertices
   return follows && !bound.has(kLinesUpWith);
 }
 
-// Moves a source that comes too late to just before its reader.
+// Restores the rule that sources come first, by moving each late source to just before its first
+// user.
 void put_sources_first(Graph& graph) {
   std::vector<Vertex> vertices;
   std::vector<int> new_index(graph.vertices.size(), -1);
@@ -114,7 +119,8 @@ void put_sources_first(Graph& graph) {
 
 std::map<int, Vertex> line_up_changes(const std::vector<BoundNode>& vertices,
                                       const SchemaSet& schemas) {
-  // Looking into other graphs takes time.
+  // Finding the photos plans the graphs within run_graph vertices, which is slow. So it is skipped
+  // if no vertex could change.
   const auto may_change = [&](const BoundNode& bound) {
     return is_unsettled(bound, vertices) ||
            (bound.role() == Role::remote_part && bound.inputs.empty());

@@ -12,7 +12,9 @@ Port owner_of_memory(Port port, const std::vector<BoundNode>& vertices) {
   return port;
 }
 
-// A step is delivered once its GPU work is queued, and an output waits only for its own.
+// The memory that GPU work reads. A step is delivered as soon as that work is queued, and an output
+// waits only for the work that writes it. So other work may still be reading this memory when the
+// consumer gets it.
 std::set<Port> read_by_queued_work(const std::vector<BoundNode>& vertices) {
   std::set<Port> ports;
   for (const BoundNode& bound : vertices) {
@@ -37,7 +39,8 @@ std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& vertices,
   std::set<Port> given_away;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const Port owner = owner_of_memory(outputs[index], vertices);
-    // On a GPU the copies are queued work too, so there none keeps the original.
+    // Of several outputs that share memory, the first can normally keep the original. On a GPU it
+    // cannot, since the queued copies for the others may not have read it yet.
     const bool is_copied_later =
         vertices[owner.vertex].vertex.device == Device::gpu && owners.count(owner) > 1;
     if (still_read.contains(owner) || is_copied_later || !given_away.insert(owner).second)

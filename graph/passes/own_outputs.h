@@ -5,11 +5,11 @@
 
 #include "graph/bound_node.h"
 
-// The consumer may change an output in place, so no other output, and no work that is still queued
-// on a GPU, may depend on its memory.
+// The consumer may change an output in place. So an output is copied if it would otherwise share
+// its memory with another output, or with the input of work that is still queued on a GPU.
 namespace headrace {
 
-// The places in `outputs` of those that must be copies.
+// The indexes in `outputs` of those that must be copied.
 std::vector<std::size_t> outputs_to_copy(const std::vector<BoundNode>& vertices,
                                          const std::vector<Port>& outputs);
 

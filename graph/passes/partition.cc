@@ -1,3 +1,26 @@
+// graph/passes/sites.cc gives each vertex a site. This file gathers the vertices whose site is
+// remote into parts, and replaces each part by one run_graph vertex that holds it as a serialized
+// graph. A part runs as a unit, so not all vertices of a site can share one. Here `mine` both needs
+// and feeds remote vertices, and a single part would make a cycle:
+//
+//   vertex                                site       height
+//   files = readers.file()                any node   3
+//   photo = decoders.image(files.data)    any node   3
+//   mine  = flip(photo), place: local     local      2
+//   small = resize(mine)                  any node   1
+//
+// A vertex's height is how often its data changes site on the way to the consumer, and a part is
+// all the vertices of one site and height. Parts are cut out one at a time, the highest first. An
+// edge that enters a part becomes a feed, and one that leaves it becomes a fetch:
+//
+//   (part 0) = run_graph()        holds files and photo, and fetches photo
+//   mine     = flip(photo)
+//   (part 1) = run_graph(mine)    holds a feed named "(mine)" and small, and fetches small
+//
+// Now leave out `mine`, and place `small` on nodes labelled "big". The run_graph of part 0 then
+// takes the site of its user, and is cut out again along with `small`. So it ends up inside part 1,
+// and the big nodes get their photos straight from the other nodes.
+
 #include "graph/passes/partition.h"
 
 #include <fmt/format.h>
@@ -17,8 +40,10 @@
 namespace headrace {
 namespace {
 
-// The most changes of site between each node and the consumer. Nodes of one site and height have no
-// path between them that leaves the site, so they can be one part without making a cycle.
+// The height of each vertex: the number of changes of site on its way to the consumer, along the
+// path that has the most. Every change lowers the height, so a path between two vertices of the
+// same site and height never leaves that site. They can therefore be one part without making a
+// cycle. The vertices of a relation group are raised to one height, which keeps them in one part.
 std::vector<int> heights_of(const std::vector<Vertex>& vertices) {
   std::vector<int> heights(vertices.size());
   for (std::size_t index = 0; index < vertices.size(); ++index)
@@ -48,7 +73,9 @@ std::vector<int> heights_of(const std::vector<Vertex>& vertices) {
   return heights;
 }
 
-// A part that was to go inside its user stays at the consumer if another user needs it sooner.
+// Returns the heights, after correcting the sites of run_graph vertices. One that took the site of
+// a remote user can go inside that user's part only if they have the same height. If another user
+// has raised it higher, it is moved back to the consumer, and the heights are found again.
 std::vector<int> settle_heights(std::vector<Vertex>& vertices, const SchemaSet& schemas) {
   for (;;) {
     std::vector<int> heights = heights_of(vertices);
@@ -84,7 +111,8 @@ class Cut {
     for (const int index : members_) move_in(index);
   }
 
-  // `order` lists all nodes so that the members are adjacent and each node follows its sources.
+  // Returns the graph with one run_graph vertex in place of the members. `order` must list all
+  // vertices so that the members are adjacent and each vertex comes after its sources.
   Graph rest(const std::vector<int>& order) {
     Graph rest{.batch_size = whole_.batch_size, .seed = whole_.seed};
     std::map<int, int> new_index;
@@ -99,7 +127,8 @@ class Cut {
       Vertex::visit_sources(vertex, redirect);
       (members_.contains(index) ? call_index : new_index[index]) =
           static_cast<int>(rest.vertices.size());
-      // A remote user of this part takes it in, and pulls from it directly.
+      // The run_graph takes the site of its first remote user. A later cut then puts it inside that
+      // user's part, whose nodes fetch from this part's nodes directly.
       const auto reads_part = [&](Port port) { return port.vertex == call_index; };
       if (vertex.place != kLocalSite && std::ranges::any_of(vertex.sources(), reads_part) &&
           rest.vertices[call_index].place == kLocalSite) {
@@ -163,7 +192,9 @@ class Cut {
   }
 
   void complete(Vertex& call) {
-    if (fetches_.empty()) {  // Something must carry the marks.
+    // A part that runs only for its effects still needs an output, to report the samples that
+    // failed.
+    if (fetches_.empty()) {
       fetches_.emplace_back("(done)");
       part_.outputs.push_back({fetches_.back(), {static_cast<int>(part_.vertices.size()), 0}});
       part_.vertices.push_back({.name = fetches_.back(),
@@ -198,7 +229,7 @@ std::string port_name(const std::vector<BoundNode>& vertices, Port port) {
   const Vertex& source = vertices[port.vertex].vertex;
   const std::vector<std::string> outputs = vertices[port.vertex].schema->outputs_of(source);
   if (vertices[port.vertex].role() == Role::remote_part && source.relation == kUnrelated)
-    return outputs[port.output];  // Made by a cut.
+    return outputs[port.output];  // A cut has already named its outputs in this way.
   return outputs.size() == 1 ? source.name : source.name + "." + outputs[port.output];
 }
 

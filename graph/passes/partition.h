@@ -13,8 +13,9 @@ namespace headrace {
 // For example "files.data", or "photo" for an operator with one output.
 std::string port_name(const std::vector<BoundNode>& vertices, Port port);
 
-// Replaces each part of a placed graph that nodes are to run by a run_graph operator. A part that
-// feeds another remote part ends up inside it, so that its data does not pass through the consumer.
+// Replaces each part of the graph that is to run on nodes by a run_graph vertex. `graph` must be
+// placed on devices. A part whose data goes to another remote part ends up inside that one, so that
+// the data does not pass through the consumer.
 void distribute(Graph& graph, const SchemaSet& schemas);
 
 }  // namespace headrace

@@ -10,7 +10,8 @@
 namespace headrace {
 namespace {
 
-// `stand_in[n]` is n for a vertex that stays, an earlier vertex that replaces it, or -1.
+// Removes vertices and renumbers the ports. `stand_in[n]` is n if vertex n stays, the index of an
+// earlier vertex if that replaces it, or -1 if it is dropped.
 void rewrite(Graph& graph, const std::vector<int>& stand_in) {
   std::vector<int> new_index(stand_in.size());
   const auto redirect = [&](Port& port) { port.vertex = new_index[stand_in[port.vertex]]; };
@@ -38,8 +39,9 @@ std::string signature(const Vertex& vertex, const std::vector<int>& stand_in) {
   return hasher.hex();
 }
 
-// The first instance of a call on several input sets has no number in its name. It needs one when
-// the others go, since a filter that was given for all sets is not meant for a mask.
+// A call on several input sets makes vertices named "crop", "crop.1" and so on. If pruning drops
+// later ones, the first is renamed "crop.0", so that validation still knows it as one of a set.
+// That matters for a mask, which must ignore an interpolation filter that was given for all sets.
 void number_first_of_thinned_sets(Graph& graph, const std::vector<int>& stand_in) {
   std::set<int> thinned;
   for (std::size_t index = graph.vertices.size(); index-- > 0;) {

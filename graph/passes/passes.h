@@ -16,11 +16,13 @@ bool is_kept(const Vertex& vertex, const Schema& schema);
 // Drops the vertices that neither an output nor a kept vertex needs, and returns their names.
 std::vector<std::string> prune(Graph& graph, const SchemaSet& schemas);
 
-// Replaces each vertex that must give the same data as an earlier one.
+// Drops each vertex that is sure to give the same data as an earlier one, and points its users at
+// that one.
 std::vector<Merge> merge_duplicates(Graph& graph, const SchemaSet& schemas);
 
-// A hash of all that decides the outputs' values and the effects. It ignores the batch size, the
-// pipeline's seed, devices, data locations, source lines and spelled-out defaults.
+// A hash of everything that decides the values of the outputs and what writers write. It ignores
+// the batch size, the pipeline's seed, devices, data locations, source lines, and arguments that
+// are set to their defaults.
 std::string fingerprint(const std::vector<BoundNode>& vertices,
                         const std::vector<GraphOutput>& outputs, const SchemaSet& schemas);
 

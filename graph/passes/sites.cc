@@ -1,3 +1,22 @@
+// Chooses where each vertex runs when a job has nodes. The aim is to take heavy work off the
+// consumer without sending more bytes than needed. For example:
+//
+//   vertex                                              bytes per sample   site
+//   files = readers.file()                              110,000, guessed   any node
+//   photo = decoders.image(files.data)                  480,000, guessed   any node
+//   crop  = random_resized_crop(photo, size=224)        150,528            any node
+//   coin  = random.coin_flip()                          4                  local
+//   image = crop_mirror_normalize(crop, mirror=coin)    602,112            local
+//
+//   1. Going backwards, it settles the sites that are forced, such as by `place` or by a GPU. It
+//      also finds the tail: the cheap vertices whose users are all local or in the tail. Here no
+//      site is forced, and the tail is `image` and `coin`.
+//   2. Going forwards, it sends heavy vertices and those without inputs to any node. A cheap vertex
+//      stays with its first input, unless it is in the tail and makes the data larger. `image`
+//      does, so it is local, and a quarter as many bytes cross the network.
+//   3. A cheap vertex that takes no data moves to its first user, so `coin` becomes local.
+//   4. The vertices of each relation group are brought to one site.
+
 #include "graph/passes/sites.h"
 
 #include <algorithm>
@@ -42,7 +61,8 @@ class SiteChooser {
     for (int index = 0; index < count(); ++index) {
       if (!sites_[index]) sites_[index] = free_site(index);
     }
-    // What is made from nothing is made where it is used.
+    // A constant or a random number comes out the same anywhere, so it is computed at the site of
+    // its first user instead of being sent there.
     for (int index = count(); index-- > 0;) {
       if (is_made_from_nothing(index) && !users_[index].empty() &&
           vertices_[index].vertex.place.empty() && vertices_[index].vertex.device == Device::cpu) {
@@ -61,7 +81,7 @@ class SiteChooser {
            vertices_[index].vertex.argument_inputs.empty();
   }
 
-  // Its users are done already.
+  // The site of a vertex that has no choice, or nothing. Call it for the vertex's users first.
   std::optional<std::string> forced_site(int index) const {
     const Vertex& vertex = vertices_[index].vertex;
     const bool can_travel = vertices_[index].schema->reach == Reach::nodes;
@@ -73,7 +93,8 @@ class SiteChooser {
     if (!vertex.place.empty()) return vertex.place;
     if (!can_travel) return kLocalSite;
     if (vertex.device != Device::gpu) return std::nullopt;
-    // Device memory is of use only on the machine that has it.
+    // Data on a GPU cannot cross the network, so the vertex must be with its users on the GPU, and
+    // at the consumer if it is an output. Otherwise any node with a GPU will do.
     std::string site = is_output_[index] ? kLocalSite : kGpuLabel;
     for (const int user : users_[index]) {
       if (vertices_[user].vertex.device == Device::gpu && site != kLocalSite)
@@ -82,7 +103,7 @@ class SiteChooser {
     return site;
   }
 
-  // Its sources are done already.
+  // The best site for a vertex that has a choice. Its sources must have their sites already.
   std::string free_site(int index) const {
     const BoundNode& bound = vertices_[index];
     const std::vector<Port>& inputs = bound.vertex.inputs;
@@ -96,7 +117,8 @@ class SiteChooser {
                : sites_[inputs[0].vertex].value();
   }
 
-  // A group is local if any member is, and otherwise goes with its first.
+  // Gives all vertices of a relation group one site: local if any of them is local, and otherwise
+  // that of the first.
   std::vector<std::string> with_groups_together() const {
     std::map<int, std::string> of_relation;
     for (int index = 0; index < count(); ++index) {
@@ -116,7 +138,7 @@ class SiteChooser {
   std::vector<std::vector<int>> users_;
   std::vector<bool> is_output_;
   std::vector<std::optional<std::string>> sites_;
-  std::vector<bool> is_tail_;  // Cheap, and nothing after it must be remote.
+  std::vector<bool> is_tail_;  // By vertex: it is cheap, and its users are local or in the tail.
 };
 
 }  // namespace

@@ -8,17 +8,20 @@
 
 namespace headrace {
 
-// A site is one of these, or the label that a node must have.
+// A site says where a vertex runs: at the consumer, on any node, or on the nodes that have a
+// certain label. In the last case the site is that label.
 inline constexpr const char* kLocalSite = "local";
 inline constexpr const char* kAnyNodeSite = "";
 // Every node that has a GPU has this label.
 inline constexpr const char* kGpuLabel = "gpu";
 
-// Per sample. A varying extent is guessed as a typical photo's, or its file's.
+// The size of one sample. A varying extent is guessed: as the length of a typical photo's file if
+// there is one axis, and otherwise as the side of a typical photo.
 std::int64_t estimated_bytes(const TensorSpec& spec);
 
-// Where each node should run. All that can goes to nodes, but for a tail of cheap operators that
-// would only make more bytes cross. Throws GraphError for a pin that cannot be honoured.
+// The site of each vertex. All that can run on nodes does, except for cheap vertices at the end of
+// the graph that make the data larger. Throws GraphError if a vertex has a `place` where it cannot
+// run.
 std::vector<std::string> choose_sites(const std::vector<BoundNode>& vertices,
                                       const std::vector<GraphOutput>& outputs);
 

@@ -11,7 +11,7 @@
 namespace headrace {
 namespace {
 
-// Also changes the vertices of the graphs within, used or not.
+// Applies `change` to every vertex, including those of inner graphs and those that no output needs.
 template <typename Change>
 void change_all_vertices(Graph& graph, const SchemaSet& schemas, const Change& change,
                          int depth = 0) {
@@ -34,7 +34,8 @@ bool is_location(const Schema& schema, const std::string& argument) {
   return spec != nullptr && spec->location;
 }
 
-// A pattern is judged by its folder.
+// Makes a path absolute if it exists. A pattern such as "shards/*.tar" counts as existing if the
+// folder before its first wildcard does.
 Value anchored(const Value& location) {
   if (location.holds<Value::List>()) {
     Value::List items = location.get<Value::List>();

@@ -41,7 +41,8 @@ Reference Definitions::refer(const std::string& text, const Block& block, Defini
     reference.selectors.push_back(reference.op.substr(dot + 1));
     reference.op.resize(dot);
   }
-  // What a branch needs from outside, its conditional needs.
+  // A branch is added along with its conditional. So if the name lies outside this branch, the need
+  // is noted on the enclosing conditional that is in the same block as the name.
   const Block* home = at(reference.op).block;
   for (const Block* from = &block; from != home; from = user->block) {
     if (from->owner.empty()) {

@@ -23,7 +23,7 @@ struct Written {
   bool is_sets = false;
   Operand literal{};       // Used if there are no references and no formula.
   std::string formula{};   // Its inputs are the references.
-  SourceLocation where{};  // Of a formula.
+  SourceLocation where{};  // The source line of the formula, if there is one.
 };
 
 using NamedWritten = std::vector<std::pair<std::string, Written>>;
@@ -36,30 +36,31 @@ struct Block {
 };
 
 struct Definition {
-  Vertex subject;  // Only its name, operator and place.
+  Vertex subject;  // Has only the name, operator and source line, for messages.
   const Block* block = nullptr;
   CallOptions options;
-  std::vector<Written> inputs;  // Of a conditional: its predicate.
+  std::vector<Written> inputs;  // A conditional has one, its predicate.
   NamedWritten keywords;
   std::optional<std::array<Block, 2>> branches;
-  std::vector<std::string> needs;  // Within its block.
+  std::vector<std::string> needs;  // The definitions of its block that must be added first.
   bool on_path = false;
 };
 
 class Definitions {
  public:
-  // Throws GraphError if the name is taken. The result stays in its place.
+  // Throws GraphError if the name is taken. The returned reference stays valid as more are
+  // declared.
   Definition& declare(const std::string& name, const SourceLocation& where, Block& block);
   Definition& at(const std::string& name) { return definitions_.at(name); }
   bool contains(const std::string& name) const { return definitions_.contains(name); }
 
-  // Reads "name.selector". `user` is the definition that has it; it is null for a result of
-  // `block`.
+  // Parses a reference such as "files.label" that is written in `block`, and notes that `user`
+  // needs what it names. `user` is null if the reference is a result of the block.
   Reference refer(const std::string& text, const Block& block, Definition* user);
 
   // Adds the operators of `block`, each after its sources.
   void add_all(const Block& block, GraphBuilder& builder);
-  // What it refers to must have been added.
+  // The operators that `written` refers to must have been added already.
   Operand operand(const Written& written, GraphBuilder& builder) const;
 
  private:

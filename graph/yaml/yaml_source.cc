@@ -211,7 +211,8 @@ Value YamlSource::value(const YAML::Node& yaml, bool as_text) {
   return items;
 }
 
-// Aliases and parameters let a small file stand for a huge one.
+// Counts the values that have been read, and throws past a limit. Limiting the file's size is not
+// enough, since aliases and parameters let a small file expand into a huge one.
 void YamlSource::spend(std::int64_t values) {
   values_read_ += values;
   if (values_read_ > limits::kPipelineValues) {

@@ -34,7 +34,7 @@ class YamlSource {
   // The entries of a map in file order. Refuses anything else, and a key that is used twice.
   std::vector<Entry> entries(const YAML::Node& map, std::string_view what);
 
-  // Declares the parameters of `declared`, if it is a map, and applies the user's `settings`.
+  // Declares the parameters of `declared`, if it is a map, and overrides them with `settings`.
   void define_parameters(const YAML::Node& declared,
                          const std::map<std::string, std::string>& settings);
 
