@@ -21,7 +21,9 @@ struct Done {};
 
 // A node's first message.
 struct Hello {
-  std::uint64_t instance = 0;  // Tells a node that is listed under two names.
+  // Identifies this run of the node, so that a client notices a node that is listed under two
+  // names, or one that has restarted.
+  std::uint64_t instance = 0;
   std::int32_t threads = 0;
   std::int32_t gpus = 0;
   std::vector<std::string> labels{};
@@ -29,7 +31,7 @@ struct Hello {
   std::vector<std::string> libraries{};  // As `library_versions` gives them.
 };
 
-// The node takes no more steps, and will end when it has sent those it has.
+// The node takes no more steps, and will exit once it has sent the results of those that it has.
 struct Draining {};
 
 // The node is dying of a fault in its own code. A node that is killed says nothing.
@@ -40,9 +42,9 @@ struct Crashing {
 
 // The answer to any request that fails.
 struct Refusal {
-  // On the wire, so new causes go at the end.
+  // The numbers are sent between machines, so new causes go at the end.
   enum class Cause : std::uint8_t {
-    lost,  // Made by the client: the connection ended first.
+    lost,  // Never sent. The client makes it when the connection ends before the answer.
     draining,
     bad_request,
     over_limit,
@@ -77,8 +79,8 @@ struct RegisterGraph {
   bool optimize = true;
   std::vector<std::string> peers{};  // Where its own run_graph operators find nodes.
   bool traces = false;
-  double audit_share = 0;  // Among its peers.
-  RankShare shard{};       // The ranks of a job share what the node has listed.
+  double audit_share = 0;  // For the steps that the node sends on to its peers.
+  RankShare shard{};       // The client's rank. A node lists a dataset once for all ranks of a job.
 };
 
 struct Registered {
@@ -100,23 +102,25 @@ struct Run {
   std::vector<std::int64_t> sample_ids{};
   std::vector<NamedBatch> feeds{};
   std::vector<std::string> fetches{};
-  // It is a few samples of a step that is waiting for them, so it goes ahead of whole steps.
+  // Set for a probe or a check, which has only some samples of a step. That step is held up until
+  // it is answered, so the node runs it ahead of whole steps.
   bool is_excerpt = false;
 };
 
 struct Started {
-  std::string sample_name{};  // If the step has just one.
+  std::string sample_name{};  // Set if the step has only one sample.
 };
 
 struct Result {
   std::int64_t step_id = 0;
   std::vector<NamedBatch> fetches{};
-  std::int64_t step_bytes = 0;  // What a step takes of the credit.
+  std::int64_t step_bytes = 0;  // The memory that a step takes on the node, out of `credit_bytes`.
   std::int64_t credit_bytes = 0;
-  std::int64_t nested_steps = 0;     // How many the nodes behind this one can hold.
-  std::optional<Profile> profile{};  // Of the graph so far. Quick steps do not all carry one.
+  std::int64_t nested_steps = 0;  // How many steps the nodes that this one sends work to can hold.
+  // The graph's profile so far. When steps are quick, only some results have one.
+  std::optional<Profile> profile{};
   std::vector<Trace::Span> spans{};  // Since the last result, by the node's clock.
-  Trace::Clock::time_point sent{};   // Likewise.
+  Trace::Clock::time_point sent{};   // When it was sent, also by the node's clock.
 };
 
 struct AskStatus {};
@@ -169,7 +173,8 @@ using Body =
                  Started, Result, AskStatus, Status, Submit, Submitted, CancelJob, Crashing>;
 
 struct Message {
-  std::uint64_t request = 0;  // An answer has its request's. 0 if it is neither.
+  // Numbers a request, and its answer repeats the number. 0 in a message that is neither.
+  std::uint64_t request = 0;
   Body body{};
 };
 

@@ -7,9 +7,11 @@ namespace headrace::net {
 namespace {
 
 constexpr Time kRetryPause(250);
-// After this many faults, a step does without that node's opinion.
+// A node that has failed a step this often is no longer asked to repeat or check it.
 constexpr int kMostFaults = 3;
-// Several nodes can lack the same file, as while a copy runs. Asking one costs it a failed `open`.
+// How many nodes must fail to open a file before it counts as missing, if there are that many. Two
+// are not enough, since several can lack the same file while a dataset is being copied. Asking is
+// cheap: it costs a node one failed `open`.
 constexpr std::int64_t kMostWitnessesOfAbsence = 8;
 
 template <typename Test>
@@ -57,7 +59,8 @@ Audit::Nodes Audit::choose_auditors(const Pool& pool) {
   if (!is_vouched_for()) {
     Nodes trusted = those(able, [&](NodeId node) { return standings.is_trusted(node); });
     if (!trusted.empty()) return trusted;
-    // No trusted node can speak for it, so its author becomes the one to compare others with.
+    // No trusted node can repeat the step, as at the start of a job. Trust has to start somewhere,
+    // so the author gets it, and the step is audited by any other node that can.
     evidence_.vouch();
     is_picked_ = founds_trust_ = true;
   }

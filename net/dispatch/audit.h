@@ -9,15 +9,19 @@
 
 namespace headrace::net {
 
-// Decides what one step still needs of the nodes before it may be delivered. In this order:
+// Decides which answers one step still needs from the nodes before it may be delivered. It asks for
+// these, in order:
 //
-//   1. A result, from a node that has not failed the step, or else from any after a pause.
-//   2. A second whole answer: from a trusted node if the result's author is on trial, from a node
-//      that disputes a bad sample, or from any other node if the step was picked for an audit.
-//   3. Checks of its bad samples.
+//   1. A result. It prefers a node that has not failed this step. If all have, any may try again
+//      after a pause.
+//   2. A second answer for the whole step, to compare with the result. If a node has found one of
+//      the result's bad samples good, that node gives it. If the result's author is on trial, a
+//      trusted node does. If the step was picked for an audit, any other node does.
+//   3. Checks, in which other nodes compute only the samples that the result has as bad.
 //
-// The last two are done without where no node can give them, but one node's word that a file is
-// missing is never enough in a job that has had another.
+// The last two are skipped if no node can give them, with one exception. If only one node has found
+// a file missing, and the job has had another node that is still listed, the step waits for a
+// second opinion.
 class Audit {
  public:
   struct Fault {
@@ -34,8 +38,9 @@ class Audit {
   struct Verdict {
     Ledger::Need need{};
     bool is_stuck = false;  // There is no node to ask, or only nodes that have failed it.
-    // Its author was trusted for want of anyone to compare it with, and is only now being compared.
-    // Until then, older steps that it has computed meanwhile must wait too.
+    // No trusted node could repeat this step, so its author was trusted without proof, and another
+    // node is now asked to compare. No step is delivered until that node answers, since the author
+    // may have computed older steps in the meantime.
     bool holds_older_steps = false;
   };
 
@@ -47,17 +52,19 @@ class Audit {
   const std::map<NodeId, Fault>& faults() const { return faults_; }
 
   Verdict judge(const Pool& pool);
-  // True once the result has been computed by a node that was trusted. Then so are all its authors.
+  // True once one of the result's authors is a trusted node. The other authors have then matched
+  // it, and can be trusted too.
   bool is_vouched_for() const;
 
  private:
   using Nodes = std::set<NodeId>;
 
   Verdict ask_for_result(const Pool& pool) const;
-  // Empty if no second answer is needed, or none can be had.
+  // The nodes that may give the second answer. Empty if none is needed, or no node can give it.
   Nodes choose_auditors(const Pool& pool);
   Verdict ask_for_checks(const Pool& pool) const;
-  // The present nodes that are no witnesses yet, and have failed it fewer times than this.
+  // The present nodes that have not yet answered for this step, and have failed it fewer than
+  // `most_faults` times.
   Nodes unheard(const Pool& pool, int most_faults) const;
   Nodes without_resting(Nodes nodes, Time now) const;
 

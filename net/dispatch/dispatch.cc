@@ -9,12 +9,13 @@
 namespace headrace::net {
 namespace {
 
-// Enough to reach a node that is up, or one that is just restarting.
+// The job waits at least this long, even if `wait` is less. That is enough to reach a node that is
+// up, or one that is just restarting.
 constexpr Time kShortestWait = std::chrono::seconds(1);
 constexpr Time kQuietListing = std::chrono::seconds(5);
 constexpr std::size_t kMostNamed = 5;
 
-// Another node may well be able to do what this one refused.
+// True if the cause lies with the node that refused, so that another may well compute the step.
 bool is_local(Refusal::Cause cause) {
   return cause == Refusal::Cause::machine_fault || cause == Refusal::Cause::operator_failed ||
          cause == Refusal::Cause::stale_handle;
@@ -76,7 +77,8 @@ void Dispatch::join(const Roster::Member& member) {
 void Dispatch::lose(const Roster::Member& member, const Closure& closure) {
   Ledger::Loss loss = Ledger::Loss::blameless;
   if (closure.kind == Closure::Kind::crashed) loss = Ledger::Loss::crashed;
-  // A node also hangs up on a client that was suspended.
+  // A connection that just ends usually means that the node was killed. But nodes also hang up on a
+  // client that was suspended, and then no step is to blame.
   if (closure.kind == Closure::Kind::ended && !world_.clock->has_just_woken())
     loss = Ledger::Loss::killed;
   if (loss != Ledger::Loss::blameless && ledger_.load(member.id) > 0)
@@ -87,8 +89,10 @@ void Dispatch::lose(const Roster::Member& member, const Closure& closure) {
   world_.wake();
 }
 
-// Two steps keep a node busy while one travels; small steps need more to occupy its threads. A node
-// on trial gets one, since all that it computes is computed again.
+// Sets how many steps a node may hold. It needs two, so that it computes one while the other
+// travels. It needs more if a step has too few samples to occupy its threads, or if it passes steps
+// on to other nodes. Its memory credit caps the number. A node on trial gets one, since everything
+// that it computes must be computed again.
 void Dispatch::grant(NodeId node) {
   if (!standings_.present().contains(node)) return;
   const Roster::Member& member = roster_.at(node);
@@ -116,7 +120,8 @@ void Dispatch::strike(NodeId node, const std::string& reason) {
     drop(node, "it keeps failing steps that other nodes can do: " + reason);
 }
 
-// New steps go neither to a node that is dropped, nor to one whose trial step awaits its audit.
+// Closes two kinds of node to new steps: those that are dropped, unless all are, and those on trial
+// whose answer is still waiting to be compared.
 void Dispatch::choose_open_nodes() {
   const Time now = world_.clock->now();
   const auto is_dropped = [&](NodeId node) { return standings_.is_dropped(node, now); };
@@ -136,7 +141,8 @@ void Dispatch::submit(std::shared_ptr<StageWork> work, std::function<void()> don
   audits_due_ += audit_share_;
   const bool is_picked = audits_due_ >= audit_phase_;
   if (is_picked) {
-    // The pick moves about within each hundred steps, lest every epoch have it on the same samples.
+    // Varies the distance to the next pick, while the share stays the same. With a fixed distance,
+    // every epoch could have its audits on the same samples.
     audits_due_ -= 1;
     audit_phase_ = std::fmod(audit_phase_ + std::numbers::phi, 1);
   }
@@ -165,12 +171,14 @@ void Dispatch::tick(bool is_wanted) {
     world_.warn(fmt::format("waiting up to {} s for a node; {}", wait_.count() / 1000,
                             roster_.describe_problems()));
   }
-  has_news_ = true;  // Pauses and drops run out.
+  has_news_ = true;  // A retry pause or a drop may have expired since the last tick.
   advance();
 }
 
-// A partial copy lists faster than a whole one, so the job waits for every node that is listing.
-// Only a majority may leave the rest behind.
+// Decides whether the job starts, fails or goes on waiting. A node with an incomplete copy of the
+// dataset lists it fastest, so the job does not start with the first node that is ready. It waits
+// for all that are listing. After `wait_` it starts without the rest, but only if a majority is
+// ready.
 void Dispatch::settle_start() {
   if (roster_.conflict()) {
     failure_ = roster_.conflict();
@@ -276,7 +284,9 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
   world_.wake();
   if (const auto* result = std::get_if<Result>(&answer)) {
     note_result(attempt, *result);
-    // A node tries for a while before it gives up, so a straggler's copy has often done the step.
+    // A node retries for a while before it reports a fault of its machine. By then the step has
+    // often been sent to a second node as a straggler and finished there, so its audit will not see
+    // this fault. The strike is therefore counted here.
     if (const SampleGap* fault = open == nullptr ? find_machine_fault(*result) : nullptr)
       strike(attempt.node, fault->message);
   }
@@ -288,7 +298,8 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
     has_news_ = true;
   } else if (cause && is_local(*cause)) {
     if (open != nullptr) open->audit.note_fault(member.id, refusal->text, world_.clock->now());
-    // The node has let go of the graph, so it must be registered again.
+    // With these causes the node no longer holds the graph. Closing the link makes the roster
+    // connect and register it again.
     if (const auto link = member.link; link && cause != Refusal::Cause::machine_fault)
       link->close({Closure::Kind::failed, refusal->text});
   } else if (open != nullptr && cause != Refusal::Cause::lost) {
@@ -298,7 +309,7 @@ void Dispatch::receive(const Ledger::Attempt& attempt, const Places& places, Bod
       open->error = fmt::format("node {}: {}", member.address.text(), error.what());
     }
   }
-  ledger_.decline(attempt.id);  // Unless it has been completed.
+  ledger_.decline(attempt.id);  // Does nothing if `weigh` has completed the attempt.
   if (open != nullptr) review(attempt.piece.task, *open);
   grant(attempt.node);
 }
@@ -336,7 +347,8 @@ void Dispatch::finish(OpenStep open) {
   waited_ = {};
   const Evidence& evidence = open.audit.evidence();
   if (open.error) return open.step.fail(SampleGap::Kind::fatal, *open.error);
-  // Only now is it known that the fault was not one of storage that all nodes share.
+  // Faults count against their nodes only now that another node has computed the step. Until then,
+  // the cause could have been storage that all nodes share.
   for (const auto& [node, fault] : open.audit.faults()) {
     if (!evidence.witnesses().contains(node)) strike(node, fault.reason);
   }

@@ -18,8 +18,8 @@ DispatchRules rules_of(const PartRequest& part, const DispatchOptions& options) 
           options.trace};
 }
 
-// Gives a Dispatch its thread, its sockets and its clock. All but the public members run on the
-// loop.
+// Gives a Dispatch its thread, its sockets and its clock. The public functions are called from
+// other threads. `run` leaves its step in `inbox_`, and the loop's thread takes it from there.
 class Dispatcher final : public RemotePart {
  public:
   Dispatcher(const PartRequest& part, const DispatchOptions& options)
@@ -36,7 +36,7 @@ class Dispatcher final : public RemotePart {
                     [this](const std::vector<Address>& addresses, const std::string& unresolved) {
                       loop_.post([=, this] { dispatch_.set_addresses(addresses, unresolved); });
                     });
-    // Last, since the loop must not use this if the constructor throws.
+    // This comes last, so that the loop never calls into an object whose constructor has thrown.
     loop_.post([this] {
       loop_.every(kTickInterval, [this] {
         dispatch_.tick(is_wanted_);
@@ -79,7 +79,9 @@ class Dispatcher final : public RemotePart {
         for (auto& [work, done] : std::exchange(inbox_, {}))
           dispatch_.submit(std::move(work), std::move(done));
       }
-      capacity_ = dispatch_.capacity();  // Before a finished step makes the consumer ask.
+      // Stored before `advance` delivers steps, since each delivery makes the consumer ask for the
+      // capacity.
+      capacity_ = dispatch_.capacity();
       dispatch_.advance();
       publish();
     });
@@ -100,7 +102,7 @@ class Dispatcher final : public RemotePart {
     has_answered_ = true;
   }
 
-  EventLoop loop_;  // First, so that the sockets go before it.
+  EventLoop loop_;  // Declared first, so that it outlives the sockets that use it.
   const std::atomic<bool>* cancelled_;
   Dispatch dispatch_;
   std::optional<NodeFinder> finder_;

@@ -17,7 +17,7 @@ namespace headrace::net {
 struct DispatchOptions {
   std::vector<std::string> nodes{};  // As `read_node_list` takes them.
   ClusterKey key{};
-  std::chrono::milliseconds wait{};  // For a step that no node can compute.
+  std::chrono::milliseconds wait{};  // How long to wait when no node can compute a step.
   bool optimize = true;
   BufferPool pool{};                             // For results.
   const std::atomic<bool>* cancelled = nullptr;  // Ends the wait for the first node.
@@ -27,8 +27,9 @@ struct DispatchOptions {
   std::vector<std::string> plugins{};  // As `plugins_of` gives them.
 };
 
-// Runs the steps of `part` on whichever of the nodes has room, through any failure. Returns once
-// the nodes have registered it. Throws Error, naming the nodes, if none does or if they disagree.
+// Runs the steps of `part` on whichever nodes have room, and moves them to others when a node
+// fails. Returns once the nodes have registered the part. Throws Error, naming the nodes, if none
+// does or if they disagree.
 std::unique_ptr<RemotePart> dispatch_to_nodes(const PartRequest& part,
                                               const DispatchOptions& options);
 

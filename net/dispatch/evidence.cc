@@ -11,7 +11,7 @@ bool is_unreadable(const std::shared_ptr<const SampleGap>& failure) {
   return failure && failure->is_unreadable;
 }
 
-// The words of a gap may hold a node's own paths, so only its kind counts.
+// A gap's message may hold paths that differ from node to node, so only the kinds are compared.
 bool are_equal(const Sample& one, const Sample& other) {
   if (one.gap || other.gap) return one.gap && other.gap && one.gap->kind == other.gap->kind;
   return one.tensor.shape() == other.tensor.shape() && one.tensor.chars() == other.tensor.chars();
@@ -70,7 +70,8 @@ void Evidence::adopt(Witness witness, Computed whole) {
 }
 
 void Evidence::weigh_check(NodeId node, const Computed& check) {
-  // It may have been asked about a result that has been thrown away since.
+  // A check that leaves out some doubted samples was asked for an earlier result, which has been
+  // thrown away. It is ignored.
   if (!std::ranges::includes(check.places, doubted_)) return;
   const auto is_good_there = [&](std::int64_t place) {
     return !check.failures[std::ranges::lower_bound(check.places, place) - check.places.begin()];

@@ -19,13 +19,13 @@ struct Witness {
   bool is_trusted = false;
 };
 
-// What nodes have computed for one step, compared.
+// Collects and compares what nodes have computed for one step.
 //
-// The first whole answer is the result until something speaks against it. Say node A cannot open
-// sample 2. Node B is then asked for just that sample, which is a check. If B cannot open it
-// either, B is a witness that it is bad. If B can, then A lacks a file, its result is thrown away,
-// and the step is computed again. Two whole answers that differ in any other way are a
-// disagreement.
+// The first answer for the whole step is the result, until another answer contradicts it. Say node
+// A cannot open sample 2. Node B is then asked for just that sample, which is a check. If B cannot
+// open it either, B is a witness that it is bad. If B can, then A lacks a file, so its result is
+// thrown away and the step is computed again. Two whole answers that differ in any other way are a
+// disagreement, which stops the job.
 class Evidence {
  public:
   struct Lack {
@@ -37,7 +37,7 @@ class Evidence {
     std::optional<std::string> disagreement{};
   };
 
-  // The only failures in `computed` are bad samples.
+  // `computed` may have bad samples, but the caller must have dealt with any graver failure.
   Findings add(const RemoteStep& step, Witness witness, Computed computed);
 
   // Counts the result's first author as trusted.
@@ -45,19 +45,21 @@ class Evidence {
 
   // Null until there is one.
   const Computed* result() const { return result_ ? &*result_ : nullptr; }
-  // Those who computed the whole result, in order.
+  // The nodes that computed the whole result, in the order of their answers.
   const std::vector<Witness>& authors() const { return authors_; }
-  // All who have answered since the result came, and its first author. Asking again tells nothing.
+  // The result's first author, and the nodes that have answered since, except for a dissenter.
+  // Asking one of them again would tell nothing new.
   const std::set<NodeId>& witnesses() const { return witnesses_; }
   // The bad samples of the result.
   const Places& doubted() const { return doubted_; }
   bool has_unreadable() const;
-  // It found a doubted sample good in a check. The others of the step might explain that, so only
-  // its whole answer can tell.
+  // A node that found a doubted sample good in a check. That is not yet a disagreement, since a
+  // sample can depend on the others of its step, which a check leaves out. So the node is asked for
+  // the whole step.
   const std::optional<NodeId>& dissenter() const { return dissenter_; }
 
  private:
-  // The gap of a sample that it could not open and another node could, or null.
+  // The gap of a sample that is unreadable in `computed` although some node could open it, or null.
   const SampleGap* find_lack(const Computed& computed) const;
   void adopt(Witness witness, Computed whole);
   void weigh_check(NodeId node, const Computed& check);
@@ -69,7 +71,7 @@ class Evidence {
   std::set<NodeId> witnesses_;
   Places doubted_;
   std::optional<NodeId> dissenter_;
-  std::vector<bool> is_readable_;  // By place: on some node.
+  std::vector<bool> is_readable_;  // By place: some node could open that sample's file.
 };
 
 }  // namespace headrace::net

@@ -7,11 +7,13 @@ namespace headrace::net {
 namespace {
 
 constexpr int kDeathsBeforeProbing = 2;
-// Nodes that are killed prove little, so a piece is blamed only when going on would cost too much:
-// this many have stayed away, or this many were killed in all.
+// A kill does not prove that the piece was the cause. So a piece is blamed for kills only when
+// trying again would cost too much: when kMostNodesLost of the nodes killed on it have not come
+// back, or after kMostKills kills in all.
 constexpr std::int64_t kMostNodesLost = 3;
 constexpr std::int64_t kMostKills = 10;
-// A step is a straggler after this many times the usual latency, and at least the shortest wait.
+// A step is a straggler once it has taken this many times the usual latency, and at least
+// kShortestWaitMs.
 constexpr double kStragglerFactor = 4;
 constexpr double kShortestWaitMs = 500;
 constexpr double kLatencySmoothing = 0.1;
@@ -132,8 +134,8 @@ Ledger::Attempt Ledger::send(TaskId id, NodeId node, Time now) {
   return attempt;
 }
 
-// Only the oldest step holds up the stream. Those behind it on the same node are overdue too, and
-// follow as each becomes the oldest.
+// Sends the oldest unfinished task to one more node if it is overdue. Only that task holds up the
+// stream. Later ones on the same slow node are copied in turn, as each becomes the oldest.
 std::optional<Ledger::Attempt> Ledger::duplicate_straggler(Time now) {
   const auto oldest =
       std::ranges::find_if(tasks_, [](const auto& entry) { return entry.second.need.answers > 0; });
@@ -157,8 +159,10 @@ std::vector<Ledger::Attempt> Ledger::dispatch(Time now) {
       next = waiting_.lower_bound(id);
       continue;
     }
-    // A task that must run alone stops the line, which makes a node idle. Behind one that was never
-    // sent there are only more of its kind.
+    // No node can take this task now. If it must run alone, later tasks are held back so that some
+    // node becomes idle for it. If it was never sent, the later ones were not either, and would
+    // find no node for the same reason. Any other task may be waiting for particular nodes, so
+    // later ones may pass it.
     if (const Task& task = tasks_.at(id); task.runs_alone() || !task.last_sent) break;
     ++next;
   }

@@ -10,13 +10,14 @@
 
 namespace headrace::net {
 
-// What nodes say of their time, along with their results. Thread-safe.
+// Collects the profiles and trace spans that nodes send along with their results. Thread-safe.
 class NodeReports {
  public:
   // `trace` may be null.
   explicit NodeReports(std::shared_ptr<Trace> trace) : trace_(std::move(trace)) {}
 
-  // Call it as the result arrives. `instance` tells a node from the one it replaced.
+  // Call it as soon as the result arrives, since the time of the call is used to align the clocks.
+  // `instance` tells a restarted node from the one that had its address before.
   void note(const std::string& address, std::uint64_t instance, const Result& result);
   std::vector<Profile> profiles() const;
 
@@ -24,7 +25,8 @@ class NodeReports {
   struct Report {
     std::uint64_t instance = 0;
     Profile profile{};
-    // Our clock less the node's. The result that travelled fastest tells it best.
+    // Our clock minus the node's. Each result overstates it by its time in transit, so the smallest
+    // value seen is kept.
     Trace::Clock::duration offset = Trace::Clock::duration::max();
   };
 

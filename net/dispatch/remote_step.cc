@@ -65,7 +65,7 @@ Computed RemoteStep::read(Body answer, Places places) const {
     }
     computed.fetches.push_back(std::move(fetched->batch));
   }
-  // A node gaps a sample that failed in every fetch.
+  // A node gives a failed sample the same gap in every fetch, so it is enough to look at the first.
   for (std::size_t index = 0; index < computed.places.size(); ++index) {
     const Sample& sample = computed.fetches.front().samples[index];
     const auto fed = gravest_gap(work_->inputs, computed.places[index]);

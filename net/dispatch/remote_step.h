@@ -14,15 +14,16 @@ namespace headrace::net {
 // Places within a step, in rising order.
 using Places = std::vector<std::int64_t>;
 
-// What one node made of some samples of a step.
+// One node's answer for some or all of the samples of a step.
 struct Computed {
   Places places{};
-  std::vector<Batch> fetches{};  // In the order of the part's, with a sample for each place.
-  // For each place, the failure that arose on the node, or null. One that came with a feed is not
-  // the node's.
+  // One batch for each fetch of the part, with a sample for each place.
+  std::vector<Batch> fetches{};
+  // For each place, the failure that arose on the node, or null. A failure that was sent to the
+  // node in a feed does not count.
   std::vector<std::shared_ptr<const SampleGap>> failures{};
 
-  // The first of that kind, or null.
+  // The first failure of that kind, or null.
   const SampleGap* find(SampleGap::Kind kind) const;
 };
 
@@ -37,7 +38,7 @@ class RemoteStep {
   // Throws Error unless it is a result of the declared types.
   Computed read(Body answer, Places places) const;
 
-  // Each of these ends the step. `whole` has all its places.
+  // Each of these two ends the step and calls `done`. `whole` must cover all places of the step.
   void deliver(const Computed& whole, const std::string& node);
   void fail(SampleGap::Kind kind, const std::string& reason);
 

@@ -34,7 +34,8 @@ std::string describe_only(std::vector<std::string> ours, const std::vector<std::
 
 void Roster::set_addresses(const std::vector<Address>& addresses, std::string unresolved) {
   unresolved_ = std::move(unresolved);
-  // A name that fails to resolve says nothing about its nodes.
+  // While any name fails to resolve, no node is taken off the list, since it may be one of that
+  // name's addresses.
   for (const auto& member : members_) member->is_listed = member->is_listed && !unresolved_.empty();
   for (const Address& address : addresses) {
     Member*& member = by_address_[address];
@@ -145,7 +146,9 @@ void Roster::admit(Member& member, Body answer) {
   handlers_.joined(member);
 }
 
-// A node that the job had to start without has as much say as those that were quicker.
+// Turns away a node whose libraries or dataset differ. If it was listed from the start and was only
+// slow, it has as much say as those that were quicker. So once such nodes are as many as those that
+// have joined, the job stops, since it may have started on the wrong copy.
 void Roster::note_dissent(Member& member, const std::string& problem) {
   if (member.is_founder && !member.has_joined) {
     dissenting_founders_.insert(member.id);

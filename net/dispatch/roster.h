@@ -25,9 +25,10 @@ class Roster {
     Hello hello{};
     std::optional<Registered> registration{};  // Set while it can take steps.
     std::string problem = "it has not answered yet";
-    bool has_answered = false;  // In any way, at least once.
-    bool has_joined = false;    // At least once.
-    bool is_unfit = false;      // Waiting will not help: it has another key, or lacks a label.
+    // It has been admitted, turned away or found unreachable at least once.
+    bool has_answered = false;
+    bool has_joined = false;  // It has been admitted at least once.
+    bool is_unfit = false;    // Waiting will not help: it has another key, or lacks a label.
     bool is_listed = true;
     bool is_founder = false;  // It was listed before the job started.
     Time next_try{};
@@ -46,7 +47,7 @@ class Roster {
     std::function<void(Member&, const Closure&)> lost;
   };
 
-  // `world` outlives it.
+  // `world` must outlive the roster.
   Roster(const Surroundings& world, Terms terms, Handlers handlers)
       : world_(&world), terms_(std::move(terms)), handlers_(std::move(handlers)) {}
 
@@ -64,15 +65,17 @@ class Roster {
   bool all_unfit() const;
   // True if more than half of the nodes that are ready or registering are ready.
   bool has_majority() const;
-  // Those that have joined, and may be expected to again.
+  // The nodes that have joined at some time and are still listed and fit. Those that are away now
+  // may be expected back.
   std::set<NodeId> veterans() const;
   // Each node that is not ready, with the reason.
   std::string describe_problems() const;
-  // That of the first node to register.
+  // The dataset of the first node that registered.
   std::optional<Dataset> dataset() const { return first_ ? first_->dataset : std::nullopt; }
   // Why the job must stop: a node refused the graph or differs from the others.
   const std::optional<std::string>& conflict() const { return conflict_; }
-  // From now on such a node is only kept out, with a warning, unless it casts doubt on the rest.
+  // Call it when the job starts. From then on, a node that refuses the graph or differs is only
+  // kept out, with a warning, unless `note_dissent` finds that the job may have the wrong dataset.
   void mark_running() { is_running_ = true; }
 
  private:

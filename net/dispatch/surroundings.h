@@ -9,11 +9,13 @@
 
 namespace headrace::net {
 
-// All that dispatching touches outside itself, so that a test can play the world.
+// Everything outside itself that a Dispatch uses, so that a test can simulate the network and the
+// clock.
 struct Surroundings {
   WakingClock* clock = nullptr;
   Dial dial{};
-  // Asks for a call of `Dispatch::advance`, soon but not from within.
+  // Asks for `Dispatch::advance` to be called soon. It must not make that call itself, since the
+  // dispatch is in the middle of other work.
   std::function<void()> wake{};
   std::function<void(std::string_view)> inform = log_info;
   std::function<void(std::string_view)> warn = log_warning;

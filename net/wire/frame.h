@@ -8,7 +8,8 @@
 
 #include "net/messages.h"
 
-// A frame is a header, a Cap'n Proto message, and the raw bytes of its tensors. All throw Error.
+// A frame is a header, a Cap'n Proto message, and the raw bytes of its tensors. The functions here
+// throw Error for a frame that is malformed or too large.
 namespace headrace::net {
 
 struct FrameHeader {
@@ -20,16 +21,17 @@ struct FrameHeader {
   std::uint32_t message_bytes = 0;
   std::uint64_t payload_bytes = 0;
 
-  // Before anything is allocated for the frame.
+  // Call it before allocating anything for a frame, since the sizes come from the peer.
   void check() const;
 };
 
-// Sent in order. The pieces share the tensors' memory, so nothing is copied.
+// The pieces of a frame, in the order of sending. They share the memory of the message's tensors,
+// so no elements are copied.
 using Frame = std::vector<Tensor>;
 
 Frame encode(const Message& message);
 
-// `message` is aligned to 8 bytes. The tensors of the result share `payload`.
+// `message` must be aligned to 8 bytes. The tensors of the result point into `payload`.
 Message decode(std::span<const std::byte> message, const Tensor& payload);
 
 }  // namespace headrace::net

@@ -8,16 +8,17 @@
 
 namespace headrace::net {
 
-// With the nodes that it pulls from, to `depth` levels, since each level multiplies the size.
+// Also writes the profiles of the nodes that this one sends work to, and of theirs. It stops after
+// `depth` levels, since each level multiplies the size.
 void write_profile(const Profile& profile, wire::Profile::Builder out, int depth = 2);
 Profile read_profile(wire::Profile::Reader in);
 
-// Times go as nanoseconds before `sent`.
+// Each time is written as the number of nanoseconds before `sent`.
 void write_spans(const std::vector<Trace::Span>& spans, Trace::Clock::time_point sent,
                  capnp::List<wire::Span>::Builder out);
 std::vector<Trace::Span> read_spans(capnp::List<wire::Span>::Reader in,
                                     Trace::Clock::time_point sent);
-// Clamped, so that sums of a few cannot overflow.
+// The value comes from a peer, so it is clamped to a range in which a sum of a few cannot overflow.
 Trace::Clock::duration read_duration(std::int64_t nanoseconds);
 
 }  // namespace headrace::net

@@ -1,12 +1,13 @@
 @0x9c7aebeaac02b400;
 
 # The messages of net/messages.h. Add fields; a change of meaning needs a new protocol version.
-# Whatever may hold a path or a user's words is Data, since it need not be UTF-8.
+# Whatever may hold a path or a name from a pipeline is Data, since it need not be UTF-8.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("headrace::wire");
 
-# Its elements are in the frame's payload: end to end, from the next multiple of 64 bytes.
+# A batch's elements are in the frame's payload. They start at the next multiple of 64 bytes, and
+# its samples follow each other without padding.
 struct Batch {
   name @0 :Data;
   dtype @1 :UInt8;
