@@ -67,11 +67,11 @@ struct Vertex {
   // Visits the inputs, then the argument inputs by name, the scope and the decision. Operators find
   // their data by this order.
   template <typename Self, typename Visitor>
-  static void visit_sources(Self& node, const Visitor& visitor) {
-    for (auto& port : node.inputs) visitor(port);
-    for (auto& [name, port] : node.argument_inputs) visitor(port);
-    if (node.scope) visitor(*node.scope);
-    if (node.decision) visitor(*node.decision);
+  static void visit_sources(Self& vertex, const Visitor& visitor) {
+    for (auto& port : vertex.inputs) visitor(port);
+    for (auto& [name, port] : vertex.argument_inputs) visitor(port);
+    if (vertex.scope) visitor(*vertex.scope);
+    if (vertex.decision) visitor(*vertex.decision);
   }
   std::vector<Port> sources() const;
 

@@ -13,7 +13,7 @@
 namespace headrace {
 
 Sampler::Sampler(const SamplerOptions& options) : options_(options) {
-  const auto [rank, world] = options.shard;
+  const auto [rank, world] = options.share;
   if (world < 1 || world > limits::kRanks || rank < 0 || rank >= world) {
     throw GraphError(
         fmt::format("shard {}/{} does not exist: ranks count from 0 to one below the "
@@ -27,7 +27,7 @@ std::int64_t Sampler::size() const { return options_.dataset_size.value_or(limit
 
 void Sampler::check_divisible() const {
   if (!options_.dataset_size) return;
-  const std::int64_t world = options_.shard.world;
+  const std::int64_t world = options_.share.world;
   if (options_.last_batch == LastBatch::drop && size() < step_size()) {
     throw GraphError(
         fmt::format("last_batch 'drop' leaves nothing: a step takes {} samples and "
@@ -52,7 +52,7 @@ Position Sampler::settle(Position position) const {
 }
 
 StepSamples Sampler::share_of_step(Position position, std::int64_t size) const {
-  const auto [rank, world] = options_.shard;
+  const auto [rank, world] = options_.share;
   const std::int64_t left = size - position.consumed;
   std::int64_t taken = std::min(left, step_size());
   std::int64_t count = options_.batch_size;
@@ -65,33 +65,33 @@ StepSamples Sampler::share_of_step(Position position, std::int64_t size) const {
     count = std::max<std::int64_t>(1, taken / world + (rank < taken % world ? 1 : 0));
     first = position.consumed + rank * (taken / world) + std::min(rank, taken % world);
   }
-  StepSamples draw{.epoch = position.epoch,
+  StepSamples step{.epoch = position.epoch,
                    .sample_ids = std::vector<std::int64_t>(count),
                    .valid_count = std::clamp<std::int64_t>(size - first, 0, count),
                    .next = {position.epoch, position.consumed + taken},
                    .first_place = first};
-  std::iota(draw.sample_ids.begin(), draw.sample_ids.end(), first);
-  return draw;
+  std::iota(step.sample_ids.begin(), step.sample_ids.end(), first);
+  return step;
 }
 
 StepSamples Sampler::draw(Position position) const {
-  StepSamples draw = share_of_step(position, size());
-  draw.next = settle(draw.next);
-  options_.order.find_samples(size(), position.epoch, draw.sample_ids);
-  return draw;
+  StepSamples step = share_of_step(position, size());
+  step.next = settle(step.next);
+  options_.order.find_samples(size(), position.epoch, step.sample_ids);
+  return step;
 }
 
 StepSamples Sampler::draw_from_stream(Position position, std::int64_t length) const {
   const Position next_epoch{position.epoch + 1, 0};
   if (!has_step(position, length)) return {.epoch = position.epoch, .next = next_epoch};
-  StepSamples draw = share_of_step(position, length);
+  StepSamples step = share_of_step(position, length);
   const std::int64_t left = length - position.consumed;
   // Only a short step ends the epoch. A full one may be delivered before the stream's end is known,
   // so its `next` must not depend on whether more samples follow.
-  if (left < step_size()) draw.next = next_epoch;
+  if (left < step_size()) step.next = next_epoch;
   // A stream cannot go back to its start for padding, so padding repeats the samples of this step.
-  for (std::int64_t& id : draw.sample_ids) id = position.consumed + (id - position.consumed) % left;
-  return draw;
+  for (std::int64_t& id : step.sample_ids) id = position.consumed + (id - position.consumed) % left;
+  return step;
 }
 
 std::optional<std::int64_t> Sampler::steps_per_epoch() const {

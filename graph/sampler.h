@@ -43,7 +43,7 @@ struct SamplerOptions {
   std::optional<std::int64_t> dataset_size{};  // Without one, an epoch never ends.
   EpochOrder order{};  // Its seed also chooses the replacements for bad samples.
   std::int64_t batch_size = 1;
-  RankShare shard{};
+  RankShare share{};
   LastBatch last_batch = LastBatch::partial;
 };
 
@@ -73,7 +73,7 @@ class Sampler {
   const SamplerOptions& options() const { return options_; }
 
  private:
-  std::int64_t step_size() const { return options_.batch_size * options_.shard.world; }
+  std::int64_t step_size() const { return options_.batch_size * options_.share.world; }
   std::int64_t size() const;
   bool has_step(Position position, std::int64_t size) const;
   // This rank's share of the step at `position`, before the epoch's order is applied. So

@@ -43,10 +43,10 @@ void complete(Schema& schema) {
 
 // Replaces by underscores the characters that would end a name in a reference or a formula.
 std::string as_output_name(std::string name) {
-  const auto is_mark = [](char letter) {
+  const auto is_sign = [](char letter) {
     return std::string_view(" ./;:-").find(letter) != std::string_view::npos;
   };
-  std::ranges::replace_if(name, is_mark, '_');
+  std::ranges::replace_if(name, is_sign, '_');
   return name;
 }
 

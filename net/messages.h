@@ -80,7 +80,7 @@ struct RegisterGraph {
   std::vector<std::string> peers{};  // Where its own run_graph operators find nodes.
   bool traces = false;
   double audit_share = 0;  // For the steps that the node sends on to its peers.
-  RankShare shard{};       // The client's rank. A node lists a dataset once for all ranks of a job.
+  RankShare share{};       // The client's rank. A node lists a dataset once for all ranks of a job.
 };
 
 struct Registered {

@@ -88,7 +88,7 @@ class Run {
     if (!pipeline.steps_per_epoch()) return std::nullopt;
     return Sampler({.dataset_size = pipeline.dataset()->size,
                     .batch_size = pipeline.plan().batch_size,
-                    .shard = {0, world},
+                    .share = {0, world},
                     .last_batch = last_batch_})
         .steps_per_epoch();
   }

@@ -79,7 +79,7 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
   options.resources.proves_contents = true;
   // Only for the nodes behind this one, since the client chooses the samples. Padding suits any
   // size.
-  options.shard = body.shard;
+  options.shard = body.share;
   options.last_batch = LastBatch::pad;
   if (body.traces) options.trace = std::make_shared<Trace>();
   Graph graph = read_graph(body.graph);
@@ -100,7 +100,7 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
     const Cause unopened = is_machine_fault ? Cause::machine_fault : Cause::bad_graph;
     drop(handle, {parts_.at(handle).job ? Cause::operator_failed : unopened, reason});
   };
-  auto loan = std::make_unique<NodeListings::Loan>(node_.listings, body.shard);
+  auto loan = std::make_unique<NodeListings::Loan>(node_.listings, body.share);
   parts_[handle] = {
       std::make_shared<ServedGraph>(
           *node_.runtime, std::move(graph), loan->lend_to(node_.registry), std::move(options),

@@ -193,7 +193,8 @@ class WaitingPasses final : public Passes {
     open_count_ = pass_.size();
     // A copy, since the pass may end and the next begin before this loop has.
     for (const std::size_t index : std::vector(pass_))
-      room_->enter([this, alive = shared_from_this(), index](int seat) { start(index, seat); });
+      room_->enter(stage_.job.get(), work_->step->order,
+                   [this, alive = shared_from_this(), index](int seat) { start(index, seat); });
   }
 
  private:

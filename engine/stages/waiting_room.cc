@@ -15,10 +15,14 @@ void WaitingRoom::give_seat(int seat, std::function<void(int)> start) {
       {.run = [seat, start = std::move(start)](std::size_t) { start(seat); }, .done = [] {}});
 }
 
-void WaitingRoom::enter(std::function<void(int seat)> start) {
+void WaitingRoom::enter(const void* owner, std::int64_t order,
+                        std::function<void(int seat)> start) {
   const std::scoped_lock lock(mutex_);
   if (is_stopped_) return;
-  if (free_seats_.empty()) return queue_.push_back(std::move(start));
+  if (free_seats_.empty()) {
+    queues_[owner].emplace(order, std::move(start));
+    return;
+  }
   give_seat(free_seats_.back(), std::move(start));
   free_seats_.pop_back();
 }
@@ -31,19 +35,24 @@ void WaitingRoom::resume(std::function<void()> rest) {
 
 void WaitingRoom::leave(int seat) {
   const std::scoped_lock lock(mutex_);
-  if (!queue_.empty()) {
-    give_seat(seat, std::move(queue_.front()));
-    return queue_.pop_front();
+  if (!queues_.empty()) {
+    auto next = queues_.upper_bound(last_owner_);
+    if (next == queues_.end()) next = queues_.begin();
+    auto& [owner, queue] = *next;
+    last_owner_ = owner;
+    give_seat(seat, std::move(queue.extract(queue.begin()).mapped()));
+    if (queue.empty()) queues_.erase(next);
+    return;
   }
   free_seats_.push_back(seat);
   if (free_seats_.size() == seat_count_) emptied_.notify_all();
 }
 
 void WaitingRoom::stop() {
-  std::deque<std::function<void(int)>> dropped;  // They may hold a job, so they go after the lock.
+  Queues dropped;  // They may hold a job, so they go after the lock.
   std::unique_lock lock(mutex_);
   is_stopped_ = true;
-  dropped.swap(queue_);
+  dropped.swap(queues_);
   emptied_.wait(lock, [this] { return free_seats_.size() == seat_count_; });
   lock.unlock();
   threads_.stop();

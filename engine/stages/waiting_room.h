@@ -1,11 +1,12 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <vector>
 
+#include <map>
 #include "core/system/compute_pool.h"
 
 namespace headrace {
@@ -24,8 +25,9 @@ class WaitingRoom {
   WaitingRoom& operator=(const WaitingRoom&) = delete;
   ~WaitingRoom() { stop(); }
 
-  // Runs `start` on one of the threads once a seat is free. First come, first served.
-  void enter(std::function<void(int seat)> start);
+  // Runs `start` on one of the threads once a seat is free. Owners, which are jobs, take
+  // turns, and each one's lowest `order` goes first.
+  void enter(const void* owner, std::int64_t order, std::function<void(int seat)> start);
   // Runs `rest` on one of the threads. The caller keeps nothing of it.
   void resume(std::function<void()> rest);
   void leave(int seat);
@@ -34,6 +36,8 @@ class WaitingRoom {
   void stop();
 
  private:
+  using Queues = std::map<const void*, std::multimap<std::int64_t, std::function<void(int)>>>;
+
   // The caller holds the lock.
   void give_seat(int seat, std::function<void(int)> start);
 
@@ -41,7 +45,8 @@ class WaitingRoom {
   std::mutex mutex_;
   std::condition_variable emptied_;
   std::vector<int> free_seats_;
-  std::deque<std::function<void(int)>> queue_;
+  Queues queues_;  // None is empty.
+  const void* last_owner_ = nullptr;
   bool is_stopped_ = false;
   ComputePool threads_;
 };

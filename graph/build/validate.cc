@@ -28,8 +28,8 @@ int output_count(const Vertex& vertex, const SchemaSet& schemas) {
   return static_cast<int>(schemas.at(vertex.op)->outputs_of(vertex).size());
 }
 
-void check_port(Port port, int node_limit, const Graph& graph, const SchemaSet& schemas) {
-  if (port.vertex < 0 || port.vertex >= node_limit) {
+void check_port(Port port, int vertex_limit, const Graph& graph, const SchemaSet& schemas) {
+  if (port.vertex < 0 || port.vertex >= vertex_limit) {
     throw GraphError("a source is missing or does not come earlier; a graph cannot have a cycle");
   }
   const Vertex& source = graph.vertices[port.vertex];

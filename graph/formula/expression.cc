@@ -112,7 +112,7 @@ TypedTerm infer_types(const Term& term, const std::vector<TensorSpec>& inputs) {
 Schema expression_schema() {
   return {
       .name = kExpressionOp,
-      .doc = "Evaluates a formula on every element, in one pass. Arithmetic on nodes becomes one.",
+      .doc = "Evaluates a formula on every element, in one pass. Arithmetic on edges becomes one.",
       .max_inputs = limits::kFormulaInputs,
       .arguments = {arg::text("formula",
                               "Such as `($0 - 128) / $1`, where `$0` is the first input.")

@@ -206,7 +206,7 @@ void Dispatch::settle_start() {
         "the nodes left {} entries out of the dataset; their logs name those that may matter",
         found->ignored_entries));
   }
-  roster_.mark_running();
+  roster_.note_running();
   waited_ = {};
   has_started_ = true;
 }

@@ -12,7 +12,7 @@ namespace {
 
 DispatchRules rules_of(const PartRequest& part, const DispatchOptions& options) {
   return {{serialize(part.graph), options.optimize, spell_out(options.nodes),
-           options.trace != nullptr, options.audit_share, options.shard},
+           options.trace != nullptr, options.audit_share, options.share},
           options.plugins,
           options.wait,
           options.trace};

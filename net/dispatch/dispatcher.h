@@ -23,7 +23,7 @@ struct DispatchOptions {
   const std::atomic<bool>* cancelled = nullptr;  // Ends the wait for the first node.
   std::shared_ptr<Trace> trace{};                // If set, it gets the timelines of the nodes.
   double audit_share = 0;
-  RankShare shard{};
+  RankShare share{};
   std::vector<std::string> plugins{};  // As `plugins_of` gives them.
 };
 

@@ -76,7 +76,7 @@ class Roster {
   const std::optional<std::string>& conflict() const { return conflict_; }
   // Call it when the job starts. From then on, a node that refuses the graph or differs is only
   // kept out, with a warning, unless `note_dissent` finds that the job may have the wrong dataset.
-  void mark_running() { is_running_ = true; }
+  void note_running() { is_running_ = true; }
 
  private:
   // What all nodes must have in common.

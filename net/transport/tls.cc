@@ -73,6 +73,10 @@ Tls::Wait Tls::explain(int result) {
   const int kind = SSL_get_error(ssl_.get(), result);
   if (kind == SSL_ERROR_WANT_READ) return Wait::readable;
   if (kind == SSL_ERROR_WANT_WRITE) return Wait::writable;
+  // For a key update, OpenSSL puts a buffer of its own above ours, and that loses the word that the
+  // socket is full.
+  if (kind == SSL_ERROR_SYSCALL && system_error == EAGAIN && SSL_want_write(ssl_.get()))
+    return Wait::writable;
   const unsigned long code = ERR_peek_error();
   ERR_clear_error();
   const int reason = ERR_GET_REASON(code);

@@ -24,7 +24,7 @@ void append(const Tensor& tensor, Frame& payload) {
 std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Frame& payload) {
   const Batch& batch = named.batch;
   const int rank = batch.spec.shape.rank();
-  const auto has_gap = std::ranges::count_if(
+  const auto gap_count = std::ranges::count_if(
       batch.samples, [](const Sample& sample) { return sample.gap != nullptr; });
   out.setName(as_data(named.name));
   out.setDtype(static_cast<std::uint8_t>(batch.spec.dtype));
@@ -32,8 +32,8 @@ std::int64_t write_batch(const NamedBatch& named, wire::Batch::Builder out, Fram
   out.setLayout(as_data(batch.spec.layout));
   out.setMeaning(static_cast<std::uint8_t>(batch.spec.meaning));
   auto origins = out.initOrigins(batch.size());
-  auto extents = out.initExtents((batch.size() - has_gap) * rank);
-  auto gaps = out.initGaps(has_gap);
+  auto extents = out.initExtents((batch.size() - gap_count) * rank);
+  auto gaps = out.initGaps(gap_count);
   unsigned next_extent = 0;
   unsigned next_gap = 0;
   std::int64_t bytes = 0;

@@ -58,8 +58,8 @@ struct BodyWriter {
     to.setOptimize(body.optimize);
     to.setTraces(body.traces);
     to.setAuditShare(body.audit_share);
-    to.setRank(body.shard.rank);
-    to.setWorld(body.shard.world);
+    to.setRank(body.share.rank);
+    to.setWorld(body.share.world);
     write_texts(body.peers, to.initPeers(body.peers.size()));
   }
 

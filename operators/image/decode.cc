@@ -35,6 +35,7 @@ class Decode final : public ImageOperator {
   Decode(const BoundNode& node, const Resources& resources)
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
+        services_(resources.services),
         options_(options_of(node, resources)),
         follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
         alignment_(node, adjust_orientation_) {}
@@ -63,6 +64,7 @@ class Decode final : public ImageOperator {
 
  private:
   bool adjust_orientation_;
+  std::shared_ptr<const JobServices> services_;  // The options point into them.
   DecodeOptions options_;
   bool follows_photo_;
   Alignment alignment_;
@@ -72,6 +74,7 @@ class CutOut final : public Operator {
  public:
   CutOut(const BoundNode& node, const Resources& resources)
       : adjust_orientation_(node.flag("adjust_orientation")),
+        services_(resources.services),
         options_(options_of(node, resources)),
         distribution_(window_distribution(node)) {}
 
@@ -98,6 +101,7 @@ class CutOut final : public Operator {
   }
 
   bool adjust_orientation_;
+  std::shared_ptr<const JobServices> services_;  // The options point into them.
   DecodeOptions options_;
   WindowDistribution distribution_;
 };

@@ -5,18 +5,17 @@
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "storage/cache/lease.h"
-#include "storage/cache/shelf.h"
+#include "core/system/cancellation.h"
+#include "storage/cache/leases.h"
+#include "storage/cache/tally.h"
 #include "storage/cache_options.h"
 
 namespace headrace {
 
-// Keeps a cache folder within its limits, for one job. Threads and processes take turns by the lock
-// on a tally file, which holds the bytes on each shelf, so that adding an entry lists no folder.
+// Keeps a cache folder within its limits, for one job. Processes take turns by its Tally.
 //
 // When room is short, entries go in the order of their last use, which is their file's time. Two
 // kinds are spared:
@@ -34,51 +33,61 @@ namespace headrace {
 // Thread-safe. Members throw Error or std::filesystem::filesystem_error if the folder fails.
 class CacheRoom {
  public:
+  using Path = std::filesystem::path;
+
   // `options` has its defaults filled in. The folder is not touched before it is needed.
   explicit CacheRoom(CacheOptions options);
 
-  // Finds room for `bytes` more on a shelf, in place of the file `replaced` if that is given. Then
-  // it calls `take`, before any other process can count the files. False if there is no room.
-  bool reserve(Shelf shelf, std::int64_t bytes, const std::filesystem::path& replaced,
-               const std::function<void()>& take);
+  // Makes an entry of that size, full of zeros, so that others count it while it is being written.
+  // False if there is no room, or if another process keeps the folder locked.
+  bool create_entry(Shelf shelf, const Path& path, std::int64_t bytes);
 
-  // The rest are for held files.
-  void remove_unless_held(const std::vector<std::filesystem::path>& paths);
-  // Removes a held file or its draft, which the caller knows to be of no use.
-  void discard(const std::filesystem::path& path);
-  // Renames a draft.
-  void replace(const std::filesystem::path& draft, const std::filesystem::path& path);
-  // Spares the held file of that path, and its drafts, for as long as this object lives.
-  void hold(const std::filesystem::path& path);
-  // Why the last held file was refused, for a message.
+  // The rest are for held files and their drafts. They wait for their turn until they are
+  // cancelled.
+
+  // Spares that file and its drafts for as long as this object lives.
+  void hold(const Path& path, const Cancellation& cancellation);
+  // Lengthens a draft to `bytes`. If there is no room, it deletes the draft and returns false.
+  bool grow(const Path& draft, std::int64_t bytes, const Cancellation& cancellation);
+  void publish(const Path& draft, const Path& path, const Cancellation& cancellation);
+  // Whose leases keep a file from being removed.
+  enum class Spare : std::uint8_t { nobodys, other_jobs, all_jobs };
+  void remove(const Path& path, Spare spare, const Cancellation& cancellation);
+  // Removes the folders of held files, unless a job holds something in them.
+  void remove_folders(const std::vector<Path>& folders, const Cancellation& cancellation);
+
+  // Why `grow` last failed, for a message.
   std::string describe_shortage();
 
  private:
-  class Tally;
+  using Time = std::filesystem::file_time_type;
 
   struct Entry {
-    std::filesystem::file_time_type used;
-    std::filesystem::path path;
+    Time used;
+    Path path;
   };
 
+  Tally take_turn(const Cancellation& cancellation) const;
+  // Counts `bytes` more on the shelf, if room can be found for them.
+  bool reserve(Tally& tally, Shelf shelf, std::int64_t bytes);
   void settle_limits(const Tally& tally);
-  // Counts the files anew, and notes those that could go.
-  void survey(Tally& tally, std::filesystem::file_time_type unused_since);
-  // Until `bytes` more fit on `shelf` and within `limit`, or nothing more may go.
-  void evict(Tally& tally, Shelf shelf, std::int64_t bytes, std::int64_t limit,
-             std::filesystem::file_time_type unused_since);
+  // Counts the files anew, and notes those that no job holds.
+  void survey(Tally& tally);
+  // Until `bytes` more fit on `shelf` and within `limit`, or nothing older than `before` is left.
+  void evict(Tally& tally, Shelf shelf, std::int64_t bytes, std::int64_t limit, Time before);
   std::int64_t limit_of(Shelf shelf) const;
 
   CacheOptions options_;
-  std::filesystem::file_time_type opened_;
+  Time opened_;
 
   std::mutex mutex_;
-  std::optional<Lease> lease_;
+  Leases leases_;
   std::optional<std::int64_t> limit_bytes_;  // Unset until the folder is first written.
   std::int64_t tidy_bytes_ = 0;              // Above this, unused entries go.
-  // Oldest last. Unset until room is first short.
-  std::optional<ByShelf<std::vector<Entry>>> unused_;
+  // What could go, oldest last. Unset until the first survey.
+  std::optional<ByShelf<std::vector<Entry>>> unheld_;
   std::int64_t held_by_others_bytes_ = 0;  // At the last survey.
+  bool was_locked_out_ = false;  // The last entry gave up waiting, so the next need not wait.
 };
 
 }  // namespace headrace

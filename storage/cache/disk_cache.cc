@@ -33,11 +33,15 @@ fs::path DiskCache::path_of(Shelf shelf, const std::string& name) const {
   return is_crowded ? folder / name.substr(0, 2) / name : folder / name;
 }
 
+void DiskCache::note_use(Shelf shelf, const std::string& name) const {
+  // It fails for an entry that is missing, and in a read-only cache. Neither matters.
+  if (!options_.folder.empty()) utimensat(AT_FDCWD, path_of(shelf, name).c_str(), nullptr, 0);
+}
+
 std::string DiskCache::read(Shelf shelf, const std::string& name) const {
   try {
-    const fs::path path = path_of(shelf, name);
-    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Notes its use, unless the cache is read-only.
-    return read_file(path, limits::kTensorBytes);
+    note_use(shelf, name);
+    return read_file(path_of(shelf, name), limits::kTensorBytes);
   } catch (const Error&) {
     return "";  // Even if the disk is at fault, since the bytes can be made again.
   }
@@ -47,13 +51,7 @@ bool DiskCache::write(Shelf shelf, const std::string& name, std::string_view byt
   if (has_failed_) return false;
   try {
     const fs::path path = path_of(shelf, name);
-    // At its full size from the start, so that a survey counts it while it is being written.
-    const auto create = [&] {
-      fs::create_directories(path.parent_path());
-      write_file(path, "");
-      fs::resize_file(path, bytes.size());
-    };
-    if (!room_.reserve(shelf, std::ssize(bytes), path, create)) return false;
+    if (!room_.create_entry(shelf, path, std::ssize(bytes))) return false;
     const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     if (file.number() < 0 && errno == ENOENT) return false;  // Another process has evicted it.
     if (::write(file.number(), bytes.data(), bytes.size()) != std::ssize(bytes))

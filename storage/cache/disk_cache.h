@@ -37,11 +37,16 @@ class DiskCache {
   std::optional<Entry> find(Shelf shelf, const std::string& name) const {
     return Entry::parse(read(shelf, name));
   }
+  // Makes an entry that will be needed soon count as just used, so that it is spared.
+  void note_use(Shelf shelf, const std::string& name) const;
   // False if there is no room. It logs the first failure, and then stores no more.
   template <typename Entry>
   bool store(Shelf shelf, const std::string& name, const Entry& entry) {
     return write(shelf, name, entry.serialize());
   }
+
+  // Of the held files that have been filled through this object.
+  std::int64_t held_bytes() const { return held_bytes_; }
 
  private:
   friend class HeldFile;
@@ -54,6 +59,7 @@ class DiskCache {
   CacheOptions options_;
   CacheRoom room_;
   std::atomic<bool> has_failed_ = false;
+  std::atomic<std::int64_t> held_bytes_ = 0;
   std::once_flag sweeps_orphans_;
 };
 

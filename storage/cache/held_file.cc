@@ -32,6 +32,7 @@ constexpr std::int64_t kDataBytes = 16 << 10;
 constexpr std::int64_t kChecksumBytes = 8;
 constexpr std::int64_t kFrameBytes = kDataBytes + kChecksumBytes;
 constexpr std::int64_t kFramesPerWrite = 64;
+constexpr auto kLongestDraftPause = std::chrono::minutes(5);
 constexpr const char* kOriginName = "origin";
 
 using Frame = std::array<char, kFrameBytes>;
@@ -108,14 +109,22 @@ class MakersTurn {
   bool is_exclusive_ = false;
 };
 
+// Drafts are named after their machine. On some file systems a lock excludes only its processes.
+std::string draft_prefix(const fs::path& path) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  return fmt::format("{}.{:016x}.", path.string(), hash64(host.data()));
+}
+
 // A copy that is being written. It has a name, so that other processes count it. If room runs out
 // it is dropped, and from then on only counts its bytes.
 class DraftCopy {
  public:
-  DraftCopy(CacheRoom& room, const fs::path& path, std::uint64_t salt)
+  DraftCopy(CacheRoom& room, const fs::path& path, std::uint64_t salt, Cancellation cancellation)
       : room_(&room),
         salt_(salt),
-        path_(fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()())),
+        cancellation_(cancellation),
+        path_(fmt::format("{}{:08x}.tmp", draft_prefix(path), std::random_device()())),
         file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
     if (file_.number() < 0) blaming_the_cache([&] { fail_on_file(path_, "create"); });
   }
@@ -123,7 +132,7 @@ class DraftCopy {
   DraftCopy& operator=(const DraftCopy&) = delete;
   ~DraftCopy() {
     try {
-      room_->discard(path_);
+      if (fs::exists(path_)) room_->remove(path_, CacheRoom::Spare::nobodys, cancellation_);
     } catch (const std::exception&) {
       unlink(path_.c_str());
     }
@@ -146,7 +155,7 @@ class DraftCopy {
     flush();
     if (!has_room_) throw CacheFull(room_->describe_shortage(), size_bytes_);
     // Not synced, since the checksums show what a crash has lost.
-    blaming_the_cache([&] { room_->replace(path_, path); });
+    blaming_the_cache([&] { room_->publish(path_, path, cancellation_); });
   }
 
  private:
@@ -164,16 +173,14 @@ class DraftCopy {
   }
 
   void write_frames() {
-    const std::int64_t growth = on_disk(size_bytes_) - on_disk(size_bytes_ - frames_.size());
-    has_room_ = room_->reserve(Shelf::held_files, growth, {},
-                               [this] { fs::resize_file(path_, size_bytes_); });
+    has_room_ = room_->grow(path_, size_bytes_, cancellation_);
     if (has_room_) return append(file_, frames_, path_);
-    room_->discard(path_);
     std::ignore = ftruncate(file_.number(), 0);  // An open file keeps its blocks.
   }
 
   CacheRoom* room_;
   std::uint64_t salt_;
+  Cancellation cancellation_;
   fs::path path_;
   FileDescriptor file_;
   std::string frames_;  // Not yet written. The last may lack data and its checksum.
@@ -191,57 +198,77 @@ HeldFile::HeldFile(DiskCache& cache, Origin origin)
             (cache_name(origin_.version) + ".v2")),
       salt_(hash64(path_.parent_path().filename().string() + path_.filename().string())) {
   try {
-    cache.room_.hold(path_);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a read-only cache may have it.
+    cache.room_.hold(path_, origin_.cancellation);
+  } catch (const std::exception&) {
+    origin_.cancellation.check();  // Otherwise go on, since a read-only cache may have the copy.
   }
-  utimensat(AT_FDCWD, path_.c_str(), nullptr, 0);  // Notes its use.
-  const auto is_sound = [this] { return origin_.may_reuse && find_size(); };
+  // Notes its use. Where a copy cannot be reused, its time must tell when it was made.
+  if (origin_.may_reuse) utimensat(AT_FDCWD, path_.c_str(), nullptr, 0);
+}
+
+void HeldFile::fill() {
+  const auto is_sound = [this] {
+    std::error_code there_is_none;
+    const bool is_current =
+        origin_.may_reuse || fs::last_write_time(path_, there_is_none) > held_since_;
+    return is_current && find_size();
+  };
   if (!is_sound()) make(is_sound);
   const std::optional<std::int64_t> size = find_size();
   if (!size) throw MachineError(path_.string() + ": does not read back as it was written");
   size_bytes_ = *size;
+  cache_->held_bytes_ += size_bytes_;
 }
 
 void HeldFile::make(const std::function<bool()>& is_sound) const {
+  // Again, since that may have failed, or the whole cache may have been deleted since.
+  blaming_the_cache([this] { cache_->room_.hold(path_, origin_.cancellation); });
   const MakersTurn turn(path_.parent_path(), origin_);
   if (is_sound()) return;
   blaming_the_cache([&] {
     std::call_once(cache_->sweeps_orphans_, [this] { sweep_orphans(); });
-    std::vector<fs::path> other_versions;
-    for (const fs::path& file : files_in(path_.parent_path())) {
-      if (file.filename() == kOriginName) continue;
-      if (!file.native().starts_with(path_.native())) {
-        other_versions.push_back(file);
-      } else if (file == path_ ? origin_.may_reuse : turn.is_exclusive()) {
-        cache_->room_.discard(file);  // The damaged copy, or the draft of a job that was killed.
-      }
-    }
-    cache_->room_.remove_unless_held(other_versions);
+    clear_folder(turn.is_exclusive());
   });
-  DraftCopy draft(cache_->room_, path_, salt_);
+  DraftCopy draft(cache_->room_, path_, salt_, origin_.cancellation);
   origin_.make([&](std::string_view piece) { draft.add(piece); });
   draft.publish(path_);
 }
 
+void HeldFile::clear_folder(bool is_exclusive) const {
+  using enum CacheRoom::Spare;
+  const auto is_abandoned = [&](const fs::path& draft) {
+    std::error_code gone;
+    return (is_exclusive && draft.native().starts_with(draft_prefix(path_))) ||
+           fs::last_write_time(draft, gone) < fs::file_time_type::clock::now() - kLongestDraftPause;
+  };
+  for (const fs::path& file : files_in(path_.parent_path())) {
+    const auto remove = [&](CacheRoom::Spare spare) {
+      cache_->room_.remove(file, spare, origin_.cancellation);
+    };
+    if (file == path_) {
+      remove(origin_.may_reuse ? nobodys : other_jobs);  // It is damaged, or may be out of date.
+    } else if (!file.native().starts_with(path_.native())) {
+      remove(all_jobs);  // Of another version.
+    } else if (is_abandoned(file)) {
+      remove(nobodys);
+    }
+  }
+}
+
 void HeldFile::sweep_orphans() const {
-  std::vector<fs::path> folders;
-  std::vector<fs::path> copies;
+  std::vector<fs::path> orphans;
   for (const fs::path& folder : files_in(path_.parent_path().parent_path())) {
+    origin_.cancellation.check();
     try {
       const std::string location = read_file(folder / kOriginName, PATH_MAX);
-      if (location.empty() || access(location.c_str(), F_OK) == 0 || errno != ENOENT) continue;
+      const bool is_gone =
+          !location.empty() && access(location.c_str(), F_OK) != 0 && errno == ENOENT;
+      if (is_gone || files_in(folder).size() == 1) orphans.push_back(folder);
     } catch (const FileError&) {
       continue;
     }
-    folders.push_back(folder);
-    std::ranges::move(files_in(folder), std::back_inserter(copies));
   }
-  cache_->room_.remove_unless_held(copies);
-  for (const fs::path& folder : folders) {
-    if (files_in(folder).size() > 1) continue;
-    unlink((folder / kOriginName).c_str());
-    rmdir(folder.c_str());
-  }
+  cache_->room_.remove_folders(orphans, origin_.cancellation);
 }
 
 std::optional<std::int64_t> HeldFile::find_size() const {

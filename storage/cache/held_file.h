@@ -43,9 +43,14 @@ class HeldFile final : public File {
     Cancellation cancellation{};
   };
 
-  // Of several processes that open the same file, one makes it and the others wait. Throws
-  // CacheFull or MachineError, and what `make` throws.
+  // From now on no job evicts the copy, if there is one. Hold all files of a set before filling
+  // any, or the first could evict the copies of the last.
   HeldFile(DiskCache& cache, Origin origin);
+
+  // Makes the copy unless it is there. Of several processes that do so at once, one makes it and
+  // the others wait. Call it before the rest. Throws CacheFull or MachineError, and what `make`
+  // throws.
+  void fill();
 
   std::int64_t size_bytes() const override { return size_bytes_; }
   // Throws MachineError if no sound copy can be had.
@@ -54,7 +59,9 @@ class HeldFile final : public File {
  private:
   // Unless `is_sound` says that another thread or process has just made it.
   void make(const std::function<bool()>& is_sound) const;
-  // Removes the copies whose origins are gone.
+  // Removes what else lies in its folder, and the copy itself, which is of no use.
+  void clear_folder(bool is_exclusive) const;
+  // Removes the folders that are empty, or whose origins are gone.
   void sweep_orphans() const;
   std::optional<std::int64_t> find_size() const;
   // False if the copy is not sound there.
@@ -64,6 +71,7 @@ class HeldFile final : public File {
   Origin origin_;
   std::filesystem::path path_;
   std::uint64_t salt_;
+  std::filesystem::file_time_type held_since_ = std::filesystem::file_time_type::clock::now();
   std::int64_t size_bytes_ = 0;
   mutable std::mutex repair_mutex_;
 };

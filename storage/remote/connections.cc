@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include <pthread.h>
 #include "core/system/machine.h"
 
 namespace headrace {
@@ -30,6 +31,9 @@ std::shared_ptr<Connections> Connections::of_process() {
   static std::mutex mutex;
   static std::weak_ptr<Connections> shared;
   static pid_t owner = 0;
+  // So that no child is forked with the mutex held.
+  [[maybe_unused]] static const int guards_forks =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   const std::scoped_lock lock(mutex);
   // A forked child has its parent's connections, but none of the threads.
   std::shared_ptr<Connections> connections = owner == getpid() ? shared.lock() : nullptr;

@@ -119,6 +119,8 @@ class CurlExchange final : public Exchange {
     curl_easy_setopt(curl_, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl_, CURLOPT_USERAGENT, "headrace");
     curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
+    // Otherwise giving up waits for a stalled name lookup, and all other transfers with it.
+    curl_easy_setopt(curl_, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, 64L << 10);
     curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, seconds);
     curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_LIMIT, 1L);

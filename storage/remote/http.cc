@@ -40,7 +40,7 @@ class HttpClient::Fetch final : public Transfer {
 
   void* begin_try() override {
     // The wait for a free connection is not the server's fault.
-    if (!last_progress_) last_progress_ = Clock::now();
+    last_progress_ += Clock::now() - due_;
     exchange_ = Exchange::make(request_, response_, body_);
     return exchange_->prepare(std::clamp(client_->patience_, 1s, kLongestSilence),
                               client_->certificates_, is_retry_);
@@ -50,6 +50,7 @@ class HttpClient::Fetch final : public Transfer {
     const Exchange::Outcome outcome = exchange_->judge(result);
     if (exchange_->status() != 0) client_->has_had_answer_ = true;
     exchange_.reset();
+    due_ = Clock::now();
     if (!outcome.redirect.empty()) {
       follow(outcome.redirect);
       return Clock::duration();
@@ -84,7 +85,7 @@ class HttpClient::Fetch final : public Transfer {
     }
     const auto patience = client_->has_had_answer_ ? client_->patience_
                                                    : std::min(client_->patience_, kPatienceAtFirst);
-    if (Clock::now() - last_progress_.value() >= patience) {
+    if (Clock::now() - last_progress_ >= patience) {
       throw MachineError(fmt::format("{}: gave up at byte {} after trying for {} s: {}",
                                      request_.location, request_.offset + body_.size(),
                                      patience.count(), problem));
@@ -93,6 +94,7 @@ class HttpClient::Fetch final : public Transfer {
     // By a random share, so that a server that comes back is not met by all requests at once.
     const auto pause = next_pause_ * (50 + std::random_device()() % 51) / 100;
     next_pause_ = std::min(2 * next_pause_, kLongestPause);
+    due_ += pause;
     return pause;
   }
 
@@ -104,7 +106,8 @@ class HttpClient::Fetch final : public Transfer {
   ReadReady ready_;
   std::promise<HttpResponse> result_;
 
-  std::optional<Clock::time_point> last_progress_;
+  Clock::time_point due_ = Clock::now();  // Of the next try.
+  Clock::time_point last_progress_ = due_;
   std::int64_t most_received_ = 0;
   std::chrono::milliseconds next_pause_ = kFirstPause;
   int redirects_ = 0;

@@ -85,7 +85,9 @@ def test_the_plugin_of_the_page_on_writing_operators(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "writing-operators.md").read_text()
     for language, name in [("cpp", "mine.cc"), ("yaml", "mine.yaml")]:
-        (tmp_path / name).write_text("".join(re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)))
+        (tmp_path / name).write_text(
+            "".join(re.findall(f"```{language}\n(.*?)```", page, re.DOTALL))
+        )
     flags = ["-std=c++20", "-Wall", "-Werror", "-shared", "-fPIC", f"-I{ROOT}"]
     subprocess.run(["g++", *flags, "mine.cc", "-o", "libmine.so"], check=True)
     (tmp_path / "lines.txt").write_text("a" * 1000 + "\n\n" + "b" * 1000)

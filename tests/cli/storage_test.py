@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import io
 import json
+import os
 import random
 import re
 import shutil
@@ -394,6 +395,20 @@ def test_shards_that_cannot_fit_the_cache_are_refused_with_their_size(tmp_path, 
     assert 80 < needed < 88
     headrace(*job, f"--cache-limit-mib={needed}")
     assert not list(own_cache.iterdir())
+
+
+def test_a_new_shard_evicts_no_copy_of_its_own_set(tmp_path, own_cache):
+    other = compressed_shards(tmp_path / "other", 3).rename(tmp_path / "other.yaml")
+    job = ["run", compressed_shards(tmp_path / "shards", 80), "--cache-limit-mib=85"]
+    headrace(*job)
+    copies = {path: path.stat().st_ino for path in own_cache.glob("unpacked/*/*.v2")}
+    for path in copies:
+        os.link(path, tmp_path / path.parent.name)  # So that no new copy gets the same inode.
+    headrace("run", other, "--cache-limit-mib=85")
+    for number in range(3):
+        shutil.copy(tmp_path / "shards" / "0.tar.gz", tmp_path / "shards" / f"!{number}.tar.gz")
+    headrace(*job)
+    assert len(copies) == 80 and {path: path.stat().st_ino for path in copies} == copies
 
 
 def test_copies_of_staged_shards_do_not_pile_up(tmp_path, own_cache):

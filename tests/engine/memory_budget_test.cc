@@ -189,8 +189,8 @@ TEST(MemoryBudget, AJobWithPostponedSamplesIsFreedWhenDropped) {
           [held = std::make_shared<std::promise<void>>(std::move(freed))](SampleContext& sample) {
             std::ignore = sample.pool().reserve(100 * kMebibyte);
           });
-      Pipeline pipeline(probed(registry, 1000, 4),
-                        {.memory_budget_bytes = kMebibyte}, registry, &runtime);
+      Pipeline pipeline(probed(registry, 1000, 4), {.memory_budget_bytes = kMebibyte}, registry,
+                        &runtime);
       for (int step = 0; step < taken; ++step) EXPECT_EQ(pipeline.next().value().size(), 4U);
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

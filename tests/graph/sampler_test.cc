@@ -12,7 +12,7 @@ SamplerOptions random_job(RandomStream& random, std::int64_t size) {
   return {.dataset_size = size,
           .order = {.shuffle = true, .seed = 3},
           .batch_size = 1 + random.below(9),
-          .shard = {0, 1 + random.below(7)},
+          .share = {0, 1 + random.below(7)},
           .last_batch = static_cast<LastBatch>(random.below(3))};
 }
 
@@ -31,7 +31,7 @@ bool is_divisible(const SamplerOptions& options) {
 Position step_all_ranks(SamplerOptions options, Position position,
                         std::vector<std::int64_t>& seen) {
   const Position next = Sampler(options).draw(position).next;
-  for (; options.shard.rank < options.shard.world; ++options.shard.rank) {
+  for (; options.share.rank < options.share.world; ++options.share.rank) {
     const StepSamples draw = Sampler(options).draw(position);
     EXPECT_EQ(draw.next, next);
     EXPECT_GE(std::ssize(draw.sample_ids),
@@ -67,7 +67,7 @@ TEST(Sampler, GivesEachSampleOnceHoweverOftenTheJobChangesShape) {
     std::iota(all.begin(), all.end(), 0);
     ASSERT_TRUE(std::ranges::is_permutation(order, all));
     if (options.last_batch == LastBatch::drop) {
-      ASSERT_LT(size - std::ssize(seen), options.batch_size * options.shard.world);
+      ASSERT_LT(size - std::ssize(seen), options.batch_size * options.share.world);
       order.resize(seen.size());
     }
     ASSERT_EQ(seen, order);
@@ -81,7 +81,7 @@ TEST(Sampler, SharesOutAStreamAsADatasetOfItsLength) {
     const std::int64_t length = 1 + random.below(60);
     SamplerOptions options = random_job(random, length);
     options.order.shuffle = false;
-    options.shard.rank = random.below(options.shard.world);
+    options.share.rank = random.below(options.share.world);
     const Sampler sized(options);
     options.dataset_size.reset();
     for (Position position = sized.settle({}); position.epoch == 0;) {
@@ -103,7 +103,7 @@ TEST(Sampler, PartialIsRefusedOnlyWhenNoSplitExists) {
     for (std::int64_t world = 1; world < 7; ++world) {
       for (std::int64_t batch = 1; batch < 5; ++batch) {
         const std::int64_t fewest_steps = (size + world * batch - 1) / (world * batch);
-        EXPECT_EQ(is_divisible({.dataset_size = size, .batch_size = batch, .shard = {0, world}}),
+        EXPECT_EQ(is_divisible({.dataset_size = size, .batch_size = batch, .share = {0, world}}),
                   fewest_steps * world <= size);
       }
     }
@@ -120,7 +120,7 @@ TEST(Sampler, NeedsNoMemoryForAHugeDataset) {
 
 TEST(Sampler, RefusesAShardThatDoesNotExist) {
   EXPECT_THAT(error_of([] {
-                return Sampler({.shard = {2, 2}});
+                return Sampler({.share = {2, 2}});
               }),
               HasSubstr("shard 2/2 does not exist"));
 }

@@ -29,9 +29,13 @@ class Cache : public testing::Test {
       ++made_;
       for (std::int64_t piece = 0; piece < mib; ++piece) write(std::string(1'000'000, name[0]));
     };
-    return std::make_unique<HeldFile>(
-        cache,
-        HeldFile::Origin{.name = name, .location = origin(name), .version = version, .make = make});
+    auto file = std::make_unique<HeldFile>(cache, HeldFile::Origin{.name = name,
+                                                                   .location = origin(name),
+                                                                   .version = version,
+                                                                   .may_reuse = !version.empty(),
+                                                                   .make = make});
+    file->fill();
+    return file;
   }
 
   std::string origin(const std::string& name) const {
@@ -136,6 +140,29 @@ TEST_F(Cache, RanksThatStartTogetherMakeOneCopy) {
       rank = std::jthread([this] { EXPECT_EQ(last_letter(*hold(*job(5), "a", 4)), 'a'); });
   }
   EXPECT_EQ(made_, 1);
+}
+
+TEST_F(Cache, ACopyThatCannotBeReusedNeedsItsRoomOnlyOnce) {
+  for (int run = 0; run < 3; ++run) EXPECT_EQ(last_letter(*hold(*job(5), "a", 4, "")), 'a');
+  EXPECT_EQ(made_, 3);
+}
+
+TEST_F(Cache, AJobHoldsItsCopiesAgainAfterTheFolderIsDeleted) {
+  const auto running = job(5);
+  const auto held = hold(*running, "a", 4);
+  fs::remove_all(folder_.path() / "cache");
+  EXPECT_EQ(last_letter(*held), 'a');
+  EXPECT_THROW(hold(*job(5), "b", 4), CacheFull);
+}
+
+TEST_F(Cache, AProcessThatKeepsItLockedStallsNoJobForGood) {
+  const Tally suspended(folder_.path() / "cache", [] {});
+  const auto cache = job(5, 5);
+  EXPECT_FALSE(store(*cache, 0));
+  const std::atomic<bool> cancelled = true;
+  EXPECT_THAT(
+      error_of<Error>([&] { HeldFile(*cache, {.cancellation = Cancellation(&cancelled)}); }),
+      HasSubstr("cancelled"));
 }
 
 TEST_F(Cache, DamageIsNoticed) {

@@ -62,8 +62,16 @@ ByteSource ShardSet::source_of(const Shard& shard, std::shared_ptr<const File> f
   return {shard.object.location, size, block_bytes, read, cancellation_};
 }
 
-void ShardSet::unpack(Shard& shard, const std::string& head) const {
-  const StoredObject& object = shard.object;
+std::string ShardSet::index_name(const Shard& shard) const {
+  return fmt::format("{}.{}", cache_name(full_location(shard.object, storage_)), kind_.name);
+}
+
+void ShardSet::probe(Shard& shard) const {
+  std::string head;
+  const StoredObject& object = shard.object = storage_.probe(shard.object.location, head);
+  shard.head_hash = cache_name(head);
+  storage_.cache().note_use(Shelf::shard_indexes, index_name(shard));
+  if (kind_.starts_plainly(head) || !looks_compressed(head)) return;
   const auto make = [this, &shard, head](const HeldFile::Write& write) {
     decompress(
         source_of(shard, storage_.open(shard.object, Storage::Reuse::never), kStreamingBlockBytes),
@@ -79,8 +87,7 @@ void ShardSet::unpack(Shard& shard, const std::string& head) const {
                        .cancellation = cancellation_});
 }
 
-std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard,
-                                                     const std::string& head) const {
+std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard) const {
   const StoredObject& object = shard.object;
   const ByteSource source =
       shard.unpacked ? source_of(shard, shard.unpacked, kLocalBlockBytes)
@@ -88,10 +95,8 @@ std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard,
                                  is_url(object.location) ? kStreamingBlockBytes : kLocalBlockBytes);
   if (object.version.empty()) return kind_.find_members(source);
   DiskCache& cache = storage_.cache();
-  const std::string name =
-      fmt::format("{}.{}", cache_name(full_location(object, storage_)), kind_.name);
-  const std::string version =
-      fmt::format("{} {} {}", source.size, object.version, cache_name(head));
+  const std::string name = index_name(shard);
+  const std::string version = fmt::format("{} {} {}", source.size, object.version, shard.head_hash);
   std::optional<ShardIndex> index = cache.find<ShardIndex>(Shelf::shard_indexes, name);
   if (!index || index->version != version) {
     index = {version, kind_.find_members(source)};
@@ -101,30 +106,40 @@ std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard,
 }
 
 // Unpacking all the rest only to count it could take hours, so it is taken to shrink alike.
-void ShardSet::refuse(const std::string& shortage) const {
+void ShardSet::refuse(const std::string& shortage, std::int64_t other_readers_bytes) const {
   double packed = 0;
   double measured_packed = 0;
   double measured = 0;
   std::int64_t count = 0;
   for (const Shard& shard : shards_) {
-    if (!shard.is_compressed) continue;
+    if (!shard.unpacked) continue;
     ++count;
     packed += shard.object.size_bytes;
-    if (!shard.unpacked && shard.refused_bytes == 0) continue;
+    if (!shard.is_filled && shard.refused_bytes == 0) continue;
     measured_packed += shard.object.size_bytes;
-    measured += shard.unpacked ? shard.unpacked->size_bytes() : shard.refused_bytes;
+    measured += shard.is_filled ? shard.unpacked->size_bytes() : shard.refused_bytes;
   }
   constexpr double kMargin = 1.02;  // For checksums and indexes.
+  const std::string beside =
+      other_readers_bytes == 0
+          ? ""
+          : fmt::format(", beside {} for the job's other readers", (other_readers_bytes >> 20) + 1);
   throw MachineError(fmt::format(
-      "its {} compressed shard(s) need about {:.0f} MiB to be unpacked, but {}; raise "
+      "its {} compressed shard(s) need about {:.0f} MiB to be unpacked{}, but {}; raise "
       "--cache-limit-mib, give --cache-dir a larger disk, or store the shards uncompressed",
-      count, std::ceil(kMargin * measured * packed / measured_packed / (1 << 20)), shortage));
+      count, std::ceil(kMargin * measured * packed / measured_packed / (1 << 20)), beside,
+      shortage));
 }
 
 void ShardSet::index(const Take& take) {
   ends_.resize(size());
+  visit_in_parallel(size(), [&](std::size_t index) {
+    cancellation_.check();
+    probe(shards_[index]);
+  });
+  const std::int64_t other_readers_bytes = storage_.cache().held_bytes();
   std::mutex mutex;
-  std::string shortage;  // Once it is set, the other shards are only probed for their sizes.
+  std::string shortage;  // Once it is set, no further shard is unpacked.
   const auto is_refused = [&] {
     const std::scoped_lock lock(mutex);
     return !shortage.empty();
@@ -132,19 +147,17 @@ void ShardSet::index(const Take& take) {
   visit_in_parallel(size(), [&](std::size_t index) {
     cancellation_.check();
     Shard& shard = shards_[index];
-    std::string head;
-    shard.object = storage_.probe(shard.object.location, head);
-    shard.is_compressed = !kind_.starts_plainly(head) && looks_compressed(head);
     if (is_refused()) return;
     try {
-      if (shard.is_compressed) unpack(shard, head);
+      if (shard.unpacked) shard.unpacked->fill();
+      shard.is_filled = true;
     } catch (const CacheFull& full) {
       shard.refused_bytes = full.needed_bytes();
       const std::scoped_lock lock(mutex);
       shortage = full.what();
       return;
     }
-    std::vector<ShardIndex::Member> members = members_of(shard, head);
+    std::vector<ShardIndex::Member> members = members_of(shard);
     Hasher hasher;
     for (const ShardIndex::Member& member : members) {
       cancellation_.check();
@@ -154,7 +167,7 @@ void ShardSet::index(const Take& take) {
     ends_[index] = take(index, std::move(members));
     if (ends_[index] == 0) left_out_.add("shard(s) that give no sample", name(index));
   });
-  if (is_refused()) refuse(shortage);
+  if (is_refused()) refuse(shortage, other_readers_bytes);
   ignored_entries_ += left_out_.report(node_.vertex.describe());
   std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
 }

@@ -57,17 +57,20 @@ class ShardSet {
     StoredObject object{};
     std::int32_t path = 0;  // Which of `paths` named it.
     std::string fingerprint{};
-    bool is_compressed = false;
+    std::string head_hash{};
     // Compressed data has no random access, so a copy in the cache stands in for it.
-    std::shared_ptr<const HeldFile> unpacked{};
+    std::shared_ptr<HeldFile> unpacked{};
+    bool is_filled = false;
     std::int64_t refused_bytes = 0;  // Of such a copy, if the cache had no room for it.
   };
 
   ByteSource source_of(const Shard& shard, std::shared_ptr<const File> file,
                        std::int64_t block_bytes) const;
-  void unpack(Shard& shard, const std::string& head) const;
-  std::vector<ShardIndex::Member> members_of(const Shard& shard, const std::string& head) const;
-  [[noreturn]] void refuse(const std::string& shortage) const;
+  std::string index_name(const Shard& shard) const;
+  // Also keeps what the cache has of the shard from being evicted.
+  void probe(Shard& shard) const;
+  std::vector<ShardIndex::Member> members_of(const Shard& shard) const;
+  [[noreturn]] void refuse(const std::string& shortage, std::int64_t other_readers_bytes) const;
 
   const BoundNode& node_;
   const Storage& storage_;
