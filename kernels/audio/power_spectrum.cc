@@ -8,7 +8,8 @@
 namespace headrace {
 namespace {
 
-// The number type that KISS FFT is given. Each lane is a frame, so its scalar code runs on vectors.
+// The number type that KISS FFT is given. It is a vector with one lane for each frame, so the
+// library's scalar code transforms four frames at once.
 struct Lanes {
   using Vector = float __attribute__((vector_size(16)));
 
@@ -17,7 +18,7 @@ struct Lanes {
   template <typename Number>
     requires std::is_arithmetic_v<Number>
   Lanes(Number each) : values(Vector{} + static_cast<float>(each)) {}
-  // For the twiddle factors, whose lanes are all the same.
+  // KISS FFT converts only its twiddle factors to float, and their lanes are all the same.
   operator float() const { return values[0]; }
 
   Lanes& operator+=(Lanes other) { return *this = values + other.values; }
@@ -63,7 +64,7 @@ std::span<float> PowerSpectrum::frames() {
 void PowerSpectrum::compute(float* output, std::int64_t stride, std::int64_t count) {
   auto& [half_size, frames, spectrum] = *plan_;
   half_size.transform_real(frames.data(), spectrum.data());
-  // The first and the last bin are real, and come packed into one.
+  // The first and the last bin are real numbers, so KISS FFT packs them into one complex number.
   spectrum.back() = spectrum.front().imag();
   spectrum.front() = spectrum.front().real();
   for (std::size_t bin = 0; bin < spectrum.size(); ++bin) {

@@ -9,13 +9,15 @@
 #include "kernels/expression/elementary.h"
 #include "kernels/expression/instruction.h"
 
-// What each instruction does to one element.
+// What each instruction does to one element. The CPU and the GPU share these definitions, so that
+// they follow the same rules. Each brings its own Machine, which holds the registers.
 //
 // A Machine has `apply<T>(function)`, which calls `function` with one to three operands of type T
 // for each of its elements, and a static `to_half(value)`, which rounds to a float16's precision.
 namespace headrace::arithmetic {
 
-// Integers wrap around, which C++ promises only for unsigned ones.
+// Integer arithmetic in formulas wraps around. C++ promises that only for unsigned types, so
+// operands are made unsigned first.
 template <typename T>
 constexpr auto wrapping(T value) {
   if constexpr (std::is_integral_v<T>) {
@@ -38,7 +40,7 @@ constexpr T round(T value) {
   return std::trunc(value + std::copysign(kBelowHalf, value));
 }
 
-// Its sign is the divisor's, as in Python.
+// The result has the sign of the divisor, as in Python.
 template <typename T>
 constexpr T modulo(T a, T b) {
   T rest = 0;
@@ -72,7 +74,8 @@ constexpr T integer_power(T base, T exponent) {
   return static_cast<T>(result);
 }
 
-// As saturate_cast, in a form that vectorizes for the types of images and sound.
+// Does what saturate_cast does, but in a form that vectorizes for the 8-bit and 16-bit integers of
+// images and sound.
 template <typename Machine, typename To, typename From>
 constexpr Lane<To> cast(From value) {
   if constexpr (std::is_same_v<To, Half>) {
@@ -89,7 +92,8 @@ constexpr Lane<To> cast(From value) {
   }
 }
 
-// Processors disagree on the bits of a NaN, so each one that is stored becomes the same.
+// Processors disagree on the bits of a NaN, so every NaN is replaced by one fixed NaN before it is
+// stored.
 template <typename T>
 constexpr T canonical(T value) {
   if constexpr (std::is_floating_point_v<T>)
@@ -100,7 +104,7 @@ constexpr T canonical(T value) {
 template <typename T, typename Machine>
 constexpr void change_type(const Instruction& instruction, Machine& machine) {
   visit_dtype(instruction.dtype, [&]<typename To>(To) {
-    // Promotion never leads from a float to an integer.
+    // `convert` never turns a float into an integer, so those cases are not compiled.
     constexpr bool kPromotes = std::is_integral_v<T> || !std::is_integral_v<To>;
     if (instruction.operation == Operation::cast) {
       machine.template apply<T>([](T a) { return cast<Machine, To>(a); });
@@ -115,7 +119,7 @@ constexpr void change_type(const Instruction& instruction, Machine& machine) {
   case Operation::name:                         \
     return machine.template apply<T>([] parameters { return (result); })
 // NOLINTEND(bugprone-macro-parentheses)
-// The C library's, in double: its float forms differ between processors.
+// Calls the C library's function in double, since its float forms differ between processors.
 #define HEADRACE_LIBRARY_CASE(name) HEADRACE_CASE(name, (T a), T(std::name(double{a})))
 
 template <typename T, typename Machine>
@@ -220,7 +224,7 @@ constexpr void execute_in_lane(const Instruction& instruction, Machine& machine)
 #undef HEADRACE_LIBRARY_CASE
 #undef HEADRACE_CASE
 
-// Any instruction but an input or a literal.
+// Executes one instruction. It must not be an input or a literal, which each Machine loads itself.
 template <typename Machine>
 constexpr void execute(const Instruction& instruction, Machine& machine) {
   visit_dtype(instruction.lane, [&]<typename T>(T) {

@@ -13,7 +13,8 @@ namespace headrace::elementary {
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-// The Taylor series of exp, from the term of degree `Degree` on, divided by that term.
+// The tail of the Taylor series of exp that starts at the term of degree `Degree`, divided by that
+// term. For degree 0, this is exp(x).
 template <int Degree = 0>
 [[gnu::always_inline]] constexpr double exp_series(double x) {
   if constexpr (Degree == 11) {

@@ -1,4 +1,6 @@
-// The CPU's register machine. The compiler vectorizes its loops, once for each instruction set.
+// The CPU's register machine. Each register holds the values of up to kRunLength elements, so an
+// instruction is decoded once for a whole run and becomes a plain loop. The compiler vectorizes
+// those loops, once for each instruction set.
 
 #include <algorithm>
 #include <cstring>
@@ -59,7 +61,7 @@ class Machine {
     }
   }
 
-  // The result of the last instruction.
+  // Writes the result of the last instruction to the output.
   void store(DType dtype, std::byte* to) {
     visit_dtype(dtype, [&]<typename T>(T) {
       map<Store<T>>(count_, reinterpret_cast<T*>(to), place<const Lane<T>>(instruction_->to));

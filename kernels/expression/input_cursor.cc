@@ -49,7 +49,8 @@ const std::byte* InputCursor::read(std::int64_t first, std::int64_t count, DType
     gather(first, count, dtype);
     return staging_;
   }
-  // A short pattern, such as a value per channel, is laid out once.
+  // The input repeats a short pattern, such as a value per channel. It is gathered only once, and
+  // far enough that a whole run can start at any place in its first period.
   if (!std::exchange(holds_pattern_, true))
     gather(0, std::min(period + kRunLength, period * repeats), dtype);
   return staging_ + first % period * size_of(dtype);

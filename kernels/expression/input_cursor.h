@@ -10,14 +10,16 @@ namespace headrace {
 // How many elements go through each instruction together.
 inline constexpr std::int64_t kRunLength = 512;
 
-// Gives runs of a view's elements side by side, and copies only those that do not lie so.
+// Reads an input of an expression in runs of consecutive elements. A contiguous input is read in
+// place. Any other is first gathered into `staging`, which has kStagingBytes and is the caller's.
 class InputCursor {
  public:
   static constexpr std::int64_t kStagingBytes = 2 * kRunLength * sizeof(std::uint64_t);
 
   InputCursor(const StridedView& view, std::byte* staging) : view_(&view), staging_(staging) {}
 
-  // `count` is at most kRunLength. Valid until the next call.
+  // Returns `count` elements from `first` on. `count` is at most kRunLength, and the pointer is
+  // valid until the next call.
   const std::byte* read(std::int64_t first, std::int64_t count, DType dtype);
 
  private:

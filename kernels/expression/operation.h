@@ -25,7 +25,7 @@ enum class Operation : std::uint8_t {
   min,
   max,
 
-  // So do these, which take no floats.
+  // These keep that type too, but take no floats.
   invert,
   bit_and,
   bit_or,
@@ -41,7 +41,7 @@ enum class Operation : std::uint8_t {
   greater,
   greater_equal,
 
-  // These turn integers into float32.
+  // These compute in floating point. Operands that are all integers become float32.
   divide,
   fpow,
   fabs,
@@ -69,7 +69,7 @@ enum class Operation : std::uint8_t {
   acosh,
   atanh,
 
-  // Only instructions do these.
+  // These cannot be written in a formula. Only the compiler emits them.
   convert,  // As a C++ cast does: it promotes, or wraps around.
   order,    // -1, 0 or 1 as an int64 is below, at or above a uint64.
 };

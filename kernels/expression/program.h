@@ -9,14 +9,15 @@
 
 namespace headrace {
 
-// A formula for a register machine. The last instruction of `body` gives the result.
+// A compiled formula. The last instruction of `body` gives the result.
 struct Program {
-  std::vector<Instruction> prologue{};  // The same for all elements of a sample, so it runs once.
+  // Computes the terms that are the same for all elements of a sample, so it runs only once.
+  std::vector<Instruction> prologue{};
   std::vector<Instruction> body{};
   int register_count = 0;
 };
 
-// One sample's work. The inputs stay alive until it is done.
+// One sample's work. The caller must keep the memory of the inputs alive until the work is done.
 struct Evaluation {
   std::shared_ptr<const Program> program{};
   std::vector<StridedView> inputs{};
@@ -25,8 +26,8 @@ struct Evaluation {
 
 inline constexpr const char* kZeroDivisor = "integer division by zero";
 
-// On the CPU, a short run of elements at a time, so that no term leaves the cache. Throws
-// SampleError.
+// Runs the program on the CPU. It takes a short run of elements at a time, so that intermediate
+// results stay in the cache. Throws SampleError if an integer is divided by zero.
 void evaluate(const Evaluation& evaluation, BufferPool& scratch);
 
 }  // namespace headrace

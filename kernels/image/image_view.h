@@ -42,9 +42,9 @@ struct ImageView {
   std::int64_t pixel_bytes = 0;
   std::int64_t channel_bytes = 0;
 
-  // Of a tensor with layout CHW if `planar`, else HWC or HW.
+  // Views a tensor whose layout is CHW if `planar` is set, and HWC or HW otherwise.
   static ImageView of(const Tensor& tensor, bool planar = false);
-  // New interleaved pixels.
+  // Takes memory for an interleaved image from `pool`. Its pixels are not initialized.
   static ImageView take(BufferPool& pool, DType dtype, Extent extent) {
     return of(pool.take(dtype, {extent.height, extent.width, extent.channels}));
   }
@@ -61,7 +61,8 @@ struct ImageView {
   ImageView flipped(bool horizontally, bool vertically) const;
   ImageView transposed() const;
 
-  // One row as interleaved doubles, for element types that have no kernel of their own.
+  // These read and write one row as interleaved doubles. They are the slow path for element types
+  // that have no kernel of their own.
   void load_row(std::int64_t y, std::span<double> row) const;
   void store_row(std::int64_t y, std::span<const double> row) const;
 };

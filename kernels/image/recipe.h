@@ -6,6 +6,16 @@
 
 #include "kernels/image/image_view.h"
 
+// A chain such as decode, crop, resize, flip and normalize would make a whole image each time,
+// and then throw most of it away. So these operators touch no pixels. Each only edits a recipe, and
+// `render` then works backwards from the output to the source pixels that it needs.
+//
+// For example, along the x axis of a source that is 500 wide:
+//   crop(100, 300)      sets begin = 100 and size = 300.
+//   scale(0, 300, 150)  moves those to source_begin and source_size; begin = 0 and size = 150.
+//   crop(25, 100)       sets begin = 25 and size = 100, which now count scaled pixels.
+// With the antialiased linear filter, those 100 pixels depend on the source's columns 149 to 350,
+// so the source is asked for no others.
 namespace headrace {
 
 enum class FilterKind : std::uint8_t { nearest, linear, cubic, lanczos };
@@ -17,8 +27,9 @@ struct Filter {
 
 // What happens along one axis, in this order: crop, resample, crop, flip, pad.
 struct AxisRecipe {
-  // If resampled: the source pixels that the filter may read, the stretch of them (counted from
-  // `source_begin`) that is scaled, and the size that it is scaled to.
+  // These five are used only if the image is resampled. The first two give the source pixels that
+  // the filter may read. The box is the part of those that is scaled; it counts from
+  // `source_begin`, and its ends may lie inside a pixel. It becomes `scaled_size` pixels.
   std::int64_t source_begin = 0;
   std::int64_t source_size = 0;
   double box_begin = 0;
@@ -34,8 +45,8 @@ struct AxisRecipe {
 
   std::int64_t output_size() const { return pad_before + size + pad_after; }
 
-  // These take the coordinates of the image as it stands so far.
-  // The window must overlap the image; the rest of it becomes padding.
+  // These two take coordinates in the image that the recipe makes so far. A crop's window must
+  // overlap that image, and any part of it that lies outside becomes padding.
   void crop(std::int64_t window_begin, std::int64_t window_size);
   void scale(double from, double to, std::int64_t new_size);
 };
@@ -78,7 +89,8 @@ class ImageSource {
   virtual ~ImageSource() = default;
 
   virtual Extent extent() const = 0;
-  // Called once. A pixel's value must not depend on the region, nor must whether it throws.
+  // It is called only once. Neither a pixel's value nor whether the call throws may depend on the
+  // region, or fusing a crop with its source would change the result.
   virtual ImageView read(Region region, BufferPool& pool) = 0;
 };
 
@@ -94,7 +106,7 @@ class ViewSource final : public ImageSource {
   ImageView view_;
 };
 
-// Reads no more of `source` than `destination` needs.
+// Carries out `recipe` on the CPU. It reads only the region of `source` that `destination` needs.
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
             BufferPool& pool);
 

@@ -32,6 +32,8 @@ simd::RowFilter make_row_filter(const Taps& columns, const ImageView& source) {
   return filter;
 }
 
+// The fast path, for up to four interleaved channels of uint8. The kernel reads past the end of a
+// row, so a row that lies too near the end of its buffer is first copied to a longer one.
 ImageView resample_bytes(const ImageView& source, const Taps& columns, const Taps& rows,
                          BufferPool& pool) {
   const simd::RowFilter filter = make_row_filter(columns, source);
@@ -62,7 +64,8 @@ ImageView resample_bytes(const ImageView& source, const Taps& columns, const Tap
   return result;
 }
 
-// Four channels at a time.
+// The SIMD kernels take at most four channels, so an image with more is resampled in groups of
+// four.
 ImageView resample_in_groups(const ImageView& source, const Taps& columns, const Taps& rows,
                              BufferPool& pool) {
   ImageView result =

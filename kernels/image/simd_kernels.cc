@@ -15,7 +15,7 @@
 #define HWY_TARGET_INCLUDE "kernels/image/simd_kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// After those.
+// This header must come after the two above.
 #include <hwy/cache_control.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -27,7 +27,8 @@ using PixelTag = hn::CappedTag<std::int32_t, kGroup>;
 using Pixels = hn::Vec<PixelTag>;
 constexpr PixelTag kPixels;
 constexpr std::int64_t kLanes = hn::MaxLanes(kPixels);
-// A batch is too large for the cache, and the processor's own prefetching stops at every page.
+// How far ahead rows are prefetched. A batch is too large for the cache, and the processor's own
+// prefetching stops at every page.
 constexpr std::int64_t kPrefetchBytes = 2048;
 
 HWY_INLINE Pixels load_pixels(const std::uint8_t* wide) {
@@ -191,7 +192,8 @@ void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
                        std::span<float> output) {
   constexpr hn::Rebind<float, PixelTag> kFloats;
   const auto [channel, mean, factor, shift] = scale;
-  // A cache line that is overwritten whole need not be fetched first.
+  // Streaming stores save fetching a cache line before it is overwritten, but they pay only if
+  // whole lines are written.
   const bool is_whole_lines =
       (reinterpret_cast<std::uintptr_t>(output.data()) | output.size_bytes()) % 64 == 0;
   std::int64_t x = 0;
@@ -214,8 +216,8 @@ void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
 
 #if HWY_TARGET != HWY_SCALAR
 
-// Four packed pixels fill three lanes. So one shuffle of lanes and one within each block of 16
-// bytes go between them and wide pixels.
+// Four packed RGB pixels fill three 32-bit lanes, and four wide pixels fill four. So converting
+// between the two takes one shuffle of lanes, and one of the bytes within each block of 16.
 template <typename T, std::size_t Count, typename Source>
 constexpr std::array<T, Count> shuffle_table(Source source) {
   std::array<T, Count> table{};
@@ -273,7 +275,7 @@ HWY_AFTER_NAMESPACE();
 namespace headrace::simd {
 namespace {
 
-// Asked once, since choosing a target hides the others from Highway.
+// The list is made only once, since Highway stops reporting the other targets when one is chosen.
 const std::vector<std::int64_t>& targets() {
   static const std::vector<std::int64_t> all = hwy::SupportedAndGeneratedTargets();
   return all;

@@ -16,23 +16,28 @@ inline constexpr std::int64_t kGroup = 16;
 
 struct RowFilter {
   int channels = 0;            // 1 to 4.
-  int pixel_bytes = 0;         // In the source; from `channels` to 4.
+  int pixel_bytes = 0;         // In the source. It is at least `channels`, and at most 4.
   std::int64_t row_bytes = 0;  // In the source, for prefetching.
   std::int64_t tap_count = 0;
-  std::vector<std::int32_t> offsets{};  // Per output pixel: its first tap's byte in the source row.
-  std::vector<std::int32_t> weights{};  // By group, then tap, then pixel of the group.
+  // For each output pixel, the byte in a source row at which its first tap lies.
+  std::vector<std::int32_t> offsets{};
+  // Ordered by group of kGroup output pixels, then by tap, and then by pixel, so that one vector
+  // load gives the same tap of neighbouring pixels.
+  std::vector<std::int32_t> weights{};
 
   // How far past a source row the kernel may read. Those bytes get weight 0.
   std::int64_t overread_bytes() const { return tap_count * pixel_bytes + 16; }
 };
 
+// Resamples one source row horizontally, into a wide row.
 void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* wide);
 
 // The weighted sum of consecutive wide rows of `width` pixels.
 void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
                 int channels, std::uint8_t* wide);
 
-// Between wide pixels and three packed bytes. Neither side needs alignment or padding.
+// These convert between wide pixels and pixels of three packed bytes. Neither side needs alignment
+// or padding.
 void pack_rgb(const std::uint8_t* wide, std::int64_t width, std::uint8_t* rgb);
 void widen_rgb(const std::uint8_t* rgb, std::int64_t width, bool mirrors, std::uint8_t* wide);
 
@@ -43,16 +48,18 @@ struct ChannelScale {
   float shift = 0;
 };
 
-// One channel of a wide row as normalized floats. Neither side needs alignment or padding.
+// Writes one channel of a wide row as normalized floats. Neither side needs alignment or padding.
 void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
                        std::span<float> output);
-// Those floats may bypass the cache. Call this before another thread or a GPU reads them.
+// `normalize_channel` may use streaming stores, which are not ordered with other writes. Call this
+// before another thread or a GPU reads its output.
 void finish_normalizing();
 
 // The instruction sets that this build and processor share, best first.
 std::vector<std::string> available_targets();
 std::string active_target();
-// For the whole process; call it while no pipeline runs. Throws Error if it is not available.
+// Chooses the instruction set for the whole process, so call it only while no pipeline runs. Throws
+// Error if that set is not available.
 void use_target(const std::string& name);
 
 }  // namespace headrace::simd

@@ -36,7 +36,8 @@ std::int64_t slot_of(const AxisRecipe& axis, std::int64_t index) {
 void fill_nearest(const AxisRecipe& axis, Taps& taps) {
   taps.stride = 1;
   taps.all_weights.assign(axis.size, 1);
-  // Summed step by step, since a product would land on the other side of some pixel edges.
+  // The centre is summed step by step, as in Pillow. A product would round differently, and would
+  // pick the neighbouring pixel where a centre lies on an edge.
   const double scale = scale_of(axis);
   double center = axis.box_begin + scale / 2;
   for (std::int64_t index = -axis.begin; index < axis.size; ++index, center += scale) {

@@ -13,7 +13,8 @@ namespace {
 template <typename From, typename To, typename Convert>
 void map_row(const ImageView& from, const ImageView& to, std::int64_t y, std::int64_t channel,
              const Convert& convert) {
-  // In locals, since the compiler must assume that a byte store changes the views.
+  // These are copied into locals, since the compiler must assume that storing a byte could change
+  // the views, and would read them again for every pixel.
   const std::byte* source = from.at(0, y, channel);
   std::byte* target = to.at(0, y, channel);
   const std::int64_t source_step = from.pixel_bytes;
@@ -29,7 +30,7 @@ bool is_wide(const ImageView& view) {
   return view.dtype == DType::uint8 && view.pixel_bytes == 4 && view.channel_bytes == 1;
 }
 
-// Mirrored or not.
+// Whether its pixels are three packed bytes, which may run from right to left.
 bool is_rgb(const ImageView& view) {
   return view.dtype == DType::uint8 && std::abs(view.pixel_bytes) == 3 && view.channel_bytes == 1 &&
          view.extent.channels == 3;

@@ -3,10 +3,11 @@
 #include "kernels/image/image_view.h"
 #include "kernels/image/recipe.h"
 
-// Both views have the same extent, and any strides.
+// The last pass of a render. In each function, `from` and `to` must have the same extent, and may
+// have any strides.
 namespace headrace {
 
-// Both have the same dtype too.
+// The two views must also have the same dtype.
 void copy_pixels(const ImageView& from, const ImageView& to);
 
 void normalize_pixels(const ImageView& from, const ImageView& to,

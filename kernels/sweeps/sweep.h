@@ -7,9 +7,18 @@
 #include "core/dtype.h"
 #include "kernels/sweeps/tasks.h"
 
+// Sweeps let an operator be written once for both the CPU and a GPU. The operator describes each
+// pass over a sample as a grid of rows and columns whose cells do not depend on one another, and
+// picks a task from tasks.h to compute them.
+//
+// For example, blurring an RGB image of 100x50 pixels horizontally is a Convolve over 50 rows of
+// 300 columns. The CPU calls the task 50 times, for a whole row each. A GPU gives each of the
+// 15,000 cells a thread, and runs them in one launch with the same pass of the batch's other
+// samples.
 namespace headrace {
 
-// One pass of a kernel over one sample. It is plain data, which a GPU can read.
+// One pass of a task over one sample. It is plain data, so it can be copied to a GPU, and it owns
+// none of the memory that it points to. `table` holds the task's constants, such as its weights.
 struct Sweep {
   std::variant<sweeps::Copy, sweeps::WarpNearest, sweeps::WarpLinear, sweeps::ColorMatrix,
                sweeps::Convolve, sweeps::Lookup, sweeps::Noise, sweeps::ChunkMoments,
@@ -23,7 +32,8 @@ struct Sweep {
   DType to_dtype = DType::uint8;
   const void* table = nullptr;
 
-  // Calls `each` with a function of a row, its first column and its end, which does the work.
+  // Finds the task's code for these dtypes, and calls `each(work)` once. `work(row, begin, end)`
+  // computes the columns [begin, end) of one row, and `each` decides for which to call it.
   template <std::size_t Index = 0, typename Each>
   constexpr void visit(const Each& each) const {
     if constexpr (Index < std::variant_size_v<decltype(task)>) {
@@ -33,13 +43,14 @@ struct Sweep {
   }
 
  private:
-  // The types that kernels do arithmetic on.
+  // Tasks that do arithmetic on pixels are compiled for only these three types.
   template <typename Visitor>
   static constexpr void visit_pixel(DType dtype, const Visitor& visitor) {
     if (dtype == DType::uint8) return visitor(std::uint8_t{});
     dtype == DType::uint16 ? visitor(std::uint16_t{}) : visitor(float{});
   }
 
+  // Tasks that only move elements treat each as an unsigned integer of its size.
   template <typename Visitor>
   static constexpr void visit_bits(DType dtype, const Visitor& visitor) {
     const std::size_t bytes = visit_dtype(dtype, [](auto zero) { return sizeof(zero); });
@@ -79,7 +90,7 @@ struct Sweep {
   }
 };
 
-// Row by row, on the calling thread.
+// Runs the sweep row by row, on the calling thread.
 void run_on_cpu(const Sweep& sweep);
 
 }  // namespace headrace

@@ -8,9 +8,10 @@
 #include "core/limits.h"
 #include "kernels/expression/elementary.h"
 
-// The kernels that the CPU and the GPU share. Each `run` computes the columns [begin, end) of one
-// row, and no column depends on another. The CPU takes whole rows, in loops that the compiler
-// vectorizes; a GPU thread takes one column. All is constexpr so that device code can call it.
+// The tasks of sweeps (see sweep.h), which the CPU and the GPU share. Each `run` computes the
+// columns [begin, end) of one row, and no column depends on another. The CPU takes whole rows, in
+// loops that the compiler vectorizes; a GPU thread takes one column. Everything is constexpr so
+// that device code can call it.
 namespace headrace::sweeps {
 
 template <typename In, typename Out, typename Entry = float>
@@ -36,7 +37,9 @@ constexpr Out to_pixel(float value) {
   }
 }
 
-// Moves elements between two strided arrays. Strides count elements. Axis 0 is the columns.
+// Moves elements between two strided arrays. Strides count elements. Axis 0 is the sweep's columns,
+// and the other axes together make its rows. If `from` is null, it reads from the table, which is
+// how an array is filled.
 struct Copy {
   struct Axis {
     std::int64_t extent = 1;
@@ -68,7 +71,8 @@ struct Copy {
   }
 };
 
-// Interleaved images under an affine map. The table is the pixel for places outside the source.
+// What both warps need to apply an affine map to an interleaved image. Their columns are output
+// pixels. The table holds the pixel to use for places outside the source.
 struct WarpGeometry {
   std::array<double, 6> matrix{};  // From the output's coordinates to the source's.
   std::int64_t source_width = 0;
@@ -106,7 +110,8 @@ struct WarpNearest : WarpGeometry {
   }
 };
 
-// Integers are cut off rather than rounded, as in Pillow.
+// Interpolates between four source pixels. An integer result is truncated rather than rounded, as
+// in Pillow.
 struct WarpLinear : WarpGeometry {
   template <typename In, typename Out>
   constexpr void run(Span<In, Out> span) const {
@@ -151,9 +156,11 @@ struct WarpLinear : WarpGeometry {
   };
 };
 
-// One row, whose columns are pixels of 1 or 3 interleaved channels.
+// Multiplies each pixel by a matrix. The sweep has one row, whose columns are pixels of 1 or 3
+// interleaved channels.
 struct ColorMatrix {
-  std::array<std::array<float, 4>, 3> rows{};  // The last entry of each is added.
+  // One for each output channel: three factors, and then a constant that is added.
+  std::array<std::array<float, 4>, 3> rows{};
   int from_channels = 3;
   int to_channels = 3;
 
@@ -167,7 +174,7 @@ struct ColorMatrix {
   template <int From, int To, typename In, typename Out>
   constexpr void apply(const In* __restrict from, Out* __restrict to, std::int64_t begin,
                        std::int64_t end) const {
-    const auto matrix = rows;  // A copy, which stores cannot alias.
+    const auto matrix = rows;  // A local copy, so the compiler knows that stores cannot change it.
     for (std::int64_t pixel = begin; pixel < end; ++pixel) {
       for (int output = 0; output < To; ++output) {
         float sum = matrix[output][3];
@@ -212,7 +219,8 @@ struct Convolve {
   }
 };
 
-// One row. The table has `entries` values, and then the one for all other keys.
+// Replaces each key by its value in the table, which has the values of the keys below `entries` and
+// then one for all other keys. The sweep has one row.
 struct Lookup {
   std::uint64_t entries = 0;
 
@@ -226,7 +234,8 @@ struct Lookup {
   }
 };
 
-// One row. Adds a normal draw that depends on the key and the element's index alone.
+// Adds normal noise. Each draw depends only on the key and the element's index, so the elements can
+// be computed in any order. The sweep has one row.
 struct Noise {
   std::uint64_t key = 0;
   float mean = 0;
@@ -242,7 +251,7 @@ struct Noise {
                                 own.stddev * normal(own.bits(index)));
   }
 
-  // Philox2x32-10.
+  // The counter-based generator Philox2x32-10.
   constexpr std::uint32_t bits(std::uint64_t index) const {
     auto left = static_cast<std::uint32_t>(index);
     auto right = static_cast<std::uint32_t>((index ^ key) >> 32);
@@ -255,7 +264,8 @@ struct Noise {
     return left;
   }
 
-  // By the inverse error function in M. Giles, "Approximating the erfinv function", 2010.
+  // Turns random bits into a normal draw, by the inverse error function in M. Giles, "Approximating
+  // the erfinv function", 2010.
   template <typename Bits>
   static constexpr float normal(Bits bits) {
     const float x = static_cast<float>(static_cast<std::int32_t>(bits) >> 8 | 1) * 0x1p-23F;
@@ -275,7 +285,10 @@ struct Noise {
   }
 };
 
-// An array seen as [outer, groups, inner]. Each group has statistics of its own.
+// An array seen as [outer, groups, inner], where each group is normalized by statistics of its own.
+// That takes three sweeps, so that a GPU can share out the sums: ChunkMoments, JoinMoments and
+// Rescale. For example, to normalize each channel of an HWC image of 100x50x3, outer is 5000,
+// groups is 3 and inner is 1. Each group then has 5000 members, in 5 chunks.
 struct Grouping {
   static constexpr std::int64_t kChunk = 1024;
 
@@ -289,10 +302,10 @@ struct Grouping {
 
 struct Moments {
   double mean = 0;
-  double squares = 0;  // Of the distances from that mean.
+  double squares = 0;  // The sum of the squared distances from that mean.
 };
 
-// Columns are chunks of the members of a group, and rows are groups.
+// Finds the Moments of each chunk. The sweep's rows are the groups, and its columns their chunks.
 struct ChunkMoments : Grouping {
   template <typename In>
   constexpr void run(Span<In, Moments> span) const {
@@ -301,7 +314,8 @@ struct ChunkMoments : Grouping {
       const std::int64_t count = left < kChunk ? left : kChunk;
       std::int64_t place = chunk * kChunk % inner;
       std::int64_t line = (chunk * kChunk / inner * groups + span.row) * inner;
-      const double base = span.from[line + place];  // Sums around it lose no digits.
+      // The sums are taken around the first member, so that a large mean costs them no precision.
+      const double base = span.from[line + place];
       double sum = 0;
       double squares = 0;
       for (std::int64_t member = 0; member < count; ++member) {
@@ -318,8 +332,9 @@ struct ChunkMoments : Grouping {
   }
 };
 
-// One row, whose columns are groups. Joins their chunks into a mean and a factor for Rescale. The
-// table has a mean and a standard deviation per group, which count unless they are NaN.
+// Joins the chunks of each group into a mean and a factor for Rescale. The sweep has one row, whose
+// columns are the groups. The table has a given mean and standard deviation for each group; where
+// one is NaN, it is computed from the data.
 struct JoinMoments : Grouping {
   double scale = 1;
   double epsilon = 0;
@@ -353,8 +368,9 @@ struct JoinMoments : Grouping {
   }
 };
 
-// (input - mean) * factor + shift. The pairs of mean and factor are `pairs`, or else the table.
-// Columns are the inner axis, or the groups if that is 1.
+// Computes (input - mean) * factor + shift. Each group's mean and factor come from `pairs` if
+// JoinMoments computed them, and otherwise from the table. The sweep's columns are the inner axis,
+// or the groups if `inner` is 1.
 struct Rescale : Grouping {
   const float* pairs = nullptr;
   float shift = 0;
