@@ -11,23 +11,25 @@
 #include "gpu/kernels/kernel_tasks.h"
 #include "kernels/image/image_view.h"
 
-// All that Headrace asks of a GPU. Only gpu/cuda knows CUDA. Everything here throws Error.
+// All that Headrace asks of a GPU. Only gpu/cuda calls CUDA, so tests can put a simulated device
+// behind these interfaces. Every failure is thrown as an Error.
 namespace headrace::gpu {
 
-// A queue of work that runs in order, apart from the host. Only `synchronize` waits.
+// A queue of work that the device runs in order while the host goes on. Only `synchronize` makes
+// the host wait.
 class Stream {
  public:
   virtual ~Stream() = default;
 
-  // Between device and pinned memory, in any direction.
+  // Copies between device and pinned memory, in any direction.
   virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes) = 0;
   virtual void launch(const Launch& launch) = 0;
-  // An event that is done once all work queued so far is.
+  // Returns an event that is done once all work queued so far is done.
   virtual SharedEvent record() = 0;
   // Holds back later work until `event` is done.
   virtual void wait(const SharedEvent& event) = 0;
   virtual void synchronize() = 0;
-  // What `adopt_stream` takes.
+  // The native handle, in the form that `Accelerator::adopt_stream` takes.
   virtual void* handle() = 0;
 };
 
@@ -45,9 +47,11 @@ class JpegLane {
  public:
   virtual ~JpegLane() = default;
 
-  // These depend on the card and the request alone. `route` is hardware or hybrid.
+  // Whether that decoder takes the request. `route` is hardware or hybrid. The answer must depend
+  // only on the card and the request, so that an image takes the same route in every run.
   virtual bool supports(JpegRoute route, const JpegRequest& request) = 0;
-  // Waits until it is done. Returns false if it refuses a file, and then all pixels are void.
+  // Decodes the requests and waits for the result. Returns false if the decoder refuses any file,
+  // and then the pixels of all the requests are invalid.
   virtual bool decode(JpegRoute route, std::span<const JpegRequest> requests) = 0;
 };
 
@@ -60,7 +64,7 @@ class Accelerator {
   virtual std::shared_ptr<Memory> device_memory() = 0;
   virtual std::shared_ptr<Memory> pinned_memory() = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
-  // Wraps a cudaStream_t that stays the caller's.
+  // Wraps a cudaStream_t, which the caller still owns.
   virtual std::unique_ptr<Stream> adopt_stream(void* handle) = 0;
   virtual std::unique_ptr<JpegLane> create_jpeg_lane() = 0;
 };
@@ -68,7 +72,7 @@ class Accelerator {
 // Throws Error with a one-line reason if the build, the driver or the machine has no such GPU.
 std::shared_ptr<Accelerator> open_cuda(int index);
 
-// Marks its lifetime on this thread for profilers, through NVTX.
+// Shows its lifetime to profilers, as a named NVTX range on this thread.
 class TraceRange {
  public:
   explicit TraceRange(const std::string& name);

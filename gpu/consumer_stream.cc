@@ -13,7 +13,8 @@ struct ConsumerStream::Shared {
   std::unique_ptr<Stream> stream;
 };
 
-// Buffers that a consumer's stream may be using.
+// Buffers that a consumer's stream may be using. When the consumer drops the last of them, they
+// pass to the poller, which holds them until the stream has done all that is queued by then.
 class ConsumerStream::Loan {
  public:
   explicit Loan(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
@@ -44,7 +45,7 @@ bool has_one_shape(const Batch& batch) {
   });
 }
 
-// Room for the samples of `batch`, end to end.
+// Takes one buffer from `pool` for samples like those of `batch`, end to end. It copies nothing.
 Batch packed_like(const Batch& batch, BufferPool& pool) {
   Batch packed{batch.spec, batch.samples};
   packed.spec.device = pool.device();
@@ -84,7 +85,8 @@ Batch ConsumerStream::acquire(const Batch& batch) const {
     copy_samples(batch, result, stream);
     result.ready = {stream.record()};
   }
-  // One owner per original buffer, so that samples count as side by side only if they were.
+  // Every sample must keep the loan alive. But samples that had different buffers get different
+  // owners, since `Tensor::follows` would otherwise take two adjacent buffers for one.
   std::shared_ptr<std::shared_ptr<Loan>> owner;
   Tensor previous;
   for (Sample& sample : result.samples) {

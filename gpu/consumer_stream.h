@@ -9,22 +9,24 @@ namespace headrace::gpu {
 struct Context;
 class Stream;
 
-// Hands GPU batches to one stream of the consumer. Its calls, and dropping a batch that it gave,
-// make the pipeline's GPU the calling thread's current device.
+// Hands GPU batches to one CUDA stream of the consumer. Neither its calls nor dropping a batch that
+// it gave change the calling thread's current device.
 class ConsumerStream {
  public:
   ConsumerStream(std::shared_ptr<Context> context, std::unique_ptr<Stream> stream);
 
-  // `batch`, for work queued on this stream from now on. The host does not wait. When the last copy
-  // of the result is dropped, its memory is kept until the stream has done all that is queued by
-  // then, so the stream must outlive it. If the samples have one shape, they lie side by side.
-  // A CPU batch is returned as it is.
+  // Makes the stream wait for `batch`, and returns a batch that any work queued from now on may
+  // read. The host does not wait. If the samples have one shape, they lie side by side in the
+  // result. A CPU batch is returned as it is.
+  //
+  // When the last copy of the result is dropped, its memory is kept until the stream has done all
+  // that is queued by then. So the CUDA stream must outlive the result.
   Batch acquire(const Batch& batch) const;
 
-  // For another cudaStream_t of the same device.
+  // Returns a ConsumerStream for another cudaStream_t of the same device.
   ConsumerStream on(void* cuda_stream) const;
 
-  // A copy on the CPU. Waits for it.
+  // Copies `batch` to the CPU, and waits until the copy is done.
   Batch download(const Batch& batch) const;
 
  private:

@@ -10,7 +10,8 @@
 
 namespace headrace::gpu {
 
-// What one job has on one GPU. The poller comes after the pools, so that it drains before they go.
+// What one job has on one GPU. The poller is declared after the pools, so it is destroyed first,
+// and waits for all queued work while the pools still exist.
 struct Context {
   explicit Context(std::shared_ptr<Accelerator> opened)
       : accelerator(std::move(opened)),
@@ -18,7 +19,7 @@ struct Context {
         pinned(accelerator->pinned_memory()),
         jpeg(*accelerator, device, pinned) {}
 
-  // After this, nothing here sends a message.
+  // After this returns, no thread of the context sends a message to an actor.
   void stop() {
     engine_callers.stop();
     poller.mute();
@@ -29,8 +30,8 @@ struct Context {
   BufferPool pinned;
   JpegRouter jpeg;
   Poller poller;
-  // Calls to the hardware JPEG engine wait, so they stay off the compute pool. With two, one batch
-  // is prepared while the other decodes.
+  // The threads that call the hardware JPEG engine. Those calls block, so they stay off the compute
+  // pool. There are two, so that one batch is prepared while another decodes.
   ComputePool engine_callers{2};
 };
 

@@ -39,7 +39,7 @@ class CudaStream final : public Stream {
  public:
   explicit CudaStream(int device) : device_(device), owned_(true) {
     const DeviceScope scope(device_);
-    // Non-blocking, or it would take turns with the default stream, which trainers use.
+    // A blocking stream would take turns with the default stream, which trainers use.
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
   }
   CudaStream(int device, cudaStream_t adopted) : device_(device), owned_(false), stream_(adopted) {}
@@ -69,7 +69,7 @@ class CudaStream final : public Stream {
           "cudaStreamWaitEvent");
   }
 
-  // Through a blocking event, since cudaStreamSynchronize spins on a core.
+  // This waits on a blocking event, since cudaStreamSynchronize would spin on a core.
   void synchronize() override {
     const DeviceScope scope(device_);
     check(cudaEventSynchronize(record_event()->handle()), "work on the GPU");

@@ -10,8 +10,9 @@
 namespace headrace::gpu {
 namespace {
 
-// The runtime cannot restore "no device yet": selecting device 0 for such a thread would make every
-// rank of a machine take memory there. The driver can, and the runtime has loaded it by now.
+// DeviceScope saves and restores a thread's context through the driver's API, because the runtime's
+// cannot restore the state "no device yet". Selecting device 0 for such a thread would make every
+// rank on a machine take memory there. The runtime has already loaded the driver's library.
 template <typename Argument>
 auto driver_function(const char* name) {
   return reinterpret_cast<int (*)(Argument)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
@@ -22,13 +23,14 @@ auto driver_function(const char* name) {
 void warn_if_failed(cudaError_t status, const char* call) {
   if (status == cudaSuccess || status == cudaErrorCudartUnloading) return;
   cudaGetLastError();
-  // Once, since after a fatal fault every call fails.
+  // It warns only once, since after a fatal fault every call fails.
   static std::once_flag once;
   std::call_once(
       once, [&] { log_warning(fmt::format("{} failed: {}", call, cudaGetErrorString(status))); });
 }
 
-// Destructors use it, so it cannot throw. If the device is lost, the call that follows says so.
+// Destructors open a scope too, so this must not throw. If the device is lost, the call that
+// follows reports it.
 DeviceScope::DeviceScope(int index) {
   static const auto get_context = driver_function<void**>("cuCtxGetCurrent");
   get_context(&outer_context_);

@@ -16,12 +16,13 @@ inline void check(cudaError_t status, const char* call) {
   throw MachineError(std::string(call) + " failed: " + cudaGetErrorString(status));
 }
 
-// For destructors, which cannot throw.
+// Logs the failure instead. It is for destructors, which cannot throw.
 void warn_if_failed(cudaError_t status, const char* call);
 
-// Surrounds our calls to CUDA, which any thread may make, the trainer's too. It selects our device,
-// and afterwards gives the thread back the one that it had. It also lets the calls pass while the
-// trainer captures a CUDA graph, which by default forbids them to every thread of the process.
+// Surrounds each of our calls to CUDA. Any thread may make those, even the trainer's, so the scope
+// selects our device and afterwards restores the one that the thread had. It also relaxes the
+// thread's capture mode: while the trainer captures a CUDA graph, CUDA by default forbids such
+// calls to every thread of the process.
 class DeviceScope {
  public:
   explicit DeviceScope(int index);

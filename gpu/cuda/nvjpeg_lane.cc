@@ -9,7 +9,7 @@
 namespace headrace::gpu {
 namespace {
 
-// Without it nvJPEG repeats chroma samples, where libjpeg and Pillow interpolate them.
+// Without this flag nvJPEG repeats chroma samples, whereas libjpeg and Pillow interpolate them.
 constexpr unsigned kFlags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
 
 void check(nvjpegStatus_t status, const char* call) {
@@ -20,8 +20,9 @@ void check(nvjpegStatus_t status, const char* call) {
         fmt::format("{} failed with nvJPEG status {}", call, static_cast<int>(status)));
 }
 
-// For calls that look at a file. nvJPEG reports a bad file under many codes, so all count as a
-// refusal, except a lack of memory: the route must not depend on load.
+// Checks a call that looks at a file. nvJPEG reports a bad file under many codes, so any failure
+// counts as a refusal, which sends the file down the next route. Only a lack of memory throws,
+// since an image's route must not depend on the load.
 bool accepted(nvjpegStatus_t status, const char* call) {
   if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE) check(status, call);
   return status == NVJPEG_STATUS_SUCCESS;
@@ -79,7 +80,7 @@ nvjpegImage_t destination_of(const JpegRequest& request) {
   return image;
 }
 
-// Huffman decoding on the calling thread, and the rest on the GPU.
+// Does the Huffman decoding on the calling thread, and the rest on the GPU.
 class HybridDecoder {
  public:
   explicit HybridDecoder(nvjpegHandle_t library)
@@ -111,7 +112,7 @@ class HybridDecoder {
            unsupported == 0;
   }
 
-  // The stream must be done before the next call, which reuses the buffers.
+  // The caller must wait for the stream before the next call, which reuses the buffers.
   bool enqueue(const JpegRequest& request, cudaStream_t stream) {
     nvjpegImage_t image = destination_of(request);
     return supports(request) &&
@@ -130,7 +131,7 @@ class HybridDecoder {
   Decoder decoder_;
   PinnedBuffer pinned_;
   DeviceBuffer device_;
-  State state_;  // After the buffers, so that it goes before them.
+  State state_;  // Declared after the buffers, so that it is destroyed before them.
   Bitstream bitstream_;
   Params params_;
 };
@@ -154,7 +155,7 @@ class EngineDecoder {
 
   bool enqueue(std::span<const JpegRequest> requests, cudaStream_t stream) {
     if (!state_) state_ = create<State>("nvjpegJpegStateCreate", nvjpegJpegStateCreate, library_);
-    // Needed after a failure and for each new batch size.
+    // The state must be initialized again after a failure, and whenever the batch size changes.
     if (std::exchange(initialized_size_, 0) != requests.size()) {
       check(nvjpegDecodeBatchedInitialize(library_, state_.get(), static_cast<int>(requests.size()),
                                           1, NVJPEG_OUTPUT_RGBI),
@@ -183,7 +184,8 @@ class EngineDecoder {
     return with_region(params_[index], request);
   }
 
-  // Kept until the next call, since the guide does not say when nvJPEG is done with them.
+  // The arrays given to nvJPEG. They are kept until the next call, since NVIDIA's guide does not
+  // say when nvJPEG is done with them.
   struct Call {
     std::vector<const unsigned char*> files;
     std::vector<std::size_t> lengths;
@@ -261,8 +263,8 @@ class NvjpegLane final : public JpegLane {
   bool decode(JpegRoute route, std::span<const JpegRequest> requests) override {
     const DeviceScope scope(library_->device_index);
     auto* stream = static_cast<cudaStream_t>(stream_->handle());
-    // Waits even after a refusal: some of it may be queued, and a fault must not pass for a bad
-    // file.
+    // This waits even after a refusal. Part of the work may be queued already, and a fault of the
+    // device must be thrown rather than be taken for a bad file.
     const auto waited = [&](bool enqueued) {
       stream_->synchronize();
       return enqueued;

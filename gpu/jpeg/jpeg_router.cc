@@ -7,8 +7,9 @@
 namespace headrace::gpu {
 namespace {
 
-// Chroma upsampling may treat a region's edge as the image's, so the edge is kept clear of the
-// wanted pixels, and on the grid of the largest usual block.
+// The region to decode for `wanted`. Chroma upsampling may treat the region's edge as the image's,
+// which would change the pixels near it. So the edge is moved away from the wanted pixels, and onto
+// the grid of 16 pixels, which is the size of the largest usual MCU.
 Region with_margin(Region wanted, Extent image) {
   constexpr std::int64_t kMargin = 4;
   constexpr std::int64_t kGrid = 16;
@@ -28,7 +29,8 @@ void choose_route(DecodeJob& job, const JpegCutout& window, Region wanted, JpegL
   const auto [x, y, width, height] = window.covers;
   const Extent image{width, height};
   for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
-    // Asked of the whole image first, so that the route does not depend on the window.
+    // The decoder is first asked about the whole file, so that the route does not depend on the
+    // crop's window.
     const JpegRequest whole{window.file, {0, 0, image.width, image.height}, true};
     if (!lane.supports(route, whole)) continue;
     const JpegRequest part{window.file, with_margin(wanted.moved(-x, -y), image), false};

@@ -18,12 +18,13 @@ namespace headrace::gpu {
 struct DecodeJob {
   std::unique_ptr<ImageDecoder> on_cpu{};
   JpegRequest request{};
-  Buffer window{};   // Holds the request's file, if that was cut from the image's.
-  Region decoded{};  // The request's region, in the whole image.
+  Buffer window{};   // Owns the request's file if that is a cutout, and is null otherwise.
+  Region decoded{};  // The region that is decoded, in the coordinates of the whole image.
   JpegRoute route = JpegRoute::cpu;
   bool is_done = false;
   Tensor pixels{};  // On the device.
-  Tensor staged{};  // Pinned, if the CPU decoded it. The launch uploads it.
+  // The pixels in pinned memory, if the CPU decoded them. The launch uploads them.
+  Tensor staged{};
 };
 
 // Sends each image to the first decoder that takes it: the hardware engine, the hybrid decoder,
@@ -34,18 +35,22 @@ class JpegRouter {
   JpegRouter(Accelerator& accelerator, BufferPool& device, BufferPool& pinned)
       : accelerator_(accelerator), device_(device), pinned_(pinned) {}
 
-  // Chooses the route and what to decode, and returns where `wanted` will lie on the device.
+  // Chooses the route and the region to decode, and allocates device memory for it. Returns the
+  // view in which `wanted` will lie once the job is done.
   ImageView prepare(DecodeJob& job, Region wanted, BufferPool& scratch);
-  // Decodes all of `jobs` on the hardware engine at once. If it refuses one, none is done.
+  // Decodes all of `jobs` on the hardware engine at once. If the engine refuses any of them, all
+  // are left undone, and the caller must `finish` each.
   void try_together(std::span<DecodeJob* const> jobs);
-  // Decodes one job, going down the routes. Throws SampleError if even the CPU refuses it.
+  // Decodes one job on its route, or on the next ones if that refuses it. Throws SampleError if
+  // even the CPU refuses it.
   void finish(DecodeJob& job, BufferPool& scratch);
 
   RouteCounts counts() const { return {counts_[0], counts_[1], counts_[2]}; }
 
  private:
-  // Lanes are slow to create, so they are kept. Those that have driven the engine are kept apart,
-  // since that state is large.
+  // Lanes are slow to create, so each returns to an idle list when the pointer is dropped. Lanes
+  // that have driven the engine hold much memory, so they have a list of their own, which keeps
+  // them few.
   std::shared_ptr<JpegLane> borrow_lane(bool for_hardware);
   void mark_done(DecodeJob& job);
 

@@ -5,8 +5,8 @@
 #include "gpu/kernels/kernels.h"
 #include "kernels/expression/arithmetic.h"
 
-// The register machine of expressions, with one element per thread. All threads of a warp run the
-// same instruction, so interpreting it makes none of them wait.
+// The GPU's register machine for expressions. Each thread interprets the program for one element at
+// a time. All threads of a warp are at the same instruction, so interpreting causes no divergence.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not device code.
 namespace headrace::gpu::kernels {
 
@@ -30,7 +30,8 @@ class ElementMachine {
       std::byte* place = task.output + element * sizeof(T);
       const auto value = get<Lane<T>>(instruction_.to);
       if constexpr (std::is_same_v<T, Half>) {
-        constexpr std::uint16_t kNan = 0x7e00;  // The device would choose other bits.
+        // The CPU's NaN. The device would choose other bits.
+        constexpr std::uint16_t kNan = 0x7e00;
         std::isnan(value) ? store<std::uint16_t>(place, kNan) : store<T>(place, value);
       } else {
         store<T>(place, arithmetic::canonical(value));

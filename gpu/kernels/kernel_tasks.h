@@ -7,7 +7,8 @@
 #include "kernels/expression/instruction.h"
 
 // What the host tells the kernels. One launch serves a whole batch of differently sized samples:
-// each sample is a task, and owns a run of the launch's blocks.
+// each sample is a task, and owns a run of the launch's blocks. gpu/launch/launch_batch.cc has an
+// example.
 namespace headrace::gpu {
 
 inline constexpr int kBlockThreads = 128;
@@ -17,19 +18,19 @@ inline constexpr int kStripRows = 8;
 inline constexpr int kConvertElements = 16;
 
 enum class Kernel : std::uint8_t {
-  convert,  // ConvertTask. The next five take RenderTask.
+  convert,  // Takes ConvertTask. The next five take RenderTask.
   render,   // Any types, with or without resampling.
   // The fused kernel: resamples uint8 in fixed point, and writes the named type.
   resample_to_uint8,
   resample_to_int8,
   resample_to_float16,
   resample_to_float32,
-  // These have files of their own.
+  // These two are defined in expression_kernel.h and sweep_kernel.h.
   evaluate,  // ExpressionTask.
   sweep,     // SweepTask.
 };
 
-// All pointers here and in tasks are the device's.
+// All pointers here and in the tasks point to device memory.
 struct Launch {
   Kernel kernel = Kernel::convert;
   const void* tasks = nullptr;
@@ -75,7 +76,7 @@ struct alignas(8) Run {
   std::int32_t count = 0;
 };
 
-// What one source row adds to each row of a strip.
+// The weight of one source row in each output row of a strip.
 struct alignas(16) StripWeights {
   std::int32_t of_row[kStripRows];  // NOLINT(modernize-avoid-c-arrays): device code indexes it.
 };
@@ -105,15 +106,18 @@ struct RenderTask {
 
   const std::byte* table = nullptr;
   InTable<ChannelInfo> channel_info{};
-  // The source pixels of each inner column. Weights lie tap by tap, so neighbours load together.
+  // The run of source pixels that each inner column reads. The arrays of weights below hold the
+  // first tap of every column, then the second, and so on, so that neighbouring threads load
+  // neighbouring values.
   InTable<Run> columns{};
 
-  // For Kernel::render, which treats rows like columns.
+  // Only for Kernel::render, which describes rows in the same way as columns.
   InTable<double> column_weights{};
   InTable<Run> rows{};
   InTable<double> row_weights{};
 
-  // For the fused kernel: each strip has a run of source rows, each with its weights.
+  // Only for the fused kernel. Each of `strips` is a run of entries in `strip_rows` and
+  // `strip_weights`, which list the source rows that the strip reads and their weights.
   InTable<std::int32_t> fixed_column_weights{};
   InTable<Run> strips{};
   InTable<std::int32_t> strip_rows{};

@@ -110,7 +110,8 @@ HEADRACE_KERNEL void convert(const ConvertTask& task, std::int64_t block, int th
   });
 }
 
-// Sums in the order of the CPU's resampler, and rounds to the source's type as it does.
+// Sums in the same order as the CPU's resampler and rounds to the source's type as that does, so
+// that both give the same bits.
 HEADRACE_KERNEL double resample_element(const RenderTask& task, int x, int y, int channel) {
   const Run columns = at(task, task.columns)[x];
   const Run rows = at(task, task.rows)[y];
@@ -147,7 +148,7 @@ HEADRACE_KERNEL void render(const RenderTask& task, std::int64_t block, int thre
     if (!inside || channel >= task.inner_channels) {
       store_number(task.target.dtype, target, info.fill);
     } else if (!task.resamples && !task.normalizes) {
-      // Not through a double, which cannot hold every 64-bit integer.
+      // A plain copy must not pass through a double, which cannot hold every 64-bit integer.
       visit_dtype(task.source.dtype, [&](auto zero) {
         using T = decltype(zero);
         *reinterpret_cast<T*>(target) = *reinterpret_cast<const T*>(at(task.source, x, y, channel));
@@ -168,9 +169,10 @@ HEADRACE_KERNEL int to_level(int sum) {
   return level < 0 ? 0 : (level > 255 ? 255 : level);
 }
 
-// Up to three channels of one column of a strip. Each source row is filtered across once, and then
-// added to all the strip's rows, so the two passes need neither shared memory nor a barrier.
-// With `Rgb` the source is packed RGB, and the addresses of channels and taps become constants.
+// Computes up to three channels of one column of a strip. Each source row is filtered horizontally
+// once, and then added to all the strip's rows, so the two passes need neither shared memory nor a
+// barrier. With `Rgb` the source is packed RGB, and the offsets of channels and taps become
+// constants.
 template <bool Rgb>
 HEADRACE_KERNEL void sum_strip(const RenderTask& task, int inner_x, int strip, int first_channel,
                                int (&sums)[kStripRows][3]) {
@@ -210,7 +212,8 @@ template <typename Out>
 HEADRACE_KERNEL void store_strip(const RenderTask& task, int x, int strip, int first_channel,
                                  const int (&sums)[kStripRows][3]) {
   using Stored = std::conditional_t<std::is_same_v<Out, Half>, Float16, Out>;
-  // Read before the stores, which the compiler must assume could change the task.
+  // These are copied before the stores. The compiler must assume that a store could change the
+  // task, and would otherwise load them again after each.
   const Pixels target = task.target;
   const int top = strip * kStripRows;
   const int rows = task.height - top;
@@ -279,7 +282,8 @@ HEADRACE_KERNEL void run_thread(const Launch& launch, std::int64_t block, int th
   if constexpr (Which == Kernel::resample_to_float32) kernels::resample<float>(task, block, thread);
 }
 
-// Calls `visitor` with one of the kernels above, as a std::integral_constant.
+// Turns `kernel` into a compile-time constant, and calls `visitor` with that
+// std::integral_constant. It must be one of the kernels in this file.
 template <int Index = 0, typename Visitor>
 void visit_kernel(Kernel kernel, const Visitor& visitor) {
   constexpr auto kCandidate = static_cast<Kernel>(Index);

@@ -12,7 +12,7 @@ struct SweepTask {
 
 namespace kernels {
 
-// One column of one row per thread.
+// Each thread computes one column of one row.
 HEADRACE_KERNEL void sweep(const Launch& launch, std::int64_t block, int thread) {
   const SweepTask& task = static_cast<const SweepTask*>(launch.tasks)[launch.task_of_block[block]];
   const std::int64_t place = (block - task.first_block) * kBlockThreads + thread;

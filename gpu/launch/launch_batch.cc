@@ -6,10 +6,24 @@
 #include "core/error.h"
 #include "gpu/kernels/sweep_kernel.h"
 
+// A launch for each sample would cost more than the work on a small image, and the samples of a
+// batch differ in size. So operators only record a task for each sample, and one launch runs all
+// the tasks of a kind. Each task gets as many blocks of threads as it needs. The tasks are uploaded
+// in one copy, with their tables and an array that tells each block which task it belongs to.
+//
+// For example, a block of the converting kernel handles 128 * 16 = 2048 elements. Three samples of
+// 5000, 100 and 3000 elements thus need 3, 1 and 2 blocks. Their `first_block` is 0, 3 and 4, and
+// `task_of_block` is {0, 0, 0, 1, 2, 2}. Block 5 finds that it is the second block of task 2, and
+// converts that sample's elements 2048 to 2999.
+//
+// `enqueue` queues the work in this order: uploads of the images that the CPU decoded, renders,
+// conversions, expressions, and then sweeps. A sample's sweeps may depend on one another, so the
+// first sweeps of all samples share one launch, the second ones the next, and so on.
 namespace headrace::gpu {
 namespace {
 
-// Reading it only reserves device memory; the pixels are there by the launch.
+// Stands in for an image's decoder. `read` decodes nothing: it chooses the route and allocates
+// device memory, and the pixels arrive there before the kernel that reads them runs.
 class DeferredImage final : public ImageDecoder {
  public:
   DeferredImage(JpegRouter& router, DecodeJob& job) : router_(router), job_(job) {}
@@ -26,14 +40,16 @@ class DeferredImage final : public ImageDecoder {
   DecodeJob& job_;
 };
 
-// Bytes that are written on the host and then uploaded in one copy.
+// Bytes that are written on the host and then uploaded in one copy. Both of its buffers go into
+// `held`, since the copy and the kernel run after this object is gone.
 class Upload {
  public:
   Upload(Context& context, std::int64_t bytes, std::vector<Buffer>& held)
       : host_(held.emplace_back(context.pinned.take(bytes)).get()),
         device_(held.emplace_back(context.device.take(bytes)).get()) {}
 
-  // Returns where they will be on the device. They start aligned if all before them end so.
+  // Appends `bytes`, and returns the address that they will have on the device. It adds no padding,
+  // so the caller must add the parts in an order that keeps each one aligned.
   std::byte* add(std::span<const std::byte> bytes) {
     std::ranges::copy(bytes, host_ + used_);
     return device_ + std::exchange(used_, used_ + std::ssize(bytes));
@@ -88,9 +104,9 @@ ConvertTask make_convert_task(const std::byte* from, DType from_dtype, const Ten
                    .to_dtype = to.dtype()};
   const auto addresses =
       reinterpret_cast<std::uintptr_t>(task.from) | reinterpret_cast<std::uintptr_t>(task.to);
+  // A plain copy moves 8 bytes at a time if the addresses and the size allow it.
   if (from_dtype == to.dtype() && (addresses | to.size_bytes()) % sizeof(std::uint64_t) == 0) {
-    task.elements =
-        to.size_bytes() / size_of(DType::uint64);  // A copy moves whole words if it can.
+    task.elements = to.size_bytes() / size_of(DType::uint64);
     task.from_dtype = task.to_dtype = DType::uint64;
   }
   return task;
@@ -126,7 +142,9 @@ void LaunchBatch::render(std::size_t index, const ImageRecipe& recipe, ImageSour
                          const ImageView& target) {
   SampleWork& sample = samples_[index];
   const Sampling sampling = read_source(recipe, source, scratch_);
-  // The other routes are mostly work for this thread.
+  // The hybrid and CPU routes are mostly work for the host, so they run now, on this sample's
+  // thread. Images for the hardware engine are left for `decode_on_engine`, which takes them
+  // together.
   if (sample.decode && sample.decode->route != JpegRoute::hardware)
     context_.jpeg.finish(*sample.decode, scratch_);
   sample.render = make_render_job(recipe, sampling, target);
@@ -191,7 +209,9 @@ bool LaunchBatch::enqueue_sweeps(std::size_t number, Stream& stream, std::vector
   return true;
 }
 
-// All samples of a stage have one program.
+// All samples of a stage run the same program, so it is uploaded once. Each sample also gets a
+// flag, which the kernel sets if it divides an integer by zero. The flags are copied back only if
+// the program has such a division.
 void LaunchBatch::enqueue_evaluations(Stream& stream, std::vector<Buffer>& held) {
   Grid<ExpressionTask> grid;
   std::vector<std::size_t> indices;
@@ -238,7 +258,7 @@ void LaunchBatch::report(const Attempt& attempt) const {
   }
 }
 
-// Samples that lie side by side at both ends go in one copy.
+// Samples that lie side by side in both the source and the destination share one copy.
 void LaunchBatch::enqueue_transfers(Stream& stream) const {
   const Conversion* first = nullptr;
   const Conversion* last = nullptr;

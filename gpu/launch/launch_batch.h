@@ -12,12 +12,13 @@
 
 namespace headrace::gpu {
 
-// The device's part of one step at one stage. Operators fill it sample by sample on the host, then
-// the hardware engine decodes if needed, and then one launch does the rest.
+// The device's part of one step at one stage. It is used in this order: the operator records its
+// work sample by sample on the host, `decode_on_engine` runs if it is needed, `enqueue` queues the
+// work of the whole batch, and `report` collects what the device found. launch_batch.cc says how.
 class LaunchBatch final : public GpuRecorder {
  public:
-  // With `is_transfer`, `convert` is a copy between pinned and device memory. `scratch` is on the
-  // host.
+  // If `is_transfer` is set, `convert` records a copy between pinned and device memory. `scratch`
+  // gives working memory on the host.
   LaunchBatch(Context& context, BufferPool& scratch, std::size_t sample_count, bool is_transfer)
       : context_(context), scratch_(scratch), is_transfer_(is_transfer), samples_(sample_count) {}
 
@@ -30,15 +31,18 @@ class LaunchBatch final : public GpuRecorder {
   std::unique_ptr<ImageDecoder> take_over(std::size_t index,
                                           std::unique_ptr<ImageDecoder> decoder) override;
 
-  // Runs an action for a sample, and turns what it throws into a gap.
+  // Runs an action on behalf of a sample. If the action throws, the error becomes that sample's
+  // gap.
   using Attempt = std::function<void(std::size_t index, const std::function<void()>& action)>;
 
   bool needs_engine() const;
-  // Waits for the hardware engine.
+  // Decodes the images that wait for the hardware engine, and blocks until they are done. Call it
+  // only if `needs_engine`.
   void decode_on_engine(const Attempt& attempt);
 
-  // Queues all of it. First adds to `held` what must stay until the stream has done it, beside the
-  // stage's inputs and outputs.
+  // Queues all the recorded work on `stream`. The caller must keep the stage's inputs and outputs
+  // alive until the stream has done it, and also the buffers that this adds to `held`. Each is
+  // added before the work that uses it is queued, so `held` is complete even if this throws.
   void enqueue(Stream& stream, std::vector<Buffer>& held);
 
   // True if the queued work may find a sample bad. Once the stream has done it, `report` says
@@ -46,10 +50,11 @@ class LaunchBatch final : public GpuRecorder {
   bool has_findings() const { return findings_ != nullptr; }
   void report(const Attempt& attempt) const;
 
-  // Uploads the descriptors. The launch can then be repeated.
+  // Uploads the descriptors of the renders and returns their launch, without queuing it. It is
+  // public so that a benchmark can repeat the launch.
   Launch stage_renders(Stream& stream, std::vector<Buffer>& held);
 
-  // Of the working memory, for the byte budget.
+  // The size of the working memory, which counts against the memory budget.
   std::int64_t scratch_bytes() const;
 
  private:
@@ -72,7 +77,7 @@ class LaunchBatch final : public GpuRecorder {
 
   void enqueue_transfers(Stream& stream) const;
   void enqueue_evaluations(Stream& stream, std::vector<Buffer>& held);
-  // Launches the sweep of that number of every sample. False if none has so many.
+  // Launches sweep `number` of every sample that has one. Returns false if no sample does.
   bool enqueue_sweeps(std::size_t number, Stream& stream, std::vector<Buffer>& held);
   Launch stage_conversions(Stream& stream, std::vector<Buffer>& held);
 
@@ -80,7 +85,8 @@ class LaunchBatch final : public GpuRecorder {
   BufferPool& scratch_;
   bool is_transfer_;
   std::vector<SampleWork> samples_;
-  Buffer findings_;  // Pinned: an int64 per sample, which is not zero if it divided by zero.
+  // Pinned memory with an int64 for each sample, which is not zero if the sample divided by zero.
+  Buffer findings_;
 };
 
 }  // namespace headrace::gpu

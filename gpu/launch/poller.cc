@@ -20,7 +20,9 @@ struct Finished {
   std::optional<std::string> fault;
 };
 
-// Newest first: a fault that shows in one watch then shows in all older ones that were still open.
+// Removes the watches that have finished, and returns them oldest first. It queries them newest
+// first. After a fault every query fails, so if the fault strikes during this loop, the older
+// watches see it too, and a newer one is never blamed ahead of them.
 std::list<Finished> take_finished(std::list<Poller::Watch>& open) {
   std::list<Finished> finished;
   for (auto watch = open.end(); watch != open.begin();) {
@@ -50,7 +52,7 @@ struct Poller::State {
       for (const auto& [watch, fault] : finished) {
         if (watch.done) watch.done(fault);
       }
-      // Dropping a buffer may start another watch.
+      // The buffers are dropped outside the lock, since dropping one may start another watch.
       lock.unlock();
       finished.clear();
       std::this_thread::sleep_for(kInterval);
@@ -74,7 +76,8 @@ Poller::~Poller() {
     state_->stopping = true;
   }
   state_->wake.notify_one();
-  // A held buffer can be the last owner of this object.
+  // A held buffer can be the last owner of this object. Then this runs on the poller's own thread,
+  // which cannot join itself. The thread shares `state_`, so it can finish alone.
   if (std::this_thread::get_id() == thread_.get_id()) {
     thread_.detach();
   } else {

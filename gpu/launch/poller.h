@@ -11,15 +11,17 @@
 
 namespace headrace::gpu {
 
-// The one thread that watches events. It is what makes the pools stream-ordered: whoever queues
-// work hands it the buffers, and they go back to their pools only when the work's event is done.
+// The one thread that watches events. Whoever queues work hands it the work's buffers, and they go
+// back to their pools only when the work's events are done. So no buffer in a pool is still in use
+// on the device, and any stream may take one without waiting.
 class Poller {
  public:
   struct Watch {
     std::vector<SharedEvent> events{};
     std::vector<Buffer> held{};
-    // Gets the fault, if there was one. It may only send a message. Faults are reported oldest
-    // first, since one fault fails all later work too.
+    // Called when the events are done, with the fault if there was one. It runs on the poller's
+    // thread and under its lock, so it should do no more than send a message. One fault fails all
+    // later work too, so watches are reported oldest first, which lets the oldest take the blame.
     std::function<void(const std::optional<std::string>& fault)> done{};
   };
 
@@ -30,7 +32,7 @@ class Poller {
   ~Poller();
 
   void watch(Watch watch);
-  // No `done` runs after this returns. Buffers are still held.
+  // No `done` runs after this returns. Buffers are still held until their events are done.
   void mute();
 
  private:

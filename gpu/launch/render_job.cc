@@ -52,7 +52,13 @@ auto weights_by_tap(const Taps& taps, const Convert& convert) {
   return weights;
 }
 
-// Strips are laid over the target, padding included.
+// Regroups the vertical taps for the fused kernel. `rows` lists the source rows of each output row,
+// but the kernel needs the reverse: the weights of each source row in the 8 output rows of a strip.
+// Strips divide the whole target, padding included.
+//
+// For example, halve 32 rows with the antialiased linear filter. The first strip reads the source
+// rows 0 to 16, and the second 15 to 31. Source row 4 has the weight 1/8 in output row 1 and 3/8 in
+// output row 2, so its entry is {0, 1/8, 3/8, 0, 0, 0, 0, 0}, in fixed point.
 void add_strips(const Taps& rows, RenderJob& job) {
   RenderTask& task = job.task;
   std::vector<Run> strips;
@@ -62,7 +68,8 @@ void add_strips(const Taps& rows, RenderJob& job) {
     const std::int32_t begin = std::max(top, 0);
     const std::int32_t end = std::min(top + kStripRows, task.inner_height);
     const std::int64_t first = std::ssize(source_rows);
-    // In rising order of source rows, so that a row that is read twice is next to itself.
+    // Output rows are visited in rising order of their source rows, even if the image is flipped.
+    // That keeps the strip's entries sorted, so a source row that is read again is found by search.
     const bool flipped = begin < end && rows.first[begin] > rows.first[end - 1];
     for (std::int32_t step = 0; step < end - begin; ++step) {
       const std::int32_t y = flipped ? end - 1 - step : begin + step;

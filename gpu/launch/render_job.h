@@ -15,7 +15,8 @@ struct RenderJob {
   std::int64_t block_count = 0;
 };
 
-// The kernel depends only on the types and on whether there is a filter, so a batch needs only one.
+// Describes the render of one sample. The choice of kernel depends only on the dtypes and on
+// whether the recipe resamples, so all samples of a batch get the same kernel.
 RenderJob make_render_job(const ImageRecipe& recipe, const Sampling& sampling,
                           const ImageView& target);
 

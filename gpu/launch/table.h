@@ -23,7 +23,7 @@ class Table {
     return place;
   }
 
-  // A multiple of the alignment.
+  // Its size is a multiple of kAlignment, so tables can be laid end to end too.
   std::span<const std::byte> bytes() const { return bytes_; }
 
  private:
