@@ -8,7 +8,7 @@
 
 #include <string_view>
 
-// It needs the standard library's FILE to be declared first.
+// jpeglib.h needs the standard library's FILE to be declared first.
 #include <jpeglib.h>
 
 namespace headrace {
@@ -16,7 +16,8 @@ namespace headrace {
 std::vector<std::string> codec_versions() {
   const std::string_view tiff = TIFFGetVersion();
   const int webp = WebPGetDecoderVersion();
-  // libjpeg-turbo has no call for its version, so that is the one that Headrace was built with.
+  // libjpeg-turbo has no call for its version, so this reports the one that Headrace was built
+  // with.
   constexpr int kJpeg = LIBJPEG_TURBO_VERSION_NUMBER;
   return {
       fmt::format("libjpeg-turbo {}.{}.{}", kJpeg / 1'000'000, kJpeg / 1000 % 1000, kJpeg % 1000),

@@ -8,12 +8,14 @@
 
 namespace headrace {
 
-// Turns the longjmp that a C codec expects of its error handler into what `fail_in_codec` throws.
+// libjpeg and libpng expect their error handler never to return, and an exception must not unwind
+// through C code. So the handler calls `fail`, which jumps back to `run`, and that throws through
+// `fail_in_codec`.
 class JumpGuard {
  public:
   explicit JumpGuard(const char* subject) : subject_(subject) {}
 
-  // `calls` must hold nothing with a destructor, since a failure jumps over it.
+  // `calls` must not have local objects with destructors, since the jump would skip those.
   template <typename Calls>
   void run(const Calls& calls) {
     forget_earlier_failures();

@@ -18,7 +18,9 @@ namespace {
   fail_in_codec("cannot decode the audio", reason);
 }
 
-// libsndfile takes what there is of these formats, and reports nothing.
+// libsndfile decodes what there is of a truncated Ogg or WAV file and reports no error, so this
+// checks their framing. A WAV that was written to a pipe states a huge length in place of its own,
+// and is not taken for truncated.
 bool is_cut_short(std::string_view file) {
   if (file.starts_with("OggS")) {
     constexpr std::size_t kPageHeaderBytes = 27;
@@ -72,7 +74,7 @@ void check_length(std::int64_t frames, std::int64_t channels) {
     fail(fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
 }
 
-// Decodes the file and keeps nothing.
+// Finds the true length by decoding the file in small pieces, none of which is kept.
 std::int64_t count_frames(std::span<const std::uint8_t> bytes) {
   constexpr std::int64_t kPieceSamples = 1 << 16;
   MemoryFile file{bytes};
@@ -97,8 +99,9 @@ Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool) {
   MemoryFile file{bytes};
   SF_INFO info{};
   const std::shared_ptr<SNDFILE> input = open_sound(file, info);
-  // A damaged header must make a bad sample, and not ask for more memory than the machine has. So
-  // an unlikely or unknown length is counted first.
+  // A damaged header may claim any length. That must make a bad sample, not exhaust the machine's
+  // memory. So if the stated length is unknown, or unlikely for the file's size, the frames are
+  // counted before any memory is taken.
   constexpr std::int64_t kLikelySamplesPerByte = 32;
   constexpr std::int64_t kHarmlessSamples = 1 << 22;
   const std::int64_t likely = std::max(kHarmlessSamples, kLikelySamplesPerByte * std::ssize(bytes));

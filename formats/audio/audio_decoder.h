@@ -16,7 +16,7 @@ struct Sound {
   std::shared_ptr<void> reserved{};  // Accounts for `samples` in the pool.
 };
 
-// WAV, FLAC, Ogg and what else libsndfile reads. Throws SampleError.
+// Decodes WAV, FLAC, Ogg and whatever else libsndfile reads. Throws SampleError.
 Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool);
 
 }  // namespace headrace

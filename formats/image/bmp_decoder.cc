@@ -78,7 +78,8 @@ class BmpDecoder final : public FileDecoder {
     return used == 0 ? 1U << bits_ : used;
   }
 
-  // Some writers leave the palette out of the offset, or give none.
+  // Where the pixels start. Some programs forget to count the palette in the stated offset, or
+  // state 0, and then the offset is worked out from the sizes of the header and the palette.
   std::int64_t pixels_offset(bool has_palette) const {
     const std::int64_t stated = number_at<std::uint32_t>(10);
     const std::int64_t header_end = kFileHeaderBytes + header_bytes_;
@@ -115,8 +116,9 @@ class BmpDecoder final : public FileDecoder {
     }
   }
 
-  // Pairs of a count and a value. After a count of 0 come 0 to end the row, 1 to end the image, 2
-  // to jump, or a number of literal pixels.
+  // Decodes run-length data, which is pairs of a count and a value. A count of 0 is an escape, and
+  // the value then means: 0 ends the row, 1 ends the image, 2 jumps by the next two bytes, and any
+  // other is the number of literal pixels that follow.
   void read_runs(std::int64_t offset, const ImageView& image) const {
     const std::int64_t width = image.extent.width;
     const std::int64_t height = image.extent.height;

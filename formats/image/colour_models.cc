@@ -10,7 +10,7 @@
 namespace headrace {
 namespace {
 
-// The visitor gets a function that gives a reference to a channel of the pixel.
+// Calls `visitor(at)` for each pixel, where `at(channel)` is a reference to that channel's value.
 template <typename T, typename Visitor>
 void visit_pixels(const ImageView& view, const Visitor& visitor) {
   const std::int64_t width = view.extent.width;
@@ -49,7 +49,7 @@ void cmyk_to_rgb(const ImageView& view, bool is_inverted) {
 }
 
 void ycbcr_to_rgb(const ImageView& view) {
-  // Pillow keeps six bits below the point in each term.
+  // Each term keeps six fractional bits, as in Pillow's tables.
   const auto term = [](double factor, int chroma) {
     return static_cast<int>(factor * (chroma - 128) * 64 + 0.5);  // NOLINT(*-incorrect-roundings)
   };

@@ -25,7 +25,8 @@ ImageView apply_palette(StoredPixels stored, BufferPool& pool) {
   return rgb;
 }
 
-// With `rescales`, the range of From becomes that of To.
+// Converts between grey and RGB, and between uint8 and uint16. With `rescales`, values are scaled
+// from the range of From to that of To.
 template <typename From, typename To>
 void convert(const ImageView& from, const ImageView& to, bool rescales) {
   const std::int64_t step =

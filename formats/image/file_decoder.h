@@ -9,21 +9,24 @@
 
 #include "formats/image/image_decoder.h"
 
-// What the decoders of the single formats share.
+// What the decoders of all the image formats share.
 namespace headrace {
 
-// Pixels as a file holds them, less any alpha.
+// Pixels as a file holds them, but without any alpha.
 struct StoredPixels {
   using Palette = std::vector<std::array<std::uint8_t, 3>>;
 
-  ImageView view{};   // 1 or 3 channels of uint8 or uint16.
-  Palette palette{};  // If set, the one uint8 channel indexes it. Indices past it are black.
+  ImageView view{};  // 1 or 3 channels of uint8 or uint16.
+  // If not empty, `view` holds uint8 indices into it. Indices past its end are black.
+  Palette palette{};
 };
 
-// For grey values from 0 to `largest`, which is at most 255.
+// A palette that spreads the values from 0 to `largest` over black to white. `largest` is at most
+// 255.
 StoredPixels::Palette grey_ramp(int largest);
 
-// Spreads samples of 1, 2, 4 or 8 bits, the first in the high bits, over bytes.
+// Unpacks values of 1, 2, 4 or 8 bits into a byte each. A packed byte has its first value in the
+// high bits.
 void unpack_bits(const std::uint8_t* packed, int bits, std::span<std::uint8_t> samples);
 
 inline std::string_view as_text(std::span<const std::uint8_t> bytes) {
@@ -33,8 +36,8 @@ inline std::string_view as_text(std::span<const std::uint8_t> bytes) {
 // Converts what a subclass decodes to the pixels that the options ask for.
 class FileDecoder : public ImageDecoder {
  public:
-  // Call it once, before all else. It is not the constructor, so that the destructor runs if it
-  // throws.
+  // Reads the header. Call it once, before anything else. It is apart from the constructor so that
+  // a subclass's destructor still frees its library's state if this throws.
   void open(std::span<const std::uint8_t> file, const DecodeOptions& options);
 
   Extent extent() const final { return extent_; }
@@ -47,14 +50,15 @@ class FileDecoder : public ImageDecoder {
 
   // Returns the width and the height.
   virtual Extent read_header(std::span<const std::uint8_t> file) = 0;
-  // All memory that grows with the file is taken from `pool`, or reserved there before a library
-  // allocates it. The pool may throw, so it is never called from within a library.
+  // Decodes `region`. All memory that grows with the file must be taken from `pool`, or be reserved
+  // there before a library allocates it. The pool may throw, so never call it from a C library's
+  // callback.
   virtual StoredPixels read_stored(Region region, BufferPool& pool) = 0;
 
   const DecodeOptions& options() const { return options_; }
   [[noreturn]] void fail(std::string_view reason) const;
-  // Of a fault that Pillow reads past. Under `strict`, `read` fails with the first. It does not
-  // throw, so a library's callback may call it.
+  // Records a fault in the file that Pillow tolerates. Under `strict`, `read` then fails with the
+  // first such fault. This does not throw, so a library's callback may call it.
   void note_damage(const char* reason);
 
  private:

@@ -13,12 +13,13 @@ namespace {
 
 constexpr const char* kTruncated = "the file is truncated";
 
-// The LZW codes of a frame, lowest bit first. They lie in blocks that each start with their length.
+// Reads the LZW codes of a frame, lowest bit first. They lie in blocks that each start with their
+// length.
 class CodeDecoder {
  public:
   explicit CodeDecoder(std::span<const std::uint8_t> blocks) : rest_(blocks) {}
 
-  // Nothing once the blocks have ended.
+  // Returns the next code of `width` bits, or nothing once the blocks have ended.
   std::optional<int> read(int width) {
     for (; count_ < width; count_ += 8) {
       if (block_.empty() && !open_block()) return std::nullopt;
@@ -43,10 +44,10 @@ class CodeDecoder {
   int count_ = 0;
 };
 
-// giflib makes up pixels for a code that is not in its table yet, which is how damage shows. So
-// this follows the table's growth first, and keeps only the length of each entry. Every code but
-// the first after a reset adds an entry that is one pixel longer than the code before it.
-// Returns what is wrong, or null.
+// Checks a frame's codes, and returns what is wrong with them, or null. Damage usually shows as a
+// code that is not in the table yet, and giflib makes up pixels for such a code rather than fail.
+// So this follows the table's growth beforehand, keeping only the length of each entry. Every code
+// but the first after a reset adds an entry that is one pixel longer than the previous code's.
 const char* find_fault(CodeDecoder codes, int index_bits, std::int64_t pixels) {
   constexpr int kWidestCode = 12;
   const int reset = 1 << index_bits;
@@ -71,8 +72,8 @@ const char* find_fault(CodeDecoder codes, int index_bits, std::int64_t pixels) {
   return nullptr;
 }
 
-// The first frame on its canvas, as Pillow draws it: the canvas grows to hold the frame, and around
-// the frame it has the transparent index, or else index 0.
+// Decodes the first frame onto its canvas, as Pillow does. The canvas grows to hold the frame.
+// Around the frame it is filled with the transparent index if there is one, and otherwise with 0.
 class GifDecoder final : public FileDecoder {
  public:
   GifDecoder() : FileDecoder("GIF") {}
@@ -117,7 +118,8 @@ class GifDecoder final : public FileDecoder {
         ImageView::take(pool, DType::uint8, {extent().width, extent().height, 1});
     std::fill(canvas.row_u8(0), canvas.row_u8(canvas.extent.height), background_);
     const GifImageDesc& frame = gif_->Image;
-    // giflib has just read the bits of an index, and has refused more than 8.
+    // The last byte that giflib read gives the number of bits in an index. giflib has already
+    // refused more than 8.
     const int index_bits = file_.bytes[file_.position - 1];
     if (const char* fault = find_fault(CodeDecoder(file_.bytes.subspan(file_.position)), index_bits,
                                        std::int64_t{frame.Width} * frame.Height))
@@ -136,7 +138,7 @@ class GifDecoder final : public FileDecoder {
     return {canvas.cropped(region), read_palette()};
   }
 
-  // Without one, the indices are grey values.
+  // The result is empty if the file has no palette, and the indices then count as grey values.
   StoredPixels::Palette read_palette() const {
     const ColorMapObject* map =
         gif_->Image.ColorMap != nullptr ? gif_->Image.ColorMap : gif_->SColorMap;
@@ -147,7 +149,8 @@ class GifDecoder final : public FileDecoder {
     return palette;
   }
 
-  // After the last pixel, giflib reads on to a block of length 0, which Pillow does not need.
+  // After the last pixel, giflib reads on to a block of length 0. Pillow accepts a file that ends
+  // before that block. So once all pixels are known to be there, missing bytes are read as zeros.
   static int on_read(GifFileType* gif, GifByteType* destination, int size) {
     auto& self = *static_cast<GifDecoder*>(gif->UserData);
     const auto count = static_cast<int>(self.file_.read(destination, size));

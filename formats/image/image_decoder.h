@@ -20,31 +20,34 @@ struct DecodeOptions {
   std::int64_t max_pixels = limits::kImagePixels;
   PixelKind kind = PixelKind::rgb;
   DType dtype = DType::uint8;  // Or uint16.
-  // If positive, a JPEG is halved up to three times while its shorter side stays this long.
+  // If positive, a JPEG is halved up to three times, as long as its shorter side stays at least
+  // this long.
   std::int64_t downscale_to = 0;
 
-  // These change no pixel.
+  // The remaining options do not change any pixel.
   CropIndexCache* crop_indexes = nullptr;
-  Counters* counters = nullptr;  // Of the indexes that are built and used. May be null.
-  bool builds_index = false;     // If there is none.
-  bool libjpeg_only = false;     // As a measure for tests and benchmarks.
+  Counters* counters = nullptr;  // Counts the indexes that are built and used. May be null.
+  bool builds_index = false;     // Whether to build a crop index if the file has none.
+  bool libjpeg_only = false;     // Turns off our Huffman decoder, as a baseline for tests.
 };
 
-// A JPEG file of all or part of an image. Its pixels next to a cut may differ from the image's.
+// A JPEG file that holds the region `covers` of an image, which may be all of it. Pixels next to a
+// cut edge may differ from the image's, since chroma upsampling lacks their neighbours.
 struct JpegCutout {
   std::span<const std::uint8_t> file{};
   Region covers{};
-  Buffer owner{};  // Null if `file` lies in the file that was opened.
+  Buffer owner{};  // Owns `file`. It is null if `file` points into the file that was opened.
 };
 
-// An image as it is stored.
+// An image as it is stored, before its orientation is applied.
 class ImageDecoder : public ImageSource {
  public:
   virtual DType dtype() const = 0;
-  // As EXIF counts, from 1 for upright to 8.
+  // The EXIF orientation, from 1 for upright to 8.
   virtual int orientation() const { return 1; }
-  // The smallest JPEG at hand that holds `wanted`, if any JPEG decoder would give about the same
-  // picture as this one: Huffman-coded grey or YCbCr.
+  // Returns a JPEG that holds `wanted`, for another decoder such as a GPU's. It is a cutout if one
+  // can be made, and otherwise the whole file. It returns nothing unless any decoder would give
+  // about the same picture as this one, which takes a Huffman-coded grey or YCbCr JPEG.
   virtual std::optional<JpegCutout> as_plain_jpeg(Region /*wanted*/, BufferPool& /*pool*/) {
     return std::nullopt;
   }
@@ -56,7 +59,7 @@ std::unique_ptr<ImageDecoder> open_image(std::span<const std::uint8_t> file,
                                          const DecodeOptions& options);
 
 Extent upright_extent(Extent stored, int orientation);
-// The region as it is stored, of one in the image that `orientation` makes upright.
+// Maps a region of the upright image, whose size is `upright`, to the stored image.
 Region stored_region(Region region, Extent upright, int orientation);
 
 // The image, turned as its EXIF orientation says.

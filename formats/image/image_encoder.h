@@ -4,10 +4,10 @@
 
 #include "core/tensor.h"
 
-// Both take uint8 HWC, return the bytes of a file, and throw Error.
+// Both encoders take a uint8 image with layout HWC, return the bytes of a file, and throw Error.
 namespace headrace {
 
-// 1 (grey), 3 (RGB) or 4 (RGBA) channels.
+// The image has 1 (grey), 3 (RGB) or 4 (RGBA) channels.
 std::string encode_png(const Tensor& image);
 
 struct JpegOptions {
@@ -15,10 +15,10 @@ struct JpegOptions {
   int chroma_step_x = 2;  // Pixels per chroma sample.
   int chroma_step_y = 2;
   bool progressive = false;
-  int restart_interval = 0;  // In blocks of pixels; 0 for none.
+  int restart_interval = 0;  // In MCUs, or 0 for no restarts.
 };
 
-// 1 (grey), 3 (RGB) or 4 (inverted CMYK) channels.
+// The image has 1 (grey), 3 (RGB) or 4 (inverted CMYK) channels.
 std::string encode_jpeg(const Tensor& image, const JpegOptions& options = {});
 
 }  // namespace headrace

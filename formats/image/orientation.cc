@@ -42,7 +42,8 @@ std::optional<std::uint32_t> exif_orientation(std::string_view block) {
   return std::nullopt;
 }
 
-// It is written as an attribute or as an element.
+// XMP gives it either as an attribute, `tiff:Orientation="6"`, or as an element,
+// `<tiff:Orientation>6`.
 std::uint32_t xmp_orientation(std::string_view packet) {
   constexpr auto kName = "tiff:Orientation"sv;
   for (std::size_t found = packet.find(kName); found != std::string_view::npos;

@@ -20,7 +20,8 @@ using namespace std::string_view_literals;
 constexpr std::size_t kSignatureBytes = 8;
 constexpr std::size_t kHeaderBytes = 8;  // A length and a type.
 constexpr std::size_t kChecksumBytes = 4;
-constexpr std::size_t kLongestText = 1 << 20;  // Text can inflate to any size. The rest is dropped.
+// Compressed text can inflate to any size, so all past this length is dropped.
+constexpr std::size_t kLongestText = 1 << 20;
 
 struct Chunk {
   std::string_view type;
@@ -42,7 +43,9 @@ std::string inflated(std::string_view packed) {
   return text;
 }
 
-// After the keyword, zTXt has a method. iTXt has a flag, a method, a language and a translation.
+// Returns the text of a text chunk. All three kinds start with a keyword. Before the text, zTXt
+// then has a compression method, and iTXt has a compression flag, a method, a language and a
+// translated keyword.
 std::string text_of(const Chunk& chunk) {
   const std::string_view rest = after(chunk.data, '\0');
   if (rest.size() < 2) return "";
@@ -78,7 +81,7 @@ PngChunks PngChunks::of(std::string_view file) {
     length = __builtin_bswap32(length);
     const Chunk chunk{file.substr(place + 4, 4), file.substr(place + kHeaderBytes, length)};
     place += kHeaderBytes + length + kChecksumBytes;
-    // What is no chunk at all is a trailer, in place of the end.
+    // Some files have other bytes in place of IEND. A type that no chunk could have ends the walk.
     if (!std::ranges::all_of(chunk.type, [](unsigned char letter) { return std::isalnum(letter); }))
       break;
     found.has_end = chunk.type == "IEND";

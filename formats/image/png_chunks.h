@@ -4,8 +4,8 @@
 
 namespace headrace {
 
-// What the chunks of a PNG say that libpng cannot tell before it has decoded the pixels, since
-// they may come after them.
+// Facts that are needed before a PNG is decoded. They lie in chunks that may follow the pixels,
+// which libpng would reach only after decoding those, so this walks the chunks itself.
 struct PngChunks {
   static PngChunks of(std::string_view file);
 

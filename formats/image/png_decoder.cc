@@ -21,7 +21,7 @@ class PngDecoder final : public FileDecoder {
       info_ = png_create_info_struct(png_);
       if (info_ == nullptr) guard_.fail("out of memory");
       png_set_read_fn(png_, this, on_read);
-      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // The caller has its own.
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // FileDecoder checks the size.
       // Text and profiles can inflate to any size, and libpng needs none of them.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_set_crc_action(png_, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
@@ -33,7 +33,7 @@ class PngDecoder final : public FileDecoder {
 
   int orientation() const override { return chunks_.orientation; }
 
-  // Decodes all of it, since only the whole stream can be checked, but keeps only the
+  // Decodes the whole image, since the checksums cover only the whole stream, but keeps only the
   // region's rows.
   StoredPixels read_stored(Region region, BufferPool& pool) override {
     if (chunks_.is_cut_short) fail("the file is truncated");
@@ -60,7 +60,8 @@ class PngDecoder final : public FileDecoder {
         for (std::int64_t y = -region.y; y < extent().height - region.y; ++y)
           png_read_row(png_, y >= 0 && y < region.height ? view.row_u8(y) : nullptr, nullptr);
       }
-      // The last row has checked the sums of the pixels. This checks those of later chunks.
+      // Reading the last row has verified the pixels' checksums. This verifies those of later
+      // chunks.
       if (options().strict && chunks_.has_end) png_read_end(png_, nullptr);
     });
     return {view.cropped(region.moved(0, -region.y))};

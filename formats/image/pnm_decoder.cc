@@ -48,7 +48,7 @@ class PnmDecoder final : public FileDecoder {
     return extent;
   }
 
-  // A set bit is black.
+  // Reads a PBM, in which a set bit is black.
   StoredPixels read_bits(BufferPool& pool) {
     const auto [width, height, channels] = extent();
     const std::int64_t stride = is_text_ ? width : (width + 7) / 8;
@@ -69,7 +69,8 @@ class PnmDecoder final : public FileDecoder {
   std::uint32_t within_range(std::uint32_t value) {
     constexpr const char* kTooLarge = "a sample is over its largest value";
     if (value <= largest_) return value;
-    // An index cannot be clipped without changing its class.
+    // Pillow clips such a value in a binary file. But a mask's index must not be clipped, since
+    // that would change its class.
     if (is_text_ || options().kind == PixelKind::indices) fail(kTooLarge);
     note_damage(kTooLarge);
     return largest_;
@@ -94,7 +95,7 @@ class PnmDecoder final : public FileDecoder {
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
-    // Pillow rounds deep colours straight to 8 bits.
+    // Colours of more than 8 bits are rounded straight to uint8 if that is asked for, as in Pillow.
     const bool is_deep = largest_ > UINT8_MAX && (channels_ == 1 || dtype() == DType::uint16);
     StoredPixels stored = is_bitmap_ ? read_bits(pool)
                                      : StoredPixels{is_deep ? read_samples<std::uint16_t>(pool)

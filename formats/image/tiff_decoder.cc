@@ -12,7 +12,8 @@
 namespace headrace {
 namespace {
 
-// Gives the samples of the first page their meaning.
+// Decodes the first page of a TIFF. TiffFile reads its raw samples, which is TIFF's word for the
+// values of a pixel, and this class interprets them as grey, palette indices or colours.
 class TiffDecoder final : public FileDecoder {
  public:
   TiffDecoder() : FileDecoder("TIFF") {}
@@ -64,7 +65,7 @@ class TiffDecoder final : public FileDecoder {
                      format == SAMPLEFORMAT_IEEEFP ? "floats" : kind));
   }
 
-  // What the first sample after the colours is.
+  // The kind of the first sample after the colours, such as alpha.
   int first_extra() const {
     std::uint16_t count = 0;
     const std::uint16_t* kinds = nullptr;
@@ -72,7 +73,8 @@ class TiffDecoder final : public FileDecoder {
     return count > 0 ? kinds[0] : EXTRASAMPLE_UNSPECIFIED;
   }
 
-  // Satellites and microscopes call their bands grey. Giving the first alone would lose the rest.
+  // Files from satellites and microscopes often declare many bands as grey. Decoding only the first
+  // would silently lose the rest, so they are refused. One extra sample for alpha is allowed.
   void expect_one_band() const {
     const bool is_padded =
         colours_ == PHOTOMETRIC_PALETTE || first_extra() != EXTRASAMPLE_UNSPECIFIED;
@@ -120,8 +122,10 @@ class TiffDecoder final : public FileDecoder {
     return stored;
   }
 
-  // Signed, 32-bit and float samples have no range to scale from. Masks and Pillow's modes I and F
-  // are saved so. They are read if the values fit as they are, where Pillow would clip the others.
+  // Reads signed, 32-bit and float samples, as masks and Pillow's modes I and F are saved. These
+  // have no natural range to scale from, so their values are kept as they are. A value that does
+  // not fit the output's type makes the file bad, whereas Pillow would clip it. Signed bytes are an
+  // exception, and are read as unsigned.
   ImageView read_numbers(int format, BufferPool& pool) {
     std::optional<DType> type;
     if (format == SAMPLEFORMAT_INT && bits_ == 8) return read_channels(1, pool);
@@ -148,7 +152,7 @@ class TiffDecoder final : public FileDecoder {
   }
 
   ImageView read_colours(BufferPool& pool) {
-    constexpr int kMostSamples = 6;  // As in Pillow. More are no padding, but bands.
+    constexpr int kMostSamples = 6;  // Pillow's limit. Any more are taken for bands of data.
     if (samples_ > kMostSamples) refuse_bands("colours");
     if (colours_ == PHOTOMETRIC_RGB && bits_ >= 8 && samples_ >= 3) return read_opaque(3, pool);
     if (colours_ == PHOTOMETRIC_SEPARATED && bits_ >= 8 && samples_ >= 4) {
@@ -164,7 +168,8 @@ class TiffDecoder final : public FileDecoder {
     return view;
   }
 
-  // Pillow converts this kind by itself, and leaves all other YCbCr to libtiff.
+  // Whether it is uncompressed YCbCr without subsampling. Pillow converts that kind itself and
+  // leaves all other YCbCr to libtiff, so this decoder does the same to get the same pixels.
   bool is_plain_ycbcr() const {
     if (colours_ != PHOTOMETRIC_YCBCR || bits_ != 8 || samples_ != 3 ||
         file_->field(TIFFTAG_COMPRESSION) != COMPRESSION_NONE)

@@ -75,7 +75,7 @@ TiffFile::TiffFile(std::span<const std::uint8_t> bytes) : file_{bytes} {
       [](thandle_t from) -> toff_t { return MemoryFile::of(from).bytes.size(); }, nullptr, nullptr,
       options.get()));
   if (!tiff_) fail();
-  warning_ = {};  // Those so far are about tags, such as every maker's private ones.
+  warning_ = {};  // Warnings so far are about tags, such as private ones, and not about pixels.
 }
 
 void TiffFile::fail(std::string_view reason) const {
@@ -94,8 +94,8 @@ std::int64_t TiffFile::piece_bytes() const {
   return bytes;
 }
 
-// libtiff copies a piece's compressed bytes, and some codecs hold the decoded piece too, at two
-// bytes a sample for a progressive JPEG's coefficients.
+// Estimates what libtiff allocates to read one piece. It copies the compressed bytes. Some codecs
+// also hold the decoded piece, which at worst, for a progressive JPEG, takes two bytes a sample.
 std::int64_t TiffFile::library_bytes() const {
   const int compression = field(TIFFTAG_COMPRESSION);
   const bool streams = compression == COMPRESSION_NONE || compression == COMPRESSION_LZW ||
@@ -105,8 +105,8 @@ std::int64_t TiffFile::library_bytes() const {
   return copied + (streams ? 0 : 2 * piece_bytes());
 }
 
-// libtiff gives a piece that the file does not list the offset 0, and may read the header as
-// pixels.
+// If the file does not list a piece, libtiff gives it the offset 0, and may then decode the file's
+// header as pixels.
 void TiffFile::expect_every_piece() const {
   const std::uint32_t count =
       TIFFIsTiled(handle()) != 0 ? TIFFNumberOfTiles(handle()) : TIFFNumberOfStrips(handle());
@@ -115,11 +115,12 @@ void TiffFile::expect_every_piece() const {
   }
 }
 
-// `wanted` counts the bytes of the rows that lie in the image. A tile needs room for its others
-// too.
+// `wanted` is the size of the piece's rows that lie within the image. A tile is always decoded
+// whole, so for tiles `buffer` needs room for the rows past the image's edge too.
 void TiffFile::read_piece(std::int64_t left, std::int64_t top, int plane, std::int64_t wanted,
                           std::byte* buffer) {
-  // A codec that only warns of missing pixels must not leave those of another image there.
+  // Some codecs only warn of missing pixels and leave them unwritten. The buffer comes from a pool,
+  // so it is cleared, or another image's pixels would show there.
   std::memset(buffer, 0, wanted);
   const tmsize_t count =
       TIFFIsTiled(handle()) != 0
@@ -142,7 +143,8 @@ void TiffFile::read_samples(const ImageView& image, BufferPool& pool) {
               .row_bytes = is_tiled ? TIFFTileRowSize(handle()) : TIFFScanlineSize(handle()),
               .bits = field(TIFFTAG_BITSPERSAMPLE),
               .channels = is_planar ? 1 : field(TIFFTAG_SAMPLESPERPIXEL)};
-  // Many writers make the whole image one strip, so a strip that fits as it is gets no copy.
+  // Many programs write the whole image as one strip. So if a strip's rows have the layout of
+  // `image`, it is decoded in place, without a second buffer.
   const bool is_direct = !is_tiled && piece.bits % 8 == 0 && piece.channels == channels &&
                          piece.row_bytes == image.row_bytes;
   if (!is_direct) piece.bytes = pool.take(piece_bytes());
@@ -168,10 +170,10 @@ ImageView TiffFile::read_as_rgb(BufferPool& pool) {
   expect_every_piece();
   const Extent size = extent();
   ImageView view = ImageView::take(pool, DType::uint8, {size.width, size.height, 4});
-  // It decodes a piece of each plane at a time, with the chroma at full size.
+  // libtiff decodes one piece of each plane at a time, with the chroma at full size.
   const auto reserved = pool.reserve(library_bytes() + 4 * piece_bytes());
   std::memset(view.origin, 0, size.height * view.row_bytes);
-  // Given the file's own orientation, it turns nothing.
+  // Asking for the file's own orientation makes libtiff leave the pixels as they are stored.
   if (TIFFReadRGBAImageOriented(handle(), size.width, size.height,
                                 reinterpret_cast<std::uint32_t*>(view.origin),
                                 field(TIFFTAG_ORIENTATION), 1) == 0)

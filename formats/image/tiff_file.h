@@ -19,7 +19,8 @@ class TiffFile {
   // The bytes must outlive it.
   explicit TiffFile(std::span<const std::uint8_t> bytes);
 
-  // T must be the type that libtiff gives the tag. 0 if it is missing and has no default.
+  // Returns a tag's value, or 0 if the tag is missing and has no default. T must be the type that
+  // libtiff gives the tag.
   template <typename T = std::uint16_t>
   auto field(std::uint32_t tag) const -> decltype(+T()) {
     T value = 0;
@@ -29,13 +30,13 @@ class TiffFile {
   TIFF* handle() const { return tiff_.get(); }
   Extent extent() const;
 
-  // Fills `image`, which has the page's size, with the first samples of each pixel. Its type is the
-  // smallest that holds them.
+  // Fills `image`, which has the page's size, with as many samples of each pixel as it has
+  // channels. Its dtype must be the smallest that holds a sample.
   void read_samples(const ImageView& image, BufferPool& pool);
-  // 3 channels of uint8, by libtiff's own conversion.
+  // Returns 3 channels of uint8, by libtiff's own conversion.
   ImageView read_as_rgb(BufferPool& pool);
 
-  // The last complaint about pixels that libtiff read all the same. Empty if there was none.
+  // libtiff's last warning about pixels that it still decoded. Empty if there was none.
   const char* warning() const { return warning_.data(); }
 
  private:
@@ -51,7 +52,8 @@ class TiffFile {
   MemoryFile file_;
   Message error_{"the file is truncated or damaged"};
   Message warning_{};
-  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};  // It points to the above.
+  // Declared last, since it points to the members above and must be closed before they go.
+  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
 }  // namespace headrace

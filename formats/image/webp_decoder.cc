@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kDamaged = "the file is truncated or damaged";
 
-// Of an animation, the first frame.
+// Decodes a WebP file. Of an animation, it decodes only the first frame.
 class WebpDecoder final : public FileDecoder {
  public:
   WebpDecoder() : FileDecoder("WebP") {}
@@ -26,8 +26,8 @@ class WebpDecoder final : public FileDecoder {
     return as_text({found.chunk.bytes, found.chunk.size});
   }
 
-  // libwebp holds all pixels of a lossless frame. Of a lossy one it holds some rows, and all alpha,
-  // which is coded as a lossless frame is.
+  // Estimates what libwebp allocates. It holds all pixels of a lossless frame, but only some rows
+  // of a lossy one. Alpha is coded losslessly, so a lossy frame with alpha counts as lossless.
   std::int64_t library_bytes(const WebPIterator& frame) const {
     constexpr int kLossy = 1;
     constexpr std::int64_t kBytesPerColumn = 128;

@@ -5,7 +5,7 @@
 namespace headrace::jpeg {
 namespace {
 
-// Copies through the first 0xff, or all if there is none. Returns the count.
+// Copies up to and including the first 0xff, or everything if there is none. Returns the count.
 std::size_t copy_run(std::span<const std::uint8_t> from, std::uint8_t* to) {
   const auto* found = static_cast<const std::uint8_t*>(std::memchr(from.data(), 0xff, from.size()));
   const std::size_t count = found == nullptr ? from.size() : found + 1 - from.data();
@@ -46,7 +46,8 @@ void BitWriter::copy(const std::uint8_t* bytes, std::uint64_t first_bit, std::ui
     first_bit += count;
   };
   put_some((8 - pending_count_) % 8);
-  // With the output on a byte's edge, this loop vectorizes.
+  // The output is now at the start of a byte, so whole bytes can be shifted into place, in a loop
+  // that vectorizes.
   const std::uint8_t* from = bytes + first_bit / 8;
   std::uint8_t* to = next_;
   const std::size_t whole_bytes = (end_bit - first_bit) / 8;

@@ -6,13 +6,16 @@
 #include <span>
 #include <vector>
 
-// A scan's bits, highest first. In a file they are stuffed: a zero follows every byte 0xff.
+// Reads and writes the bits of a JPEG scan, highest first. In a file they are stuffed: a zero
+// follows every data byte 0xff, so that it is not taken for a marker.
 namespace headrace::jpeg {
 
-// More than the longest MCU, so that readers need to check their place only between MCUs.
+// The spare room that a buffer of unstuffed bytes needs at its end. It is more than the longest
+// MCU, so a decoder has to check for the end only between MCUs.
 inline constexpr std::size_t kSlackBytes = 4096;
 
-// At least 57 bits from `bit` on, at the top of the result. It reads 8 bytes.
+// Returns the bits from `bit` on, starting at the result's highest bit. At least 57 are valid. It
+// always reads 8 bytes.
 inline std::uint64_t peek(const std::uint8_t* bytes, std::uint64_t bit) {
   std::uint64_t word = 0;
   std::memcpy(&word, bytes + bit / 8, sizeof(word));
@@ -20,18 +23,19 @@ inline std::uint64_t peek(const std::uint8_t* bytes, std::uint64_t bit) {
 }
 
 struct Unstuffed {
-  std::size_t read = 0;  // Less than all if a marker came.
+  std::size_t read = 0;  // Less than the input's size if it stopped at a marker.
   std::size_t written = 0;
 };
 
-// Copies up to the first marker. `zeros`, if set, gets the place in `to` of each byte that lost its
-// zero. A last byte 0xff counts as data.
+// Copies `from` up to its first marker, leaving out the stuffed zeros. If `zeros` is set, it gets
+// the place in `to` of each 0xff whose zero was removed. A 0xff at the very end counts as data.
 Unstuffed unstuff(std::span<const std::uint8_t> from, std::uint8_t* to,
                   std::vector<std::size_t>* zeros = nullptr);
-// Returns the end of what it wrote, which is at most twice as long.
+// Copies `from`, adding a zero after each 0xff, and returns the end of the copy. `to` needs room
+// for twice the size of `from`.
 std::uint8_t* stuff(std::span<const std::uint8_t> from, std::uint8_t* to);
 
-// It writes up to 8 bytes past the bits that it is given.
+// Writes unstuffed bits. It stores whole words, so its buffer needs 8 spare bytes at the end.
 class BitWriter {
  public:
   explicit BitWriter(std::uint8_t* start) : start_(start), next_(start) {}
@@ -54,7 +58,8 @@ class BitWriter {
  private:
   std::uint8_t* start_;
   std::uint8_t* next_;
-  std::uint64_t pending_ = 0;  // Its lowest bits belong to `*next_`.
+  // Its lowest `pending_count_` bits are the start of the byte at `next_`.
+  std::uint64_t pending_ = 0;
   unsigned pending_count_ = 0;
 };
 

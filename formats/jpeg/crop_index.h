@@ -8,23 +8,29 @@
 #include "formats/image/image_decoder.h"
 #include "formats/jpeg/layout.h"
 
-// Huffman codes can be read only in order, so decoding a region reads all that comes before it. An
-// index of places in the scan lets a region's bits be copied out into a small JPEG of their own.
+// Huffman codes can be read only in order, so decoding a region means reading all that comes before
+// it. A crop index holds marks, which are places in the scan from which reading can start. With
+// them, a region's bits can be copied into a cutout: a small JPEG of their own. splice.cc has an
+// example.
 namespace headrace::jpeg {
 
-// The state after the MCUs before some MCU, and before any restart. Stored as it is in memory.
+// All that is needed to start reading at some MCU: its first bit, and the DC value of each
+// component's previous block. If a restart marker precedes the MCU, this is the state before that
+// marker. Marks are stored on disk with this layout.
 struct [[gnu::packed]] Mark {
-  std::uint32_t bit = 0;  // In the stuffed scan.
+  std::uint32_t bit = 0;  // Counted from the start of the scan, stuffed zeros included.
   std::int16_t y = 0;
   std::int16_t cb = 0;
   std::int16_t cr = 0;
 };
 
-// The marks of the grid row by row, one for the end of the scan, and one for each restart. Empty if
-// the scan is damaged or unusual. A change to it, or to Grid, needs a new stored version.
+// The marks of the Grid row by row, then one for the end of the scan, and then one for each
+// restart. An index is empty if the scan is damaged or unusual. Any change to this layout or to
+// Grid needs a new version in stored_crop_index.cc.
 using CropIndex = std::vector<Mark>;
 
-// Where the marks of a file lie.
+// Says which MCUs have marks, and where in the index each mark is. Every row of MCUs has a mark at
+// its start, and then one every `spacing` MCUs.
 class Grid {
  public:
   explicit Grid(const Layout& layout);
@@ -32,7 +38,8 @@ class Grid {
   std::int64_t spacing() const { return spacing_; }  // In MCUs.
   std::int64_t columns() const { return columns_; }
   std::int64_t mark_count() const { return restart_place(restarts_ + 1); }
-  // A column past the last is the next row's first.
+  // The place of a mark in the index. The column after the last gives the next row's first mark,
+  // which is where this row ends.
   std::int64_t place(std::int64_t row, std::int64_t column) const {
     return row * columns_ + column;
   }
@@ -46,14 +53,14 @@ class Grid {
   std::int64_t restarts_;
 };
 
-// Reads the whole scan.
+// Builds the index by reading the whole scan.
 CropIndex build_index(const Layout& layout, BufferPool& pool);
 
-// The smallest region that can be cut out and holds `wanted`.
+// The smallest region that holds `wanted` and whose edges lie on marks or on the image's border.
 Region cuttable_region(const Layout& layout, Region wanted);
 
-// A JPEG file with the coefficients of a cuttable region. Nothing if the index does not fit the
-// layout.
+// Makes the cutout of a region that `cuttable_region` gave. It has exactly the coefficients of the
+// original. Returns nothing if the index does not fit the layout.
 std::optional<JpegCutout> splice(const Layout& layout, const CropIndex& index, Region region,
                                  BufferPool& pool);
 

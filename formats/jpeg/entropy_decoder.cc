@@ -8,7 +8,8 @@
 namespace headrace::jpeg {
 namespace {
 
-// libjpeg's one pointer for its client belongs to the error handler.
+// The callback finds its object here, since the error handler already uses `client_data`, the only
+// pointer that libjpeg keeps for its caller.
 thread_local EntropyDecoder* active = nullptr;
 
 }  // namespace

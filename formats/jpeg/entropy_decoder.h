@@ -4,13 +4,13 @@
 
 namespace headrace::jpeg {
 
-// Takes the place of libjpeg's Huffman decoder, which is most of its time, for one pass over a
-// scan. It repairs nothing: if it meets damage, the pixels are void and libjpeg must start again
-// alone.
+// Replaces libjpeg's Huffman decoder, where libjpeg spends most of its time, for one pass over a
+// scan. Unlike libjpeg's, it repairs nothing. If it meets damage the pixels are invalid, and the
+// caller must decode the file again without it.
 class EntropyDecoder {
  public:
-  // After jpeg_start_decompress. Only the given columns of pixels get their coefficients. No other
-  // may be alive on this thread.
+  // Construct it after jpeg_start_decompress. It stores coefficients only for the MCUs that overlap
+  // the pixel columns [left, right). A thread may have only one EntropyDecoder at a time.
   EntropyDecoder(jpeg_decompress_struct& info, Layout layout, std::int64_t left, std::int64_t right,
                  BufferPool& pool);
   EntropyDecoder(const EntropyDecoder&) = delete;

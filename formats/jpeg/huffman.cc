@@ -9,7 +9,8 @@ namespace {
 
 constexpr Codes::Symbol kInvalidSymbol = {1, Codes::kInvalid};
 
-// By the count of coefficients covered. The end of a block puts its zero in the last place.
+// Where in a block a symbol's number goes, by the count of coefficients covered so far. The end of
+// a block lands past 64, and writes its zero to the last place, so it needs no branch of its own.
 constexpr auto kPlaces = [] {
   std::array<std::uint8_t, 64 + Codes::kInvalid> places{};
   places.fill(63);
@@ -17,12 +18,14 @@ constexpr auto kPlaces = [] {
   return places;
 }();
 
-// Each symbol must wait for the one before it. Loading ahead keeps memory out of that chain.
+// A place in the scan, with the next 64 bits already loaded. No symbol can be read before the
+// length of the previous one is known. `advance` loads from an address that does not depend on that
+// length, so the load does not add to the wait.
 struct Cursor {
   Cursor(const std::uint8_t* bytes, std::uint64_t at)
       : bytes(bytes), at(at), bits(peek(bytes, at)) {}
 
-  // By at most 56 bits.
+  // `count` is at most 56.
   void advance(unsigned count) {
     bits = bits << count | peek(bytes + 7, at) >> (56 - count);
     at += count;
@@ -33,7 +36,8 @@ struct Cursor {
   std::uint64_t bits;
 };
 
-// `value` is the DC coefficient. Returns whether the block ended as it should.
+// Reads the AC coefficients of a block, two symbols for each refill. With `Stores` it writes them
+// to `block`, along with the DC coefficient `value`. Returns whether the block ended as it should.
 template <bool Stores>
 [[gnu::always_inline]] inline bool read_ac(const Codes& codes, Cursor& in, std::int16_t* block,
                                            std::int16_t value) {
@@ -43,8 +47,8 @@ template <bool Stores>
     const Codes::Symbol symbol = codes.read(bits);
     covered += symbol.covers;
     if constexpr (Stores) {
-      // One symbol late, since on some machines a load waits for the address of every earlier
-      // store.
+      // Each coefficient is stored one symbol late. On some machines a load waits until the
+      // addresses of all earlier stores are known, which would hold up the next lookup.
       block[place] = value;
       place = kPlaces[covered];
       value = symbol.number(bits);
@@ -73,7 +77,8 @@ template <bool Stores>
     for (int left = component.columns * component.rows; left > 0; --left) {
       const Codes::Symbol symbol = dc_codes[component.dc].read(in.bits);
       *dc = static_cast<std::int16_t>(*dc + symbol.number(in.bits));
-      // So that any two differ by a number that has a code.
+      // DC values must stay in this range, so that the difference of any two fits 11 bits. Splicing
+      // can then write a code for it.
       if (symbol.covers == Codes::kInvalid || *dc < -1024 || *dc > 1023) return false;
       in.advance(symbol.total_bits);
       const bool is_valid = blocks == nullptr ? read_ac<false>(codes, in, nullptr, 0)
@@ -92,7 +97,8 @@ template <bool Stores>
 }
 #endif
 
-// Not `target_clones`, whose resolver crashes a fuzzer by running before its instrumentation.
+// Picks the version for this processor by hand. `target_clones` would crash a fuzzer, since its
+// resolver runs before the instrumentation is set up.
 bool read_blocks_fastest(auto&&... arguments) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("bmi2")) return read_blocks_with_bmi2(arguments...);

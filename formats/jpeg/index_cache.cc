@@ -28,7 +28,8 @@ std::int64_t CropIndexMemory::now() const {
 }
 
 bool CropIndexMemory::note_visit(std::span<const std::uint8_t> file) {
-  // A mistake changes no pixel, so the length and the end will do.
+  // Mistaking one file for another only builds an index early. So it is enough to tell files apart
+  // by their length and their last bytes.
   const std::span end = file.last(std::min(file.size(), kTellingBytes));
   const std::size_t bit =
       (hash64({reinterpret_cast<const char*>(end.data()), end.size()}) + file.size()) % kVisitBits;
@@ -75,8 +76,10 @@ CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory,
   is_full_ = memory_->is_off() && !disk_;
 }
 
-// A first visit may be the only one. Among many ranks or nodes, that holds in later epochs too,
-// unless they share their indexes on disk.
+// An index pays only if its file is read again, and a first visit may be the only one. Among many
+// ranks or nodes, a process seldom meets a file twice even in later epochs, so it waits until it
+// has. If they share their indexes on disk, any of them can use it, and only the first epoch is
+// left out.
 bool CropIndexCache::is_worth_building(std::span<const std::uint8_t> file, std::int64_t epoch) {
   const bool recurs = disk_ || (!is_full_ && memory_->note_visit(file));
   return recurs && epoch > 0;
@@ -89,7 +92,7 @@ bool CropIndexCache::may_cut(bool builds) const {
 std::optional<JpegCutout> CropIndexCache::cut(std::span<const std::uint8_t> file,
                                               const jpeg::Layout& layout, Region region,
                                               const DecodeOptions& options, BufferPool& pool) {
-  // By content, so that no index can outlive a change to its file, wherever that came from.
+  // Indexes are found by the file's content, so a file that has changed can never get a stale one.
   const std::string hash = Hasher().add_bytes(std::as_bytes(file)).hex();
   SharedCropIndex index = memory_->find(hash);
   if (!index) index = load(hash);

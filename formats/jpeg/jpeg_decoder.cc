@@ -21,11 +21,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Encoders write about ten. Each scan costs a pass over the image, however few bytes it has.
+// Encoders write about ten scans. Each costs a pass over the image however few bytes it has, so a
+// small file with very many could take very long.
 constexpr int kMaxScans = 500;
 constexpr const char* kDeepSamples = "12-bit JPEGs are not read";
 
-// Adds `margin` on both sides, and then makes it `least` long, all within `whole`.
+// Widens a range by `margin` on both sides, and then to a length of at least `least`. The range
+// stays within [0, whole).
 void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int64_t least,
           std::int64_t whole) {
   const std::int64_t first = std::max<std::int64_t>(begin - margin, 0);
@@ -34,10 +36,13 @@ void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int
   size = end - begin;
 }
 
-// A file is bad if Pillow refuses it, whichever region is asked for and whether or not it has a
-// crop index. Pillow refuses a file whose data runs out before the last pixel, or that has a marker
-// which libjpeg cannot take. Neither can happen in a scan that ends cleanly, so only other files
-// are read to their end.
+// Decodes JPEG with libjpeg, doing as little as the region allows. A file with one scan is cut down
+// by its crop index if it has one, and is read by our faster Huffman decoder.
+//
+// These shortcuts must not change which files are bad. A file is bad if Pillow refuses it,
+// whichever region is asked for and whether or not it has a crop index. Pillow refuses a file whose
+// data runs out before the last pixel, or that has a marker which libjpeg cannot take. Neither can
+// happen if `ends_cleanly` holds, so only the other files have to be read to their end.
 class JpegDecoder final : public FileDecoder {
  public:
   JpegDecoder() : FileDecoder("JPEG") {
@@ -58,7 +63,8 @@ class JpegDecoder final : public FileDecoder {
       jpeg_read_header(&info_, TRUE);
       has_many_scans_ = jpeg_has_multiple_scans(&info_) != 0;
     });
-    // From release 3 on, libjpeg-turbo reads their headers.
+    // Older releases of libjpeg-turbo fail on a 12-bit header, but from release 3 on it is
+    // accepted.
     if (info_.data_precision != 8) fail(kDeepSamples);
     file_ = file;
     orientation_ = read_orientation();
@@ -72,14 +78,16 @@ class JpegDecoder final : public FileDecoder {
   int orientation() const override { return orientation_; }
 
   std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
-    // A verdict on a file that may be bad must come from this decoder.
+    // A file that may be bad is not handed on either, since only this decoder judges it as Pillow
+    // does.
     if (options().kind != PixelKind::rgb || dtype() != DType::uint8 || shrink_ > 1 ||
         info_.arith_code != 0 ||
         (info_.jpeg_color_space != JCS_YCbCr && info_.jpeg_color_space != JCS_GRAYSCALE) ||
         must_read_to_end()) {
       return std::nullopt;
     }
-    // Other decoders may look further for chroma, and hardware may refuse a tiny image.
+    // The cutout gets a margin, since other decoders may look further for chroma, and a least size,
+    // since hardware may refuse a tiny image.
     constexpr std::int64_t kMargin = 4;
     constexpr std::int64_t kLeastSide = 64;
     grow(wanted.x, wanted.width, kMargin, kLeastSide, extent().width);
@@ -110,16 +118,17 @@ class JpegDecoder final : public FileDecoder {
     return orientation_in(exif, xmp);
   }
 
-  // Only before decoding starts.
+  // Call it only before decoding starts, since it looks at the bytes that libjpeg has not read yet.
   bool must_read_to_end() const {
-    // A first scan that skips the DC values is lossless, which only libjpeg-turbo 3 reads, and
-    // never in part.
+    // If the first scan does not start at the DC value (Ss is not 0), the file is lossless. Only
+    // libjpeg-turbo 3 reads those, and it cannot read just a part.
     return options().strict || info_.Ss != 0 ||
            !jpeg::ends_cleanly({info_.src->next_input_byte, info_.src->bytes_in_buffer},
                                has_many_scans_);
   }
 
-  // The pixels of the file that decide those of `region`. See `start`.
+  // The part of the image that a cutout must hold for `region` to decode to the same pixels. It
+  // adds the neighbours that chroma upsampling reads (see `start`), and undoes `shrink_`.
   Region with_context(Region region) const {
     const std::int64_t across = info_.max_h_samp_factor;
     const std::int64_t down = info_.max_v_samp_factor;
@@ -135,7 +144,7 @@ class JpegDecoder final : public FileDecoder {
     const std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_);
     if (!layout) return std::nullopt;
     const Region region = jpeg::cuttable_region(*layout, wanted);
-    // Cutting has its price, which most of an image does not repay.
+    // Making a cutout takes time, which is not repaid if it holds nearly all of the image.
     if (16 * region.width * region.height > 15 * layout->width * layout->height)
       return std::nullopt;
     return indexes->cut(file_, *layout, region, options(), pool);
@@ -149,7 +158,8 @@ class JpegDecoder final : public FileDecoder {
     });
   }
 
-  // Four bytes a pixel, and a spare row, which lets vector loads run past the last pixel.
+  // Takes an RGB image with four bytes a pixel. It has a spare row at the end, which lets vector
+  // loads run past the last pixel.
   static ImageView take_rows(std::int64_t width, std::int64_t height, BufferPool& pool) {
     ImageView view = ImageView::take(pool, DType::uint8, {width, height + 1, 4});
     view.extent = {width, height, 3};
@@ -172,8 +182,9 @@ class JpegDecoder final : public FileDecoder {
     guard_.run([&] { jpeg_start_decompress(&info_); });
   }
 
-  // libjpeg smooths the blocks of an incomplete progressive image, and not alike at a region's
-  // edge, so this skips nothing. Rows outside the region go to the spare one.
+  // The slow path, which decodes every row from the top at its full width. libjpeg smooths the
+  // blocks of an incomplete progressive image, and does so differently at the edge of a crop, so
+  // nothing may be skipped. Rows outside the region are written to the spare row.
   ImageView decode_in_full_rows(Region region, bool to_end, BufferPool& pool) {
     const ImageView view = take_rows(extent().width, region.height, pool);
     const auto coefficients = pool.reserve(coefficient_bytes());
@@ -192,7 +203,8 @@ class JpegDecoder final : public FileDecoder {
     return view.cropped(region.moved(0, -region.y));
   }
 
-  // Of a file with one scan that ends cleanly.
+  // The fast path, for a file with one scan that ends cleanly. If our Huffman decoder meets damage,
+  // libjpeg decodes the region again by itself.
   ImageView decode_region(Region region, BufferPool& pool) {
     const std::optional<JpegCutout> window = cut(with_context(region), pool);
     if (window) {
@@ -208,7 +220,8 @@ class JpegDecoder final : public FileDecoder {
     return *pixels;
   }
 
-  // Given a layout it reads the scan itself, and returns nothing if that is damaged.
+  // If it is given a layout, it reads the scan with our Huffman decoder, and returns nothing if the
+  // scan is damaged.
   std::optional<ImageView> decode(Region region, std::optional<jpeg::Layout> layout,
                                   BufferPool& pool) {
     const Region decoded = start(region);
@@ -229,16 +242,18 @@ class JpegDecoder final : public FileDecoder {
     return view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
   }
 
-  // Returns the region that will be decoded, which holds `wanted`.
+  // Starts decompression, and returns the region that libjpeg will decode, which holds `wanted`.
   Region start(Region wanted) {
     start_decompress();
-    // When it scales, it may both enlarge a channel's blocks and upsample them, and then cropping
-    // takes the channel for half as wide as it is.
+    // When libjpeg scales an image with a sampling factor of 4, it may both enlarge a channel's
+    // blocks and upsample them. Its cropping then takes that channel for half as wide as it is, so
+    // such an image is decoded at full width.
     if (shrink_ > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) == 4)
       return {0, wanted.y, info_.output_width, wanted.height};
 
-    // Chroma upsampling treats a region's sides as the image's, so they are kept clear of the
-    // wanted pixels. It also switches method for regions of a few pixels.
+    // Chroma upsampling treats the sides of the decoded region as the image's, and switches to
+    // another method if the region is only a few pixels wide. The margin keeps both from changing
+    // the wanted pixels.
     const std::int64_t margin = info_.max_h_samp_factor > 1 ? 3 * info_.max_h_samp_factor : 0;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.x - margin, 0));
     auto width = static_cast<JDIMENSION>(
@@ -259,7 +274,9 @@ class JpegDecoder final : public FileDecoder {
 
   [[noreturn]] static void on_error(j_common_ptr info) {
     const int code = info->err->msg_code;
-    if (code == JERR_NO_BACKING_STORE) errno = ENOMEM;  // The variable JPEGMEM set a limit.
+    // libjpeg ran into the memory limit that the variable JPEGMEM sets. That is not the file's
+    // fault.
+    if (code == JERR_NO_BACKING_STORE) errno = ENOMEM;
     if (code == JERR_BAD_PRECISION) self(info).guard_.fail(kDeepSamples);
     if (code == JERR_EMPTY_IMAGE && self(info).info_.image_height == 0)
       self(info).guard_.fail("JPEGs whose height follows the data (DNL) are not read");
@@ -267,7 +284,7 @@ class JpegDecoder final : public FileDecoder {
   }
 
   static void on_message(j_common_ptr info, int level) {
-    if (level >= 0) return;  // Tracing.
+    if (level >= 0) return;  // It is a trace message, not a warning.
     if (info->err->msg_code == JWRN_JPEG_EOF && !self(info).has_all_pixels_)
       self(info).guard_.fail("the file is truncated");
     if (self(info).options().strict) self(info).note_damage(message_of(info).data());

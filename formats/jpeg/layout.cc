@@ -10,7 +10,7 @@
 namespace headrace::jpeg {
 namespace {
 
-// A mark counts bits in 32 bits.
+// A mark holds a bit's place in a uint32, which reaches 512 MiB.
 constexpr std::size_t kLargestScanBytes = 500 << 20;
 
 std::optional<HuffmanTable> read_table(const JHUFF_TBL& stored, bool is_dc) {
@@ -22,7 +22,8 @@ std::optional<HuffmanTable> read_table(const JHUFF_TBL& stored, bool is_dc) {
   table.own_count = count;
   if (is_dc && std::ranges::any_of(table.symbols, [](int size) { return size > 15; }))
     return std::nullopt;
-  // The longest codes come last, so that more of them move no other.
+  // Adds the DC sizes that the table lacks, as codes of 16 bits. Codes are assigned in order of
+  // length, so adding to the longest changes no other.
   for (int size = 0; is_dc && size <= kLargestDcSize; ++size) {
     if (std::ranges::count(table.symbols, size) > 0) continue;
     table.symbols.push_back(size);
@@ -34,7 +35,7 @@ std::optional<HuffmanTable> read_table(const JHUFF_TBL& stored, bool is_dc) {
   return table;
 }
 
-// Gives the tables that are in use the places 0, 1 and 2.
+// Renumbers the file's table slots in order of first use, so that those in use become 0, 1 and 2.
 std::size_t place_of(int slot, std::vector<int>& slots) {
   if (std::ranges::count(slots, slot) == 0) slots.push_back(slot);
   return std::ranges::find(slots, slot) - slots.begin();

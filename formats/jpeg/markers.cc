@@ -8,12 +8,14 @@ namespace headrace::jpeg {
 namespace {
 
 constexpr std::uint8_t kEndOfImage = 0xd9;
-// Huffman tables, arithmetic conditions, a scan's header, quantizers and the restart interval.
+// The markers that may come between scans: Huffman tables, arithmetic conditions, a scan's header,
+// quantizers and the restart interval.
 constexpr std::string_view kBetweenScans = "\xc4\xcc\xda\xdb\xdd";
 
 constexpr std::size_t kStrideBytes = 128;
 
-// Whether a 0xff among these bytes is followed by anything but 0. It reads one byte more.
+// Whether any 0xff among the next kStrideBytes is followed by anything but 0. It reads one byte
+// past them.
 bool may_hold_marker(const std::uint8_t* bytes) {
   using Vector = std::int8_t __attribute__((vector_size(16)));
   Vector found{};
@@ -29,8 +31,8 @@ bool may_hold_marker(const std::uint8_t* bytes) {
   return (halves[0] | halves[1]) != 0;
 }
 
-// The place of the code of the next marker, or the size if there is none. It passes over restarts,
-// and over the 0xff that may pad a marker.
+// Returns the place of the next marker's second byte, or the size of `data` if there is none. It
+// passes over restart markers, and over the extra 0xff bytes that may come before a marker.
 std::size_t find_marker(std::span<const std::uint8_t> data, std::size_t place) {
   while (place + 1 < data.size()) {
     while (place + kStrideBytes < data.size() && !may_hold_marker(&data[place]))

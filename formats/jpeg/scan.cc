@@ -8,7 +8,7 @@
 namespace headrace::jpeg {
 namespace {
 
-// Closer marks waste less beside a crop, and take more memory.
+// Closer marks make a cutout fit its window more tightly, but make the index larger.
 constexpr std::int64_t kLeastSpacingPixels = 48;
 constexpr std::int64_t kMostColumns = 32;
 
@@ -27,7 +27,8 @@ Grid::Grid(const Layout& layout)
 
 CropIndex build_index(const Layout& layout, BufferPool& pool) {
   const Grid grid(layout);
-  // A small file may claim a huge image. Every mark needs an MCU, of at least two bits.
+  // A small file may claim a huge image, whose index would take much memory. Every mark needs an
+  // MCU, which takes at least two bits, so a scan that is too short for them is refused first.
   if (grid.mark_count() > 8 * std::ssize(layout.scan)) return {};
   const auto reserved = pool.reserve(grid.mark_count() * std::int64_t{sizeof(Mark)});
   CropIndex index(grid.mark_count());

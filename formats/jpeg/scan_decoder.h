@@ -13,10 +13,12 @@ class ScanDecoder {
  public:
   ScanDecoder(const Layout& layout, BufferPool& pool);
 
+  // The mark of the next MCU. It counts the stuffed zeros back in, so it points into the file's
+  // scan.
   Mark mark();
   bool is_at_restart() const { return mcus_to_restart_ == 0; }
-  // Fills `blocks`, which hold zeros, unless that is null. Returns false at anything that a decoder
-  // would have to repair, and must not be called after that.
+  // Reads one MCU into `blocks`, which must hold zeros, or skips it if `blocks` is null. Returns
+  // false at any damage that a decoder would have to repair, and must not be called after that.
   bool read_mcu(Block* const* blocks);
 
  private:

@@ -1,4 +1,17 @@
-// Cuts a region out of a JPEG, by its crop index.
+// Makes a cutout: a small JPEG that holds one region of a large one, without decoding the rest.
+// Within each row of MCUs, the region's bits lie between two marks of the crop index. Those pieces
+// are copied one after another, under a new header. They cannot be copied quite as they are, since
+// a block stores its DC value as the difference from the previous block's. Each piece now follows
+// another block, so its first difference in each component is coded anew from the marks' values.
+//
+// For example, take a photo of 500x375 with MCUs of 16x16, which has 11 marks a row, 48 pixels
+// apart. A window of 80x20 at (100, 40) widens to the region of 96x32 at (96, 32). That is two
+// pieces of 6 MCUs: from mark 24 to 26, and from mark 35 to 37. Say that the luma values of those
+// marks are 50, 60, 41 and 45, and that the pieces start with the differences 3 and -2. The cutout
+// starts from 0, so the 3 becomes 50 + 3 - 0 = 53. The first piece ends at 60, so the -2 becomes
+// 41 - 2 - 60 = -21.
+//
+// A restart marker resets the DC values, so it splits a piece in two. The cutout has no restarts.
 
 #include <algorithm>
 #include <cstdlib>
@@ -15,7 +28,8 @@ struct Piece {
   Mark to;
 };
 
-// The mark as it is once the restart marker that follows it has been passed.
+// Moves a mark past the restart marker that follows it. That skips the rest of the current byte,
+// its stuffed zero if it has one, and the marker's two bytes. The DC values start again at 0.
 Mark after_restart(Mark mark, std::span<const std::uint8_t> scan) {
   std::size_t byte = mark.bit / 8;
   if (mark.bit % 8 != 0 && byte < scan.size()) byte += scan[byte] == 0xff ? 2 : 1;
@@ -53,7 +67,9 @@ std::uint8_t* bytes_of(const Buffer& buffer) {
   return reinterpret_cast<std::uint8_t*>(buffer.get());
 }
 
-// Joins pieces. Only each one's first DC differences change, since other blocks now precede them.
+// Joins pieces into one unstuffed scan. A piece's first MCU is parsed as far as the last
+// component's DC difference, so that each component's first one can be replaced. All other bits are
+// copied.
 class Joiner {
  public:
   Joiner(const Layout& layout, std::uint8_t* scratch, std::uint8_t* output)
@@ -119,8 +135,8 @@ std::optional<JpegCutout> splice(const Layout& layout, const CropIndex& index, R
                                  BufferPool& pool) {
   if (std::ssize(index) != Grid(layout).mark_count()) return std::nullopt;
   const std::vector<Piece> pieces = find_pieces(layout, index, region);
-  constexpr std::int64_t kGrowthBytes =
-      16;  // Per piece: three longer codes, and the writer's reach.
+  // A piece can grow by three longer DC codes, and the BitWriter stores 8 bytes at a time.
+  constexpr std::int64_t kGrowthBytes = 16;
   std::int64_t longest = 0;
   std::int64_t total = 0;
   std::uint32_t reached = 0;

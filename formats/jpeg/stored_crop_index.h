@@ -12,7 +12,8 @@ struct StoredCropIndex {
   std::string marks{};
 
   std::string serialize() const;
-  // Nothing for bytes that are damaged or from a later release, since it can be made again.
+  // Returns nothing if the bytes are damaged or come from a later release. That is no error, since
+  // the index can be built again.
   static std::optional<StoredCropIndex> parse(std::string_view file);
 };
 

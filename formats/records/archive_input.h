@@ -17,9 +17,9 @@ namespace headrace {
 struct ByteSource {
   std::string name{};
   std::int64_t size = 0;
-  std::int64_t block_bytes = 0;  // What is worth reading at once.
+  std::int64_t block_bytes = 0;  // How many bytes are worth reading at once.
   std::function<void(std::int64_t offset, std::span<std::byte> destination)> read{};
-  Cancellation cancellation{};  // For loops that can do much between two reads.
+  Cancellation cancellation{};  // Checked by loops that can run long between two reads.
 };
 
 // libarchive, reading a ByteSource.
@@ -36,7 +36,8 @@ class ArchiveInput {
   const ByteSource& source_;
   std::int64_t position_ = 0;
   std::string block_;
-  std::exception_ptr failure_;  // It must not unwind through libarchive.
+  // What the source threw. It is kept for `fail`, since it must not unwind through libarchive.
+  std::exception_ptr failure_;
   std::shared_ptr<archive> archive_;
 };
 

@@ -26,7 +26,8 @@ using Object = CocoAnnotations::Object;
 constexpr double kLargestCoordinate = 1e9;
 constexpr double kLargestWholeDouble = 9e15;
 
-// Here a SampleError blames the entry that is being read, whose place `parse` adds.
+// The functions below throw SampleError for a fault in the entry that is being read. `parse` turns
+// that into a FileError, and adds the entry's place.
 
 bool is_a(json::value value, json::json_type type) { return value.type().value() == type; }
 
@@ -63,7 +64,7 @@ Id id_of(json::value value) {
     throw SampleError("an id must be a number or a text");
   const std::string_view text = is_text ? value.get_string().value() : trim(value.raw_json_token());
   if (const auto number = parse_number<std::int64_t>(text)) return *number;
-  // A hash may have more digits than a number holds.
+  // An integer that is too long for an int64, such as a hash, is kept as a name.
   if (is_text || text.find_first_of(".eE") == std::string_view::npos) return std::string(text);
   return whole_number(value.get_double(), -kLargestWholeDouble, kLargestWholeDouble, "an id");
 }
@@ -125,7 +126,8 @@ void read_regions(json::value value, Object& object) {
   }
 }
 
-// Merged files often repeat an entry, which does no harm if `agree` holds for the two.
+// Sorts entries and removes repeats, which merged files often have. Two entries with one id are an
+// error unless `agree` holds for them.
 template <typename Entry, typename Agree>
 void sort_by_id(std::vector<Entry>& entries, const char* noun, const Agree& agree) {
   std::ranges::sort(entries, {}, &Entry::id);
@@ -185,7 +187,8 @@ class Parser {
     });
     for (std::int64_t index = 0; auto& [image_id, category_id, object] : objects_) {
       enter("annotations", index++);
-      // A subset is often made by cutting down the list of images alone.
+      // An annotation of an unlisted image is no error, since a subset of a dataset is often made
+      // by cutting down only the list of images.
       const auto image = std::ranges::lower_bound(all_.images, image_id, {}, &Image::id);
       if (image == all_.images.end() || image->id != image_id) {
         all_.unlisted_images.push_back(image_id);
@@ -194,7 +197,8 @@ class Parser {
       object.category = place_of(category_id, all_.categories);
       image->objects.push_back(std::move(object));
     }
-    // Then the two lists do not count alike, as with 7 here and "7.jpg" there.
+    // If no annotation matches any image, the two lists must write their ids differently, such as 7
+    // in one and "7.jpg" in the other.
     if (!objects_.empty() && all_.unlisted_images.size() == objects_.size()) {
       enter("annotations", 0);
       throw SampleError(fmt::format("no image has the id {}, nor that of any other annotation",
@@ -223,7 +227,8 @@ class Parser {
   void visit_fields(json::object& entry, std::set<std::string_view> needed, const Visit& visit) {
     for (json::field field : entry) {
       key_ = field.unescaped_key().value();
-      // NaN has no type, and matters only in a field that is read.
+      // simdjson cannot give a type for NaN, which is not JSON. That error is ignored here, since
+      // it matters only in a field that is read.
       json::json_type type = json::json_type::number;
       if (field.value().type().get(type) == simdjson::SUCCESS && type == json::json_type::null)
         continue;

@@ -13,7 +13,7 @@ namespace headrace {
 
 // What Headrace uses of a COCO annotation file.
 struct CocoAnnotations {
-  // A number, even if it was written in quotes, or else a name. Numbers sort first.
+  // An id is a number if it reads as one, even in quotes, and otherwise a name. Numbers sort first.
   using Id = std::variant<std::int64_t, std::string>;
 
   struct Object {
@@ -26,8 +26,9 @@ struct CocoAnnotations {
   struct Image {
     Id id{};
     std::string file_name{};
-    bool is_named_by_url = false;  // Then `file_name` starts with the folder of its split.
-    std::int64_t width = 0;        // Both are 0 if the file states none.
+    // If true, `file_name` was made from the last folder and the name in `coco_url`.
+    bool is_named_by_url = false;
+    std::int64_t width = 0;  // Both are 0 if the file states none.
     std::int64_t height = 0;
     std::vector<Object> objects{};  // In the order of the file.
   };
@@ -36,12 +37,15 @@ struct CocoAnnotations {
     std::string name{};
   };
 
-  std::vector<Image> images{};  // Both are sorted by id.
+  std::vector<Image> images{};  // This and `categories` are sorted by id.
   std::vector<Category> categories{};
-  std::vector<Id> unlisted_images{};  // One for each annotation that is left out for that.
-  bool lists_categories = true;       // Otherwise they are just those that its objects name.
+  // The image id of each annotation that was left out because the file does not list its image.
+  std::vector<Id> unlisted_images{};
+  // If false, the file lists none, and `categories` has the ids that its objects use.
+  bool lists_categories = true;
 
-  // Throws FileError, naming the entry. It calls `between_entries`, if set, which may throw.
+  // Throws FileError, naming the entry at fault. If `between_entries` is set, it is called before
+  // each entry, and may throw to cancel the parse.
   static CocoAnnotations parse(std::string json, const std::string& path, bool keeps_regions,
                                const std::function<void()>& between_entries = {});
 };

@@ -17,8 +17,7 @@ void set_pixel(const ImageView& mask, std::int64_t x, std::int64_t y, std::int32
   *reinterpret_cast<std::int32_t*>(mask.at(x, y)) = label;
 }
 
-// Calls `visit` with the first pixel of each run inside and the one after its last, counted down
-// the columns.
+// Calls `visit(begin, end)` for each run inside the object. Pixels are numbered down the columns.
 template <typename Visit>
 void visit_runs(const RunLengths& runs, const Visit& visit) {
   std::int64_t place = 0;

@@ -21,8 +21,9 @@ bool is_deflated(std::string_view head) {
   return head.starts_with("\x1f\x8b") || looks_like_zlib(head);
 }
 
-// libarchive does not check gzip's CRC, and does not read zlib's form. Streams may follow one
-// another, as `cat` and parallel compressors leave them, with or without zeros in between.
+// Unpacks gzip and zlib. libarchive is not used for these, since it does not check gzip's CRC and
+// cannot read zlib's form. Several streams may follow one another, as `cat` and parallel
+// compressors leave them, with or without zeros in between.
 void inflate_streams(const ByteSource& source, const Write& write) {
   constexpr int kEitherHeader = 32;
   z_stream stream{};
@@ -85,7 +86,8 @@ void unpack_with_libarchive(const ByteSource& source, const Write& write) {
 
 }  // namespace
 
-// Two bytes name deflate and its window, ask for no dictionary, and make a multiple of 31.
+// A zlib header is two bytes that name the method deflate, ask for no preset dictionary, and as one
+// number are a multiple of 31.
 bool looks_like_zlib(std::string_view head) {
   if (head.size() < 2) return false;
   const unsigned header =

@@ -7,7 +7,8 @@
 
 namespace headrace {
 
-// TensorFlow writes this form. Its mark is so short that some texts start with it too.
+// Whether `head` starts like a zlib stream, which TensorFlow writes. The signature is so short that
+// some plain files start with it too.
 bool looks_like_zlib(std::string_view head);
 // True if `head` starts like a file from gzip, zlib, bzip2, xz or zstd.
 bool looks_compressed(std::string_view head);

@@ -55,7 +55,7 @@ void CsvRows::check_encoding() {
 }
 
 void CsvRows::choose_separator() {
-  // Excel's way to state it.
+  // Excel may state the separator in a first line such as "sep=;".
   if (rest_.starts_with("sep=") && rest_.find_first_of("\r\n") == 5) {
     cell_ends_[0] = rest_[4];
     rest_.remove_prefix(5);
@@ -125,10 +125,11 @@ bool CsvRows::read_row(std::vector<std::string>& cells) {
   return false;
 }
 
-// Transcripts have sentences that open a quote and later ones that close it, and reading those as
-// one cell swallows the rows between. So a row of several lines is in doubt if each line has the
-// cells of a whole row. Files with tabs or bars are seldom quoted, and are refused then. CSV is
-// quoted by rule, and its long texts often fit by chance, so it gets one warning.
+// Checks a row that spans several lines. In transcripts, one sentence may open a quote and a later
+// one close it, and reading that as one cell would swallow the rows between. So the row is in doubt
+// if each of its lines has enough cells to be a row itself. A file that is separated by tabs or
+// bars is then refused, since those are seldom quoted. Other files get only one warning, since they
+// usually are quoted, and their long texts often hold enough commas by chance.
 void CsvRows::doubt_quotes(std::string_view row) {
   const char separator = cell_ends_[0];
   const auto is_whole = [&](const std::string& line) {

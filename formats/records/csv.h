@@ -18,7 +18,8 @@ std::size_t collapse_quotes(std::span<char> inside);
 // Errors are FileErrors that name the line.
 class CsvRows {
  public:
-  // If `unstated`, quotes enclose cells, but rows that would also make sense otherwise are doubted.
+  // With `unstated`, quotes enclose cells too, but a row that would also make sense with plain
+  // quotes gives a warning or an error. `doubt_quotes` says when.
   enum class Quotes : std::uint8_t { plain_text, enclose_cells, unstated };
 
   // `contents` must outlive it.
@@ -26,13 +27,13 @@ class CsvRows {
           Cancellation cancellation = {});
 
   const std::vector<std::string>& header() const { return header_; }
-  // Finds it whatever its letter case.
+  // Returns the place of a column. If no name matches exactly, letter case is ignored.
   std::size_t column(const std::string& name) const;
 
   // Gives as many cells as the header has, without the spaces around them. Rows that hold nothing
   // are passed over. False at the end.
   bool next(std::vector<std::string>& cells);
-  // Where the last row started.
+  // The line on which the most recent row started.
   std::int64_t line() const { return row_line_; }
   [[noreturn]] void fail(const std::string& reason) const;
 

@@ -14,7 +14,7 @@ using Wire = protozero::pbf_wire_type;
 
 std::string_view text_of(protozero::data_view view) { return {view.data(), view.size()}; }
 
-// Field 1 is repeated, packed or not.
+// The numbers are the repeated field 1, which protobuf allows to be packed or not.
 void add_numbers(pbf_reader list, bool are_floats, Feature& feature) {
   while (list.next(1)) {
     const Wire wire = list.wire_type();
@@ -45,7 +45,8 @@ void visit_parts(protozero::data_view message, const Visit& visit) {
   }
 }
 
-// The same for the field with the number 1, which is where every message here repeats.
+// Calls `visit` with the contents of each field number 1. Every message here keeps its repeated
+// items in that field.
 template <typename Visit>
 void visit_items(protozero::data_view message, const Visit& visit) {
   visit_parts(message, [&](unsigned field, protozero::data_view item) {

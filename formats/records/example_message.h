@@ -7,12 +7,13 @@
 
 namespace headrace {
 
-// The values under one name. Those of a feature list are joined, step after step.
+// The values under one name. For a feature list, the values of all its steps are joined in order.
 struct Feature {
   // The numbers are those of the fields in TensorFlow's message.
   enum class Kind : std::uint8_t { none, texts, floats, ints, mixed };
 
-  Kind kind = Kind::none;  // An empty list has one too. Only a feature list can be mixed.
+  // Even an empty list of values has a kind. Only a feature list can be `mixed`.
+  Kind kind = Kind::none;
   std::vector<std::string_view> bytes{};
   std::vector<float> floats{};
   std::vector<std::int64_t> integers{};

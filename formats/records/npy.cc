@@ -21,7 +21,7 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
   return trim(dict.substr(colon + 1));
 }
 
-// `code` is such as "f4".
+// `code` is NumPy's name for a type, such as "f4".
 DType dtype_of_code(std::string_view code) {
   if (code == "?") return DType::boolean;
   for (const std::string& name : dtype_names()) {
@@ -118,7 +118,7 @@ std::string npy_header(DType dtype, const Shape& shape) {
   constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
   constexpr std::size_t kAlignment = 64;
   constexpr std::size_t kLongestExtent = 19;
-  const char kind = name_of(dtype).front();  // NumPy's letters are b, u, i and f too.
+  const char kind = name_of(dtype).front();  // Our names start with NumPy's letters: b, u, i, f.
   const std::int64_t size = size_of(dtype);
   std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                  size == 1 ? '|' : '<', kind, size, fmt::join(shape, ", "),

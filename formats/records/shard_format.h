@@ -12,19 +12,20 @@ namespace headrace {
 // A kind of file that holds many samples.
 struct ShardKind {
   const char* name;
-  std::vector<std::string> file_filters;  // For a folder of them.
+  std::vector<std::string> file_filters;  // The patterns that pick such files out of a folder.
+  // Whether a file that starts with `head` is to be read as it is, even if it looks compressed.
   bool (*starts_plainly)(std::string_view head);
-  // Throws FileError, with the offset, unless the file is whole.
+  // Throws FileError, with the offset, if the file is damaged or cut short.
   std::vector<ShardIndex::Member> (*find_members)(const ByteSource& source);
 };
 
-// Members are the regular files and the links. A hard link lies where its target does, and a link
-// whose contents are not at hand lies at offset 0.
+// A tar's members are its regular files and its links. A hard link gets the offset and the size of
+// its target. A symbolic link, or a hard link whose target is missing, gets the offset 0.
 const ShardKind& tar_kind();
 
-// Members are the records' data, each with its checksum after it.
+// A TFRecord file's members are its records. Each is the record's data and then its checksum.
 const ShardKind& tfrecord_kind();
-// The data of such a member. Throws SampleError if the checksum is wrong.
+// Returns the data of a TFRecord member. Throws SampleError if the checksum is wrong.
 std::string_view checked_tfrecord(std::string_view member);
 
 }  // namespace headrace

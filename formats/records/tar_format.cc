@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::int64_t kBlockBytes = 512;
 
-// libarchive converts names to the thread's locale, which must not matter to the stream.
+// Sets this thread's locale to UTF-8 for as long as it lives. libarchive converts names to the
+// thread's locale, and the names of samples must not depend on the user's settings.
 class Utf8Locale {
  public:
   Utf8Locale() : own_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), earlier_(uselocale(own_)) {}
@@ -31,7 +32,8 @@ class Utf8Locale {
   locale_t earlier_;
 };
 
-// The oldest tars have no mark and start with a name, which may look like the header of zlib.
+// The oldest tars have no signature and start with a member's name, which may look like a zlib
+// header. So a file that starts like zlib is taken for a plain tar.
 bool starts_as_tar(std::string_view head) {
   return (head.size() > 262 && head.substr(257, 5) == "ustar") || looks_like_zlib(head);
 }
@@ -41,7 +43,7 @@ std::vector<ShardIndex::Member> find_tar_members(const ByteSource& source) {
   const Utf8Locale locale;
   const ArchiveInput input(source, [](archive* handle) {
     archive_read_support_format_tar(handle);
-    // Or all after the first end marker would be lost from tars that `cat` has joined.
+    // Without the first option, a file of tars that `cat` has joined would end with the first tar.
     archive_read_set_options(handle, "tar:read_concatenated_archives,tar:!mac-ext");
   });
   std::vector<ShardIndex::Member> members;
