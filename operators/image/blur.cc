@@ -13,7 +13,8 @@ namespace {
 
 constexpr double kWidestWindow = 1001;
 
-// One of the two may be 0, and then follows from the other.
+// Returns the weights of a Gaussian filter. One of the two arguments may be 0, and is then derived
+// from the other.
 std::vector<float> gaussian(double sigma, std::int64_t window) {
   if (sigma == 0 && window == 0)
     throw SampleError("needs argument 'sigma' or 'window_size' above 0");
@@ -27,7 +28,7 @@ std::vector<float> gaussian(double sigma, std::int64_t window) {
     bell.push_back(elementary::exp(-0.5 * distance * distance));
   }
   const double total = std::accumulate(bell.begin(), bell.end(), 0.0);
-  // Taps that vanish beside the centre would only slow the sums down.
+  // Weights that are negligible beside the centre's would only slow the sums down.
   std::erase_if(bell, [](double weight) { return weight < 1e-9; });
   std::vector<float> weights;
   weights.reserve(bell.size());

@@ -12,7 +12,7 @@
 namespace headrace {
 namespace {
 
-// Three rows, whose last entries are added.
+// One row for each output channel: three factors, and then a constant that is added.
 using ColorMap = std::array<std::array<double, 4>, 3>;
 
 ColorMap operator*(const ColorMap& second, const ColorMap& first) {
@@ -126,7 +126,7 @@ int channels_of(const BoundNode& node, const char* argument) {
   return node.choice<Space>(argument) == Space::gray ? 1 : 3;
 }
 
-// Grey is the first channel of YCbCr.
+// Grey gets the map of YCbCr, since the caller then keeps only its first channel.
 ColorMap from_rgb(Space space, DType dtype) {
   if (space == Space::rgb) return scaling(1, 0);
   if (space == Space::bgr) return {{{0, 0, 1}, {0, 1, 0}, {1, 0, 0}}};

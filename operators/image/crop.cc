@@ -55,7 +55,8 @@ class Crop : public ImageOperator {
   }
 
  private:
-  // Rounds as torchvision's center_crop does: ties to even, and padding toward the far side.
+  // Rounds as torchvision's center_crop does. A tie goes to the even pixel. If the window is larger
+  // than the image, an odd pixel of padding goes to the right or the bottom.
   void place(AxisRecipe& axis, std::int64_t wanted, double position) const {
     const std::int64_t size = trims_ ? std::min(wanted, axis.size) : wanted;
     const double begin = position * static_cast<double>(axis.size - size);

@@ -70,6 +70,9 @@ class Decode final : public ImageOperator {
   Alignment alignment_;
 };
 
+// Runs on a node, ahead of a GPU's decoder on the client, so that less data crosses the network. It
+// repeats the draws of the `random_resized_crop` that follows the decoder, and sends a cutout that
+// holds that window. If it cannot make one, it sends the whole file.
 class CutOut final : public Operator {
  public:
   CutOut(const BoundNode& node, const Resources& resources)
@@ -97,7 +100,7 @@ class CutOut final : public Operator {
     if (!cutout || !cutout->owner) return std::nullopt;
     return write_cutout_file(*cutout, decoder->extent(), decoder->orientation());
   } catch (const SampleError&) {
-    return std::nullopt;  // The decoder reports it, under its own name.
+    return std::nullopt;  // The file is passed on whole, and the decoder reports the fault.
   }
 
   bool adjust_orientation_;

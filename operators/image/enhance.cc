@@ -25,14 +25,15 @@ void map_bytes(const Tensor& from, Tensor& to, Function function) {
     output[index] = static_cast<Byte>(function(input[index], index));
 }
 
-// Goes from `base` to `value` and beyond. The fraction is cut off, as in Pillow.
+// A factor of 0 gives `base`, 1 gives `value`, and a larger one extrapolates. The fraction is cut
+// off, as in Pillow.
 Byte blend(int base, int value, float factor) {
   const auto mixed =
       static_cast<int>(static_cast<float>(base) + factor * static_cast<float>(value - base));
   return static_cast<Byte>(std::clamp(mixed, 0, 255));
 }
 
-// `to` holds the base of each element.
+// Blends in place: on entry, `to` holds the base of each element.
 void blend_into(const Tensor& from, Tensor& to, double factor) {
   const Byte* __restrict input = from.values<Byte>().data();
   Byte* __restrict output = to.mutable_values<Byte>().data();
@@ -45,7 +46,8 @@ void apply_curves(const Tensor& from, Tensor& to, Curve (*curve_of)(const Histog
   const std::span<const Byte> input = from.values<Byte>();
   Byte* output = to.mutable_values<Byte>().data();
   std::vector<Histogram> histograms(channels);
-  // Pixel by pixel, so that equal neighbours do not wait for each other's count.
+  // The channels are counted in turn. Neighbouring pixels are often equal, and counting one channel
+  // at a time would make each increment wait for the one before it.
   for (std::int64_t index = 0; index < std::ssize(input); index += channels) {
     for (std::int64_t channel = 0; channel < channels; ++channel)
       ++histograms[channel][input[index + channel]];
@@ -129,7 +131,7 @@ void brightness(const Tensor& from, Tensor& to, double factor) {
 
 void sharpness(const Tensor& from, Tensor& to, double factor) {
   const auto [width, height, channels] = extent_of(from.shape());
-  std::ranges::copy(from.bytes(), to.mutable_bytes().begin());  // The edges stay.
+  std::ranges::copy(from.bytes(), to.mutable_bytes().begin());  // Edge pixels are not smoothed.
   const std::int64_t stride = width * channels;
   for (std::int64_t y = 1; y + 1 < height; ++y) {
     const Byte* __restrict row = from.values<Byte>().data() + y * stride;

@@ -2,8 +2,8 @@
 
 #include "graph/bound_node.h"
 
-// Pillow's ImageOps and ImageEnhance, for uint8 images with layout HWC or HW. `to` has the shape of
-// `from`, and other memory. A factor of 1 changes nothing.
+// Pillow's ImageOps and ImageEnhance, for uint8 images with layout HWC or HW. `to` must have the
+// shape of `from`, and must not overlap it. A factor of 1 changes nothing.
 namespace headrace::enhance {
 
 void posterize(const Tensor& from, Tensor& to, int bits);
@@ -16,7 +16,7 @@ void sharpness(const Tensor& from, Tensor& to, double factor);
 void color(const Tensor& from, Tensor& to, double factor);
 void contrast(const Tensor& from, Tensor& to, double factor);
 
-// The spec of such an image, which the first input must be.
+// Returns the spec of the vertex's first input. Throws GraphError unless that is such an image.
 TensorSpec infer(const BoundNode& node);
 
 }  // namespace headrace::enhance

@@ -14,8 +14,9 @@
 namespace headrace {
 namespace {
 
-// The logarithm of a gamma draw, which for a small `shape` is too near 0 for a double. By Marsaglia
-// and Tsang, "A simple method for generating gamma variables", 2000.
+// Draws from a gamma distribution, and returns the logarithm, since for a small `shape` the draw
+// itself is too near 0 for a double. The method is from Marsaglia and Tsang, "A simple method for
+// generating gamma variables", 2000.
 double log_gamma_draw(double shape, RandomStream& random) {
   const double d = shape + 1 - 1.0 / 3;
   while (true) {
@@ -32,7 +33,7 @@ double beta_draw(double alpha, RandomStream& random) {
   return 1 / (1 + std::exp(log_gamma_draw(alpha, random) - first));
 }
 
-// The inputs of the sample that another is mixed with.
+// The image and the label of the sample that this one is mixed with.
 using Partner = std::array<const Tensor*, 2>;
 
 class Mix final : public StepOperator {

@@ -12,7 +12,7 @@
 namespace headrace {
 namespace {
 
-// Any pixels, under another orientation tag.
+// Gives an image another orientation tag, so that `upright` can turn it.
 class Retagged final : public ImageDecoder {
  public:
   Retagged(std::unique_ptr<ImageSource> image, DType dtype, int orientation)
@@ -119,7 +119,8 @@ int Alignment::orientation_for(const Annotations& annotations, const PhotoHeader
 
   bool is_drawn_upright = to_upright > to_stored;
   if (to_upright == to_stored) {
-    // Whoever decodes photos as they are stored has said which pixels count.
+    // The sizes do not tell. Annotations that were turned by a tag of their own are upright. If the
+    // photo is decoded as stored, others are taken to match it. All that is left would be a guess.
     is_drawn_upright = annotations.has_own_turn;
     if (is_upright_ && !annotations.has_own_turn) {
       throw SampleError(fmt::format(

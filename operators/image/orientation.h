@@ -18,14 +18,14 @@
 // of 200x300 is upright already. With a half turn, or a square photo, sizes cannot tell.
 namespace headrace {
 
-// What an orientation does, in this order.
+// What an orientation does to make an image upright: first the transposition, and then the flips.
 struct Turn {
-  // As EXIF counts, from 1 for none to 8.
+  // Takes an EXIF orientation, from 1 for no turn to 8.
   explicit Turn(int orientation);
 
-  // Of x and y, in an image that is `before` large until it turns.
+  // Where the point (x, y) lands after the turn. `before` is the image's size before the turn.
   std::array<float, 2> point(float x, float y, Extent before) const;
-  // A view of turned pixels that has the coordinates from before the turn.
+  // Views the pixels of a turned image in the coordinates that they had before the turn.
   ImageView unturned(const ImageView& turned) const;
 
   bool transposes;
@@ -40,25 +40,27 @@ struct PhotoHeader {
   Extent stored{};
   int orientation = 1;
 
-  // Nothing for a bad file, which its own decoder reports.
+  // Returns nothing for a bad file, since the photo's own decoder will report that.
   static std::optional<PhotoHeader> of(std::span<const std::uint8_t> file);
 };
 
 // Finds the turn that lines annotations up with their decoded photo.
 class Alignment {
  public:
-  // `lines_up_with` and `drawn_on`, for the operator that gives the annotations.
+  // The arguments `lines_up_with` and `drawn_on`, for the schema of an operator that gives
+  // annotations.
   static std::vector<ArgumentSpec> arguments();
 
   struct Annotations {
     const char* noun = "";          // For messages.
     std::optional<Extent> size{};   // Of the picture that they were drawn on, if it is known.
     bool may_be_scaled = false;     // Any size with the photo's proportions will do.
-    bool may_be_unrelated = false;  // Another size is no fault.
+    bool may_be_unrelated = false;  // If the size does not fit, they are left unturned.
     bool has_own_turn = false;      // They were turned upright by a tag of their own.
   };
 
-  // `is_upright` says how the photo is decoded, unless `lines_up_with` does.
+  // `is_upright` says whether the photo is decoded upright. The argument `lines_up_with` overrides
+  // it.
   Alignment(const BoundNode& node, bool is_upright);
 
   // The orientation to give the annotations. Throws SampleError if their size does not fit the

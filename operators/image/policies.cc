@@ -82,7 +82,7 @@ class Policy final : public Operator {
   }
 
  private:
-  // `level` is from -1 to 1.
+  // `level` is the magnitude as a share of the highest, with a random sign, so it is from -1 to 1.
   void apply(SampleContext& sample, Change change, double level, const Tensor& from,
              Tensor& to) const {
     const Extent extent = extent_of(from.shape());

@@ -17,11 +17,13 @@ struct WindowDistribution {
   std::int64_t attempts = 10;
 };
 
-// The arguments that describe a distribution, and what a node's say. That throws GraphError.
+// The arguments that describe a distribution, and the distribution that a vertex's arguments give.
+// `window_distribution` throws GraphError if they are invalid.
 std::vector<ArgumentSpec> window_arguments();
 WindowDistribution window_distribution(const BoundNode& node);
 
-// As in torchvision: an even area, a log-even aspect, and a central window if no attempt fits.
+// Draws a window as torchvision does: its area is uniform, and its aspect ratio log-uniform. If no
+// attempt fits the image, it takes a central window.
 Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream random);
 
 }  // namespace headrace

@@ -101,7 +101,9 @@ class RandomResizedCrop final : public ImageOperator {
   }
 
  private:
-  // Relative coordinates as exact fractions, so that images of equal size get equal pixels.
+  // The window, and the size of the image that it was chosen in. Other input sets scale it to their
+  // own size. Keeping integers rather than shares means that an image of the same size gets exactly
+  // the same window.
   struct Decision {
     Region window;
     Extent whole;

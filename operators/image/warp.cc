@@ -11,7 +11,8 @@
 namespace headrace {
 namespace {
 
-// With limits::kImageSide, it keeps fixed-point coordinates within 64 bits.
+// The limit on a matrix's entries. Together with limits::kImageSide, it keeps the fixed-point
+// coordinates of WarpNearest within 64 bits.
 constexpr double kLargestEntry = 1e7;
 
 Shape resized(Shape shape, std::int64_t height, std::int64_t width) {
@@ -34,7 +35,8 @@ Extent size_or(const SampleContext& sample, Extent fallback) {
   return {static_cast<std::int64_t>(size[1]), static_cast<std::int64_t>(size[0])};
 }
 
-// Whole pixels of the source's grid that cover all of it.
+// The size that holds all of the rotated image. Its edges are rounded outwards to the source's grid
+// of pixels.
 Extent rotated_extent(double degrees, Extent source) {
   const AffineMap map = rotation(degrees, source, source);
   if (map[0] == 0) return {source.height, source.width};
@@ -113,9 +115,8 @@ Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> 
 
 AffineMap rotation(double degrees, Extent source, Extent target) {
   const double angle = -std::fmod(degrees, 360) * std::numbers::pi / 180;
-  const auto tidy = [](double value) {
-    return std::round(value * 1e15) / 1e15;
-  };  // Right angles are exact.
+  // Rounding to 15 digits makes the sine and the cosine of a right angle exact.
+  const auto tidy = [](double value) { return std::round(value * 1e15) / 1e15; };
   const double cos = tidy(std::cos(angle));
   const double sin = tidy(std::sin(angle));
   const auto half = [](std::int64_t side) { return static_cast<double>(side) / 2; };
