@@ -90,7 +90,8 @@ bool holds_centre(const Box& window, const Box& box) {
   return x >= window[0] && x < window[2] && y >= window[1] && y < window[3];
 }
 
-// Writes the boxes whose centre is in the window, cut to it, and then their labels.
+// Keeps the boxes whose centre is in the window, cuts them to it, and makes them shares of its
+// size. They go to output `output`, and their labels to the next one.
 void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes,
                     const Box& window) {
   const Tensor& labels = sample.input(1);
@@ -136,7 +137,7 @@ float area(const Box& box) {
   return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
 }
 
-// Nothing if the drawn size does not have the aspect ratio.
+// Returns nothing if the drawn size does not fit the image or the range of aspect ratios.
 std::optional<Box> draw_window(RandomStream& random, const std::vector<double>& scaling,
                                const std::vector<double>& aspect) {
   const double width = random.uniform(scaling[0], scaling[1]);

@@ -25,7 +25,8 @@ void put_on_canvas(SampleContext& sample, const Shape& shape,
                  sample.numbers("fill_value"), channel_axis(sample.node().inputs[0]));
 }
 
-// `numbers` gives an argument's values. Extents that vary stay so.
+// Serves both inference and each sample, so `numbers(name)` supplies an argument's values. An
+// extent that is kVaries stays so.
 template <typename Numbers>
 Shape padded_shape(const BoundNode& node, Shape shape, const Numbers& numbers) {
   const std::vector<int> axes = padded_axes(node);

@@ -7,7 +7,8 @@
 namespace headrace {
 namespace {
 
-// The axes that are not reduced, which must be neighbours.
+// Returns the range [begin, end) of the axes that are not reduced. They must be neighbours, so that
+// the input can be seen as a sweeps::Grouping.
 std::pair<int, int> kept_axes(const BoundNode& node) {
   const std::vector<int> reduced = chosen_axes(node);
   std::vector<int> kept = all_axes(node.inputs[0].shape.rank());

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kLargestKey = 65535;
 
-// The value of each key up to the largest, and then the default.
+// The table for sweeps::Lookup: the value of each key up to the largest, and then the default.
 std::vector<double> table_of(const BoundNode& node) {
   const std::vector<double> values = node.list<double>("values");
   std::vector<std::int64_t> keys = node.list<std::int64_t>("keys");

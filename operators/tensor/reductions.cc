@@ -32,7 +32,8 @@ TensorSpec result_of(Kind kind, const BoundNode& node, const Shape& shape) {
   return {dtype_or(node, dtype), Shape(extents), layout};
 }
 
-// `Number` holds every value of the input exactly, or is double.
+// `Number` is int64 or uint64 for the sum, minimum and maximum of integers, which keeps those
+// exact. For all else it is double.
 template <typename Number>
 Number reduce(Kind kind, std::span<const Number> values, std::int64_t ddof) {
   if (kind == Kind::min || kind == Kind::max) {
@@ -43,7 +44,7 @@ Number reduce(Kind kind, std::span<const Number> values, std::int64_t ddof) {
     return best;
   }
   if constexpr (std::is_integral_v<Number>) {
-    std::uint64_t sum = 0;  // It wraps around.
+    std::uint64_t sum = 0;  // Unsigned, so that an overflow wraps around.
     for (const Number value : values) sum += static_cast<std::uint64_t>(value);
     return static_cast<Number>(sum);
   } else {
@@ -88,7 +89,7 @@ void run(Kind kind, SampleContext& sample) {
   std::vector<int> order = all_axes(input.shape().rank());
   std::ranges::stable_partition(order,
                                 [&](int axis) { return std::ranges::count(reduced, axis) == 0; });
-  Tensor rows = input;  // With the reduced axes last.
+  Tensor rows = input;  // The input, with the reduced axes moved to the end.
   if (!std::ranges::is_sorted(order)) {
     const Strided turned = Strided(input).permuted(order);
     rows = sample.scratch(input.dtype(), turned.shape);

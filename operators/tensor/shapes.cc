@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kMostJoined = 256;
 
-// Each of these serves inference, with extents that may vary, and then every sample.
+// Computes the output's spec from the input's shape. It is called for inference, where extents may
+// be kVaries, and again for every sample.
 using Reshaper = TensorSpec (*)(const BoundNode& node, const Shape& shape);
 
 void copy_as(SampleContext& sample, const Shape& shape) {
@@ -71,7 +72,8 @@ TensorSpec squeezed(const BoundNode& node, const Shape& shape) {
   return {node.inputs[0].dtype, Shape(extents), layout};
 }
 
-// `added` maps each new axis, counted in the result, to its letter or to nothing.
+// `added` maps the place of each new axis in the result to its letter in the layout. If a letter is
+// empty, the layout is dropped.
 TensorSpec with_new_axes(const TensorSpec& input, const Shape& shape,
                          const std::map<int, std::string>& added) {
   std::vector<std::int64_t> extents(shape.begin(), shape.end());

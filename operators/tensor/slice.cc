@@ -37,7 +37,7 @@ class Window {
 
   const std::vector<int>& axes() const { return axes_; }
 
-  // Of the n-th sliced axis, which has that extent.
+  // The window's range along sliced axis number `index`, where the input is `extent` long.
   Range range(const SampleContext& sample, std::size_t index, std::int64_t extent) const {
     const auto whole = static_cast<double>(extent);
     const auto given = [&](const std::string& name, int input,
@@ -105,7 +105,8 @@ class TensorSlice final : public Operator {
   Window window_;
 };
 
-// Fused with a decoder, it spares the decoding of all that lies outside.
+// The form of `slice` for images. It only edits the recipe, so when it is fused with a decoder,
+// that need not decode what lies outside the window.
 class ImageSlice final : public ImageOperator {
  public:
   explicit ImageSlice(const BoundNode& node) : ImageOperator(node), window_(node) {}
