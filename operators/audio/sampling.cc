@@ -77,7 +77,8 @@ TensorSpec infer_sound(const BoundNode& node) {
   return input;
 }
 
-// torchaudio and librosa put the channels first.
+// torchaudio and librosa put the channels first. This refuses a shape that looks like theirs, which
+// would otherwise pass for a few frames of very many channels.
 void check_frames_first(const Shape& shape) {
   constexpr std::int64_t kUsualChannels = 8;
   constexpr std::int64_t kRareChannels = 64;

@@ -87,7 +87,8 @@ class Spectrogram final : public Operator {
   bool is_centred_;
   bool reflects_;
   bool is_squared_;
-  std::vector<float> window_;  // Centred in the FFT's length.
+  // The window function, with zeros on both sides up to the FFT's length.
+  std::vector<float> window_;
 };
 
 TensorSpec infer_spectrogram(const BoundNode& node) {
@@ -199,7 +200,8 @@ std::vector<RowMixer::Row> cosines(const BoundNode& node) {
   return rows;
 }
 
-// Through the register machine, whose logarithm is vectorized and the same on every processor.
+// Runs a fixed formula on the register machine of expressions, whose logarithm is vectorized and
+// gives the same bits on every processor.
 class Decibels final : public Operator {
  public:
   explicit Decibels(const BoundNode& node)
