@@ -5,6 +5,14 @@
 #include "core/error.h"
 #include "operators/expression/compile.h"
 
+// Turns the typed tree of a formula into a list of instructions, so that the whole formula runs in
+// one pass with no tensor for any intermediate result. It walks the tree depth first, converts each
+// operand to the type that its operation works in, and reuses a register once its value is read.
+//
+// For example, take `$0 * ($1 + 1)`, where $0 is a uint8 image and $1 is a float32 scalar. The sum
+// is the same for every element, so with `hoists` it goes to the prologue:
+//   prologue:  r0 = input 1    r1 = literal 1.0            r2 = add r0, r1
+//   body:      r3 = input 0    r4 = convert r3 to float32  r3 = multiply r4, r2
 namespace headrace {
 namespace {
 
@@ -32,11 +40,13 @@ class Compiler {
   }
 
  private:
-  // A result never shares a register with its operands, which lets the loops vectorize.
+  // Appends an instruction and returns the register of its result. That register is chosen before
+  // the operands' are freed, so the two never overlap, which lets the CPU's loops vectorize.
   Register emit(Operation operation, DType dtype, const std::vector<Register>& operands,
                 std::uint64_t bits = 0) {
     Instruction instruction{.operation = operation, .dtype = dtype, .bits = bits};
-    // The body overwrites its registers again and again, so the prologue takes none of them.
+    // The body runs many times, and the prologue's values must last through all of them. So the
+    // prologue always takes new registers, and those are never freed.
     if (free_.empty() || in_prologue_) free_.push_back(program_.register_count++);
     instruction.to = free_.back();
     free_.pop_back();
@@ -53,7 +63,8 @@ class Compiler {
     return {instruction.to, dtype};
   }
 
-  // Straight from the written number, so that 0.1 beside a float64 loses no digits.
+  // Converts the number as it was written straight to `dtype`, so that a 0.1 beside a float64 is
+  // not rounded to float32 on the way.
   Register constant(const Value& value, DType dtype) {
     std::uint64_t bits = 0;
     visit_dtype(dtype, [&]<typename T>(T) {
@@ -71,7 +82,8 @@ class Compiler {
     return emit(convert, dtype, {value});
   }
 
-  // Brings a result that was computed in a wider lane back into its type.
+  // Narrow types are computed in a wider lane. This wraps or rounds such a result back into the
+  // range of its own type.
   Register narrowed(Register value) {
     if (value.dtype == lane_of(value.dtype) || value.dtype == DType::boolean) return value;
     return emit(value.dtype == DType::float16 ? cast : convert, value.dtype, {value});
@@ -92,7 +104,9 @@ class Compiler {
     return value;
   }
 
-  // The largest goes first, so that the registers in use grow with the logarithm of the size.
+  // Compiles the operands, the largest first. No finished operand then holds a register while the
+  // largest is computed, so the registers needed grow only with the logarithm of the formula's
+  // size.
   std::vector<Register> operands_of(const TypedTerm& typed) {
     std::vector<std::size_t> order(typed.operands.size());
     std::iota(order.begin(), order.end(), 0);
@@ -106,7 +120,8 @@ class Compiler {
     return values;
   }
 
-  // No type holds both an int64 and a uint64, so their order is found apart.
+  // No type holds both an int64 and a uint64. So to compare those, `order` first gives -1, 0 or 1,
+  // and the comparison is then made between that and 0.
   Register compare(const TypedTerm& typed, std::vector<Register> values) {
     Operation comparison = typed.term->operation;
     const bool left_is_huge = typed.operands[0].spec.dtype == DType::uint64;

@@ -5,7 +5,9 @@
 
 namespace headrace {
 
-// With `hoists`, terms of scalars go to the prologue.
+// Compiles a formula for the register machine. With `hoists`, terms that depend only on scalars go
+// to the prologue, which runs once for each sample. The GPU's kernel runs no prologue, so its
+// programs must be compiled without `hoists`.
 Program compile(const TypedTerm& formula, bool hoists);
 
 }  // namespace headrace

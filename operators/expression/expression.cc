@@ -1,4 +1,5 @@
-// Operators that go through the register machine.
+// The operators `expression` and `subscript`. Both run a program on the register machine, on either
+// device. That of `subscript` only loads its input, through a view that selects the elements.
 
 #include <fmt/format.h>
 
@@ -59,7 +60,8 @@ class Expression final : public Operator {
   std::shared_ptr<const Program> program_;
 };
 
-// Floats are moved as integers, which keeps the bits of a NaN.
+// The type in which to copy elements. Floats are copied as integers, since the machine would change
+// the bits of a NaN that it stores.
 DType bits_of(DType dtype) {
   if (!is_float(dtype)) return dtype;
   if (dtype == DType::float16) return DType::int16;

@@ -79,7 +79,7 @@ Subscript::Range Subscript::range_of(const Item& item, std::int64_t extent,
       throw SampleError(fmt::format("index {} is out of range for an axis of {}", index, extent));
     return {index < 0 ? index + extent : index};
   }
-  // Any longer step selects the same, and could overflow.
+  // A longer step would select the same elements, and could overflow the stride.
   const std::int64_t step = std::clamp(value(item.step).value_or(1), -extent - 1, extent + 1);
   if (step == 0) throw SampleError("the step of a slice cannot be zero");
   const std::int64_t least = step > 0 ? 0 : -1;
@@ -114,7 +114,8 @@ void Subscript::infer(const TensorSpec& input) {
   }
   result_ = {input.dtype, Shape(extents),
              result_.layout.size() == extents.size() ? result_.layout : ""};
-  // A step along the last axis may turn the numbers of each box around.
+  // If the input holds boxes, a step along the last axis may reorder each box's numbers, and the
+  // result then no longer has the input's format.
   const bool keeps_columns = items_.empty() || (items_.back().step.number.value_or(1) == 1 &&
                                                 items_.back().step.input == 0);
   result_.meaning =

@@ -21,12 +21,14 @@ class Subscript {
 
   const TensorSpec& result() const { return result_; }
 
-  // `indices` are the values of the operator's other inputs. Throws SampleError.
+  // Returns the shape of the result, and a view of its elements within `tensor`. `indices` are the
+  // values of the operator's other inputs. Throws SampleError.
   std::pair<Shape, StridedView> select(const Tensor& tensor,
                                        const std::vector<std::int64_t>& indices) const;
 
  private:
-  // A number, an input, or neither.
+  // One part of `start:stop:step`. It is a number, or the value of input `input` if that is above
+  // 0. If it is neither, it was left out.
   struct Bound {
     std::optional<std::int64_t> number{};
     int input = 0;
@@ -50,7 +52,7 @@ class Subscript {
                         const std::vector<std::int64_t>& indices);
   void infer(const TensorSpec& input);
 
-  std::vector<Item> items_;  // One for every axis of the input, and the new axes.
+  std::vector<Item> items_;  // One for each axis of the input and for each new axis, in order.
   TensorSpec result_;
 };
 
