@@ -9,9 +9,12 @@
 namespace headrace {
 namespace {
 
-// A row shorter than this costs more to find than to copy.
+// Finding the start of a row that is shorter than this costs more than copying it. The next axis
+// then serves as the columns, if it is longer.
 constexpr std::int64_t kShortRow = 8;
 
+// Merges axes that are contiguous in both views, to make the rows as long as possible. For example,
+// copying 10 rows of 20 pixels out of a wider RGB image takes 10 rows of 60 columns.
 Sweep copy_sweep(const Strided& from, const Strided& to) {
   sweeps::Copy copy;
   for (int axis = to.shape.rank(); axis-- > 0;) {
