@@ -46,7 +46,7 @@ fs::path ShardWriter::marker_of(std::int64_t shard) const {
 }
 
 std::int64_t ShardWriter::shard_at(Position position) const {
-  // No job gets that far, but a caller may ask for any epoch.
+  // Avoids an overflow. No job gets that far, but a caller may ask for any epoch.
   if (position.epoch >= INT64_MAX / shards_per_epoch_) return INT64_MAX;
   return position.epoch * shards_per_epoch_ + position.consumed / places_per_shard_;
 }
@@ -55,7 +55,8 @@ Position ShardWriter::start_of(std::int64_t shard) const {
   return {shard / shards_per_epoch_, shard % shards_per_epoch_ * places_per_shard_};
 }
 
-// The job's identity is kept as a checkpoint at its start.
+// Locks the folder, removes stale drafts, and checks that any shards there are this job's. The
+// folder records its job in a file, which is a checkpoint at that job's start.
 void ShardWriter::claim_folder(const JobIdentity& job) const {
   const fs::path claim = claim_path(folder_, format_);
   if (lock_.number() < 0) fail_on_file(folder_, "write");
@@ -116,7 +117,8 @@ DraftFile& ShardWriter::draft() {
   return *draft_;
 }
 
-// Wherever a kill falls, an incomplete shard has its marker.
+// The file that says "incomplete" is written before the shard appears, and removed only after a
+// complete shard has replaced it. So whenever the job is killed, no incomplete shard lacks one.
 void ShardWriter::publish() {
   const std::int64_t places =
       std::min(places_per_shard_, places_per_epoch_ - start_of(shard_).consumed);

@@ -15,7 +15,8 @@ namespace headrace {
 // How records become a file.
 struct ShardFormat {
   std::string extension{};
-  // Of a file with that many records. Its length must not depend on the count.
+  // Returns the header of a file with that many records. Its length must not depend on the count,
+  // since it is written first and overwritten when the count is known.
   std::function<std::string(std::int64_t records)> header = [](std::int64_t) { return ""; };
   std::string trailer{};
 };
@@ -23,21 +24,26 @@ struct ShardFormat {
 // Writes a stream of records into numbered shards, each of which appears whole or not at all. A
 // shard holds fixed places of an epoch's order, so its contents do not depend on the batch size or
 // on where a job was interrupted. All members throw Error.
+//
+// For example, with 2500 samples and 1000 places a shard, the shards 0, 1 and 2 hold the places 0
+// to 999, 1000 to 1999 and 2000 to 2499 of epoch 0, and shard 3 starts epoch 1. If place 1200 is
+// skipped, shard 1 has 999 records and counts as incomplete, and no other shard changes.
 class ShardWriter {
  public:
-  // Refuses a folder that holds the shards of another job, or that one is writing.
+  // Refuses a folder that holds the shards of another job, or that another writer is using.
   ShardWriter(std::filesystem::path folder, ShardFormat format, std::int64_t places_per_shard,
               const JobIdentity& job);
 
   // The start of the first shard that is missing.
   Position first_missing() const;
-  // The starts of the shards that were written without some of their samples, in order.
+  // The starts of the shards in which a sample was skipped or replaced, in order.
   std::vector<Position> incomplete() const;
 
   // Drops the shard that is being written, and goes on at `position`, which must not lie past
-  // `first_missing`. If it `mends`, the incomplete shards that start from there on are replaced.
+  // `first_missing`. Shards that exist are kept. But if `mends` is set, the incomplete ones that
+  // start at or after `position` are written again.
   void start(Position position, bool mends);
-  // In stream order. Records of shards that are kept are dropped.
+  // Call it in the stream's order. A record is dropped if its shard exists and is being kept.
   void write(Position place, std::string_view record, bool is_replacement);
   // Completes every shard that ends at or before `next`.
   void reach(Position next);

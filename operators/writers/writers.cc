@@ -1,5 +1,5 @@
-// Operators that store the stream. Each turns a sample into a record, in parallel; the pipeline
-// hands the records that survive the error policy to a ShardWriter, in order.
+// Operators that store the stream. Each turns its samples into records, in parallel. The engine
+// then hands the records that survive the error policy to a ShardWriter, in order.
 
 #include <fmt/format.h>
 
@@ -46,7 +46,8 @@ class NumpyWriter final : public Writer {
   void run(SampleContext& sample) const override { sample.set_output(0, sample.input(0).chars()); }
 };
 
-// A ustar member without owner or time, so that a shard depends on its samples alone.
+// Appends a ustar member. It has no owner and no time, so that a shard's bytes depend only on its
+// samples.
 void append_tar_member(const std::string& name, std::string_view contents, std::string& tar) {
   if (contents.size() >> 33 != 0) throw SampleError("a tar member cannot hold 8 GiB");
   std::string header(kTarBlock, '\0');
@@ -58,7 +59,8 @@ void append_tar_member(const std::string& name, std::string_view contents, std::
   for (const std::size_t offset : {108, 116}) put(offset, "0000000");
   put(124, fmt::format("{:011o}", contents.size()));
   put(136, "00000000000");
-  put(148, "        0");  // The checksum counts as blanks; then the type, a file.
+  // The checksum's field counts as 8 blanks while the header is summed. Type 0 is a regular file.
+  put(148, "        0");
   put(257, "ustar");
   put(263, "00");
   put(148, fmt::format("{:06o}", std::accumulate(header.begin(), header.end(), 0)) + '\0');
