@@ -10,11 +10,12 @@
 #include "graph/passes/cutouts.h"
 #include "graph/passes/devices.h"
 #include "graph/passes/expression_fusion.h"
+#include "graph/passes/fingerprint.h"
 #include "graph/passes/fusion.h"
 #include "graph/passes/line_up.h"
 #include "graph/passes/own_outputs.h"
 #include "graph/passes/partition.h"
-#include "graph/passes/passes.h"
+#include "graph/passes/prune_and_merge.h"
 
 namespace headrace {
 namespace {

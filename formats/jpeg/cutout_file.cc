@@ -40,9 +40,9 @@ class CutoutDecoder final : public ImageDecoder {
   }
 
   std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
-    std::optional<JpegCutout> window = jpeg_->as_plain_jpeg(within(wanted), pool);
-    if (window) window->covers = window->covers.moved(header_.x, header_.y);
-    return window;
+    std::optional<JpegCutout> cutout = jpeg_->as_plain_jpeg(within(wanted), pool);
+    if (cutout) cutout->covers = cutout->covers.moved(header_.x, header_.y);
+    return cutout;
   }
 
  private:
@@ -61,13 +61,13 @@ class CutoutDecoder final : public ImageDecoder {
 
 }  // namespace
 
-std::string write_cutout_file(const JpegCutout& window, Extent whole, int orientation) {
+std::string write_cutout_file(const JpegCutout& cutout, Extent whole, int orientation) {
   const auto narrow = [](std::int64_t number) { return static_cast<std::uint16_t>(number); };
-  const Header header{narrow(whole.width), narrow(whole.height), narrow(window.covers.x),
-                      narrow(window.covers.y), narrow(orientation)};
+  const Header header{narrow(whole.width), narrow(whole.height), narrow(cutout.covers.x),
+                      narrow(cutout.covers.y), narrow(orientation)};
   return std::string(kMagic)
       .append(reinterpret_cast<const char*>(&header), sizeof(header))
-      .append(reinterpret_cast<const char*>(window.file.data()), window.file.size());
+      .append(reinterpret_cast<const char*>(cutout.file.data()), cutout.file.size());
 }
 
 bool is_cutout_file(std::string_view file) { return file.starts_with(kMagic); }

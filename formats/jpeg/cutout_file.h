@@ -13,7 +13,7 @@
 // stored.
 namespace headrace {
 
-std::string write_cutout_file(const JpegCutout& window, Extent whole, int orientation);
+std::string write_cutout_file(const JpegCutout& cutout, Extent whole, int orientation);
 
 bool is_cutout_file(std::string_view file);
 // The decoder reports the whole image's extent, so that later operators choose the same window as

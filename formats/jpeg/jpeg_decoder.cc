@@ -206,15 +206,15 @@ class JpegDecoder final : public FileDecoder {
   // The fast path, for a file with one scan that ends cleanly. If our Huffman decoder meets damage,
   // libjpeg decodes the region again by itself.
   ImageView decode_region(Region region, BufferPool& pool) {
-    const std::optional<JpegCutout> window = cut(with_context(region), pool);
-    if (window) {
-      region = region.moved(-window->covers.x / shrink_, -window->covers.y / shrink_);
-      reopen(window->file);
+    const std::optional<JpegCutout> cutout = cut(with_context(region), pool);
+    if (cutout) {
+      region = region.moved(-cutout->covers.x / shrink_, -cutout->covers.y / shrink_);
+      reopen(cutout->file);
     }
     std::optional<ImageView> pixels =
         decode(region, options().libjpeg_only ? std::nullopt : jpeg::Layout::of(info_), pool);
     if (!pixels) {
-      reopen(window ? window->file : file_);
+      reopen(cutout ? cutout->file : file_);
       pixels = decode(region, std::nullopt, pool);
     }
     return *pixels;

@@ -70,7 +70,7 @@ void CsvRows::choose_separator() {
     if (!is_quoted) unquoted += letter;
   }
   cell_ends_[0] = std::ranges::max({'\t', ',', ';', '|'}, {},
-                                   [&](char mark) { return std::ranges::count(unquoted, mark); });
+                                   [&](char sign) { return std::ranges::count(unquoted, sign); });
 }
 
 void CsvRows::fail(const std::string& reason) const {

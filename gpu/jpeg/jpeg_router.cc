@@ -25,19 +25,19 @@ Region with_margin(Region wanted, Extent image) {
           high(wanted.y + wanted.height, image.height) - y};
 }
 
-void choose_route(DecodeJob& job, const JpegCutout& window, Region wanted, JpegLane& lane) {
-  const auto [x, y, width, height] = window.covers;
+void choose_route(DecodeJob& job, const JpegCutout& cutout, Region wanted, JpegLane& lane) {
+  const auto [x, y, width, height] = cutout.covers;
   const Extent image{width, height};
   for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
     // The decoder is first asked about the whole file, so that the route does not depend on the
     // crop's window.
-    const JpegRequest whole{window.file, {0, 0, image.width, image.height}, true};
+    const JpegRequest whole{cutout.file, {0, 0, image.width, image.height}, true};
     if (!lane.supports(route, whole)) continue;
-    const JpegRequest part{window.file, with_margin(wanted.moved(-x, -y), image), false};
+    const JpegRequest part{cutout.file, with_margin(wanted.moved(-x, -y), image), false};
     const bool smaller = part.region.width < image.width || part.region.height < image.height;
     job.request = smaller && lane.supports(route, part) ? part : whole;
     job.route = route;
-    job.window = window.owner;
+    job.cutout = cutout.owner;
     job.decoded = job.request.region.moved(x, y);
     return;
   }
@@ -61,8 +61,8 @@ std::shared_ptr<JpegLane> JpegRouter::borrow_lane(bool for_hardware) {
 
 ImageView JpegRouter::prepare(DecodeJob& job, Region wanted, BufferPool& scratch) {
   job.decoded = wanted;
-  if (const std::optional<JpegCutout> window = job.on_cpu->as_plain_jpeg(wanted, scratch))
-    choose_route(job, *window, wanted, *borrow_lane(false));
+  if (const std::optional<JpegCutout> cutout = job.on_cpu->as_plain_jpeg(wanted, scratch))
+    choose_route(job, *cutout, wanted, *borrow_lane(false));
   const Region region = job.decoded;
   job.pixels = device_.take(job.on_cpu->dtype(),
                             {region.height, region.width, job.on_cpu->extent().channels});
@@ -71,7 +71,7 @@ ImageView JpegRouter::prepare(DecodeJob& job, Region wanted, BufferPool& scratch
       .cropped({wanted.x - region.x, wanted.y - region.y, wanted.width, wanted.height});
 }
 
-void JpegRouter::mark_done(DecodeJob& job) {
+void JpegRouter::note_done(DecodeJob& job) {
   job.is_done = true;
   ++counts_[static_cast<std::size_t>(job.route)];
 }
@@ -80,19 +80,19 @@ void JpegRouter::try_together(std::span<DecodeJob* const> jobs) {
   std::vector<JpegRequest> requests;
   for (const DecodeJob* job : jobs) requests.push_back(job->request);
   if (!borrow_lane(true)->decode(JpegRoute::hardware, requests)) return;
-  for (DecodeJob* job : jobs) mark_done(*job);
+  for (DecodeJob* job : jobs) note_done(*job);
 }
 
 void JpegRouter::finish(DecodeJob& job, BufferPool& scratch) {
   while (job.route != JpegRoute::cpu) {
     const bool hardware = job.route == JpegRoute::hardware;
-    if (borrow_lane(hardware)->decode(job.route, {&job.request, 1})) return mark_done(job);
+    if (borrow_lane(hardware)->decode(job.route, {&job.request, 1})) return note_done(job);
     job.route = hardware ? JpegRoute::hybrid : JpegRoute::cpu;
   }
   const ImageView decoded = job.on_cpu->read(job.decoded, scratch);
   job.staged = pinned_.take(job.pixels.dtype(), job.pixels.shape());
   copy_pixels(decoded, ImageView::of(job.staged));
-  mark_done(job);
+  note_done(job);
 }
 
 }  // namespace headrace::gpu

@@ -18,7 +18,7 @@ namespace headrace::gpu {
 struct DecodeJob {
   std::unique_ptr<ImageDecoder> on_cpu{};
   JpegRequest request{};
-  Buffer window{};   // Owns the request's file if that is a cutout, and is null otherwise.
+  Buffer cutout{};   // Owns the request's file if that is a cutout, and is null otherwise.
   Region decoded{};  // The region that is decoded, in the coordinates of the whole image.
   JpegRoute route = JpegRoute::cpu;
   bool is_done = false;
@@ -52,7 +52,7 @@ class JpegRouter {
   // that have driven the engine hold much memory, so they have a list of their own, which keeps
   // them few.
   std::shared_ptr<JpegLane> borrow_lane(bool for_hardware);
-  void mark_done(DecodeJob& job);
+  void note_done(DecodeJob& job);
 
   Accelerator& accelerator_;
   BufferPool& device_;

@@ -21,7 +21,7 @@
 #include <map>
 #include <set>
 
-#include "graph/passes/passes.h"
+#include "graph/passes/prune_and_merge.h"
 
 namespace headrace {
 namespace {

@@ -33,7 +33,7 @@
 #include "graph/build/constant.h"
 #include "graph/build/validate.h"
 #include "graph/passes/devices.h"
-#include "graph/passes/passes.h"
+#include "graph/passes/prune_and_merge.h"
 #include "graph/passes/sites.h"
 #include "graph/serialize.h"
 
