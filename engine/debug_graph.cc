@@ -29,7 +29,8 @@ DebugGraph::DebugGraph(DebugRun& run, const SharedStep& step)
       step_(step ? step : run.first_step(nullptr)),
       awaits_reader_(!step),
       placer_(std::make_unique<DevicePlacer>(run.setup().registry.schemas())) {
-  if (step) on_warning([](std::string_view) {});  // The first step gave them.
+  // Later steps would only repeat the warnings of the first.
+  if (step) on_warning([](std::string_view) {});
 }
 
 Resources& DebugGraph::resources() { return run_.setup().options.resources; }
@@ -160,7 +161,8 @@ BoundNode DebugGraph::bind(const Vertex& vertex) const {
 
 void DebugGraph::line_up_so_far() {
   BoundNode& last = bound_.back();
-  // A reader that changed in every step would list its dataset in every step.
+  // Lining up changes a reader's arguments, and a changed reader is made anew and lists its dataset
+  // again. To avoid that in every step, it starts with the arguments from the job's plan.
   const bool runs_graph = last.role() == Role::remote_part;
   if ((last.schema->annotates || runs_graph) && last.inputs.empty() && run_.job()) {
     for (const BoundNode& planned : run_.job()->plan().vertices) {
@@ -181,7 +183,8 @@ SharedBatch DebugGraph::copy_of(Port placed, std::size_t output) const {
   return run_.stage(values_.size() + output, bind(copy)).run(step_, {batch_at(placed)}).front();
 }
 
-// What came before the first reader was computed for a guess at the samples.
+// The first reader with a size decides which samples the first step has. The vertices before it
+// were computed for a guess at those samples, so they are run again.
 void DebugGraph::follow_reader(std::size_t index) {
   const StageRunner& reader = run_.stage(index, bound_[index]).runner();
   if (reader.dataset() == nullptr || reader.is_stream()) return;
@@ -197,12 +200,12 @@ void DebugGraph::run_vertex(std::size_t index) {
   if (const auto given = given_.find(vertex.name); given != given_.end()) {
     value = {given->second};
   } else if (index < values_.size() && stage.runner().is_stream()) {
-    value = values_[index];  // A stream cannot be asked twice.
+    value = values_[index];  // A streaming source cannot be asked twice.
   } else {
     for (const Port port : vertex.sources()) value.push_back(batch_at(port));
     value = stage.run(step_, value);
   }
-  // A reader that came later may have made the step smaller.
+  // A batch that was kept from the guess at the first step may be longer than the real step.
   for (SharedBatch& batch : value) {
     if (batch->size() <= step_->sample_ids.size()) continue;
     const auto shorter = std::make_shared<Batch>(*batch);
@@ -213,7 +216,8 @@ void DebugGraph::run_vertex(std::size_t index) {
   values_[index] = value;
   if (!stage.runner().is_stream() || !is_end(value.front()->samples.front())) return;
   ended_ = value.front()->samples.front().gap;
-  throw Error(ended_->message);  // Leaves the user's function, which expects samples.
+  // Unwind out of the user's function, which expects samples. DebugRun::run_pass catches this.
+  throw Error(ended_->message);
 }
 
 std::vector<SharedBatch> DebugGraph::results_for(const Plan& plan) const {

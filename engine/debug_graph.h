@@ -16,27 +16,29 @@ class DebugRun;
 class DevicePlacer;
 struct OperandRecord;
 
-// The builder of one step in debug mode. It runs each operator as it is added, and holds each call
-// to what it was in the first step.
+// The builder of one step in debug mode. It runs each operator as soon as that is added, and checks
+// that each call is the same as it was in the first step.
 class DebugGraph final : private BuildObserver, public GraphBuilder {
  public:
   ~DebugGraph() override;
 
-  // The samples of `edge`, on the CPU. If it was made in a branch, those are the ones that took
-  // it. A sample that failed has a gap.
+  // Returns the samples of `edge`, on the CPU. For an edge that was made in a branch, these are
+  // only the samples that took the branch. A sample that failed has a gap.
   Batch data(const Edge& edge);
 
-  // A batch of the caller's own: one CPU tensor for each sample of the step, or of the branch.
+  // Makes an edge from the caller's own data. `samples` must hold one CPU tensor for each sample of
+  // the step or, inside a branch, for each sample that took the branch.
   Edge batch(const std::vector<Tensor>& samples, const std::string& layout = "",
              const SourceLocation& where = SourceLocation::here());
 
-  // Functions may be added here, before the call that needs them.
+  // The function of an operator may be added here, at any time before that operator is called.
   Resources& resources();
 
  private:
   friend class DebugRun;
 
-  // Without a `step`, it is the first, whose samples are known only once a reader is.
+  // A null `step` means the first step. Its samples depend on the dataset, so they are only a guess
+  // until a reader has been added.
   DebugGraph(DebugRun& run, const SharedStep& step);
 
   void calling(const Vertex& subject, const std::vector<Operand>& inputs,
@@ -46,12 +48,13 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   OperandRecord describe(const Operand& operand, const std::string& role, bool is_argument) const;
   void run_vertex(std::size_t index);
   BoundNode bind(const Vertex& vertex) const;
-  // Lines annotations up with the images that have been decoded so far.
+  // Runs the pass of graph/passes/line_up.h on the vertices so far. If that changes one, it and all
+  // later vertices are run again.
   void line_up_so_far();
   void follow_reader(std::size_t index);
   const SharedBatch& batch_at(Port placed) const { return values_[placed.vertex][placed.output]; }
   SharedBatch copy_of(Port placed, std::size_t output) const;
-  // The batches that `plan` ends a step with.
+  // Returns this step's batch for each of `plan.results`.
   std::vector<SharedBatch> results_for(const Plan& plan) const;
 
   DebugRun& run_;
@@ -59,11 +62,14 @@ class DebugGraph final : private BuildObserver, public GraphBuilder {
   bool awaits_reader_;
   std::size_t call_count_ = 0;
   std::unique_ptr<DevicePlacer> placer_;
-  std::vector<BoundNode> bound_;  // By placed vertex, as are the values.
+  // This and `values_` are indexed like the vertices of `placer_`, which include the transfers.
+  std::vector<BoundNode> bound_;
   std::vector<std::vector<SharedBatch>> values_;
-  std::map<std::string, SharedBatch> given_;    // By vertex name.
-  std::map<std::string, std::string> misfits_;  // Why a given batch has the wrong size.
-  std::shared_ptr<const SampleGap> ended_;      // Set if a stream had nothing for this step.
+  // The batches that were passed to `batch`, by the name of their vertex.
+  std::map<std::string, SharedBatch> given_;
+  // For each of those that has the wrong number of samples, the message to give when it is used.
+  std::map<std::string, std::string> misfits_;
+  std::shared_ptr<const SampleGap> ended_;  // Set if a streaming source had ended before this step.
 };
 
 // Adds the operators and the outputs of one step.

@@ -22,24 +22,28 @@ class Accelerator;
 enum class OnError : std::uint8_t {
   fail,     // Stop the job.
   skip,     // Drop it from every output.
-  replace,  // Keep the batch full with another sample, chosen by key.
+  replace,  // Put another sample in its place. The seed, the epoch and its id choose which.
 };
 
 struct ClusterOptions {
-  // Each is HOST:PORT, several separated by commas, or @FILE. Names and files are read again every
-  // two seconds.
+  // Each entry is HOST:PORT, several of those separated by commas, or @FILE for a file that lists
+  // them. Host names are looked up again, and files read again, every two seconds.
   std::vector<std::string> nodes{};
   std::filesystem::path key_file{};      // By default, the one in the user's config folder.
   std::optional<net::ClusterKey> key{};  // If set, it is used in place of the file.
-  std::chrono::milliseconds wait = std::chrono::seconds(30);  // For a node, when there is none.
-  // The share of steps that a second node computes too, so that the two can be compared. Unless it
-  // is 0, so is the first step of each node.
+  // How long the consumer waits for a step that no node can compute, before the job stops.
+  std::chrono::milliseconds wait = std::chrono::seconds(30);
+  // The share of steps that a second node computes too, so that the two results can be compared.
+  // Unless the share is 0, the first step of each node is also computed twice.
   double audit_share = 0.01;
 };
 
 struct RunOptions {
-  std::optional<std::int64_t> epochs = 1;  // Counted from the start of the job. None: no end.
-  std::optional<std::int64_t> steps{};     // Counted from the start of this run.
+  // The number of epochs, counted from epoch 0 even after a resume. If unset, the job has no end.
+  std::optional<std::int64_t> epochs = 1;
+  // The most steps to deliver, counted from the start of this run or from the last seek.
+  std::optional<std::int64_t> steps{};
+  // Which rank this process is, and how many ranks there are.
   RankShare shard{};
   LastBatch last_batch = LastBatch::partial;
   OnError on_error = OnError::fail;
@@ -48,20 +52,25 @@ struct RunOptions {
   std::optional<Checkpoint> resume_from{};
   std::int64_t first_epoch = 0;  // Where to start if there is no checkpoint.
   Resources resources{};
-  // If set, it keys the shuffle, the readers' draws among records, and replacements, in place of
-  // the graph's seed and the readers' own. Ranks whose seeds differ need it to cover an epoch.
+  // If set, this seed decides the shuffle, the readers' draws among records and the replacements,
+  // in place of the graph's seed and the readers' own. Ranks whose graphs have different seeds must
+  // share an order seed, or they will not see each sample once between them.
   std::optional<std::uint64_t> order_seed{};
-  int gpu_index = 0;                                // As CUDA counts.
+  int gpu_index = 0;                                // In CUDA's numbering.
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
   bool writes_shards = true;                        // If false, writers store nothing.
-  // The caller reports bad samples itself, and an epoch may hold nothing else.
+  // For a run that checks a dataset. Bad samples are not logged, since the caller reports them, and
+  // it is no error if every sample of an epoch is bad.
   bool is_audit = false;
 
-  // The rest never change the stream.
+  // The options below never change the stream.
   std::optional<int> threads{};  // By default one per core that cgroups and Slurm allow.
-  // For steps that are running or waiting to be taken, on the host and the GPU together. One step
-  // is always allowed. By default 32 MiB per thread, and at least 96 MiB (1 GiB with a GPU) and 2
-  // steps (4 with URLs); with nodes, up to 2 GiB if it takes that to keep them busy.
+  // The memory for steps that are running or waiting to be taken, on the host and the GPU together.
+  // One step is always allowed, however large it is.
+  //
+  // The default is 32 MiB per thread, but at least 96 MiB, or 1 GiB with a GPU. With nodes it grows
+  // to 2 GiB if that is needed to keep them busy. The default also always allows 2 steps, or 4 if
+  // the data comes from URLs.
   std::optional<std::int64_t> memory_budget_bytes{};
   bool optimize = true;
   // If true, nothing of an epoch is computed until the consumer asks for a step of it. That is for

@@ -16,8 +16,8 @@ struct StepResult {
   std::vector<std::int64_t> sample_ids{};
   std::int64_t valid_count = 0;  // The samples after these are padding.
   std::vector<NamedBatch> outputs{};
-  // The indexes of the valid samples that stand in for bad ones. Each also has a turn of its own,
-  // so a score must leave them out.
+  // The indexes of the valid samples that stand in for bad ones. Each of them also comes at its own
+  // place in the epoch, so a score must leave these out or it would count them twice.
   std::vector<std::size_t> replacements{};
 
   std::size_t size() const { return sample_ids.size(); }

@@ -9,14 +9,14 @@
 namespace headrace {
 namespace {
 
-// Without a budget, the scheduler keeps an ordinary job far below this. It leaves each thread
-// room for a large photo, and most of the machine to the training program.
+// The hard limit if the user sets no budget. The scheduler then keeps an ordinary job far below it.
+// It leaves each thread room for a large photo, and most of the machine to the training program.
 std::int64_t default_memory_limit(int threads) {
   constexpr std::int64_t kBytesPerThread = 256 << 20;
   return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
 }
 
-// A thread decodes about 1,000 photos a second, so 64 reads each cover 60 ms of latency.
+// A thread decodes about 1,000 photos a second, so 64 reads per thread hide about 60 ms of latency.
 int reads_at_once(int threads) { return std::min(64 * threads, 512); }
 
 }  // namespace
@@ -41,7 +41,7 @@ ComputePool& Workers::sleeping() {
 WaitingRoom& Workers::waiting_room() {
   const std::scoped_lock lock(mutex_);
   if (is_stopped_) throw Error("the job was cancelled");
-  // Its threads also read and write the disk cache, so there are some to spare.
+  // The room's threads can block on the disk cache, so it gets more than there are compute threads.
   if (!waiting_room_)
     waiting_room_.emplace(std::clamp(2 * threads_, 4, 32), reads_at_once(threads_));
   return *waiting_room_;

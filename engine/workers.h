@@ -21,14 +21,16 @@ class Workers {
   // Throws MachineError if the threads cannot start.
   Workers(int threads, std::optional<std::int64_t> memory_budget_bytes, const CacheOptions& cache);
 
-  // The next two start their threads at the first call, and may throw MachineError.
+  // `sleeping` and `waiting_room` start their threads when first called, and may throw
+  // MachineError.
   //
-  // Many threads, for reads of a cold or mounted file system, which can only be waited for asleep.
+  // A large pool for reads from a cold or mounted file system. Such a read blocks its thread, so it
+  // takes many threads to keep enough reads under way.
   ComputePool& sleeping();
   WaitingRoom& waiting_room();
 
-  // Waits for the samples that are running or waiting, and drops all other work, now and later.
-  // Every job must have been cancelled.
+  // Waits for the samples that are running or in the waiting room. All other work is dropped, and
+  // so is any that comes later. The caller must have cancelled every job first.
   void stop();
 
   std::shared_ptr<CropIndexMemory> crop_indexes;

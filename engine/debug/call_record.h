@@ -11,8 +11,8 @@ namespace headrace {
 // What debug mode notes of an input or an argument.
 struct OperandRecord {
   std::string kind{};               // Such as "a batch" or "a set of 2 inputs".
-  std::vector<TensorSpec> specs{};  // Of each input set.
-  std::string value{};              // Of an argument that is the same for all samples.
+  std::vector<TensorSpec> specs{};  // One for each input set.
+  std::string value{};              // Set for an argument that is the same for all samples.
 };
 
 struct CallRecord {

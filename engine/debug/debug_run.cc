@@ -24,7 +24,8 @@ DebugRun::DebugRun(DefineStep define, EagerSetup setup)
   streams_ = std::make_shared<StreamBuffer>(setup_.batch_size, setup_.options.shard.world);
   streams_->rewind(start_);
   first_pass_ = run_pass(nullptr);
-  // The first step was a guess, and the stream may have ended before this rank's share of it.
+  // The first pass had to guess this rank's samples, and a streaming source may have ended before
+  // them although the epoch is not over. Its length is known now, so a second pass gets them right.
   if (first_pass_->ended_ && streams_->length(start_.epoch) > start_.consumed) {
     calls_.clear();
     first_pass_ = run_pass(nullptr);
@@ -91,7 +92,8 @@ void DebugRun::compute(SharedStep step) {
 }
 
 std::optional<Delivery> DebugRun::next() {
-  scheduler_->want(INT64_MAX);  // Nothing is computed ahead.
+  // Debug mode computes nothing ahead, so no epoch has to be held back.
+  scheduler_->want(INT64_MAX);
   while (SharedStep step = scheduler_->issue()) {
     try {
       compute(std::move(step));
@@ -106,7 +108,8 @@ std::optional<Delivery> DebugRun::next() {
   return std::nullopt;
 }
 
-// The scheduler is made anew, since it would wait for a step that an exception has cut short.
+// The scheduler is made anew. If an exception has cut a step short, the old one would wait for that
+// step's results forever.
 void DebugRun::seek(const RunStart& start) {
   first_pass_.reset();
   scheduler_.emplace(*job_).seek(start);
@@ -155,7 +158,8 @@ const EagerStage& DebugRun::stage(std::size_t index, const BoundNode& node) {
 std::unique_ptr<EagerStage> DebugRun::make_stage(BoundNode node) {
   RunOptions& options = setup_.options;
   if (options.order_seed) impose_order_seed(node, *options.order_seed);
-  // An operator copies its function when it is made. The program's own then goes back in place.
+  // `interpose` puts the stream buffer's function in place of the program's. The operator copies
+  // that when it is made, so the program's own functions can be put back afterwards.
   const auto functions = options.resources.functions;
   streams_->interpose(node, options.resources);
   std::unique_ptr<EagerStage> stage;

@@ -13,8 +13,10 @@
 
 namespace headrace {
 
-// Takes the coordinator's place in debug mode. The graph of the first step makes an ordinary job,
-// whose scheduler chooses the samples and applies the error policy; only the computing differs.
+// Takes the coordinator's place in debug mode. Each step is computed by one *pass*, which is a call
+// of the user's function with a new DebugGraph. The graph of the first pass is also made into an
+// ordinary Job. A scheduler for that job chooses the samples and applies the error policy, so the
+// stream is the same as with actors.
 class DebugRun {
  public:
   // Runs the first step.
@@ -29,13 +31,15 @@ class DebugRun {
 
   // The rest is for DebugGraph.
   EagerSetup& setup() { return setup_; }
-  // As far as can be told without a job. `reader` may be null.
+  // Works out the samples of the first step, which must run before there is a job to ask. `reader`
+  // is null until the user's function has added one, and the result is then only a guess.
   SharedStep first_step(const StageRunner* reader) const;
   // Opens the GPU if `vertex` wants one. Throws GraphError if it needs one and there is none.
   bool has_gpu_for(const Vertex& vertex);
-  // The operator at that place in the graph. It is made anew only if the vertex has changed.
+  // Returns the stage for vertex `index`. Stages are kept from step to step, and one is made anew
+  // only if its vertex has changed.
   const EagerStage& stage(std::size_t index, const BoundNode& node);
-  // Records the call in the first step, and holds it to that record in later ones.
+  // In the first step, records the call. In later steps, throws GraphError if it differs from that.
   void check_call(std::size_t index, CallRecord call);
 
  private:
@@ -44,8 +48,8 @@ class DebugRun {
   std::unique_ptr<EagerStage> make_stage(BoundNode node);
   // Runs a step, and all further rounds of it.
   void compute(SharedStep step);
-  // Making a reader lists its dataset. That is done on another thread, so that `while_waiting` can
-  // end it.
+  // Runs `listing`, which may take long since making a reader lists its dataset. It runs on another
+  // thread, so that this one can call `while_waiting` and cancel the listing if that throws.
   void list_interruptibly(const std::function<void()>& listing);
 
   std::atomic<bool> cancelled_ = false;  // Operators refer to it, so it is destroyed last.
@@ -56,7 +60,8 @@ class DebugRun {
   std::optional<std::string> why_no_gpu_;
   std::vector<std::unique_ptr<EagerStage>> stages_;
   std::vector<CallRecord> calls_;
-  std::unique_ptr<DebugGraph> first_pass_;  // Until its step is delivered.
+  // Kept until the scheduler issues the same samples, so that they are not computed twice.
+  std::unique_ptr<DebugGraph> first_pass_;
   std::shared_ptr<const Job> job_;
   std::optional<StepScheduler> scheduler_;
 };

@@ -29,7 +29,8 @@ Resources resources_of(const EagerSetup& setup) {
   return resources;
 }
 
-// A GPU reads only pinned memory, and an earlier operator could not know that one would follow.
+// A GPU reads only pinned memory. A plan would have the earlier stage write there, but in debug
+// mode that stage has run before anyone knew that a GPU stage would follow. So its batch is copied.
 SharedBatch pinned_copy(const Batch& batch, BufferPool& pinned) {
   auto copy = std::make_shared<Batch>(batch);
   for (Sample& sample : copy->samples) {

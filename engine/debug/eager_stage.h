@@ -20,7 +20,8 @@ struct EagerSetup {
   std::shared_ptr<DiskCache> cache{};
 };
 
-// One operator with the kernels that a job would give it, run to its end on the calling thread.
+// A stage of one vertex, for debug mode. It runs the same code as a job's stage would, but on the
+// calling thread, and returns only when the results are there.
 class EagerStage {
  public:
   // `setup` must outlive it.
@@ -31,7 +32,7 @@ class EagerStage {
 
   const StageRunner& runner() const { return runner_; }
 
-  // Its outputs, and then its decision if it takes one.
+  // Returns the vertex's outputs. If it takes a decision for its relation group, that comes last.
   std::vector<SharedBatch> run(SharedStep step, std::vector<SharedBatch> inputs) const;
 
  private:

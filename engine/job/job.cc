@@ -30,7 +30,7 @@ Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& op
   return plan;
 }
 
-// The node has been checked, so graphs nest only so deep.
+// The vertex has been validated, which limits how deep graphs nest, so this recursion is bounded.
 bool mixes(const Vertex& vertex, const SchemaSet& schemas) {
   if (schemas.role_of(vertex) != Role::remote_part) return schemas.at(vertex.op)->mixes_batch;
   return std::ranges::any_of(deserialize(vertex.arguments.at("graph").get<std::string>()).vertices,
@@ -42,8 +42,10 @@ bool plan_mixes(const Plan& plan, const SchemaSet& schemas) {
                              [&](const BoundNode& bound) { return mixes(bound.vertex, schemas); });
 }
 
-// In debug mode the program can read any operator's batch, and feed one that it made from it. Under
-// `skip` it has seen the whole step already, and may count on its size.
+// In debug mode the program can read any operator's batch, and feed back a batch that it computed
+// from all those samples. So under `replace`, a feed counts as mixing the batch. Under `skip` it
+// does not, because the step would be run again with fewer samples, and the program may rely on its
+// size.
 bool function_mixes(const Graph& graph, const SchemaSet& schemas, OnError policy) {
   return std::ranges::any_of(graph.vertices, [&](const Vertex& vertex) {
     return mixes(vertex, schemas) ||
@@ -95,7 +97,8 @@ void check_agreement(const StageRunner& first, const StageRunner& other) {
   if (!difference.empty()) refuse(std::string(difference));
 }
 
-// A reader with a size wins over a stream.
+// Returns the source that decides the epoch. That is one with a size if there is any, and otherwise
+// a streaming source. Returns null if the job has neither.
 const StageRunner* find_reader(const std::vector<StageRunner>& runners) {
   const StageRunner* sized = nullptr;
   const StageRunner* stream = nullptr;
@@ -135,7 +138,8 @@ void check_streams(const std::vector<StageRunner>& runners, const Job& job, bool
 std::optional<Dataset> combine_datasets(const std::vector<StageRunner>& runners,
                                         const StageRunner* reader) {
   if (reader == nullptr) return std::nullopt;
-  // Merging, placement and the order of stages must not matter.
+  // These are sets, so that the result does not depend on whether equal readers were merged, on
+  // where they run, or on the order of their stages.
   std::set<std::string> fingerprints;
   std::set<std::string> proofs;
   Dataset all = *reader->dataset();
@@ -189,7 +193,8 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
 }
 
 std::shared_ptr<gpu::Context> open_gpu(const Plan& plan, const GpuChoice& choice) {
-  // Blames an operator that the user wrote, if any is on the GPU, rather than a transfer.
+  // Find the vertex to name if there is no GPU. One that the user wrote is more helpful than a
+  // transfer that the planner added.
   const BoundNode* user = nullptr;
   for (const BoundNode& bound : plan.vertices) {
     if (bound.vertex.device == Device::gpu && (user == nullptr || user->role() == Role::transfer))
@@ -251,12 +256,14 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobHos
     if (runner.remote() != nullptr) remote_parts_.push_back(runner.remote());
   }
   check_streams(runners_, *this, host.is_served);
-  // Ranks that share an order share their checkpoints, whatever their own seeds.
+  // An order seed that differs from the graph's own takes the place of the seed in checkpoints. So
+  // ranks that share an order can resume from each other's checkpoints, whatever their own seeds.
   if (options_.order_seed.value_or(own_order_seed_) != own_order_seed_)
     identity_.seed = *options_.order_seed;
   const Checkpoint wanted =
       options_.resume_from.value_or(Checkpoint{identity_, {options_.first_epoch, 0}});
-  if (options_.resume_from) check_owner(wanted);  // Before a writer claims its folder.
+  // Check this first, so that a refused job does not claim a writer's folder.
+  if (options_.resume_from) check_owner(wanted);
   writers_ = Writers(*this, runners_, identity_, host.is_served);
   start_ = start_at(wanted);
   if (!host.streams) streams_->rewind(start_.first_computed);
@@ -265,8 +272,9 @@ Job::Job(Graph graph, const Registry& registry, RunOptions options, const JobHos
 void Job::check_owner(const Checkpoint& checkpoint) const {
   JobIdentity expected = identity_;
   if (checkpoint.job.seed == plan_.seed) expected.seed = plan_.seed;
-  // Where every source has a fingerprint, the same files can give another count only because a
-  // release has mended how they are read. That must not cost the job its place.
+  // If every source has a fingerprint and those match, the data is the same. The number of samples
+  // can then differ only because a newer release reads the same files better. The job should still
+  // resume, so that gets a warning instead of a refusal.
   const bool is_fingerprinted = dataset_ && std::ranges::count(dataset_->fingerprints, "") == 0;
   if (is_fingerprinted && checkpoint.job.dataset_fingerprint == expected.dataset_fingerprint &&
       checkpoint.job.graph_fingerprint == expected.graph_fingerprint)
@@ -283,7 +291,8 @@ void Job::check_owner(const Checkpoint& checkpoint) const {
 RunStart Job::start_at(Checkpoint checkpoint) const {
   checkpoint.job = identity_;
   checkpoint.position = sampler_.settle(checkpoint.position);
-  // The rest of an epoch can always be shared out, if need be with padding.
+  // Only a whole epoch must divide among the ranks. The rest of a resumed one can always be shared
+  // out, with padding if need be. So skip the check if that rest is all there is to do.
   const auto [epoch, consumed] = checkpoint.position;
   if (consumed == 0 || epoch + 1 < options_.epochs.value_or(INT64_MAX)) sampler_.check_divisible();
   return writers_.start(checkpoint);

@@ -18,7 +18,8 @@ namespace headrace {
 class CropIndexMemory;
 class StreamBuffer;
 
-// The GPU that a graph asks for, if there is one. A graph that asks for none opens none.
+// Opens the GPU if any vertex of the graph asks for one. If that fails, `accelerator` is null and
+// `why_none` holds the reason, since the failure only matters to a vertex that needs a GPU.
 struct GpuChoice {
   GpuChoice(const Graph& graph, const RunOptions& options);
 
@@ -30,27 +31,32 @@ struct GpuChoice {
 // What a job gets from the runtime that hosts it.
 struct JobHost {
   BufferPool buffers;
-  const std::atomic<bool>* cancelled = nullptr;  // Read while the job opens or computes.
-  bool is_served = false;                        // Its steps come from a client.
-  bool is_eager = false;  // Debug mode computes its steps, so the plan stays as it was written.
+  // The job reads this flag while it opens and while it computes, so the flag must outlive it.
+  const std::atomic<bool>* cancelled = nullptr;
+  bool is_served = false;  // The job is a part on a node, and a client chooses its steps.
+  // Debug mode computes the job's steps, so the plan is neither optimized nor sent to nodes.
+  bool is_eager = false;
   std::shared_ptr<CropIndexMemory> crop_indexes{};  // May be null.
-  // In debug mode, the buffer through which the streams are read. Otherwise the job makes one.
+  // Debug mode reads its streaming sources before the job exists, so it passes in the buffer that
+  // it uses. If this is null, the job makes its own.
   std::shared_ptr<StreamBuffer> streams{};
 };
 
-// Registers `part` on nodes. Its results go into `pool`.
+// Registers `part` on nodes. The batches that come back are received into buffers from `pool`.
 std::unique_ptr<RemotePart> connect_part(PartRequest part, const SchemaSet& schemas,
                                          const RunOptions& options, BufferPool pool,
                                          const std::atomic<bool>* cancelled);
 
-// The order of `reader`, or of the graph that it runs on nodes, with its seed filled in.
+// Returns the epoch order of a reader's dataset, with the seed filled in. `reader` may also be a
+// stage that runs a part with a reader in it, whose order already has its seed.
 EpochOrder order_of(const StageRunner& reader);
 
 // A planned graph with its operators made and its dataset listed. It never changes, so all actors
 // and threads share it.
 class Job {
  public:
-  // Can take long. Throws GraphError or CheckpointError.
+  // Lists the dataset and connects to nodes, so it can take long. Throws GraphError or
+  // CheckpointError.
   Job(Graph graph, const Registry& registry, RunOptions options, const JobHost& host);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -59,7 +65,8 @@ class Job {
   const RunOptions& options() const { return options_; }
   const Plan& plan() const { return plan_; }
   const StageRunner& runner(std::size_t stage) const { return runners_[stage]; }
-  // What its readers, here and on nodes, have found together.
+  // The datasets of all its readers, here and on nodes, combined into one. Unset if it has no
+  // reader.
   const std::optional<Dataset>& dataset() const { return dataset_; }
   std::string sample_name(std::int64_t sample_id) const;
   const Sampler& sampler() const { return sampler_; }
@@ -68,25 +75,27 @@ class Job {
   // Where this run starts.
   const Checkpoint& start() const { return start_.checkpoint; }
   Position first_computed() const { return start_.first_computed; }
-  // Throws CheckpointError unless `checkpoint` is this job's, or that of a rank with its order.
+  // Throws CheckpointError unless `checkpoint` comes from this job, or from another rank of it that
+  // has the same order seed.
   void check_owner(const Checkpoint& checkpoint) const;
   // Readies the writers for a run from the position of `checkpoint`. Only the consumer's thread may
   // call it. Throws GraphError or CheckpointError.
   RunStart start_at(Checkpoint checkpoint) const;
-  // True if an operator, here or in a graph within, reads other samples of its step.
+  // True if the result of one sample can depend on the others of its step, here or in a part.
   bool mixes_batch() const { return mixes_batch_; }
   StreamBuffer& streams() const { return *streams_; }
   // Only the consumer's thread may use them.
   Writers& writers() const { return writers_; }
   // How many steps its nodes can hold now.
   std::int64_t remote_capacity() const;
-  // Tells its nodes' dispatchers whether the consumer is waiting for a step.
+  // Tells the dispatcher of each part whether the consumer is waiting for a step.
   void set_wanted(bool is_wanted) const;
   bool waits_for_storage() const;
   const std::shared_ptr<Meters>& meters() const { return meters_; }
   Profile profile() const;
 
-  // After this, neither its GPU nor its nodes cause a message.
+  // Stops the GPU's threads and the dispatchers, so that none of them sends an actor another
+  // message.
   void stop() const;
 
  private:

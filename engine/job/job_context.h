@@ -15,23 +15,27 @@ namespace headrace {
 struct JobContext {
   explicit JobContext(Workers& on) : workers(on) {}
 
-  // Ends all that could still send the job's actors a message, other than the workers. Waits for
-  // the job to open, and for a stream's call. Its owner must call it, and then end the coordinator.
+  // Stops everything that could still send the job's actors a message, except the workers, which
+  // other jobs may share. It waits if the job is still opening, or if a streaming source is in a
+  // call. The owner of the context must call this first, and then end the coordinator.
   void stop() {
     cancelled = true;
-    outbox.cancel();  // Its steps hold the budget that postponed samples wait for.
+    // This also frees the steps in the outbox, whose memory postponed samples may be waiting for.
+    outbox.cancel();
     own_thread.stop();
     if (job) job->stop();
   }
 
   Workers& workers;
   Outbox outbox;  // Unused on a node.
+  // Ends the job with an error. A node replaces this function, to tell its client instead.
   std::function<void(std::exception_ptr)> abort = [this](std::exception_ptr error) {
     outbox.cancel(std::move(error));
   };
   std::atomic<bool> cancelled = false;
   std::shared_ptr<const Job> job;  // Written by `own_thread`.
-  // For what may wait: opening the job, and the calls of a stream, which it also keeps in order.
+  // Runs the work that may block for long: opening the job, and calling its streaming sources. It
+  // has only one thread, which keeps those calls in order.
   ComputePool own_thread{1};
 };
 

@@ -24,20 +24,21 @@ class Meters {
   // `trace` may be null.
   Meters(std::vector<OperatorProfile> stages, std::shared_ptr<Trace> trace);
 
-  // Whether any step is being computed. The first starts the job's clock.
+  // Says whether any step is being computed. The first call with true starts the job's clock.
   void set_working(bool is_working);
   // Stops the job's clock.
   void finish();
 
-  // A stage takes up a step, and hands it on.
+  // A stage calls `enter` when it takes up a step, and `leave` when it hands the step on.
   void enter(std::size_t stage);
   void leave(std::size_t stage, std::int64_t samples, std::int64_t output_bytes);
-  // The time from `begin` until now, on `track` or else on the calling thread.
+  // Adds the time from `begin` until now to the stage's total for `use`. A trace shows it on
+  // `track`, or on the calling thread's track if that is empty.
   void spend(std::size_t stage, Use use, std::int64_t step, Clock::time_point begin,
              const std::string& track = "");
   void add_consumer_wait(Clock::time_point begin);
 
-  // Fills in what it counts.
+  // Returns a profile with the figures that this class counts. Job::profile adds the others.
   Profile profile() const;
 
  private:
@@ -55,7 +56,7 @@ class Meters {
   mutable std::mutex mutex_;
   std::vector<OperatorProfile> stages_;
   std::vector<Stopwatch> active_;
-  // By stage and use. Apart from the lock, since every sample adds to them.
+  // Indexed by stage and then by Use. Every sample adds to these, so they do not take the lock.
   std::vector<std::array<std::atomic<Clock::rep>, 3>> spent_;
   Stopwatch working_;
   std::optional<Clock::time_point> started_;

@@ -5,7 +5,9 @@
 namespace headrace {
 namespace {
 
-// Stating a reader's default filters keeps the graph's fingerprint, and admits no others.
+// Writes out the default `file_filters` of each reader that leaves them unset, and returns whether
+// there was any. A reader that is given filters lists no rarer kinds of file besides. The graph's
+// fingerprint stays the same, since it ignores arguments that equal their defaults.
 bool state_default_filters(Graph& graph, const SchemaSet& schemas) {
   bool has_changed = false;
   for (Vertex& vertex : graph.vertices) {

@@ -12,7 +12,7 @@ bool has_order(const Schema& schema) { return schema.find_argument("random_shuff
 
 bool takes_order_seed(const Schema& schema) { return has_order(schema) && schema.random; }
 
-// The argument of that name, if it was given as a T.
+// Returns the argument of that name, or null unless it was given and is a T.
 template <typename T>
 const T* given(const Vertex& vertex, const std::string& name) {
   const auto found = vertex.arguments.find(name);
@@ -29,7 +29,8 @@ std::optional<Graph> graph_within(const Vertex& vertex, const SchemaSet& schemas
 }  // namespace
 
 std::uint64_t own_order_seed(const Graph& graph, const SchemaSet& schemas) {
-  // The graph may not have been checked yet, so its nesting must not become ours.
+  // The graph may not have been validated yet, so its parts could be nested to any depth. A list of
+  // work, unlike recursion, cannot overflow the stack.
   std::vector<Vertex> unseen = graph.vertices;
   while (!unseen.empty()) {
     const Vertex vertex = std::move(unseen.back());

@@ -6,17 +6,18 @@
 #include "graph/graph.h"
 #include "graph/schema.h"
 
-// The seed of an epoch's order: of the shuffle, of the readers' draws among records, and of
-// replacements. Ranks cover an epoch together only if they share it.
+// The order seed decides the shuffle, the readers' draws among records, and the replacements for
+// bad samples. Ranks see each sample once between them only if they all have the same order seed.
 namespace headrace {
 
-// What `graph` orders by when RunOptions::order_seed is not set: the `seed` argument of a reader
-// that has one, and else the graph's seed. It reads no data.
+// Returns the order seed that `graph` has when RunOptions::order_seed is not set. That is the
+// `seed` argument of a reader, if one has it, and otherwise the graph's seed. It reads no data.
 std::uint64_t own_order_seed(const Graph& graph, const SchemaSet& schemas);
 
-// Makes the node draw its records by `seed`, if it is a reader.
+// If the vertex is a reader, makes it draw its records by `seed`.
 void impose_order_seed(BoundNode& node, std::uint64_t seed);
-// Likewise for all readers of a graph that is sent to nodes, and of the graphs within it.
+// Does the same for all readers of a part, and of the parts nested in it. Nodes plan a part for
+// themselves, so here the seed is stored as each reader's `seed` argument.
 void impose_order_seed(Graph& graph, const SchemaSet& schemas, std::uint64_t seed);
 
 }  // namespace headrace

@@ -12,7 +12,7 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-// A stream may fill the same memory for its next sample.
+// Copies each tensor whose memory the source still holds, since it may put its next sample there.
 void make_own(Tensors& tensors) {
   for (Tensor& tensor : tensors) {
     if (tensor.buffer().use_count() <= 1) continue;
@@ -21,7 +21,7 @@ void make_own(Tensors& tensors) {
   }
 }
 
-// Empty if the embedding program has lent none.
+// Returns an empty function if the embedding program has supplied none under that name.
 SampleFunction function_named(const std::string& name, const Resources& resources) {
   if (const auto found = resources.functions.find(name);
       found != resources.functions.end() && found->second)
@@ -39,7 +39,8 @@ SampleFunction function_named(const std::string& name, const Resources& resource
 
 }  // namespace
 
-// The buffer's mutex guards its members, and is let go while the source is called.
+// The samples of one streaming source. StreamBuffer's mutex guards all members, but is unlocked
+// while the source is called, since that call may take long.
 class StreamBuffer::Stream {
  public:
   Stream(SampleFunction source, RandomKey key, std::int64_t lookahead, Position start)
@@ -86,7 +87,8 @@ class StreamBuffer::Stream {
   };
   struct End {
     std::int64_t place = 0;
-    std::exception_ptr error{};  // Set if the stream broke there, which must not pass for its end.
+    // Set if the source failed at that place. A failure must not be taken for the end of the epoch.
+    std::exception_ptr error{};
   };
 
   // A step that was dropped may still ask for a sample of an epoch that is over.
@@ -96,7 +98,9 @@ class StreamBuffer::Stream {
     return end != ends_.end() && position.consumed >= end->second.place;
   }
 
-  // Another rank's sample is kept only while the epoch's end may yet make it this rank's.
+  // Reads all samples up to `lookahead_` places past `wanted`. One that this rank has not asked for
+  // is dropped once it is that far behind, since the epoch's end can then no longer make it this
+  // rank's.
   void read_around(Position wanted, std::unique_lock<std::mutex>& lock) {
     next_ = std::max(next_, {wanted.epoch, 0});
     for (; next_ <= Position{wanted.epoch, wanted.consumed + lookahead_} && !is_past_end(next_);
@@ -134,12 +138,13 @@ class StreamBuffer::Stream {
   RandomKey key_;
   std::int64_t lookahead_;
   Position next_;                 // Where reading ahead goes on.
-  std::int64_t first_epoch_ = 0;  // Those before it are over.
+  std::int64_t first_epoch_ = 0;  // The epochs before this one are over.
   std::map<Position, Item> kept_;
   std::map<std::int64_t, End> ends_;  // By epoch.
 };
 
-// The sampler holds back a sample per rank for the last step, so the end can change two steps.
+// To give each rank a sample in the last step, the sampler may take some from the step before. So a
+// step is certain only when one more sample per rank is known to follow it, hence the `+ 1`.
 StreamBuffer::StreamBuffer(std::int64_t batch_size, std::int64_t ranks)
     : lookahead_(ranks > 1 && ranks <= limits::kRanks ? (batch_size + 1) * ranks : 0) {}
 

@@ -16,7 +16,8 @@ struct Delivery;
 // Where a run starts, at first or after a seek.
 struct RunStart {
   Checkpoint checkpoint{};
-  // The checkpoint's position, or an earlier one if a shard must be written from its beginning.
+  // The checkpoint's position, or an earlier one if a shard must be written from its beginning. The
+  // steps between the two go only to the writers.
   Position first_computed{};
 };
 
@@ -27,17 +28,18 @@ class Writers {
   Writers(const Job& job, const std::vector<StageRunner>& runners, const JobIdentity& identity,
           bool is_served);
 
-  // Drops the shards that are being written, and says where the run must start so that it leaves
-  // no gap. A job that does nothing but write starts at the first shard that it has to write,
-  // whatever `wanted` says.
+  // Drops the shards that are being written, and returns where the run must start so that no shard
+  // ends up missing. A job without outputs starts at the first shard that it has to write, whatever
+  // `wanted` says.
   RunStart start(const Checkpoint& wanted);
 
-  // One step, in stream order.
+  // Writes the samples of one step. Steps must come in the stream's order.
   void write(const Delivery& delivery);
 
  private:
   struct Writer {
     std::string subject;
+    // The index of its encoded samples in Delivery::effects.
     std::size_t effect;
     std::unique_ptr<ShardWriter> shards;
   };
@@ -46,8 +48,11 @@ class Writers {
 
   std::vector<Writer> writers_;
   bool only_writes_ = false;
-  bool mends_ = false;  // The run leaves no sample out, so it writes incomplete shards again.
-  // What is stored depends on where steps start, if this is above 1.
+  // True if this run leaves no sample out. Only then is it worth writing incomplete shards again.
+  bool mends_ = false;
+  // A run that goes back for a shard starts at a multiple of this. It is the batch size if what is
+  // stored depends on where steps begin, as it does under `drop` or when an operator mixes the
+  // batch.
   std::int64_t step_size_ = 1;
 };
 

@@ -12,22 +12,27 @@
 
 namespace headrace {
 
-// Where the coordinator, which never waits, meets the consumer, which does.
+// The queue of finished steps between the coordinator and the consumer. The coordinator pushes and
+// never waits, and the consumer pops and may wait. Thread-safe.
+//
+// The coordinator learns of a seek later than the consumer does, and may push older steps
+// meanwhile. So both count the seeks, and a push or a close with an older count is ignored.
 class Outbox {
  public:
   void open(std::shared_ptr<const Job> job);
   void push(Delivery delivery);
-  // The consumer still gets what was pushed before.
+  // Ends the stream. The consumer still gets the steps that were pushed before.
   void close(std::int64_t seek_count);
-  // For a seek: empties and opens the box, which from now on ignores what belongs before that seek.
-  // Does nothing once cancelled, and returns false.
+  // The consumer calls this for a seek. It empties the queue, reopens it and counts the seek. After
+  // `cancel` it does nothing, and returns false.
   bool restart();
-  // The consumer gets nothing more, or only `error`.
+  // Drops the queued steps and closes the outbox for good. If `error` is set, the consumer gets
+  // that.
   void cancel(std::exception_ptr error = nullptr);
 
-  // Throws what the job failed with, if it never opened.
+  // Waits until the coordinator has called `open`. If the job failed before that, throws its error.
   std::shared_ptr<const Job> wait_until_open(const std::function<void()>& while_waiting = {});
-  // Nothing once closed and empty.
+  // Waits for the next step. Returns nothing once the outbox is closed and empty.
   std::optional<Delivery> pop(const std::function<void()>& while_waiting = {});
 
  private:

@@ -107,7 +107,8 @@ void PendingStep::handle_gap(const SampleGap& gap, std::size_t place) {
   const OnError policy = job_->options().on_error;
   if (policy == OnError::fail)
     throw SampleError(gap.message + " (to go on, set --on-error to skip or replace)");
-  // Bad padding and bad replacements are reported when their own turn comes.
+  // A sample that serves as padding or as a replacement also has a place of its own in the epoch.
+  // If it is bad, it is reported there and not here.
   if (state.is_valid && state.replacements == 0)
     delivery_.passed_over.push_back({state.sample_id, gap.message});
   if (policy == OnError::skip) {

@@ -12,11 +12,14 @@ constexpr std::int64_t kBudgetBytesPerThread = 32 << 20;
 constexpr std::int64_t kLeastDefaultBudgetBytes = 96 << 20;
 constexpr std::int64_t kLeastDefaultGpuBudgetBytes = 1 << 30;
 constexpr std::int64_t kDefaultClusterBudgetBytes = std::int64_t{2} << 30;
-// Enough small steps to keep every thread and actor busy; more would only use memory.
+// However small steps are, their number is limited too. This many keep every thread and actor busy,
+// and more would only use memory.
 constexpr std::int64_t kStepsPerThread = 4;
 constexpr std::int64_t kLeastStepLimit = 32;
 
-// With a single step, threads would idle at the end of each. A server needs a head start too.
+// The number of steps that are allowed whatever their size. With only one, threads would idle at
+// the end of each step, and reads from a server must start earlier still. But a budget that the
+// user has set comes before speed.
 std::int64_t least_steps(const Job& job) {
   if (job.options().memory_budget_bytes) return 1;
   return job.waits_for_storage() ? 4 : 2;
@@ -78,7 +81,8 @@ bool StepScheduler::has_room() const {
   if (held_count_ < least_steps_) return true;
   if (!step_bytes_) return false;
   const std::int64_t bytes = (held_count_ + 1) * *step_bytes_;
-  // Twice what the nodes hold, so that fast ones go on while the stream waits for a slow one.
+  // With nodes, a larger budget applies to up to twice as many steps as they can hold. Then fast
+  // nodes still get work while the stream waits for the step of a slow one.
   if (held_count_ < 2 * job_->remote_capacity()) {
     return bytes <= job_->options().memory_budget_bytes.value_or(
                         std::max(budget_bytes_, affordable(kDefaultClusterBudgetBytes)));
@@ -94,7 +98,9 @@ StepSamples StepScheduler::draw_at(Position position) const {
   }
   StepSamples draw = sampler.draw(position);
   if (position >= first_delivered_ || draw.next <= first_delivered_) return draw;
-  // The steps that complete a shard must end where the consumer's begin. Writers have one rank.
+  // This step is computed only to complete a shard, but reaches into the consumer's stream. Cut it
+  // short, so that the next starts exactly where the consumer resumes. A job with writers has only
+  // one rank, so the step's samples are consecutive places.
   draw.valid_count = first_delivered_.consumed - position.consumed;
   draw.sample_ids.resize(draw.valid_count);
   draw.next = first_delivered_;
@@ -142,7 +148,8 @@ std::optional<StepSamples> StepScheduler::correct_front() {
   if (!length) return std::nullopt;
   StepSamples right = job_->sampler().draw_from_stream(front_, *length);
   if (right == pending_.front().draw()) return std::nullopt;
-  // Not sooner, or the next epoch would be read behind steps that are yet to be dropped.
+  // From here on `draw_at` knows the end, and moves on to the next epoch there. If it knew sooner,
+  // the source would be read in the next epoch while steps past the end were still to be dropped.
   stream_end_ = {front_.epoch, *length};
   return right;
 }
@@ -151,7 +158,8 @@ std::optional<Delivery> StepScheduler::take_front() {
   Delivery delivery = pending_.front().take_delivery();
   const std::optional<StepSamples> right = correct_front();
   if (!right) return delivery;
-  // On one rank, a partial step is what remains of the one that was issued.
+  // With one rank and `partial`, the right step is the issued one without the samples past the end,
+  // so its delivery can be used. Otherwise the step is issued again, unless it has no samples left.
   const bool stands =
       job_->options().shard.world == 1 && job_->options().last_batch == LastBatch::partial;
   if (!stands && !right->sample_ids.empty()) {
