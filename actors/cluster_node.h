@@ -20,20 +20,22 @@ struct NodeOptions {
   std::optional<std::filesystem::path> output_root{};
   std::vector<std::string> labels{};
   std::optional<int> threads{};
-  // Shared equally by its graphs. By default 64 MiB per thread, and at least 512 MiB.
+  // The memory for steps, shared equally among the graphs that clients have registered. By default
+  // it is 64 MiB per thread and at least 512 MiB, but at most half of the available memory.
   std::optional<std::int64_t> memory_budget_bytes{};
   int gpu_index = 0;
   std::shared_ptr<gpu::Accelerator> accelerator{};  // If set, it is used in place of `gpu_index`.
-  // Tells clients of a crash, so that they find its sample sooner. It takes over the process's
-  // handlers of SIGSEGV and the like, and calls on the earlier ones a second later.
+  // If true, the node tells its clients when it crashes, so that they find the sample that caused
+  // it sooner. For that it replaces the whole process's handlers of SIGSEGV and similar signals.
+  // The earlier handlers still run, one second after the crash.
   bool reports_crashes = false;
-  CacheOptions cache{};  // For all its graphs and jobs. A client has no say in it.
+  CacheOptions cache{};  // Applies to all graphs and jobs on the node. Clients cannot change it.
 };
 
 // A server that runs the graphs and jobs of many clients on one runtime. Thread-safe.
 class ClusterNode {
  public:
-  // Listens once it returns. Throws Error.
+  // The node is listening by the time this returns. Throws Error.
   explicit ClusterNode(NodeOptions options, Registry registry = Registry::builtin());
   ClusterNode(const ClusterNode&) = delete;
   ClusterNode& operator=(const ClusterNode&) = delete;
@@ -44,8 +46,8 @@ class ClusterNode {
   const net::Hello& hello() const;
   net::Status status() const;
 
-  // Takes no more connections or steps, and returns when the steps that it has are sent, or after
-  // 20 seconds.
+  // Cancels the submitted jobs, and refuses new connections and steps. Returns once the results of
+  // the steps that it holds have been sent, or after about 20 seconds.
   void drain();
 
  private:

@@ -7,8 +7,8 @@
 
 namespace headrace {
 
-// A hash of a stream: the dtype, shape and bytes of each output of each sample, in order. It is
-// blind to batch boundaries and to padding.
+// A hash of a stream. It covers the dtype, shape and bytes of each output of each sample, in order.
+// It leaves out padding, and does not depend on where one batch ends and the next begins.
 class Digest {
  public:
   void add(const StepResult& step);

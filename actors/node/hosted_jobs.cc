@@ -74,7 +74,9 @@ class HostedJobs::Entry {
     pipeline_ = nullptr;
     const bool was_cancelled = is_cancelled_;
     lock.unlock();
-    pipeline.reset();  // First, so that an ended job has no draft files left.
+    // Destroy the pipeline before the state changes, so that a job which is reported as ended has
+    // already removed its unfinished shards.
+    pipeline.reset();
     lock.lock();
     if (was_cancelled) error.clear();
     status_.state = was_cancelled ? "cancelled" : "done";
@@ -116,7 +118,7 @@ class HostedJobs::Entry {
   Pipeline* pipeline_ = nullptr;
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> has_ended_ = false;
-  std::thread thread_;  // Last, since it uses the others.
+  std::thread thread_;  // Declared last, since it starts at once and uses the other members.
 };
 
 HostedJobs::HostedJobs() = default;

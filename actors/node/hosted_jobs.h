@@ -15,22 +15,24 @@ namespace headrace {
 
 class Runtime;
 
-// The submitted jobs whose coordinators live on this node. Each has a thread that consumes its
-// stream. Thread-safe. `start` and `cancel` throw net::RefusalError.
+// The jobs that were submitted to this node, and that go on without their client. Each is a
+// Pipeline, with a thread of its own as the consumer. Thread-safe. `start` and `cancel` throw
+// net::RefusalError.
 class HostedJobs {
  public:
   HostedJobs();
   HostedJobs(const HostedJobs&) = delete;
   HostedJobs& operator=(const HostedJobs&) = delete;
-  // Cancels them all, and waits.
+  // Cancels all jobs, and waits for their threads.
   ~HostedJobs();
 
-  // `answer` gets Submitted once the job is running, or a Refusal.
+  // Returns at once. The job's thread later calls `answer` once: with Submitted when the job is
+  // running, or with a Refusal if it could not start.
   void start(std::string name, Graph graph, Registry registry, RunOptions options, Runtime& runtime,
              std::function<void(net::Body)> answer);
   void cancel(const std::string& id);
   void cancel_all();
-  // The running ones, and the last 100 that have ended.
+  // Lists the running jobs, and the last 100 that have ended.
   std::vector<net::JobStatus> list() const;
 
  private:

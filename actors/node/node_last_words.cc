@@ -23,7 +23,8 @@ constexpr std::array<FaultSignal, 5> kFaultSignals{{{SIGSEGV, "SIGSEGV"},
                                                     {SIGILL, "SIGILL"},
                                                     {SIGFPE, "SIGFPE"},
                                                     {SIGABRT, "SIGABRT"}}};
-// Several of the node's ticks. If the fault has wedged its loop, the node dies without a word.
+// The node's event loop looks for a crash at every tick, and this covers several ticks. If the
+// fault has blocked the loop too, the node dies without telling anyone.
 constexpr timespec kLinger{.tv_sec = 1, .tv_nsec = 0};
 
 struct Watch {
@@ -45,7 +46,8 @@ void on_fault(int number, siginfo_t* info, void* /*context*/) {
     nanosleep(&kLinger, nullptr);
   }
   sigaction(number, &watch().earlier_actions[number], nullptr);
-  // A faulting instruction runs again on return, and raises the signal by itself.
+  // The earlier handler must now get the signal. A faulting instruction raises it again by itself
+  // when this returns, but a signal that was sent must be raised here.
   if (was_sent) std::raise(number);
 }
 

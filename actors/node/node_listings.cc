@@ -8,7 +8,8 @@
 namespace headrace {
 namespace {
 
-// A reader, with all that it refers to. The table's mutex guards all but `cancelled`.
+// A shared reader. It owns the vertex and the flag that the reader refers to, since it may outlive
+// the graph that made it. The table's mutex guards all members except `cancelled`.
 struct Listing {
   explicit Listing(BoundNode listed) : node(std::move(listed)) {}
 
@@ -115,7 +116,8 @@ NodeListings::Loan::~Loan() {
   table.changed.notify_all();
 }
 
-// A light reader has nothing to list, and a plugin's may keep the seed that it was made with.
+// Two kinds of reader are not shared. A light one has nothing to list. A plugin's might keep the
+// seed that it was made with, which would be wrong for another graph.
 Registry NodeListings::Loan::lend_to(Registry registry) const {
   for (const std::string& op : registry.schemas().names()) {
     const Schema& schema = *registry.schemas().at(op);

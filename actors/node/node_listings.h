@@ -9,9 +9,11 @@ namespace headrace {
 
 // The readers that a node holds, so that it lists and keeps a dataset once for all ranks of a job.
 //
-// A graph shares a reader of the same arguments, whatever its seed and batch size, if that is still
-// listing, or if only other ranks of the same number of ranks are using it. So a second rank 0 is
-// taken for a new job, and lists again: the files may have changed since. Thread-safe.
+// A new graph looks for a reader with the same arguments. Seeds and batch sizes may differ. It
+// shares that reader if the reader is still listing, or if all graphs that use it look like other
+// ranks of the same job: they have the same number of ranks, but another rank. So a second rank 0
+// is taken for a new job, and lists the dataset again, since the files may have changed.
+// Thread-safe.
 class NodeListings {
   struct Table;
 
@@ -26,7 +28,8 @@ class NodeListings {
     // valid for as long as it keeps them.
     ~Loan();
 
-    // `registry` with its built-in readers made through this loan.
+    // Returns `registry` with the factories of its built-in readers wrapped, so that they share
+    // readers through this loan.
     Registry lend_to(Registry registry) const;
 
    private:

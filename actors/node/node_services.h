@@ -12,9 +12,10 @@
 
 namespace headrace {
 
-// What a node's sessions share. The counters belong to the loop's thread.
+// What a node's sessions share. Only the event loop's thread may use the counters at the end.
 struct NodeServices {
-  net::EventLoop loop;  // First, since all the rest posts to it until it goes.
+  // Declared first and so destroyed last, since the other members post to it until they are gone.
+  net::EventLoop loop;
   std::unique_ptr<Runtime> runtime;
   Registry registry;
   RunOptions job_options;  // What every graph and job on this node starts from.
@@ -22,7 +23,8 @@ struct NodeServices {
   net::Hello hello;
   std::function<net::Status()> status;
 
-  // Ending a graph can wait for its listing, so it happens here. Dropped work ends it too.
+  // Destroys the graphs that were dropped. That may wait for a listing, which the event loop must
+  // not do. If the pool stops first, it still destroys them, along with the work that holds them.
   ComputePool reaper{4};
   HostedJobs jobs;
   NodeListings listings;

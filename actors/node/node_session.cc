@@ -77,8 +77,9 @@ void NodeSession::handle(RequestId request, net::RegisterGraph& body) {
         fmt::format("it already holds the limit of {} graphs", limits::kGraphsPerNode));
   RunOptions options = options_for(node_, body);
   options.resources.proves_contents = true;
-  // Only for the nodes behind this one, since the client chooses the samples. Padding suits any
-  // size.
+  // The client chooses the samples, so this job's own sampler is unused. The rank is only passed on
+  // to any nodes that this one sends work to. `pad` is chosen because it accepts a dataset of any
+  // size for any number of ranks.
   options.shard = body.share;
   options.last_batch = LastBatch::pad;
   if (body.traces) options.trace = std::make_shared<Trace>();
@@ -134,7 +135,8 @@ void NodeSession::drop(Handle handle, const net::Refusal& refusal) {
   for (const auto& [request, step] : part.unanswered) channel_->send({request, refusal});
   node_.steps_held -= part.admitted + std::ssize(part.queued);
   --node_.graphs;
-  part.loan.reset();  // First, since it ends the listing that the graph would wait for.
+  // End the loan first. That cancels a listing which the graph's destructor would wait for.
+  part.loan.reset();
   node_.reaper.submit(
       {.run = [graph = std::move(part.graph)](std::size_t) mutable { graph.reset(); },
        .done = [] {}});
@@ -148,7 +150,8 @@ void NodeSession::handle(RequestId request, net::Run& body) {
   std::int64_t queued_bytes = 0;
   for (const RequestId waiting : part.queued)
     queued_bytes += part.unanswered.at(waiting)->feed_bytes;
-  // Twice the usual count, since a result can arrive before the node has noted it as sent.
+  // Allow twice the client's limit. The client may get a result, and send its next step, before
+  // this node has noted that result as sent.
   if (part.admitted + std::ssize(part.queued) >= 2 * limits::kStepsPerGraph ||
       queued_bytes > node_.budget_bytes) {
     throw net::RefusalError(
@@ -174,7 +177,8 @@ void NodeSession::admit(Handle handle) {
     const std::shared_ptr<const StepRequest> step = part.unanswered.at(request);
     ++part.admitted;
     const std::vector<std::int64_t>& ids = step->step->sample_ids;
-    // Computing waits until the client has been told, so that it knows what a crash was doing.
+    // Start computing only once Started has been sent. If the step then crashes this node, the
+    // client knows that it was running.
     channel_->send({request, net::Started{ids.size() == 1 ? part.job->sample_name(ids[0]) : ""}},
                    later<>(handle, [=, this] {
                      const auto done = [=, this](const std::vector<SharedBatch>& results) {
@@ -196,7 +200,7 @@ void NodeSession::finish(Handle handle, RequestId request,
   result.sent = Trace::Clock::now();
   if (const auto& trace = part.job->options().trace) result.spans = trace->take();
   if (result.sent >= part.next_profile) {
-    // Sooner at first, so that the last figures of a short job cover most of it.
+    // Profiles are sent more often at first, so that the last one of a short job covers most of it.
     part.next_profile = result.sent + std::min<Trace::Clock::duration>(
                                           kProfileInterval, (result.sent - part.opened) / 16);
     result.profile = part.job->profile();

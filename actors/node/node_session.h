@@ -12,7 +12,7 @@
 namespace headrace {
 
 // A node's side of one connection. It owns all that its client has registered, so a client that
-// vanishes leaves nothing behind. It lives on the loop's thread.
+// vanishes leaves nothing behind. Only the event loop's thread may use it.
 class NodeSession : public std::enable_shared_from_this<NodeSession> {
  public:
   NodeSession(NodeServices& node, std::shared_ptr<net::Channel> channel)
@@ -30,12 +30,14 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
   using RequestId = std::uint64_t;
   using Handle = std::uint64_t;
 
-  // A step holds its share of the credit until its result has been sent.
+  // A graph that the client has registered, with its steps. A step is queued until it fits the
+  // graph's credit, and is then admitted. It holds its share of the credit until its result has
+  // been sent.
   struct Part {
     std::shared_ptr<ServedGraph> graph;
     std::unique_ptr<NodeListings::Loan> loan;
     RequestId registration = 0;
-    std::shared_ptr<const Job> job{};  // Null while it opens.
+    std::shared_ptr<const Job> job{};  // Null until the graph has opened.
     std::map<RequestId, std::shared_ptr<const StepRequest>> unanswered{};
     std::deque<RequestId> queued{};
     std::int64_t admitted = 0;
@@ -58,14 +60,15 @@ class NodeSession : public std::enable_shared_from_this<NodeSession> {
   Part& part_at(Handle handle);
   void admit(Handle handle);
   void finish(Handle handle, RequestId request, const std::vector<SharedBatch>& results);
-  // Refuses its open requests, and frees it.
+  // Answers all open requests of that part with `refusal`, and frees the part.
   void drop(Handle handle, const net::Refusal& refusal);
   std::int64_t credit_bytes() const {
     return node_.budget_bytes / std::max<std::int64_t>(node_.graphs, 1);
   }
 
-  // `action` as a callback for any thread. It runs on the loop, if the session and the part still
-  // exist.
+  // Wraps `action` in a callback that any thread may call. The callback posts `action` to the event
+  // loop, where it runs only if the session and the part still exist. A `handle` of 0 means no
+  // part.
   template <typename... Arguments, typename Action>
   std::function<void(Arguments...)> later(Handle handle, const Action& action);
 

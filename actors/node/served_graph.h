@@ -9,13 +9,14 @@
 
 namespace headrace {
 
-// A graph whose steps come from a client, with a coordinator of its own. Callbacks come from any
-// thread, even after the destructor, and must not wait.
+// Runs a part on a node. It has a coordinator of its own but no scheduler, since the client chooses
+// the steps. Its callbacks may be called from any thread, even after the destructor has returned,
+// and must not wait.
 class ServedGraph {
  public:
   struct Handlers {
     std::function<void(std::shared_ptr<const Job>)> opened;
-    // It could not be opened, or can run no more steps.
+    // Called if the graph could not be opened, or can run no more steps.
     std::function<void(const std::string& reason, bool is_machine_fault)> failed;
   };
 
@@ -23,10 +24,11 @@ class ServedGraph {
               Handlers handlers);
   ServedGraph(const ServedGraph&) = delete;
   ServedGraph& operator=(const ServedGraph&) = delete;
-  // Can wait for the dataset to be listed.
+  // May block until the listing of the dataset has ended.
   ~ServedGraph();
 
-  // Only once opened. `feeds` is by stage, and `done` gets the plan's results.
+  // Computes a step. Call it only after `opened`. `feeds` holds the batch for each `feed` stage, by
+  // the stage's index, and `done` gets the plan's results.
   void run(SharedStep step, std::map<std::size_t, SharedBatch> feeds,
            std::function<void(std::vector<SharedBatch>)> done);
 

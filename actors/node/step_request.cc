@@ -13,7 +13,8 @@ namespace {
 
 using Cause = net::Refusal::Cause;
 
-// The place among `known` of each of `given`, which must name them all once.
+// Returns the index in `known` of each name in `given`. Throws RefusalError unless `given` has each
+// known name exactly once.
 std::vector<std::size_t> match(const char* kind, Cause wrong_count,
                                const std::vector<std::string>& given,
                                const std::vector<std::string>& known) {
@@ -47,7 +48,8 @@ SharedStep make_step(const Job& job, net::Run& run) {
                               fmt::format("there is no sample {}; the dataset has {}", id, end));
   }
   auto step = std::make_shared<Step>();
-  static std::atomic<std::int64_t> last_id = 0;  // A client may use its ids twice.
+  // A step's id must be unique in its job, but a client may send the same id twice.
+  static std::atomic<std::int64_t> last_id = 0;
   step->id = ++last_id;
   step->order = run.is_excerpt ? 0 : step->id;
   step->epoch = run.epoch;

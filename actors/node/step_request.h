@@ -12,14 +12,15 @@ struct StepRequest {
   // Throws net::RefusalError.
   StepRequest(const Job& job, net::Run run);
 
-  // A sample that is marked in any result, fetched or not, is marked in every fetch.
+  // Makes the reply from the plan's results. A sample that failed in any result, fetched or not,
+  // gets a gap in every fetch, so that the client learns of the failure.
   net::Result answer(const Job& job, const std::vector<SharedBatch>& results) const;
 
   std::int64_t client_step_id;
   bool is_excerpt;
   SharedStep step;
-  std::map<std::size_t, SharedBatch> feeds;  // By stage.
-  std::vector<std::size_t> fetches;          // Among the plan's outputs.
+  std::map<std::size_t, SharedBatch> feeds;  // By the index of the `feed` stage.
+  std::vector<std::size_t> fetches;          // Indexes into the plan's outputs.
   std::int64_t feed_bytes = 0;
 };
 
