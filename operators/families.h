@@ -39,7 +39,7 @@ void add_warp_operators(Registry& registry);
 void add_webdataset_reader(Registry& registry);
 void add_writers(Registry& registry);
 
-// For readers.
+// Shared by the sources that have the arguments `random_shuffle` and `count`.
 ArgumentSpec shuffle_argument();
 arg::Builder count_argument(const char* doc);
 Dataset counted_dataset(const BoundNode& node);

@@ -15,7 +15,8 @@ class DiskCache;
 struct JobServices {
   std::shared_ptr<DiskCache> cache{};
   std::shared_ptr<CropIndexCache> crop_indexes{};  // May be null.
-  // Registers a graph on nodes. It and `schemas` may be used only in an operator's constructor.
+  // Registers a part on nodes. An operator may use `connect` and `schemas` only in its constructor,
+  // since they refer to objects that may be gone afterwards.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
   const SchemaSet* schemas = nullptr;
 };

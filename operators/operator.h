@@ -23,11 +23,13 @@ class StepOperator {
   StepOperator& operator=(const StepOperator&) = delete;
   virtual ~StepOperator() = default;
 
-  // Starts a step, and returns quickly. Several steps may be under way at once. It must either
-  // throw, which fails every sample, or see to it that `done` is called once, from any thread.
+  // Starts a step. It runs on an actor's thread, so it must return quickly, and several steps may
+  // be under way at once. It must either throw, which fails every sample, or make sure that `done`
+  // is called exactly once, from any thread.
   virtual void run_step(const StepContext& step, StepDone done) const = 0;
 
-  // What else an operator may be to the engine. Each gives null if it is not.
+  // The engine calls these to find the other interfaces that an operator implements. An operator
+  // that implements one must override its function, which otherwise returns null.
   virtual const Source* as_source() const { return nullptr; }
   virtual const Sink* as_sink() const { return nullptr; }
   virtual const ImageOperator* as_image_operator() const { return nullptr; }
@@ -37,9 +39,10 @@ class StepOperator {
 // An operator that computes each sample on its own, as nearly all do.
 class Operator : public StepOperator {
  public:
-  // Computes one sample from its inputs, arguments and random stream alone. Many threads call it
-  // at once, and it may be called again for a sample that it did not finish. SampleError blames the
-  // sample and MachineError the machine; any other exception stops the job.
+  // Computes one sample, using only its inputs, its arguments and its random stream. Many threads
+  // call this at once. It may be called again for a sample that it did not finish, because memory
+  // was short or the machine had a fault. Throw SampleError for a bad sample, and MachineError for
+  // a fault of the machine. Any other exception stops the job.
   virtual void run(SampleContext& sample) const = 0;
 
   void run_step(const StepContext& step, StepDone done) const final;

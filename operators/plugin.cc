@@ -10,7 +10,7 @@
 namespace headrace {
 namespace {
 
-// "0.2" of "0.2.1". Releases that share it have one binary interface.
+// Returns "0.2" for "0.2.1". Releases that agree in these two numbers have one binary interface.
 std::string_view series_of(std::string_view version) {
   return version.substr(0, version.rfind('.'));
 }
@@ -19,8 +19,8 @@ std::string_view series_of(std::string_view version) {
 
 void Registry::load_plugin(const std::filesystem::path& path) {
   blaming("plugin " + path.string(), [&] {
-    // A bare name would be looked for among the system's libraries. It is never closed, since
-    // schemas and operators hold its code.
+    // The path is made absolute, since dlopen would look for a bare name among the system's
+    // libraries. The library is never closed, since schemas and operators point into its code.
     void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) throw Error(dlerror());  // NOLINT(concurrency-mt-unsafe): per thread.
     if (plugins_.contains(library)) return;

@@ -6,14 +6,15 @@
 #include "graph/graph.h"
 #include "graph/schema.h"
 
-// The code, beyond Headrace's own, that decides a sample's bytes. Machines must agree on it.
+// Names the code other than Headrace's own that decides a sample's bytes: libraries and plugins.
+// The machines of a job compare these lists, since other code could give other bytes.
 namespace headrace {
 
 // The name and version of each library that decodes, encodes or resamples.
 std::vector<std::string> library_versions();
 
-// For each kind of operator in `graph` that a plugin added: its name and the digest of the plugin's
-// file. Sorted.
+// Returns a sorted list with an entry for each operator in `graph` that comes from a plugin. The
+// entry holds the operator's name and the digest of the plugin's file.
 std::vector<std::string> plugins_of(const Graph& graph, const SchemaSet& schemas);
 
 }  // namespace headrace

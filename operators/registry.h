@@ -23,7 +23,7 @@ class Registry {
 
   void add(Schema schema, Factory factory);
 
-  // For an operator with nothing to prepare: `run` is all of it.
+  // Adds an operator that needs no constructor. `run` takes the place of Operator::run.
   void add_function(Schema schema, std::function<void(SampleContext&)> run);
 
   template <typename T>
@@ -39,8 +39,8 @@ class Registry {
     });
   }
 
-  // Adds the operators of a shared library, which count as being on every node too. Loading it
-  // again does nothing. Throws GraphError, and then adds none.
+  // Adds the operators of a shared library. They may be placed on nodes, which must then load the
+  // same file. Loading a library again does nothing. If this throws GraphError, it has added none.
   void load_plugin(const std::filesystem::path& path);
 
   // For wrapping the factory of an operator that has been added.
@@ -48,15 +48,19 @@ class Registry {
 
   const SchemaSet& schemas() const { return schemas_; }
 
-  // Names the node in whatever its constructor throws: a MachineError, or else a GraphError.
+  // Makes the operator for a vertex. If its constructor throws, the message gets the vertex's name
+  // in front. The error is then a MachineError if the machine is at fault, and otherwise a
+  // GraphError.
   std::unique_ptr<StepOperator> create(const BoundNode& node, const Resources& resources) const;
 
  private:
   SchemaSet schemas_;
   std::map<std::string, Factory> factories_;
   std::set<void*> plugins_;
-  bool is_on_every_node_ = false;  // Of the operators that are being added.
-  std::string plugin_digest_;      // Likewise.
+  // These two are set only while the built-in operators or those of a plugin are being added. `add`
+  // then records them in each schema.
+  bool is_on_every_node_ = false;
+  std::string plugin_digest_;
 };
 
 }  // namespace headrace

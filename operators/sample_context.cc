@@ -62,7 +62,8 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
   if (!spec.shape.is_fixed()) {
-    // A download takes its memory on a thread that serves many samples, and so must not wait.
+    // A download allocates its output on a transfer thread, which has no claim on the budget. That
+    // thread serves many samples and must not wait, so its claim may overdraw.
     std::optional<MemoryClaim> unclaimed;
     if (work_->step->account && !MemoryClaim::is_active())
       unclaimed.emplace(*work_->step->account, MemoryClaim::WhenFull::overdraw);

@@ -24,15 +24,18 @@ class SampleArgument {
   friend class SampleContext;
 
   const ArgumentSpec* spec_;
-  int source_ = -1;  // Its place among the node's sources, if it comes from one.
+  // Its index among the vertex's sources, or -1 if it does not come from an edge.
+  int source_ = -1;
   std::vector<double> constant_;
 };
 
 // Where one vertex of a stage finds its data in a StageWork.
 struct VertexWiring {
   const BoundNode* node = nullptr;
-  int first_source = 0;  // The node's source n is the stage's input `first_source + n`.
+  int first_source = 0;  // The vertex's source n is the stage's input `first_source + n`.
   int source_count = 0;
+  // The stage's output that carries this vertex's decision to its relation group, or -1 if none
+  // does.
   int decision_output = -1;
 };
 
@@ -44,7 +47,8 @@ class SampleContext {
 
   std::int64_t epoch() const { return work_->step->epoch; }
   std::int64_t sample_id() const { return work_->step->sample_ids[index_]; }
-  // A fresh stream, which depends only on the seed, the operator's name, the epoch and the sample.
+  // Returns a random stream that depends only on the seed, the operator's name, the epoch and the
+  // sample. Each call starts it from the beginning, so call this once and keep the result.
   RandomStream random() const { return {wiring_->node->random_key, epoch(), sample_id()}; }
 
   int input_count() const { return static_cast<int>(wiring_->node->inputs.size()); }
@@ -52,14 +56,14 @@ class SampleContext {
 
   // For a merge: false if the sample took the other branch.
   bool has_input(int index) const;
-  // For a split: gives that output the first input as it is, and leaves the sample out of the
-  // other.
+  // For a split: passes the first input on to `output` as it is, and leaves a gap in the other
+  // output.
   void route_to(int output);
 
   // For `feed`: what the client sent.
   const Tensor& fed() const { return source(0); }
 
-  // The argument must have a value.
+  // This sample's value of an argument. Both throw Error if the argument has no value.
   std::vector<double> numbers(const SampleArgument& argument) const;
   double number(const SampleArgument& argument) const;
   // The same by name, which costs a lookup.
@@ -72,9 +76,10 @@ class SampleContext {
   }
   const BoundNode& node() const { return *wiring_->node; }
 
-  // The tensor to fill. Call it once per output, with a shape that the inferred spec admits.
+  // Returns the tensor to fill. Call it once per output, with a shape that fits what the schema's
+  // `infer` gave for that output.
   Tensor& allocate_output(int index, const Shape& shape);
-  // Allocate an output and fill it. Throws Error unless there is one value for each element.
+  // Allocates an output and fills it. Throws Error unless there is one value for each element.
   template <typename T>
   void set_output(int index, const Shape& shape, std::span<const T> values) {
     check_count(shape, values.size());
@@ -86,10 +91,12 @@ class SampleContext {
                              {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   }
   // Makes `tensor` that output, in place of `allocate_output`. Nobody may change its elements
-  // afterwards. They are not copied, unless the batch must lie in one buffer, as it does when the
-  // output's shape is fixed, or in pinned memory for a GPU. Only for operators on the CPU.
+  // afterwards, since they are normally not copied. They are copied if the output's shape is fixed,
+  // because the batch then lies in one buffer, or if a GPU needs them in pinned memory. Only
+  // operators on the CPU may call this.
   void adopt_output(int index, Tensor tensor);
-  // For working memory. It may wait for other samples to end, so hold no lock that they need.
+  // The pool for working memory. Taking from it may wait until other samples end, so do not hold a
+  // lock that they need.
   BufferPool& pool() const { return *work_->scratch; }
   // Working memory on the operator's device.
   Tensor scratch(DType dtype, const Shape& shape) const {
@@ -97,20 +104,23 @@ class SampleContext {
                                  : pool().take(dtype, shape);
   }
 
-  // Null on the CPU. On a GPU, tensors cannot be touched, and all work goes through this.
+  // Null on the CPU. On a GPU the operator must not read or write the elements of device tensors,
+  // and records all its work here instead.
   GpuRecorder* recorder() const { return work_->recorder; }
   std::size_t index() const { return index_; }
 
-  // For what the operator wants its profile to show: `sample.counters().add("cache_hits")`.
+  // Counts whatever the operator wants its profile to show: `sample.counters().add("cache_hits")`.
   Counters& counters() const { return *work_->counters; }
 
   // Names the file that this sample comes from, for this and all later error messages.
   void set_origin(std::string origin);
-  // For a streamed source: this epoch has no such sample.
+  // A streaming source calls this in place of making outputs, when its epoch ended before this
+  // sample.
   void end_stream();
 
-  // Calls `take` in the first instance of a relation group, and gives the others its result.
-  // The schema must set `shares_decision`.
+  // Lets all vertices of a relation group use one decision, such as a crop's window. The first
+  // vertex calls `take`, and the others get its result without calling it. The schema must set
+  // `shares_decision`.
   template <typename Take>
   auto decide(const Take& take) {
     using Decision = decltype(take());

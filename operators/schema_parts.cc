@@ -39,7 +39,7 @@ void refuse_unit_statistics(const BoundNode& node, const std::string& deviation)
     return !values.empty() &&
            std::ranges::all_of(values, [](double value) { return value > 0 && value < 1; });
   };
-  // One channel of uint8 may well hold only 0 and 1.
+  // Only colour images are refused. A uint8 image with one channel may well hold only 0 and 1.
   const int axis = channel_axis(input);
   const bool has_colours = axis >= 0 && (input.shape[axis] == 3 || means.size() == 3);
   if (input.dtype != DType::uint8 || !has_colours || input.meaning == Meaning::mask ||

@@ -7,9 +7,9 @@
 
 namespace headrace {
 
-// The side of an operator that stores samples. Its steps only encode them, on any thread and in any
-// order. The engine gives the bytes of its first output to the writer in the stream's order, after
-// the error policy. Its schema must say `writes_shards`.
+// The interface of an operator that stores samples. The operator's steps only encode them, on any
+// thread and in any order. After the error policy, the engine passes the bytes of its first output
+// to the ShardWriter, in the stream's order. Its schema must set `writes_shards`.
 class Sink {
  public:
   virtual ~Sink() = default;

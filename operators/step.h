@@ -14,15 +14,18 @@ namespace headrace {
 
 class MemoryAccount;
 
-// An order to compute some samples. Any set of samples will do, unless an operator mixes a batch.
+// A request to compute some samples. They need not be a whole batch, unless an operator mixes the
+// batch: a round of replacements is a Step too.
 struct Step {
-  std::int64_t id = 0;     // Unique in a job.
-  std::int64_t order = 0;  // Its place in the stream; a step of replacements has its parent's.
+  std::int64_t id = 0;  // Unique in a job.
+  // Its place in the stream. All rounds of one step have the same order, but ids of their own.
+  std::int64_t order = 0;
   std::int64_t epoch = 0;
   std::vector<std::int64_t> sample_ids{};
   mutable std::atomic<std::int64_t> bytes_allocated = 0;  // For outputs, by all stages together.
-  mutable std::atomic<bool> is_abandoned = false;  // Nobody wants its results, so none is computed.
-  // Set before the first stage sees the step. Without one, no budget applies.
+  // Set when nobody wants the results any more. Samples that have not started then get a gap.
+  mutable std::atomic<bool> is_abandoned = false;
+  // Set before the first stage sees the step. If it is null, no memory budget applies.
   mutable std::shared_ptr<MemoryAccount> account{};
 };
 

@@ -13,9 +13,9 @@ using StepDone = std::function<void()>;
 // Computes one sample, under the rules of Operator::run.
 using SampleTask = std::function<void(SampleContext&)>;
 
-// For a sample that waits for something, such as a server or another process, without holding a
-// thread. A SampleStart sets that going and returns the rest of the work. The rest runs, with the
-// same SampleContext, once `ready` has been called.
+// These two are for a sample that waits for something, such as a server or another process, without
+// holding a thread. A SampleStart sends the request, and returns a task with the rest of the work.
+// Once `ready` has been called, the engine runs that task with the same SampleContext.
 //
 // `ready` must be called exactly once, from any thread, unless the start throws. It must also be
 // called soon after Resources::cancelled is set, since closing a pipeline waits for it. The memory
@@ -41,26 +41,26 @@ class StepContext {
 
   std::int64_t epoch() const { return work_->step->epoch; }
   const std::vector<std::int64_t>& sample_ids() const { return work_->step->sample_ids; }
-  // The places in the step of the samples that have all their inputs, in order. The others are bad,
-  // or took another branch.
+  // Returns the indexes of the samples that have all their inputs, in order. The others have a gap,
+  // because they failed earlier or took another branch.
   std::vector<std::size_t> sound_places() const;
-  // An input of all samples. The schema must say `mixes_batch`, which is what makes the runtime
-  // keep steps whole through replacements and retries.
+  // Returns that input for all samples of the step. The schema must set `mixes_batch`, so that the
+  // engine computes the whole step again after a replacement or a retry.
   const Batch& input(int index) const;
   Counters& counters() const { return *work_->counters; }
 
-  // An operator ends a step in one of the next three ways.
+  // An operator must finish each step through one of the next three functions.
   //
   // Makes room for the outputs, runs `task` for each sound sample within the memory budget, turns
   // its errors into gaps, and then calls `done`.
   void for_each_sample(SampleTask task, StepDone done) const {
     spreader_->run(work_, std::move(task), std::move(done));
   }
-  // The same for samples that wait in the middle.
+  // Like `for_each_sample`, for samples that wait in the middle. See SampleStart.
   void start_each_sample(SampleStart start, StepDone done) const {
     spreader_->start(work_, std::move(start), std::move(done));
   }
-  // For an operator that fills the outputs, and their gaps, by itself.
+  // For an operator that fills the outputs and their gaps by itself, and then calls `done` itself.
   const std::shared_ptr<StageWork>& work() const { return work_; }
 
  private:

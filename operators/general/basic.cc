@@ -69,7 +69,8 @@ class Constant final : public Operator {
   Tensor tensor_;
 };
 
-// The output of a split, or the input of a merge, that a predicate chooses.
+// Returns 0 if the predicate is true, and otherwise 1. That is the index of the output that a split
+// uses, and of the input that a merge takes.
 int side_of(const Tensor& predicate) { return predicate.number(0) != 0 ? 0 : 1; }
 
 class SplitSamples final : public Operator {

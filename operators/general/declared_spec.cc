@@ -43,7 +43,8 @@ TensorSpec declared_spec(const BoundNode& node, std::size_t output, std::size_t 
     spec.meaning = meaning_named(*meaning);
     check_meaning(spec);
   } else if (is_like_input) {
-    // A function may make anything of a label or of boxes, but a mask of the same type is one.
+    // A function can turn a label or boxes into anything, so those meanings are not kept. But a
+    // mask that comes back with the same dtype and rank is taken to be a mask still.
     const bool is_mask = input->meaning == Meaning::mask && input->dtype == spec.dtype;
     spec.meaning = meaning_after(is_mask ? Treatment::maps : Treatment::changes, *input, spec);
   }

@@ -15,7 +15,8 @@ class RandomOperator : public Operator {
   explicit RandomOperator(const BoundNode& node) : shape_(node.outputs[0].shape) {}
 
  protected:
-  // `draw` takes the stream and a zero of the element type, and returns a double.
+  // Fills the output by one call of `draw` per element. `draw` returns a double. It gets the random
+  // stream, and a zero whose type tells it the output's element type.
   template <typename Draw>
   void fill(SampleContext& sample, const Draw& draw) const {
     Tensor& output =
@@ -70,7 +71,8 @@ class Uniform final : public RandomOperator {
       if constexpr (std::is_integral_v<T>) {
         return std::floor(stream.uniform(std::ceil(range[0]), std::ceil(range[1])));
       } else {
-        // Rounding to T may reach the excluded end.
+        // Rounding to T may give the upper end, which the range excludes. The lower end is used
+        // then.
         const auto rounded =
             static_cast<double>(saturate_cast<T>(stream.uniform(range[0], range[1])));
         return rounded < range[1] ? rounded : range[0];

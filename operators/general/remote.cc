@@ -47,8 +47,8 @@ class RunGraph final : public StepOperator, public Source {
   std::unique_ptr<RemotePart> part_;
 };
 
-// Runs only when a GPU needs the data in pinned memory; otherwise the fed batch is passed on as it
-// is.
+// This operator runs only when a GPU needs the data copied into pinned memory. Otherwise the
+// stage's actor passes the fed batch on as it is.
 class Feed final : public Operator {
  public:
   Feed(const BoundNode& /*node*/, const Resources& resources) {
@@ -62,7 +62,9 @@ class Feed final : public Operator {
   }
 };
 
-// Graphs nest through their bytes, so only a count can stop a deep one.
+// Counts how many graphs within graphs this thread is planning, to keep a deeply nested one from
+// overflowing the stack. An inner graph is only a serialized argument, so its depth is not known
+// until it is planned.
 class Nesting {
  public:
   Nesting() {

@@ -12,7 +12,8 @@
 namespace headrace {
 namespace {
 
-// What alike names have in common. A name that is not UTF-8 is taken as it is.
+// Returns a form of `name` that is the same for all names that are alike. If the name is not UTF-8,
+// its case and Unicode form are left as they are.
 std::string essence_of(const std::string& name) {
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())), std::free);

@@ -11,8 +11,9 @@
 namespace headrace {
 namespace {
 
-// They are no part of the argument's default, so that giving that default gets torchvision's list
-// exactly, under the same fingerprint of the graph.
+// These are listed when `file_filters` is unset, but are not in that argument's default value. So
+// passing the default value gives exactly torchvision's list, and leaves the graph's fingerprint as
+// it is. `open_job` relies on that to resume older checkpoints.
 constexpr std::array kRarerImageFilters = {"*.gif", "*.jfif", "*.jpe",  "*.jif", "*.pjpeg",
                                            "*.pjp", "*.mpo",  "*.apng", "*.pbm", "*.pnm"};
 

@@ -26,14 +26,15 @@ struct FileSet {
   bool has_urls = false;
 };
 
-// A reader's `file_filters`. If it leaves the default for images, they also admit the other names
-// that the decoder's formats go by.
+// Returns a reader's `file_filters`. If the argument is unset and its default is the list for
+// images, the result also admits rarer extensions that the decoder reads, such as .gif and .jfif.
 FolderFilters file_filters_of(const BoundNode& node);
 
 std::vector<ArgumentSpec> file_set_arguments(const std::vector<std::string>& default_filters);
 void check_file_set_arguments(const BoundNode& node);
 
-// torchvision's list. A format that no decoder reads gives an error, not a smaller dataset.
+// The extensions that torchvision's ImageFolder lists. A file that matches is listed even if no
+// decoder can read it, so that it gives an error instead of silently shrinking the dataset.
 std::vector<std::string> image_file_filters();
 ArgumentSpec file_filters_argument(const std::vector<std::string>& default_filters);
 

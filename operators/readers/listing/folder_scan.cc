@@ -59,14 +59,16 @@ class Scanner {
     return prefix.empty() ? root_ : join_location(root_, prefix);
   }
 
-  // Empty if it cannot be found, for a reason that listing the folder reports.
+  // Returns the folder's location with all links resolved. If that fails, it returns an empty
+  // string and no error, since listing the folder will report the cause.
   std::string real_location(const std::string& prefix) const {
     std::error_code listing_reports_it;
     const std::string location = location_of(prefix);
     return is_url(location) ? location : fs::canonical(location, listing_reports_it).string();
   }
 
-  // A link that leads nowhere is listed as a file, though it may have stood for a whole class.
+  // Storage lists a broken link as a file. One without an extension probably led to a folder, which
+  // may have been a whole class, so it always deserves a warning.
   bool is_lost_folder(const std::string& path) const {
     std::error_code is_lost;
     return !is_url(root_) && extension_of(path).empty() && !fs::exists(location_of(path), is_lost);

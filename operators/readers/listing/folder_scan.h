@@ -9,13 +9,17 @@
 
 namespace headrace {
 
-// Shell patterns. An empty list admits everything.
+// `files` and `classes` are shell patterns for the names of files and of class folders. An empty
+// list admits everything.
 struct FolderFilters {
   std::vector<std::string> files{};
   std::vector<std::string> classes{};
   bool case_sensitive = false;
-  bool keeps_loose_files = false;  // Those that lie beside folders.
-  bool is_users_choice = true;     // Otherwise files that do not match get a warning.
+  // If true, files directly in the root are listed even if it has folders too.
+  bool keeps_loose_files = false;
+  // False if `files` is a default that the user did not choose. Files that it leaves out then get a
+  // warning.
+  bool is_users_choice = true;
 };
 
 // Lists class folders or a flat folder, in an order that is the same on every file system.

@@ -8,18 +8,19 @@
 
 namespace headrace {
 
-// What a listing passes over. Nothing is left out of a dataset without a word, so readers report
-// every such entry here, and it gives one warning for each reason. Thread-safe.
+// Collects the files and folders that a listing leaves out, so that a dataset never shrinks
+// unnoticed. Readers add every such entry here, and `report` gives one warning for each reason.
+// Thread-safe.
 class LeftOut {
  public:
   // `reason` ends the sentence "leaving out 3 ...", as "file(s) that are hidden" does.
   void add(const std::string& reason, const std::string& name);
-  // For what the user's own arguments leave out, and for clutter. It is only counted.
+  // Counts an entry that needs no warning: one that the user's own arguments leave out, or clutter.
   void add_expected();
   // For an entry that `is_hidden`, or that lies in such a folder.
   void add_hidden(const std::string& path);
 
-  // Gives the warnings, and returns the number of all entries.
+  // Logs the warnings. Returns the number of entries that were left out, with or without a warning.
   std::int64_t report(const std::string& place) const;
 
  private:
@@ -29,14 +30,15 @@ class LeftOut {
   };
 
   mutable std::mutex mutex_;
-  std::map<std::string, std::map<std::string, Kind>> reasons_;  // Then by extension.
+  // Indexed by the reason, and then by the extension.
+  std::map<std::string, std::map<std::string, Kind>> reasons_;
   std::int64_t count_ = 0;
 };
 
 // True if a part of `path` is something that systems and tools leave behind, such as `.DS_Store`.
 bool is_clutter(std::string_view path);
 
-// In lower case, with its dot. Empty if the name has none.
+// Returns the extension in lower case, with its dot, or an empty string if the name has none.
 std::string extension_of(std::string_view path);
 
 }  // namespace headrace

@@ -8,15 +8,17 @@
 
 namespace headrace {
 
-// Tells a dataset that has lost its mount from one that lacks a file. Both answer "no such file",
-// but only the second is a sample's fault.
+// Finds out whether a dataset has lost its mount, or merely lacks a file. Opening the file fails
+// with "no such file" in both cases. But a lost mount is the machine's fault, and must not make
+// every sample a bad one.
 class MountWatch {
  public:
-  // Notes where these files lie. They are some of one tree's, from all over it. URLs are ignored.
+  // Notes the folders of these files, and the device that each folder is on. The files should be a
+  // selection from all over one tree of folders, so call this once for each tree. URLs are ignored.
   void add(const std::vector<std::string>& files);
 
-  // Throws MachineError if the folder that they share has gone or is empty, or if any of their
-  // folders is now on another device.
+  // Throws MachineError if the folder at the top of a tree has gone or is empty, or if any noted
+  // folder is now on another device.
   void check() const;
 
  private:

@@ -15,8 +15,8 @@ struct PathFilters {
   std::vector<std::string> sidecars{};
 };
 
-// The files that one of a reader's `paths` stands for. What else lies in a folder that it names
-// goes to `left_out`. Throws Error if it finds nothing.
+// Returns the files that one entry of a reader's `paths` stands for. If the entry names a folder,
+// the other things in that folder are added to `left_out`. Throws Error if no file is found.
 std::vector<std::string> search_path(const Storage& storage, const std::string& path,
                                      const PathFilters& filters, LeftOut& left_out);
 
