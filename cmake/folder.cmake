@@ -41,8 +41,8 @@ function(headrace_folder name)
   headrace_join_sources(${target})
 endfunction()
 
-# With CMAKE_UNITY_BUILD, the sources of each subfolder are compiled as one. That takes a third of
-# the time, since most of it goes into the headers that they share. So a name in an unnamed
+# With CMAKE_UNITY_BUILD, the sources of each subfolder are compiled as one. That saves much
+# time, since most of it goes into the headers that they share. So a name in an unnamed
 # namespace must be unique in its subfolder.
 function(headrace_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)

@@ -14,6 +14,9 @@ target_link_libraries(headrace_test_support PUBLIC
 # The folders here mirror those of the library.
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
 list(REMOVE_ITEM patterns gpu/*.cc)
+if(HEADRACE_SANITIZE_THREADS)
+  set(patterns core/*.cc storage/*.cc engine/*.cc actors/*.cc)
+endif()
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
 add_executable(headrace-tests ${test_sources})
 headrace_join_sources(headrace-tests)

@@ -2,21 +2,19 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
-#include <caf/typed_event_based_actor.hpp>
 #include <map>
 
+#include "actors/local/actor_base.h"
 #include "actors/local/coordinator.h"
 
 namespace headrace {
 
 // What both kinds of coordinator do: have the job opened, and spawn, watch and end its actors.
-class CoordinatorBase : public CoordinatorActor::base {
+class CoordinatorBase : public ActorBase<CoordinatorActor> {
  public:
   CoordinatorBase(caf::actor_config& config, std::shared_ptr<JobContext> context,
                   JobRequest request)
-      : CoordinatorActor::base(config),
-        context_(std::move(context)),
-        request_(std::move(request)) {}
+      : ActorBase(config), context_(std::move(context)), request_(std::move(request)) {}
 
   const char* name() const override { return "coordinator"; }
   void on_exit() override;

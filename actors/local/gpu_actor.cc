@@ -2,15 +2,15 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
-#include <caf/typed_event_based_actor.hpp>
+#include "actors/local/actor_base.h"
 
 namespace headrace {
 namespace {
 
-class StreamActor final : public GpuActor::base {
+class StreamActor final : public ActorBase<GpuActor> {
  public:
   StreamActor(caf::actor_config& config, std::shared_ptr<const Job> job)
-      : GpuActor::base(config), job_(std::move(job)) {}
+      : ActorBase(config), job_(std::move(job)) {}
 
   const char* name() const override { return "gpu"; }
 

@@ -2,22 +2,22 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
-#include <caf/typed_event_based_actor.hpp>
 
 #include <map>
 #include <unordered_map>
 
+#include "actors/local/actor_base.h"
 #include "engine/stages/sample_spread.h"
 
 namespace headrace {
 namespace {
 
-class StageActor final : public OperatorActor::base {
+class StageActor final : public ActorBase<OperatorActor> {
  public:
   StageActor(caf::actor_config& config, std::shared_ptr<JobContext> context,
              std::shared_ptr<const Job> job, std::size_t stage, std::vector<Route> routes,
              GpuActor gpu)
-      : OperatorActor::base(config),
+      : ActorBase(config),
         context_(std::move(context)),
         job_(std::move(job)),
         runner_(&job_->runner(stage)),

@@ -6,7 +6,7 @@ namespace headrace {
 
 struct Step;
 
-// While it lives, it says which step its thread is computing, so that a vertex that crashes can
+// While it lives, it says which step its thread is computing, so that a node that crashes can
 // tell whose sample that was.
 class RunningStep {
  public:

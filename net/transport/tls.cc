@@ -73,10 +73,6 @@ Tls::Wait Tls::explain(int result) {
   const int kind = SSL_get_error(ssl_.get(), result);
   if (kind == SSL_ERROR_WANT_READ) return Wait::readable;
   if (kind == SSL_ERROR_WANT_WRITE) return Wait::writable;
-  // For a key update, OpenSSL puts a buffer of its own above ours, and that loses the word that the
-  // socket is full.
-  if (kind == SSL_ERROR_SYSCALL && system_error == EAGAIN && SSL_want_write(ssl_.get()))
-    return Wait::writable;
   const unsigned long code = ERR_peek_error();
   ERR_clear_error();
   const int reason = ERR_GET_REASON(code);
@@ -115,17 +111,38 @@ Tls::Wait Tls::read(std::span<std::byte>& into) {
   return Wait::none;
 }
 
+// OpenSSL flushes a KeyUpdate message, and reads nothing until that has worked. If both sides did
+// so with full sockets, they would wait for each other for ever. So the message goes into our
+// buffer, which the caller has emptied, and the flush is reported to have worked whether it has or
+// not.
+void Tls::update_key() {
+  BIO* buffer = SSL_get_wbio(ssl_.get());
+  BIO_set_callback_ex(
+      buffer,
+      [](BIO*, int operation, const char*, std::size_t, int command, long, int result,
+         std::size_t*) -> long {
+        return operation == (BIO_CB_CTRL | BIO_CB_RETURN) && command == BIO_CTRL_FLUSH ? 1 : result;
+      });
+  const bool is_updated = SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1 &&
+                          SSL_do_handshake(ssl_.get()) == 1;
+  BIO_set_callback_ex(buffer, nullptr);
+  ERR_clear_error();
+  if (!is_updated) throw Error("TLS failed: cannot update the key");
+  records_sent_ = 0;
+}
+
 Tls::Wait Tls::write(std::span<const std::byte>& from) {
+  if (records_sent_ == records_per_key_) {
+    if (const Wait wait = flush(); wait != Wait::none) return wait;
+    update_key();
+  }
   std::size_t done = 0;
   errno = 0;
   // One record at a time, so that they can be counted.
   const std::size_t size = std::min<std::size_t>(from.size(), SSL3_RT_MAX_PLAIN_LENGTH);
   if (SSL_write_ex(ssl_.get(), from.data(), size, &done) != 1) return explain(0);
   from = from.subspan(done);
-  // Only now, since OpenSSL refuses while a write is to be repeated. The next write announces it.
-  if (++records_sent_ % records_per_key_ == 0 &&
-      SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) != 1)
-    throw Error("TLS failed: cannot update the key");
+  ++records_sent_;
   return Wait::none;
 }
 

@@ -47,10 +47,11 @@ class Tls {
 
  private:
   Wait explain(int result);
+  void update_key();
 
   ClusterKey key_;
   std::int64_t records_per_key_;
-  std::int64_t records_sent_ = 0;
+  std::int64_t records_sent_ = 0;  // With the current key.
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
 };
 

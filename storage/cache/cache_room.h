@@ -22,8 +22,7 @@ namespace headrace {
 //
 // - A held file of any running job, always.
 // - An entry that was used since this job started, unless a held file needs its room. Under a
-// global
-//   shuffle, it is as likely to be needed again as the entry that would replace it.
+//   global shuffle, it is as likely to be needed again as the entry that would replace it.
 //
 // Say the limit is 10 GiB, and the cache has 6 GiB that another running job holds, 2 GiB that
 // nobody has used for days, and 2 GiB of this job's fetched bytes. New fetched bytes replace the
@@ -42,8 +41,7 @@ class CacheRoom {
   // False if there is no room, or if another process keeps the folder locked.
   bool create_entry(Shelf shelf, const Path& path, std::int64_t bytes);
 
-  // The rest are for held files and their drafts. They wait for their turn until they are
-  // cancelled.
+  // The rest are for held files and their drafts. Their waits end only by cancellation.
 
   // Spares that file and its drafts for as long as this object lives.
   void hold(const Path& path, const Cancellation& cancellation);

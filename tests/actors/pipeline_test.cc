@@ -124,6 +124,7 @@ outputs: {out: out})");
 }
 
 TEST(Pipeline, CancelWakesTheConsumerAndLeavesNoThread) {
+  std::thread([] {}).join();  // ThreadSanitizer starts a thread of its own with the first other.
   const std::int64_t threads_before = process_threads();
   {
     std::promise<void> release;

@@ -44,6 +44,7 @@ TEST(Tls, ChangesItsKeyAfterSoManyRecords) {
   const std::uint64_t without_updates = exchange_records(Tls::kRecordsPerKey);
   EXPECT_EQ(exchange_records(7) - without_updates, 14 * kUpdateBytes);
   EXPECT_EQ(exchange_records(3) - without_updates, 33 * kUpdateBytes);
+  EXPECT_EQ(exchange_records(1) - without_updates, 99 * kUpdateBytes);
 }
 
 TEST(ClusterKey, OnlyARandomOneIsAccepted) {
