@@ -2,6 +2,7 @@
 
 // All that a plugin needs. See docs/plugins.md.
 
+#include "core/hash.h"
 #include "core/version.h"
 #include "operators/registry.h"
 #include "operators/schema_parts.h"

@@ -13,7 +13,7 @@ class Coordinator final : public CoordinatorBase {
  private:
   void opened() override {
     scheduler_ = std::make_unique<StepScheduler>(*job());
-    context().outbox.open(job());
+    job_context().outbox.open(job());
     advance();
   }
 
@@ -41,7 +41,7 @@ class Coordinator final : public CoordinatorBase {
   }
 
   void advance() {
-    Outbox& outbox = context().outbox;
+    Outbox& outbox = job_context().outbox;
     while (std::optional<Delivery> delivery = scheduler_->deliver()) {
       delivery->seek_count = seek_count_;
       outbox.push(std::move(*delivery));

@@ -33,7 +33,7 @@ class CoordinatorBase : public ActorBase<CoordinatorActor> {
   // `feeds` is by stage.
   void start(const SharedStep& step, const std::map<std::size_t, SharedBatch>& feeds = {});
 
-  JobContext& context() const { return *context_; }
+  JobContext& job_context() const { return *context_; }
   const std::shared_ptr<const Job>& job() const { return job_; }
 
  private:

@@ -78,7 +78,7 @@ void blur(SampleContext& sample) {
          halfway, sample.allocate_output(0, input.shape()), as_table(across));
 }
 
-TensorSpec infer(const BoundNode& node) {
+TensorSpec infer_blur(const BoundNode& node) {
   expect_pixel_type(node);
   for (int axis = 0; axis < 2 && !node.is_per_sample("sigma") && !node.is_per_sample("window_size");
        ++axis)
@@ -93,7 +93,7 @@ TensorSpec infer(const BoundNode& node) {
 void add_blur_operator(Registry& registry) {
   registry.add_function(
       with_output(
-          infer,
+          infer_blur,
           {.name = "gaussian_blur",
            .doc = "Blurs an image. Beyond its edges it is mirrored.",
            .tolerance = "torchvision, within 1",

@@ -290,7 +290,7 @@ def test_a_damaged_unpacked_copy_is_made_again(tmp_path, own_cache):
         assert [sample.tobytes() for sample in found] == [contents for _, contents in members]
 
     expect_sound()
-    (copy,) = own_cache.glob("unpacked/*/*")
+    (copy,) = own_cache.glob("unpacked/*/*.v2")
     sound, frame = copy.read_bytes(), (16 << 10) + 8
     inode = copy.stat().st_ino
     expect_sound()

@@ -32,7 +32,7 @@ class SlowHandler(http.server.BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.server.clients.add(self.client_address)
+        self.server.clients.append(self.client_address)
         time.sleep(self.server.latency)
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nabc")
 
@@ -49,9 +49,10 @@ def slow(monkeypatch):
 
 def test_loaders_share_connections_and_latency_adds_no_thread(slow):
     def most_threads(latency):
-        slow.latency, slow.clients = latency, set()
+        slow.latency, slow.clients = latency, []
         url = f"http://127.0.0.1:{slow.server_port}"
         return int(subprocess.check_output([sys.executable, "-c", PROGRAM, url]))
 
     assert most_threads(0) == most_threads(0.1) < 100
-    assert len(slow.clients) == 256 // 4
+    # Later, closing one loader cuts its connections, and the other opens new ones.
+    assert len(set(slow.clients[:1000])) == 256 // 4
