@@ -7,10 +7,10 @@ from pathlib import Path
 import cluster
 import large
 import local
-import storage
 from measure import Bench
 
 import examples
+import storage
 
 PARTS = {
     "recipe": local.recipe,
