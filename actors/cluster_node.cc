@@ -150,6 +150,9 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
   job.memory_budget_bytes.reset();  // That is for the graphs that it serves.
   job.cluster.key = state_->key;
   job.resources.files = FileAccess(options.data_roots, options.output_root);
+  job.resources.python = options.python;
+  job.resources.python.most_workers = threads;
+  if (!options.python.modules.empty()) options.labels.emplace_back(kPythonLabel);
   job.accelerator = find_gpu(options);
   node.runtime = std::make_unique<Runtime>(threads, options.memory_budget_bytes, options.cache);
   job.cache = options.cache;

@@ -19,6 +19,7 @@ struct NodeOptions {
   std::vector<std::filesystem::path> data_roots{};  // By default, the working folder.
   std::optional<std::filesystem::path> output_root{};
   std::vector<std::string> labels{};
+  PythonAccess python{};  // The node sets `most_workers` to its number of threads.
   std::optional<int> threads{};
   // The memory for steps, shared equally among the graphs that clients have registered. By default
   // it is 64 MiB per thread and at least 512 MiB, but at most half of the available memory.

@@ -8,6 +8,16 @@
 
 namespace headrace {
 
+SampleGap::Kind SampleGap::kind_for(FaultOwner owner) {
+  if (owner == FaultOwner::sample) return Kind::bad_sample;
+  return owner == FaultOwner::machine ? Kind::machine_fault : Kind::fatal;
+}
+
+FaultOwner SampleGap::owner() const {
+  if (kind == Kind::bad_sample) return FaultOwner::sample;
+  return kind == Kind::machine_fault ? FaultOwner::machine : FaultOwner::job;
+}
+
 const std::shared_ptr<const SampleGap>& SampleGap::absent() {
   static const auto gap = std::make_shared<const SampleGap>(SampleGap{Kind::absent});
   return gap;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "core/tensor.h"
 
 namespace headrace {
@@ -24,6 +25,10 @@ struct SampleGap {
   std::string message{};  // Names the operator, its source line, the file and the sample.
   // Set for a bad sample whose file was missing or forbidden on the machine that tried to read it.
   bool is_unreadable = false;
+
+  static Kind kind_for(FaultOwner owner);
+  // Whose fault it is. A gap that is no fault counts as the job's.
+  FaultOwner owner() const;
 
   // The gap that all absent samples share.
   static const std::shared_ptr<const SampleGap>& absent();

@@ -13,9 +13,9 @@ Half::Half(double value) : bits_(std::bit_cast<std::uint16_t>(static_cast<_Float
 Half::operator double() const { return static_cast<double>(std::bit_cast<_Float16>(bits_)); }
 
 const std::vector<std::string>& dtype_names() {
-  static const std::vector<std::string> names = {"bool",  "uint8",   "int8",    "uint16",
-                                                 "int16", "uint32",  "int32",   "uint64",
-                                                 "int64", "float16", "float32", "float64"};
+  static const std::vector<std::string> names = {
+      "bool",   "uint8", "int8",    "uint16",  "int16",   "uint32",  "int32",
+      "uint64", "int64", "float16", "float32", "float64", "bfloat16"};
   return names;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -25,6 +26,28 @@ class Half {
   std::uint16_t bits_ = 0;
 };
 
+// The upper half of a float32. Conversion goes by way of float32 and rounds to nearest even, as in
+// PyTorch.
+class BFloat16 {
+ public:
+  BFloat16() = default;
+  constexpr explicit BFloat16(double value) {
+    constexpr std::uint32_t kNan = 0x7fc0;
+    const auto wide = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    const bool is_nan = (wide & 0x7fffffff) > 0x7f800000;
+    bits_ = static_cast<std::uint16_t>(is_nan ? kNan : (wide + 0x7fff + (wide >> 16 & 1)) >> 16);
+  }
+  constexpr explicit operator double() const {
+    return std::bit_cast<float>(std::uint32_t{bits_} << 16);
+  }
+
+ private:
+  std::uint16_t bits_ = 0;
+};
+
+template <typename T>
+inline constexpr bool kIsNarrowFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
 // Digests hash these numbers, so new types go at the end.
 enum class DType : std::uint8_t {
   boolean,
@@ -39,18 +62,22 @@ enum class DType : std::uint8_t {
   float16,
   float32,
   float64,
+  bfloat16,
 };
 
 // The element type of each DType, in the same order.
 using ElementTypes =
     std::tuple<bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t,
-               std::int32_t, std::uint64_t, std::int64_t, Half, float, double>;
+               std::int32_t, std::uint64_t, std::int64_t, Half, float, double, BFloat16>;
 
 const std::vector<std::string>& dtype_names();
 const std::string& name_of(DType dtype);
 DType dtype_named(std::string_view name);
 std::int64_t size_of(DType dtype);
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16; }
+constexpr bool is_narrow_float(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
 constexpr bool is_signed(DType dtype) {
   return is_float(dtype) || dtype == DType::int8 || dtype == DType::int16 ||
          dtype == DType::int32 || dtype == DType::int64;
@@ -81,12 +108,12 @@ constexpr To saturate_cast(From value) {
   using Range = std::numeric_limits<To>;
   if constexpr (std::is_same_v<To, From>) {
     return value;
-  } else if constexpr (std::is_same_v<From, Half> || std::is_same_v<From, bool>) {
+  } else if constexpr (kIsNarrowFloat<From> || std::is_same_v<From, bool>) {
     return saturate_cast<To>(static_cast<double>(value));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half(static_cast<double>(value));
+  } else if constexpr (kIsNarrowFloat<To>) {
+    return To(static_cast<double>(value));
   } else if constexpr (std::is_floating_point_v<To>) {
     return static_cast<To>(value);
   } else if constexpr (std::is_integral_v<From>) {

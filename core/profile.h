@@ -12,14 +12,14 @@ struct Profile;
 // One operator, or a fused chain of them.
 struct OperatorProfile {
   // The numbers are sent between machines, so new kinds go at the end.
-  enum class Kind : std::uint8_t { other, reader, decoder, remote };
+  enum class Kind : std::uint8_t { other, reader, decoder, remote, callback };
 
   std::string name{};
   Kind kind = Kind::other;
   std::int64_t samples = 0;
   // These three are summed over threads or streams, and so can exceed the job's seconds.
   double busy_seconds = 0;     // On compute threads.
-  double waiting_seconds = 0;  // In calls that wait for storage or for a stream's source.
+  double waiting_seconds = 0;  // For storage, a stream's source, or a worker process.
   double gpu_seconds = 0;      // From launch to completion, as the host sees it.
   // Time in which it had no step to work on, although the job was not blocked.
   double starved_seconds = 0;

@@ -15,9 +15,16 @@ const char* name_of(Device device) {
 }
 
 const char* name_of(Meaning meaning) {
-  return std::array{"none",           "class_label",      "mask",
-                    "padded_objects", "per_object",       "boxes_xywh",
-                    "boxes_ltrb",     "boxes_xywh_ratio", "boxes_ltrb_ratio"}
+  return std::array{"none",
+                    "class_label",
+                    "mask",
+                    "text",
+                    "padded_objects",
+                    "per_object",
+                    "boxes_xywh",
+                    "boxes_ltrb",
+                    "boxes_xywh_ratio",
+                    "boxes_ltrb_ratio"}
       .at(static_cast<std::size_t>(meaning));
 }
 

@@ -24,6 +24,7 @@ enum class Meaning : std::uint8_t {
   none,
   class_label,
   mask,            // Each pixel is a class, so no two may be blended.
+  text,            // The bytes of a string, in UTF-8.
   padded_objects,  // A row per object, padded so that all samples have the same number of rows.
   // From here on there is one row per object, and samples differ in how many they have.
   per_object,

@@ -6,13 +6,26 @@
 #include <set>
 
 #include "core/limits.h"
+#include "core/system/environment.h"
 #include "core/system/log.h"
 #include "graph/build/constant.h"
 #include "graph/build/validate.h"
 #include "graph/formula/expression.h"
 #include "graph/passes/devices.h"
+#include "graph/plan.h"
 
 namespace headrace {
+namespace {
+
+Value with_home_folders(const Value& paths) {
+  if (paths.holds<std::string>()) return with_home_folder(paths.get<std::string>());
+  if (!paths.holds<Value::List>()) return paths;
+  Value::List items = paths.get<Value::List>();
+  for (Value& item : items) item = with_home_folders(item);
+  return items;
+}
+
+}  // namespace
 
 GraphBuilder::GraphBuilder(SchemaSet schemas, BuildObserver* observer)
     : schemas_(std::move(schemas)), observer_(observer), report_(log_warning) {}
@@ -88,7 +101,8 @@ std::vector<Keyword> GraphBuilder::resolve_keywords(const Vertex& vertex,
       throw GraphError(fmt::format("argument '{}' is given twice{}", spec->name,
                                    earlier->second == keyword ? "" : spellings));
     }
-    resolved.push_back({spec->name, operand});
+    const bool has_paths = spec->location && literal != nullptr;
+    resolved.push_back({spec->name, has_paths ? with_home_folders(*literal) : operand});
   }
   for (const std::string& warning : warnings) {
     report_(warnings_.emplace_back(vertex.describe() + ": " + warning));
@@ -251,6 +265,13 @@ void GraphBuilder::output(const std::string& name, const Operand& operand,
     graph_.outputs.push_back({name, single_port(promote(operand, Device::cpu, where))});
   });
   notify();
+}
+
+TensorSpec GraphBuilder::spec_of(const Edge& edge) const {
+  Graph graph = graph_;
+  graph.outputs = {{"edge", single_port(own(edge))}};
+  const Plan plan = make_plan(std::move(graph), schemas_, {.optimize = false, .has_gpu = true});
+  return plan.spec_of(plan.outputs.front().port);
 }
 
 Graph GraphBuilder::build(std::int64_t batch_size, std::uint64_t seed) const {

@@ -117,6 +117,10 @@ class GraphBuilder {
 
   Graph build(std::int64_t batch_size, std::uint64_t seed = 0) const;
 
+  // What is known so far about the samples on `edge`. It checks all that the edge depends on, and
+  // takes the device `auto` for a GPU.
+  TensorSpec spec_of(const Edge& edge) const;
+
   // What the next call of `op` is named, unless it is given a name.
   std::string automatic_name(const std::string& op) const;
 

@@ -30,6 +30,7 @@ enum class Role : std::uint8_t {
   reader,           // Reads a dataset. Profiles put its time down to storage.
   decoder,          // Turns the bytes of a file into values.
   external_source,  // Takes its samples from a function of the embedding program.
+  callback,         // Passes its samples through a function of the embedding program.
   remote_part,      // Has nodes run the graph in its argument `graph`.
   feed,             // An input of such a graph.
   split,            // Sends each sample into one branch of a conditional.

@@ -9,6 +9,7 @@ namespace headrace {
 void add_audio_sampling_operators(Registry& registry);
 void add_basic_operators(Registry& registry);
 void add_blur_operator(Registry& registry);
+void add_border_operator(Registry& registry);
 void add_box_operators(Registry& registry);
 void add_callback_operators(Registry& registry);
 void add_canvas_operators(Registry& registry);
@@ -27,6 +28,7 @@ void add_numpy_operators(Registry& registry);
 void add_pointwise_operators(Registry& registry);
 void add_policy_operators(Registry& registry);
 void add_random_operators(Registry& registry);
+void add_read_file_operator(Registry& registry);
 void add_reductions(Registry& registry);
 void add_remote_operators(Registry& registry);
 void add_resize_operators(Registry& registry);

@@ -34,6 +34,12 @@ class StepOperator {
   virtual const Sink* as_sink() const { return nullptr; }
   virtual const ImageOperator* as_image_operator() const { return nullptr; }
   virtual RemotePart* as_remote_part() const { return nullptr; }
+
+  // For an operator that has its steps computed elsewhere. The engine keeps at least this many
+  // steps under way, unless the user has set a memory budget.
+  virtual int steps_at_once() const { return 1; }
+  // Called when the job ends. Such an operator must drop its steps, and call no `done` afterwards.
+  virtual void stop() const {}
 };
 
 // An operator that computes each sample on its own, as nearly all do.

@@ -23,6 +23,7 @@ Registry Registry::builtin() {
   add_audio_sampling_operators(registry);
   add_basic_operators(registry);
   add_blur_operator(registry);
+  add_border_operator(registry);
   add_box_operators(registry);
   add_callback_operators(registry);
   add_canvas_operators(registry);
@@ -41,6 +42,7 @@ Registry Registry::builtin() {
   add_pointwise_operators(registry);
   add_policy_operators(registry);
   add_random_operators(registry);
+  add_read_file_operator(registry);
   add_reductions(registry);
   add_remote_operators(registry);
   add_resize_operators(registry);

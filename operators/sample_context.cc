@@ -73,7 +73,7 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   return tensor;
 }
 
-void SampleContext::adopt_output(int index, Tensor tensor) {
+void SampleContext::adopt_output(int index, Tensor tensor, bool lies_with_batch) {
   const TensorSpec& spec = checked_spec(index, tensor.shape());
   if (spec.device != Device::cpu || tensor.device() != Device::cpu)
     throw Error("can adopt an output only on the CPU");
@@ -82,13 +82,13 @@ void SampleContext::adopt_output(int index, Tensor tensor) {
         fmt::format("made {} where {} was declared", name_of(tensor.dtype()), name_of(spec.dtype)));
   }
   const bool must_be_pinned = work_->cpu_outputs != work_->scratch;
-  if (spec.shape.is_fixed() || must_be_pinned || tensor.buffer() == nullptr) {
+  if ((spec.shape.is_fixed() && !lies_with_batch) || must_be_pinned || tensor.buffer() == nullptr) {
     std::ranges::copy(tensor.bytes(),
                       allocate_output(index, tensor.shape()).mutable_bytes().begin());
     return;
   }
   ++allocated_count_;
-  work_->step->bytes_allocated += tensor.size_bytes();
+  if (!spec.shape.is_fixed()) work_->step->bytes_allocated += tensor.size_bytes();
   slot(index).tensor = std::move(tensor);
 }
 

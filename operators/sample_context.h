@@ -94,7 +94,9 @@ class SampleContext {
   // afterwards, since they are normally not copied. They are copied if the output's shape is fixed,
   // because the batch then lies in one buffer, or if a GPU needs them in pinned memory. Only
   // operators on the CPU may call this.
-  void adopt_output(int index, Tensor tensor);
+  //
+  // Set `lies_with_batch` if the step's tensors already lie side by side, to spare the first copy.
+  void adopt_output(int index, Tensor tensor, bool lies_with_batch = false);
   // The pool for working memory. Taking from it may wait until other samples end, so do not hold a
   // lock that they need.
   BufferPool& pool() const { return *work_->scratch; }
@@ -114,6 +116,8 @@ class SampleContext {
 
   // Names the file that this sample comes from, for this and all later error messages.
   void set_origin(std::string origin);
+  // Empty if no operator has named one.
+  std::string origin() const { return slot(0).origin ? *slot(0).origin : ""; }
   // A streaming source calls this in place of making outputs, when its epoch ended before this
   // sample.
   void end_stream();

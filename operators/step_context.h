@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "operators/sample_context.h"
@@ -30,6 +32,8 @@ class SampleSpreader {
 
   virtual void run(std::shared_ptr<StageWork> work, SampleTask task, StepDone done) const = 0;
   virtual void start(std::shared_ptr<StageWork> work, SampleStart start, StepDone done) const = 0;
+  virtual void note_wait(const StageWork& /*work*/, std::chrono::steady_clock::time_point /*begin*/,
+                         const std::string& /*track*/) const {}
 };
 
 // An operator's view of one step. It may be copied and used from any thread until the step is done.
@@ -48,6 +52,11 @@ class StepContext {
   // engine computes the whole step again after a replacement or a retry.
   const Batch& input(int index) const;
   Counters& counters() const { return *work_->counters; }
+  // Counts the time since `begin` as waiting, for work that was done elsewhere. A trace shows it on
+  // `track`.
+  void note_wait(std::chrono::steady_clock::time_point begin, const std::string& track) const {
+    spreader_->note_wait(*work_, begin, track);
+  }
 
   // An operator must finish each step through one of the next three functions.
   //

@@ -3,15 +3,19 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The package is put together in the build folder, where the tests import it.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/headrace)
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/headrace
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/headrace
   headrace/*.py headrace/py.typed)
+file(GLOB_RECURSE old_links ${package}/*.py)
+file(REMOVE ${old_links} ${package}/py.typed)
 foreach(source IN LISTS sources)
+  get_filename_component(folder ${package}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/headrace/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  bind_batches.cc bind_callbacks.cc bind_graphs.cc bind_runs.cc gil.cc module.cc)
+  bind_batches.cc bind_callbacks.cc bind_fed_runs.cc bind_graphs.cc bind_runs.cc
+  bind_workers.cc gil.cc module.cc)
 target_link_libraries(_core PRIVATE headrace::headrace)
 # Other extensions in the process may hold the same libraries in other versions.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

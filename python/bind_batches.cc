@@ -1,7 +1,8 @@
-#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 
 #include <algorithm>
 
+#include "core/system/secrets.h"
 #include "python/bindings.h"
 
 namespace headrace::python {
@@ -15,6 +16,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using enum nb::dlpack::dtype_code;
   auto code = is_signed(dtype) ? Int : UInt;
   if (is_float(dtype)) code = Float;
+  if (dtype == DType::bfloat16) code = Bfloat;
   if (dtype == DType::boolean) code = Bool;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -31,17 +33,34 @@ nb::object exported(const Tensor& tensor, int gpu_index = 0) {
       .cast();
 }
 
-Tensor tensor_from(const std::string& dtype, const std::vector<std::int64_t>& shape,
-                   const nb::bytes& elements) {
-  if (std::ssize(shape) > limits::kRank)
-    throw GraphError("an array has more than the limit of " + std::to_string(limits::kRank) +
-                     " axes");
-  Tensor tensor = Tensor::zeros(dtype_named(dtype), Shape(shape));
-  if (std::cmp_not_equal(tensor.size_bytes(), elements.size()))
-    throw Error("the elements do not fill the shape");
-  std::copy_n(static_cast<const std::byte*>(elements.data()), elements.size(),
-              tensor.mutable_bytes().begin());
+// NumPy has no bfloat16, so Python gets its bits as int16.
+nb::object exported_to_numpy(const Tensor& tensor) {
+  if (tensor.dtype() != DType::bfloat16) return exported(tensor);
+  return exported({DType::int16, tensor.shape(), tensor.buffer()});
+}
+
+Tensor tensor_from(const Elements& elements) {
+  const Tensor view = view_of(elements);
+  Tensor tensor = Tensor::zeros(view.dtype(), view.shape());
+  std::ranges::copy(view.bytes(), tensor.mutable_bytes().begin());
   return tensor;
+}
+
+std::vector<std::string> names_of(const HeldBatch& held) {
+  std::vector<std::string> names;
+  names.reserve(held.batch.size());
+  for (const Sample& sample : held.batch.samples)
+    names.push_back(sample.origin ? without_secrets(*sample.origin) : "");
+  return names;
+}
+
+std::map<std::size_t, PythonFault> faults_of(const HeldBatch& held) {
+  std::map<std::size_t, PythonFault> faults;
+  for (std::size_t index = 0; index < held.batch.size(); ++index) {
+    if (const auto& gap = held.batch.samples[index].gap)
+      faults[index] = {gap->owner(), gap->message};
+  }
+  return faults;
 }
 
 // On a GPU, it is ready for work on `stream`.
@@ -65,10 +84,24 @@ HeldBatch sample_of(const HeldBatch& held, std::size_t index) {
 
 }  // namespace
 
+Tensor view_of(const Elements& elements) {
+  const auto& [dtype, shape, bytes] = elements;
+  if (std::ssize(shape) > limits::kRank)
+    throw GraphError("an array has more than the limit of " + std::to_string(limits::kRank) +
+                     " axes");
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): nothing writes to a view.
+  auto* start = const_cast<std::byte*>(reinterpret_cast<const std::byte*>(bytes.data()));
+  Tensor tensor(dtype_named(dtype), Shape(shape), Buffer(Buffer(), start));
+  if (std::cmp_not_equal(tensor.size_bytes(), bytes.size()))
+    throw Error("the elements do not fill the shape");
+  return tensor;
+}
+
 void bind_batches(nb::module_& module) {
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::new_(&tensor_from))
-      .def("export", [](const Tensor& tensor) { return exported(tensor); });
+      .def_prop_ro("dtype", [](const Tensor& tensor) { return name_of(tensor.dtype()); })
+      .def("export", &exported_to_numpy);
   nb::class_<HeldBatch>(module, "Batch")
       .def_prop_ro("size", [](const HeldBatch& held) { return held.batch.size(); })
       .def_prop_ro("dtype", [](const HeldBatch& held) { return name_of(held.batch.spec.dtype); })
@@ -98,7 +131,16 @@ void bind_batches(nb::module_& module) {
              const auto& gap = held.batch.samples.at(index).gap;
              return gap ? std::optional(gap->message) : std::nullopt;
            })
+      .def_prop_ro("names", &names_of)
+      .def_prop_ro("faults", &faults_of)
       .def("sample", &sample_of)
+      .def("stacked",
+           [](const HeldBatch& held) {
+             if (held.batch.lies_side_by_side() && held.batch.size() > 0)
+               return held.batch.stacked();
+             const WithoutGil unlocked;
+             return held.batch.stacked();
+           })
       .def("export", &export_stacked)
       .def(
           "to_host",

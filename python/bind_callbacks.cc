@@ -1,19 +1,10 @@
-#include <nanobind/stl/pair.h>
-
+#include "operators/workers/parcel.h"
 #include "python/bindings.h"
 
 namespace headrace::python {
 namespace {
 
-using Fault = std::pair<FaultOwner, std::string>;
-
 thread_local int callback_depth = 0;
-
-[[noreturn]] void raise_as_owned(const Fault& fault) {
-  if (fault.first == FaultOwner::sample) throw SampleError(fault.second);
-  if (fault.first == FaultOwner::machine) throw MachineError(fault.second);
-  throw Error(fault.second);
-}
 
 }  // namespace
 
@@ -33,12 +24,12 @@ SampleFunction sample_function(nb::callable function) {
     const nb::gil_scoped_acquire acquire;
     if (is_new_to_python) keep_thread_state();
     std::optional<std::vector<Tensor>> tensors;
-    std::optional<Fault> fault;
+    std::optional<PythonFault> fault;
     ++callback_depth;
     try {
       const nb::object result =
           (*shared)(key.epoch, key.sample_id, inputs, std::vector{random.bits(), random.bits()});
-      if (!nb::try_cast(result, tensors)) fault = nb::cast<Fault>(result);
+      if (!nb::try_cast(result, tensors)) fault = nb::cast<PythonFault>(result);
     } catch (const nb::python_error& error) {
       fault = {error.matches(PyExc_MemoryError) ? FaultOwner::machine : FaultOwner::job,
                error.what()};
@@ -46,7 +37,7 @@ SampleFunction sample_function(nb::callable function) {
       fault = {owner_of(error), error.what()};
     }
     --callback_depth;
-    if (fault) raise_as_owned(*fault);
+    if (fault) Fault{fault->first, fault->second}.raise();
     return tensors;
   };
 }

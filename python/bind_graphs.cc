@@ -1,10 +1,10 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
 
 #include <algorithm>
 
 #include "engine/job/order_seed.h"
+#include "graph/passes/sites.h"
 #include "graph/pipeline_file.h"
 #include "graph/serialize.h"
 #include "python/bindings.h"
@@ -79,6 +79,28 @@ std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate,
       location_of(place)));
 }
 
+// Lets the Python operator `name` run on nodes.
+Graph with_program(Graph graph, const std::string& name, const nb::bytes& program) {
+  for (Vertex& vertex : graph.vertices) {
+    if (vertex.random_name == name)
+      vertex.arguments[kProgramArgument] = std::string(program.c_str(), program.size());
+  }
+  return graph;
+}
+
+// The names of the operators that run, and the spec of each output.
+std::pair<std::vector<std::string>, std::vector<std::pair<std::string, TensorSpec>>> outline(
+    const Graph& graph) {
+  const Plan plan = make_plan(graph, registry().schemas(), {.optimize = false});
+  std::vector<std::string> operators;
+  operators.reserve(plan.vertices.size());
+  for (const BoundNode& bound : plan.vertices) operators.push_back(bound.vertex.op);
+  std::vector<std::pair<std::string, TensorSpec>> outputs;
+  outputs.reserve(plan.outputs.size());
+  for (const auto& [name, port] : plan.outputs) outputs.emplace_back(name, plan.spec_of(port));
+  return {operators, outputs};
+}
+
 void bind_builder(nb::module_& module) {
   nb::enum_<Device>(module, "Device")
       .value("cpu", Device::cpu)
@@ -102,6 +124,8 @@ void bind_builder(nb::module_& module) {
            [](const BuilderHandle& handle, const std::string& op) {
              return handle.graph().automatic_name(op);
            })
+      .def("spec_of", [](const BuilderHandle& handle,
+                         const Edge& edge) { return handle.graph().spec_of(edge); })
       .def("add", &add)
       .def("cond", &cond)
       .def("compute",
@@ -136,7 +160,22 @@ DebugGraph& BuilderHandle::debug_graph() const {
 }
 
 void bind_graphs(nb::module_& module) {
+  nb::class_<TensorSpec>(module, "Spec")
+      .def_prop_ro("dtype", [](const TensorSpec& spec) { return name_of(spec.dtype); })
+      .def_prop_ro(
+          "shape",
+          [](const TensorSpec& spec) { return std::vector(spec.shape.begin(), spec.shape.end()); })
+      .def_prop_ro("is_on_gpu", [](const TensorSpec& spec) { return spec.device == Device::gpu; })
+      .def_ro("layout", &TensorSpec::layout)
+      .def_prop_ro("meaning", [](const TensorSpec& spec) { return name_of(spec.meaning); })
+      .def("__str__", [](const TensorSpec& spec) { return to_string(spec); });
   nb::class_<Graph>(module, "Graph")
+      .def_static("deserialize",
+                  [](const nb::bytes& bytes) {
+                    return deserialize({bytes.c_str(), bytes.size()});
+                  })
+      .def("with_program", &with_program)
+      .def("outline", &outline)
       .def_ro("batch_size", &Graph::batch_size)
       .def_ro("seed", &Graph::seed)
       .def_static(

@@ -1,5 +1,4 @@
 #include <nanobind/stl/chrono.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <unistd.h>
 
@@ -35,7 +34,7 @@ class Run {
   Run(RunOptions options, const std::function<Pipeline(RunOptions, const Registry&)>& open)
       : gpu_index_(options.gpu_index), last_batch_(options.last_batch) {
     options.epochs.reset();
-    options.while_waiting = check_for_interruption;
+    if (!options.while_waiting) options.while_waiting = check_for_interruption;
     const Registry& operators = registry();
     const WithoutGil unlocked;
     pipeline_ = {new Pipeline(open(std::move(options), operators)),
@@ -150,6 +149,11 @@ void bind_options(nb::module_& module) {
                     return Checkpoint::deserialize({bytes.c_str(), bytes.size()});
                   })
       .def_prop_ro("epoch", [](const Checkpoint& checkpoint) { return checkpoint.position.epoch; })
+      .def("moved_to",
+           [](Checkpoint checkpoint, std::int64_t epoch, std::int64_t consumed) {
+             checkpoint.position = {epoch, consumed};
+             return checkpoint;
+           })
       .def("serialize", [](const Checkpoint& checkpoint) {
         const std::string bytes = checkpoint.serialize();
         return nb::bytes(bytes.data(), bytes.size());
@@ -188,6 +192,18 @@ void bind_options(nb::module_& module) {
           },
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("audit", [](RunOptions& options, double share) { options.cluster.audit_share = share; })
+      .def("call_while_waiting",
+           [](RunOptions& options, nb::callable function) {
+             options.while_waiting = [shared = share(std::move(function))] {
+               check_for_interruption();
+               const nb::gil_scoped_acquire acquire;
+               (*shared)();
+             };
+           })
+      .def("lend_workers",
+           [](RunOptions& options, const std::string& name, const HeldWorkers& workers) {
+             options.resources.workers[name] = workers.pool;
+           })
       .def("lend", [](RunOptions& options, const std::string& name, nb::callable function) {
         options.resources.functions[name] = sample_function(std::move(function));
       });
@@ -221,12 +237,18 @@ void bind_runs(nb::module_& module) {
       .def("next", &Run::next)
       .def("seek", &Run::seek, nb::arg("epoch"), nb::arg("within").none())
       .def("steps_per_epoch", &Run::steps_per_epoch)
+      .def("check_open", [](const Run& run) { run.checked(); })
       .def("close", &Run::close)
       .def("profile",
            [](const Run& run) {
              const Profile profile = run.checked()->profile();
              return std::pair(to_json(profile), to_text(profile));
            })
+      .def_prop_ro("dataset_size",
+                   [](const Run& run) {
+                     const Dataset* dataset = run.checked()->dataset();
+                     return dataset != nullptr ? dataset->size : std::nullopt;
+                   })
       .def_prop_ro("checkpoint", &Run::checkpoint, nb::rv_policy::copy)
       .def_prop_ro("passed_over", &Run::passed_over)
       .def_prop_ro("class_names", [](const Run& run) {

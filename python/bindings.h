@@ -1,7 +1,10 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <memory>
@@ -21,13 +24,29 @@ const Registry& registry();
 
 void bind_batches(nb::module_& module);
 void bind_callbacks(nb::module_& module);
+void bind_fed_runs(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_runs(nb::module_& module);
+void bind_workers(nb::module_& module);
+
+// An error's owner and its text.
+using PythonFault = std::pair<FaultOwner, std::string>;
+
+// An array as Python hands it over: the name of its dtype, its shape, and its bytes.
+using Elements =
+    std::tuple<std::string, std::vector<std::int64_t>,
+               nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>>;
+// The result does not keep the bytes alive.
+Tensor view_of(const Elements& elements);
 
 struct HeldBatch {
   Batch batch{};
   std::optional<gpu::ConsumerStream> stream{};  // Set if it is on a GPU.
   int gpu_index = 0;
+};
+
+struct HeldWorkers {
+  std::shared_ptr<WorkerPool> pool;
 };
 
 // In debug mode it refers to the builder of one step, and is emptied after that step.

@@ -104,6 +104,8 @@ NB_MODULE(_core, module) {
   bind_batches(module);
   bind_graphs(module);
   bind_callbacks(module);
+  bind_workers(module);
   bind_runs(module);
+  bind_fed_runs(module);
   bind_exit(module);
 }

@@ -9,7 +9,8 @@ struct JobRequest {
   Graph graph;
   Registry registry;
   RunOptions options;
-  bool is_served = false;  // Its steps come from a client.
+  bool is_served = false;    // Its steps come from a client.
+  bool is_fed_here = false;  // Its steps come from the embedding program.
 };
 
 // The actor that runs one job: it has the graph validated and planned, spawns and watches an actor

@@ -43,8 +43,11 @@ void CoordinatorBase::open_job() {
                      context = context_.get(),
                      self = caf::actor_cast<CoordinatorActor>(this)](std::size_t) {
     try {
-      const JobHost host{context->workers.buffers, &context->cancelled, request->is_served, false,
-                         context->workers.crop_indexes};
+      const JobHost host{.buffers = context->workers.buffers,
+                         .cancelled = &context->cancelled,
+                         .is_served = request->is_served,
+                         .is_fed_here = request->is_fed_here,
+                         .crop_indexes = context->workers.crop_indexes};
       context->job = headrace::open_job(std::move(request->graph), request->registry,
                                         std::move(request->options), host);
       caf::anon_send(self, message::Opened{context->job});

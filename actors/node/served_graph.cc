@@ -51,7 +51,7 @@ struct ServedGraph::State {
 };
 
 ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOptions options,
-                         Handlers handlers)
+                         Handlers handlers, bool is_on_node)
     : state_(std::make_unique<State>()) {
   state_->context = std::make_shared<JobContext>(runtime);
   state_->context->abort = [failed = std::move(handlers.failed)](const std::exception_ptr& error) {
@@ -62,7 +62,9 @@ ServedGraph::ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOp
     }
   };
   state_->coordinator = runtime.system().spawn<PartCoordinator>(
-      state_->context, JobRequest{std::move(graph), std::move(registry), std::move(options), true},
+      state_->context,
+      JobRequest{std::move(graph), std::move(registry), std::move(options), is_on_node,
+                 !is_on_node},
       std::move(handlers.opened));
   CAF_SET_LOGGER_SYS(nullptr);  // See Runtime::Actors.
 }

@@ -9,9 +9,9 @@
 
 namespace headrace {
 
-// Runs a part on a node. It has a coordinator of its own but no scheduler, since the client chooses
-// the steps. Its callbacks may be called from any thread, even after the destructor has returned,
-// and must not wait.
+// Runs a part on a node, or the graph of a FedPipeline. It has a coordinator of its own but no
+// scheduler, since the client chooses the steps. Its callbacks may be called from any thread, even
+// after the destructor has returned, and must not wait.
 class ServedGraph {
  public:
   struct Handlers {
@@ -21,7 +21,7 @@ class ServedGraph {
   };
 
   ServedGraph(Runtime& runtime, Graph graph, Registry registry, RunOptions options,
-              Handlers handlers);
+              Handlers handlers, bool is_on_node = true);
   ServedGraph(const ServedGraph&) = delete;
   ServedGraph& operator=(const ServedGraph&) = delete;
   // May block until the listing of the dataset has ended.

@@ -23,6 +23,8 @@ Verdict blame(const Profile& profile, const OperatorProfile& slow) {
                    "raise the memory budget to read further ahead, pack small files into shards, "
                    "or keep the data on a local disk (--cache-fetched-mib does so for URLs)");
   }
+  if (slow.kind == Kind::callback)
+    return verdict("operator", "give Python more workers, or let built-in operators do its work");
   if (slow.gpu_seconds > slow.busy_seconds)
     return verdict(slow.kind == Kind::decoder ? "decode" : "operator", "move work off the GPU");
   if (slow.kind == Kind::decoder) {

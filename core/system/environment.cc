@@ -22,4 +22,9 @@ std::int64_t environment_count(const char* name, std::int64_t fallback, std::int
   return *count;
 }
 
+std::string with_home_folder(const std::string& path) {
+  return path == "~" || path.starts_with("~/") ? environment_text("HOME", "~") + path.substr(1)
+                                               : path;
+}
+
 }  // namespace headrace

@@ -61,7 +61,7 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
     throw GraphError(
         fmt::format("the graph has more than the limit of {} remote parts", limits::kParts));
   Resources resources = options.resources;
-  resources.is_fed = host.is_served || host.is_eager;
+  resources.is_fed = host.is_served || host.is_fed_here || host.is_eager;
   resources.cancelled = host.cancelled;
   const auto connect = [&](PartRequest part) {
     part.graph.batch_size = plan.batch_size;
@@ -186,6 +186,7 @@ std::shared_ptr<Meters> make_meters(const std::vector<StageRunner>& runners,
     const Role role = runner.head().role();
     Kind kind = role == Role::decoder ? Kind::decoder : Kind::other;
     if (role == Role::reader) kind = Kind::reader;
+    if (role == Role::external_source || role == Role::callback) kind = Kind::callback;
     if (role == Role::remote_part) kind = Kind::remote;
     stages.push_back({.name = runner.label(), .kind = kind, .nodes = {}});
   }
@@ -318,6 +319,13 @@ bool Job::waits_for_storage() const {
   });
 }
 
+int Job::steps_at_once() const {
+  int most = 1;
+  for (const StageRunner& runner : runners_)
+    most = std::max(most, runner.first_operator().steps_at_once());
+  return most;
+}
+
 Profile Job::profile() const {
   Profile profile = meters_->profile();
   profile.threads = threads_;
@@ -331,7 +339,7 @@ Profile Job::profile() const {
 }
 
 void Job::stop() const {
-  for (RemotePart* part : remote_parts_) part->stop();
+  for (const StageRunner& runner : runners_) runner.first_operator().stop();
   if (gpu_) gpu_->stop();
 }
 

@@ -33,7 +33,8 @@ struct JobHost {
   BufferPool buffers;
   // The job reads this flag while it opens and while it computes, so the flag must outlive it.
   const std::atomic<bool>* cancelled = nullptr;
-  bool is_served = false;  // The job is a part on a node, and a client chooses its steps.
+  bool is_served = false;    // The job is a part on a node, and a client chooses its steps.
+  bool is_fed_here = false;  // The embedding program chooses its steps, and feeds them.
   // Debug mode computes the job's steps, so the plan is neither optimized nor sent to nodes.
   bool is_eager = false;
   std::shared_ptr<CropIndexMemory> crop_indexes{};  // May be null.
@@ -91,11 +92,13 @@ class Job {
   // Tells the dispatcher of each part whether the consumer is waiting for a step.
   void set_wanted(bool is_wanted) const;
   bool waits_for_storage() const;
+  // The largest StepOperator::steps_at_once of its operators.
+  int steps_at_once() const;
   const std::shared_ptr<Meters>& meters() const { return meters_; }
   Profile profile() const;
 
-  // Stops the GPU's threads and the dispatchers, so that none of them sends an actor another
-  // message.
+  // Stops the GPU's threads, the dispatchers and the worker pools, so that none of them sends an
+  // actor another message.
   void stop() const;
 
  private:

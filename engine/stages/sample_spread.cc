@@ -272,6 +272,11 @@ class WorkerSpreader final : public SampleSpreader {
         ->begin_pass();
   }
 
+  void note_wait(const StageWork& work, Meters::Clock::time_point begin,
+                 const std::string& track) const override {
+    stage_.job->meters()->spend(stage_.index, Meters::Use::waiting, work.step->order, begin, track);
+  }
+
  private:
   const StageRunner& runner() const { return stage_.job->runner(stage_.index); }
 

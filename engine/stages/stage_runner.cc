@@ -31,12 +31,6 @@ bool inherit(StageWork& work, std::size_t index, bool is_merge) {
   return first.gap != nullptr;
 }
 
-SampleGap::Kind kind_of(const std::exception& error) {
-  const FaultOwner owner = owner_of(error);
-  if (owner == FaultOwner::sample) return SampleGap::Kind::bad_sample;
-  return owner == FaultOwner::machine ? SampleGap::Kind::machine_fault : SampleGap::Kind::fatal;
-}
-
 const char* reason_of(const std::exception& error) {
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
 }
@@ -229,7 +223,7 @@ void StageRunner::fail(StageWork& work, std::size_t index, std::size_t member,
   const std::string sample = origin ? fmt::format("{} (sample {})", without_secrets(*origin), id)
                                     : fmt::format("sample {}", id);
   const auto gap = std::make_shared<const SampleGap>(SampleGap{
-      kind_of(error),
+      SampleGap::kind_for(owner_of(error)),
       fmt::format("{}: {}: {}", wirings_[member].node->vertex.describe(), sample, reason_of(error)),
       dynamic_cast<const UnreadableSample*>(&error) != nullptr});
   for (Batch& batch : work.outputs) batch.samples[index].gap = gap;

@@ -22,7 +22,7 @@ constexpr std::int64_t kLeastStepLimit = 32;
 // user has set comes before speed.
 std::int64_t least_steps(const Job& job) {
   if (job.options().memory_budget_bytes) return 1;
-  return job.waits_for_storage() ? 4 : 2;
+  return std::max(job.waits_for_storage() ? 4 : 2, job.steps_at_once());
 }
 
 // Leaves most of a container's or an allocation's memory to the training program.

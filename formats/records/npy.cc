@@ -26,7 +26,8 @@ DType dtype_of_code(std::string_view code) {
   if (code == "?") return DType::boolean;
   for (const std::string& name : dtype_names()) {
     const DType dtype = dtype_named(name);
-    if (code == fmt::format("{}{}", name.front(), size_of(dtype))) return dtype;
+    if (dtype != DType::bfloat16 && code == fmt::format("{}{}", name.front(), size_of(dtype)))
+      return dtype;
   }
   throw SampleError(
       fmt::format("the array has NumPy's type {:?}; only plain numbers and bools are read", code));
@@ -118,6 +119,7 @@ std::string npy_header(DType dtype, const Shape& shape) {
   constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
   constexpr std::size_t kAlignment = 64;
   constexpr std::size_t kLongestExtent = 19;
+  if (dtype == DType::bfloat16) throw Error("a .npy file cannot hold bfloat16; cast it to float32");
   const char kind = name_of(dtype).front();  // Our names start with NumPy's letters: b, u, i, f.
   const std::int64_t size = size_of(dtype);
   std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",

@@ -40,6 +40,8 @@ template <typename T>
 HEADRACE_KERNEL auto load(const std::byte* place) {
   if constexpr (std::is_same_v<T, Half>) {
     return from_float16(*reinterpret_cast<const Float16*>(place));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return saturate_cast<float>(*reinterpret_cast<const T*>(place));
   } else {
     return *reinterpret_cast<const T*>(place);
   }

@@ -15,7 +15,8 @@ Pixels pixels_of(const ImageView& view) {
 }
 
 Kernel choose_kernel(const Sampling& sampling, DType target) {
-  if (!sampling.taps || sampling.source.dtype != DType::uint8) return Kernel::render;
+  if (!sampling.taps || sampling.source.dtype != DType::uint8 || target == DType::bfloat16)
+    return Kernel::render;
   if (target == DType::float32) return Kernel::resample_to_float32;
   if (target == DType::float16) return Kernel::resample_to_float16;
   return target == DType::int8 ? Kernel::resample_to_int8 : Kernel::resample_to_uint8;

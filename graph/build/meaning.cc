@@ -17,6 +17,8 @@ const char* unmet_need(Meaning meaning, const TensorSpec& spec) {
   if (meaning == class_label)
     return is_float(spec.dtype) || spec.dtype == DType::boolean ? "integers" : nullptr;
   if (meaning == mask) return shape.rank() < 2 ? "a height and a width" : nullptr;
+  if (meaning == text)
+    return spec.dtype == DType::uint8 && shape.rank() == 1 ? nullptr : "bytes, uint8[?]";
   if (is_boxes(meaning))
     return shape.rank() == 2 && (shape[1] == 4 || shape[1] == kVaries) ? nullptr : "shape [?, 4]";
   return meaning == per_object && shape.rank() == 0 ? "an axis for the objects" : nullptr;
@@ -54,6 +56,7 @@ void check_meaning(const TensorSpec& spec) {
 
 Meaning meaning_after(Treatment treatment, const TensorSpec& source, const TensorSpec& result) {
   const Meaning meaning = source.meaning;
+  if (meaning == text) return none;  // Cut, padded or changed, its bytes are just numbers.
   const bool fits = unmet_need(meaning, result) == nullptr;
   if (is_per_object(meaning)) {
     if (!has_rows_of(source, result)) return none;

@@ -58,6 +58,9 @@ void broadcast_into(TensorSpec& result, const TensorSpec& operand, Operation ope
 
 DType promote_types(DType first, DType second) {
   const auto [lower, higher] = std::minmax(first, second);
+  // Neither of the two narrow floats holds all values of the other.
+  if (higher == DType::bfloat16 && lower != higher && is_float(lower))
+    return std::max(lower, DType::float32);
   if (is_float(higher) || lower == DType::boolean || is_signed(lower) == is_signed(higher))
     return higher;
   const auto bytes_when_signed = [](DType dtype) {

@@ -84,7 +84,8 @@ class SiteChooser {
   // The site of a vertex that has no choice, or nothing. Call it for the vertex's users first.
   std::optional<std::string> forced_site(int index) const {
     const Vertex& vertex = vertices_[index].vertex;
-    const bool can_travel = vertices_[index].schema->reach == Reach::nodes;
+    const bool can_travel = vertices_[index].schema->reach == Reach::nodes ||
+                            vertex.arguments.contains(kProgramArgument);
     if (!can_travel && !vertex.place.empty() && vertex.place != kLocalSite) {
       throw GraphError(vertex.describe() +
                        ": runs only in the consumer's process, so it cannot be placed on '" +

@@ -14,6 +14,10 @@ inline constexpr const char* kLocalSite = "local";
 inline constexpr const char* kAnyNodeSite = "";
 // Every node that has a GPU has this label.
 inline constexpr const char* kGpuLabel = "gpu";
+// Every node that allows any Python module has this one.
+inline constexpr const char* kPythonLabel = "python";
+// An operator that calls Python can run on such a node if it has this argument.
+inline constexpr const char* kProgramArgument = "program";
 
 // The size of one sample. A varying extent is guessed: as the length of a typical photo's file if
 // there is one axis, and otherwise as the side of a typical photo.

@@ -80,6 +80,8 @@ template <typename Machine, typename To, typename From>
 constexpr Lane<To> cast(From value) {
   if constexpr (std::is_same_v<To, Half>) {
     return Machine::to_half(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return saturate_cast<float>(saturate_cast<BFloat16>(value));
   } else if constexpr (std::is_floating_point_v<From> && sizeof(To) <= 2 &&
                        !std::is_same_v<To, bool>) {
     constexpr auto kLeast = static_cast<From>(std::numeric_limits<To>::min());
@@ -108,7 +110,7 @@ constexpr void change_type(const Instruction& instruction, Machine& machine) {
     constexpr bool kPromotes = std::is_integral_v<T> || !std::is_integral_v<To>;
     if (instruction.operation == Operation::cast) {
       machine.template apply<T>([](T a) { return cast<Machine, To>(a); });
-    } else if constexpr (kPromotes && !std::is_same_v<To, Half>) {
+    } else if constexpr (kPromotes && !kIsNarrowFloat<To>) {
       machine.template apply<T>([](T a) { return static_cast<Lane<To>>(static_cast<To>(a)); });
     }
   });

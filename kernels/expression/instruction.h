@@ -18,7 +18,7 @@ namespace headrace {
 // operation has to be compiled for only five types.
 template <typename T>
 using Lane = std::conditional_t<
-    std::is_same_v<T, Half>, float,
+    kIsNarrowFloat<T>, float,
     std::conditional_t<(sizeof(T) < sizeof(std::int32_t)), std::int32_t,
                        std::conditional_t<std::is_same_v<T, std::uint32_t>, std::int64_t, T>>>;
 

@@ -25,6 +25,19 @@ ImageView pad(const ImageRecipe& recipe, const ImageView& destination) {
   return inner;
 }
 
+Taps unchanging_taps(std::int64_t size) {
+  AxisRecipe axis{.size = size};
+  axis.scale(0, static_cast<double>(size), size);
+  return make_taps(axis, {FilterKind::nearest});
+}
+
+ImageView resample_in_order(const ImageView& source, const Sampling::BothTaps& taps, Filter filter,
+                            BufferPool& pool) {
+  if (!filter.is_height_first) return resample(source, taps.columns, taps.rows, pool);
+  const ImageView low = resample(source, unchanging_taps(source.extent.width), taps.rows, pool);
+  return resample(low, taps.columns, unchanging_taps(low.extent.height), pool);
+}
+
 }  // namespace
 
 void AxisRecipe::crop(std::int64_t window_begin, std::int64_t window_size) {
@@ -50,7 +63,8 @@ void AxisRecipe::scale(double from, double to, std::int64_t new_size) {
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
             BufferPool& pool) {
   const auto [read, taps] = read_source(recipe, source, pool);
-  const ImageView pixels = taps ? resample(read, taps->columns, taps->rows, pool) : read;
+  const ImageView pixels =
+      taps ? resample_in_order(read, *taps, recipe.filter.value(), pool) : read;
   if (recipe.normalization) {
     normalize_pixels(pixels, pad(recipe, destination), *recipe.normalization);
   } else {

@@ -23,6 +23,8 @@ enum class FilterKind : std::uint8_t { nearest, linear, cubic, lanczos };
 struct Filter {
   FilterKind kind = FilterKind::linear;
   bool antialias = true;
+  // Pixels are rounded between the two passes, so their order shows. Only the CPU can change it.
+  bool is_height_first = false;
 };
 
 // What happens along one axis, in this order: crop, resample, crop, flip, pad.

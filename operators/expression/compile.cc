@@ -77,7 +77,7 @@ class Compiler {
   }
 
   Register promoted(Register value, DType dtype) {
-    if (dtype == DType::float16 && value.dtype != dtype) return emit(cast, dtype, {value});
+    if (is_narrow_float(dtype) && value.dtype != dtype) return emit(cast, dtype, {value});
     if (lane_of(value.dtype) == lane_of(dtype)) return {value.index, dtype};
     return emit(convert, dtype, {value});
   }
@@ -86,7 +86,7 @@ class Compiler {
   // range of its own type.
   Register narrowed(Register value) {
     if (value.dtype == lane_of(value.dtype) || value.dtype == DType::boolean) return value;
-    return emit(value.dtype == DType::float16 ? cast : convert, value.dtype, {value});
+    return emit(is_narrow_float(value.dtype) ? cast : convert, value.dtype, {value});
   }
 
   Register operand_as(const TypedTerm& operand, DType dtype, bool is_condition) {

@@ -64,7 +64,7 @@ class Expression final : public Operator {
 // the bits of a NaN that it stores.
 DType bits_of(DType dtype) {
   if (!is_float(dtype)) return dtype;
-  if (dtype == DType::float16) return DType::int16;
+  if (is_narrow_float(dtype)) return DType::int16;
   return dtype == DType::float32 ? DType::int32 : DType::int64;
 }
 

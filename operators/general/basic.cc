@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/system/secrets.h"
 #include "graph/build/conditional.h"
 #include "graph/build/constant.h"
 #include "graph/build/meaning.h"
@@ -36,6 +37,13 @@ void convert(const Tensor& input, SampleContext& sample) {
 class Convert final : public Operator {
  public:
   void run(SampleContext& sample) const override { convert(sample.input(0), sample); }
+};
+
+class GetProperty final : public Operator {
+ public:
+  void run(SampleContext& sample) const override {
+    sample.set_output(0, without_secrets(sample.origin()));
+  }
 };
 
 class Delay final : public Operator {
@@ -127,6 +135,21 @@ void add_basic_operators(Registry& registry) {
       .light = true,
       .treatment = Treatment::keeps,
       .infer = infer_declared,
+  });
+  registry.add<GetProperty>({
+      .name = "get_property",
+      .doc = "Names the record that its input was made from, as text: a file's path, or a shard "
+             "and a key. The text is empty if no reader had a part in the input.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {arg::text("key", "The property.", "source_info").one_of({"source_info"})},
+      .light = true,
+      .treatment = Treatment::states,
+      .infer =
+          [](const BoundNode&) {
+            return std::vector<TensorSpec>{
+                {.dtype = DType::uint8, .shape = {kVaries}, .meaning = Meaning::text}};
+          },
   });
   registry.add<Delay>({
       .name = "delay",

@@ -39,6 +39,7 @@ class RunGraph final : public StepOperator, public Source {
   void run_step(const StepContext& step, StepDone done) const override {
     part_->run(step.work(), std::move(done));
   }
+  void stop() const override { part_->stop(); }
   RemotePart* as_remote_part() const override { return part_.get(); }
   const Source* as_source() const override { return part_->dataset() != nullptr ? this : nullptr; }
   const Dataset& dataset() const override { return *part_->dataset(); }

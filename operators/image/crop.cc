@@ -21,6 +21,15 @@ std::int64_t padded_channels(std::int64_t channels) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(channels)));
 }
 
+void check_fit(std::int64_t width, std::int64_t height, const ImageRecipe& image,
+               const char* remedy) {
+  if (width <= image.x.size && height <= image.y.size) return;
+  throw SampleError(
+      fmt::format("a window {} wide and {} high does not fit an image {} wide and {} high; "
+                  "resize it first, or {}",
+                  width, height, image.x.size, image.y.size, remedy));
+}
+
 class Crop : public ImageOperator {
  public:
   explicit Crop(const BoundNode& node)
@@ -41,12 +50,7 @@ class Crop : public ImageOperator {
         static_cast<std::int64_t>(height_.has_value() ? sample.number(height_) : size[0]);
     const auto width =
         static_cast<std::int64_t>(width_.has_value() ? sample.number(width_) : size[1]);
-    if (!pads_ && !trims_ && (width > recipe.x.size || height > recipe.y.size)) {
-      throw SampleError(
-          fmt::format("a window {} wide and {} high does not fit an image {} wide and {} high; "
-                      "resize it first, or set out_of_bounds_policy",
-                      width, height, recipe.x.size, recipe.y.size));
-    }
+    if (!pads_ && !trims_) check_fit(width, height, recipe, "set out_of_bounds_policy");
     if (pads_) check_image_size(width, height);
     place(recipe.x, width, sample.number(x_));
     place(recipe.y, height, sample.number(y_));
@@ -71,6 +75,22 @@ class Crop : public ImageOperator {
   SampleArgument fill_values_;
   bool pads_;
   bool trims_;
+};
+
+class RandomCrop final : public ImageOperator {
+ public:
+  explicit RandomCrop(const BoundNode& node)
+      : ImageOperator(node), size_(node.list<std::int64_t>("size")) {}
+
+  void extend(ImageRecipe& recipe, SampleContext& sample) const override {
+    check_fit(size_[1], size_[0], recipe, "pad it with pad_image");
+    RandomStream random = sample.random();
+    recipe.y.crop(random.below(recipe.y.size - size_[0] + 1), size_[0]);
+    recipe.x.crop(random.below(recipe.x.size - size_[1] + 1), size_[1]);
+  }
+
+ private:
+  std::vector<std::int64_t> size_;
 };
 
 void flip(AxisRecipe& axis) {
@@ -215,7 +235,7 @@ std::vector<ArgumentSpec> normalize_arguments() {
       arg::real("shift", "Is added last.", 0),
       arg::flag("mirror", "Swaps left and right, after the crop.").per_sample(),
       arg::text("dtype", "The output's element type.", "float32")
-          .one_of({"float32", "float16", "uint8", "int8"}),
+          .one_of({"float32", "float16", "bfloat16", "uint8", "int8"}),
       arg::text("output_layout", "The order of the output's axes.", "chw").one_of({"chw", "hwc"}),
       arg::flag("pad_output", "Pads the channels to a power of two."),
   };
@@ -237,6 +257,29 @@ void add_crop_operators(Registry& registry) {
       .treatment = Treatment::moves,
       .takes_image = always,
       .infer = infer_crop,
+  });
+  registry.add<RandomCrop>({
+      .name = "random_crop",
+      .doc = "Cuts out a window whose place is drawn evenly. Input sets of one size get the same "
+             "window.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments = {arg::integers("size", "The window's height and width.")
+                        .required()
+                        .length(2)
+                        .within(1, limits::kImageSide)},
+      .supports_gpu = true,
+      .random = true,
+      .fusion = FusionRole::crop,
+      .treatment = Treatment::moves,
+      .takes_image = always,
+      .infer =
+          [](const BoundNode& node) {
+            const std::vector<std::int64_t> size = node.list<std::int64_t>("size");
+            ImageSpec image = ImageSpec::of_input(node);
+            image.extent = {size[1], size[0], image.extent.channels};
+            return std::vector{image.tensor_spec()};
+          },
   });
   registry.add<Flip>({
       .name = "flip",

@@ -21,6 +21,13 @@ DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
   return options;
 }
 
+// The kinds of file on which no difference from Pillow is known. See docs/datasets.md.
+bool is_read_as_in_pillow(std::string_view file) {
+  constexpr std::size_t kPngDepthPlace = 24;
+  if (file.starts_with("\x89PNG")) return file.size() > kPngDepthPlace && file[kPngDepthPlace] <= 8;
+  return file.starts_with("\xff\xd8") || file.starts_with("RIFF") || file.starts_with("BM");
+}
+
 DecodeOptions options_of(const BoundNode& node, const Resources& resources) {
   return {node.flag("strict"),
           node.integer("max_pixels"),
@@ -35,12 +42,15 @@ class Decode final : public ImageOperator {
   Decode(const BoundNode& node, const Resources& resources)
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
+        only_as_pillow_(node.flag("only_as_pillow")),
         services_(resources.services),
         options_(options_of(node, resources)),
         follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
         alignment_(node, adjust_orientation_) {}
 
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
+    if (only_as_pillow_ && !is_read_as_in_pillow(sample.input(0).chars()))
+      throw SampleError("it is not a JPEG, WebP, BMP or 8-bit PNG");
     std::unique_ptr<ImageDecoder> decoder =
         open_image(sample.input(0).values<std::uint8_t>(), options_for(sample, options_));
     if (GpuRecorder* recorder = sample.recorder())
@@ -64,6 +74,7 @@ class Decode final : public ImageOperator {
 
  private:
   bool adjust_orientation_;
+  bool only_as_pillow_;
   std::shared_ptr<const JobServices> services_;  // The options point into them.
   DecodeOptions options_;
   bool follows_photo_;
@@ -171,6 +182,9 @@ void add_image_decoder(Registry& registry) {
       arg::flag("strict",
                 "Reads every file to its end and refuses any fault. Otherwise a file with damage "
                 "inside is decoded or refused as it is in Pillow."),
+      arg::flag("only_as_pillow",
+                "Takes any file but a JPEG, WebP, BMP or 8-bit PNG for a bad sample, since Pillow "
+                "may give other pixels for it."),
       arg::integer("max_pixels", "A larger image is a bad sample.", limits::kImagePixels)
           .within(1, limits::kImagePixels),
       arg::integer(

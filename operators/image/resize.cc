@@ -23,11 +23,34 @@ Filter filter_of(const BoundNode& node) {
   return {static_cast<FilterKind>(index), node.flag("antialias")};
 }
 
+// In the order of the argument's choices.
+enum class PassOrder : std::uint8_t { width_first, pillow_12, pillow_13 };
+
+// Call it once both axes have been scaled.
+Filter with_order(Filter filter, PassOrder order, const ImageRecipe& recipe) {
+  const std::int64_t rows_lost = recipe.y.source_size - recipe.y.scaled_size;
+  const std::int64_t columns_lost = recipe.x.source_size - recipe.x.scaled_size;
+  const bool is_worth_it = order == PassOrder::pillow_12
+                               ? recipe.y.source_size > 100 * recipe.x.source_size
+                               : rows_lost > 2 * columns_lost;
+  filter.is_height_first = order != PassOrder::width_first && rows_lost > 0 && is_worth_it &&
+                           filter.kind != FilterKind::nearest;
+  return filter;
+}
+
+PassOrder pass_order_of(const BoundNode& node) {
+  const auto order = node.choice<PassOrder>("pass_order");
+  if (order != PassOrder::width_first && node.vertex.device == Device::gpu)
+    throw GraphError("on a GPU, 'pass_order' must be width_first");
+  return order;
+}
+
 class Resize final : public ImageOperator {
  public:
   explicit Resize(const BoundNode& node)
       : ImageOperator(node),
         filter_(filter_of(node)),
+        order_(pass_order_of(node)),
         size_(node, "size"),
         width_(node, "resize_x"),
         height_(node, "resize_y"),
@@ -40,7 +63,7 @@ class Resize final : public ImageOperator {
     check_image_size(width, height);
     recipe.x.scale(0, static_cast<double>(recipe.x.size), width);
     recipe.y.scale(0, static_cast<double>(recipe.y.size), height);
-    recipe.filter = filter_;
+    recipe.filter = with_order(filter_, order_, recipe);
   }
 
  private:
@@ -74,6 +97,7 @@ class Resize final : public ImageOperator {
   }
 
   Filter filter_;
+  PassOrder order_;
   SampleArgument size_;
   SampleArgument width_;
   SampleArgument height_;
@@ -87,6 +111,7 @@ class RandomResizedCrop final : public ImageOperator {
   explicit RandomResizedCrop(const BoundNode& node)
       : ImageOperator(node),
         filter_(filter_of(node)),
+        order_(pass_order_of(node)),
         size_(node.list<std::int64_t>("size")),
         distribution_(window_distribution(node)) {}
 
@@ -97,7 +122,7 @@ class RandomResizedCrop final : public ImageOperator {
     });
     scale_share(recipe.x, window.x, window.width, whole.width, size_[1]);
     scale_share(recipe.y, window.y, window.height, whole.height, size_[0]);
-    recipe.filter = filter_;
+    recipe.filter = with_order(filter_, order_, recipe);
   }
 
  private:
@@ -118,6 +143,7 @@ class RandomResizedCrop final : public ImageOperator {
   }
 
   Filter filter_;
+  PassOrder order_;
   std::vector<std::int64_t> size_;
   WindowDistribution distribution_;
 };
@@ -169,13 +195,21 @@ void add_resize_operators(Registry& registry) {
           .one_of(filter_names());
   const ArgumentSpec antialias =
       arg::flag("antialias", "Widens the filter when shrinking. Nearest ignores it.", true);
+  const ArgumentSpec order =
+      arg::text("pass_order",
+                "Which axis is filtered first, which can change uint8 pixels by a few levels. "
+                "Pillow takes the width, but from release 12.2 the height of very tall images, and "
+                "from 13 the height whenever that shrinks over twice as much. A GPU has only "
+                "`width_first`.",
+                "width_first")
+          .one_of({"width_first", "pillow_12", "pillow_13"});
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
   ArgumentSpec required_size = size;
   required_size.required = true;
   std::vector<ArgumentSpec> crop_arguments = window_arguments();
   crop_arguments.insert(crop_arguments.begin(), required_size);
-  crop_arguments.insert(crop_arguments.end(), {filter, antialias});
+  crop_arguments.insert(crop_arguments.end(), {filter, antialias, order});
 
   registry.add<Resize>({
       .name = "resize",
@@ -188,7 +222,7 @@ void add_resize_operators(Registry& registry) {
                     side_argument("resize_shorter", "The output's shorter side."),
                     side_argument("resize_longer", "The output's longer side."),
                     side_argument("max_size", "With `resize_shorter`, a cap on the longer side."),
-                    filter, antialias},
+                    filter, antialias, order},
       .supports_gpu = true,
       .fusion = FusionRole::resample,
       .treatment = Treatment::states,

@@ -14,6 +14,7 @@
 namespace headrace {
 namespace {
 
+constexpr const char* kKeyField = "__key__";
 constexpr std::size_t kMostFieldsListed = 32;
 
 bool is_label(const std::string& ext) {
@@ -70,6 +71,10 @@ class WebdatasetReader final : public Reader {
     }
     std::vector<Range> ranges(extensions_.size());
     for (std::size_t output = 0; output < ranges.size(); ++output) {
+      if (extensions_[output] == kKeyField) {
+        ranges[output].size = 0;
+        samples.has_output[output] = true;
+      }
       for (const std::string& choice : split(lowercase(extensions_[output]), ';')) {
         const auto found = fields.find(choice.starts_with('.') ? choice.substr(1) : choice);
         if (found == fields.end() || ranges[output].size >= 0) continue;
@@ -119,7 +124,7 @@ class WebdatasetReader final : public Reader {
         throw SampleError(
             fmt::format("field '{}' has {} bytes; the limit is {}", field, size, max_bytes_));
       parts.push_back({offset, std::max<std::int64_t>(size, 0),
-                       is_label(field) ? RecordReads::kScratch : output});
+                       is_label(field) || field == kKeyField ? RecordReads::kScratch : output});
       ++output;
     }
     reads.add_parts(shards_.open(place.shard), parts);
@@ -129,6 +134,7 @@ class WebdatasetReader final : public Reader {
                SampleContext& sample) const override {
     const std::span<const Range> ranges = ranges_of(shards_.find(record));
     for (int output = 0; output < std::ssize(ranges); ++output) {
+      if (extensions_[output] == kKeyField) sample.set_output(output, key_of(shards_.find(record)));
       if (!is_label(extensions_[output])) continue;
       const std::string_view text = reads[output].chars();
       const auto label = ranges[output].size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
@@ -140,10 +146,14 @@ class WebdatasetReader final : public Reader {
     }
   }
 
+  std::string_view key_of(ShardSet::Place place) const {
+    const FileTable& keys = samples_[place.shard].keys;
+    return keys.path(keys.entries[place.record]);
+  }
+
   std::string record_name(std::int64_t record) const override {
-    const auto [shard, index] = shards_.find(record);
-    const FileTable& keys = samples_[shard].keys;
-    return fmt::format("{}:{}", shards_.name(shard), keys.path(keys.entries[index]));
+    const ShardSet::Place place = shards_.find(record);
+    return fmt::format("{}:{}", shards_.name(place.shard), key_of(place));
   }
 
   std::vector<std::string> extensions_;
@@ -156,8 +166,10 @@ class WebdatasetReader final : public Reader {
 std::vector<TensorSpec> infer_webdataset(const BoundNode& node) {
   check_path_arguments(node);
   std::vector<TensorSpec> specs;
-  for (const std::string& ext : node.list<std::string>("ext"))
+  for (const std::string& ext : node.list<std::string>("ext")) {
     specs.push_back(is_label(ext) ? class_label_spec() : TensorSpec{DType::uint8, {kVaries}});
+    if (ext == kKeyField) specs.back().meaning = Meaning::text;
+  }
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;
 }
@@ -179,7 +191,8 @@ void add_webdataset_reader(Registry& registry) {
   registry.add<WebdatasetReader>(reader_schema({
       .name = "readers.webdataset",
       .doc = "Reads samples from tar shards. Members belong together if their paths agree up to "
-             "the first dot of the file's name. `cls` gives an int32 of shape [1], and any other "
+             "the first dot of the file's name. `cls` gives an int32 of shape [1], `__key__` the "
+             "sample's key as text, and any other "
              "field its bytes.",
       .outputs_argument = "ext",
       .arguments = arguments,

@@ -1,5 +1,8 @@
 """Fast, exact loading and preprocessing of machine-learning data."""
 
+import importlib
+from types import ModuleType
+
 from headrace import _core, fn, math, ops
 from headrace._batch import Batch
 from headrace._conditionals import cond, logical_and, logical_not, logical_or
@@ -34,3 +37,10 @@ __all__ = [
     "ops",
     "pipeline",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`headrace.torch` is imported when first used, since it needs PyTorch."""
+    if name != "torch":
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+    return importlib.import_module("headrace.torch")

@@ -1,24 +1,58 @@
 """The samples of one output in one step, and their way to and from other libraries."""
 
+import importlib
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from headrace import _core
+from headrace._imports import when_imported
 
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 LEGACY_CUDA_STREAM = 1
 
 
-def to_tensor(value: Any) -> _core.Tensor:
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise TypeError("NumPy knows bfloat16 only with the package ml_dtypes") from None
+    return np.dtype(name)
+
+
+def decoded(array: NDArray[Any]) -> str:
+    """Bytes that are not UTF-8 pass as they do in a file's name."""
+    return array.tobytes().decode(errors="surrogateescape")
+
+
+def elements_of(value: Any) -> tuple[str, tuple[int, ...], NDArray[np.uint8]]:
+    """The name of its dtype, its shape, and its bytes."""
+    if isinstance(value, str):
+        value = value.encode(errors="surrogateescape")
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":
+        return "bfloat16", *elements_of(value.view(sys.modules["torch"].int16))[1:]
     array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise _core.GraphError(f"expected numbers, but got {type(value).__name__} of {array.dtype}")
-    return _core.Tensor(
-        array.dtype.name, array.shape, array.astype(array.dtype.name, copy=False).tobytes()
-    )
+    name = array.dtype.name
+    if array.dtype.kind not in "biuf" and name != "bfloat16":
+        raise _core.GraphError(
+            f"expected numbers or text, but got {type(value).__name__} of {array.dtype}"
+        )
+    dense = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    return name, array.shape, dense.reshape(-1).view(np.uint8)
+
+
+def to_tensor(value: Any) -> _core.Tensor:
+    return _core.Tensor(elements_of(value))
+
+
+def to_array(tensor: _core.Tensor) -> NDArray[Any]:
+    """Shares the tensor's memory."""
+    return np.asarray(tensor.export()).view(numpy_dtype(tensor.dtype))
 
 
 class Batch:
@@ -30,7 +64,7 @@ class Batch:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._held.dtype)
+        return numpy_dtype(self._held.dtype)
 
     @property
     def layout(self) -> str:
@@ -56,6 +90,17 @@ class Batch:
         return [tuple(self._held.shape(index)) for index in range(len(self))]
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the whole batch, whose samples must have one shape."""
+        self._require_one_shape(AttributeError)
+        return len(self), *self._held.shape(0)
+
+    @property
+    def names(self) -> list[str]:
+        """Where each sample was read: its file, or its shard and key."""
+        return self._held.names
+
+    @property
     def epoch(self) -> int:
         return self._delivered().epoch
 
@@ -76,14 +121,15 @@ class Batch:
     def __len__(self) -> int:
         return self._held.size
 
-    def __getitem__(self, index: int) -> NDArray[Any]:
-        """One sample, on the CPU."""
+    def __getitem__(self, index: int) -> Any:
+        """One sample, on the CPU: an array, or a string if the batch is text."""
         index = range(len(self))[index]
         if failure := self._held.failure(index):
             raise _core.SampleError(failure)
-        return self._array(self._held.sample(index))[0, ...]
+        sample = self._array(self._held.sample(index))[0, ...]
+        return decoded(sample) if self.meaning == "text" else sample
 
-    def __iter__(self) -> Iterator[NDArray[Any]]:
+    def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 
     def samples(self) -> "list[Batch]":
@@ -91,11 +137,12 @@ class Batch:
         return [Batch(self._held.sample(index)) for index in range(len(self))]
 
     def numpy(self) -> Any:
-        """One array on the CPU, or a list of arrays if the batch is ragged or empty."""
-        return list(self) if self.is_ragged or not len(self) else self._array(self._held)
+        """One array on the CPU, or a list if the batch is ragged, empty or text."""
+        is_list = self.is_ragged or not len(self) or self.meaning == "text"
+        return list(self) if is_list else self._array(self._held)
 
     def _array(self, held: _core.Batch) -> NDArray[Any]:
-        array = np.asarray(held.to_host().export(0))
+        array = to_array(held.to_host().stacked())
         # In debug mode, later operators still read this memory.
         array.flags.writeable = self._step is not None
         return array
@@ -123,4 +170,21 @@ class Batch:
         shapes = sorted(set(self.shapes))
         extents = " to ".join(str(list(shape)) for shape in dict.fromkeys(shapes[:1] + shapes[-1:]))
         layout = f" {self.layout}" if self.layout else ""
-        return f"Batch({len(self)} x {self.dtype}{extents}{layout} on the {self.device})"
+        return f"Batch({len(self)} x {self._held.dtype}{extents}{layout} on the {self.device})"
+
+
+def _adapt_to_jax(jax: ModuleType) -> None:
+    """JAX takes only arrays and trees of them, so a batch becomes a tree with one array."""
+
+    def take_apart(batch: Batch) -> tuple[list[Any], tuple[str, ...] | None]:
+        if batch.meaning == "text":
+            return [], tuple(batch)
+        is_on_gpu = batch.device == "gpu" and not batch.is_ragged
+        return [jax.numpy.from_dlpack(batch) if is_on_gpu else batch.numpy()], None
+
+    jax.tree_util.register_pytree_node(
+        Batch, take_apart, lambda texts, arrays: arrays[0] if texts is None else list(texts)
+    )
+
+
+when_imported("jax", _adapt_to_jax)

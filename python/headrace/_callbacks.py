@@ -1,32 +1,89 @@
-"""Operators that call Python. They run in this process, wherever the rest runs."""
+"""Operators that call Python."""
 
+import functools
 import inspect
 import itertools
 import traceback
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from headrace import _core
-from headrace._batch import to_tensor
+from headrace._batch import decoded, elements_of, to_array, to_tensor
 from headrace._context import current
-from headrace._definition import call
+from headrace._definition import Node, call
+from headrace._examples import Example, LayoutOf, flat_values
+from headrace._faults import fault_of
+from headrace._workers.seeding import Seeder, generators_restored
+from headrace._workers.team import call_in_worker
 
 Tensors = list[_core.Tensor]
 
 END_PROBES = 24
+EXAMPLE_TEXT = "a photo of a cat"
+PLAIN_DATA = (list, tuple, range, np.ndarray)  # Indexing them runs none of the user's code.
 
 
-def _values(result: Any, count: int) -> list[Any]:
-    several = isinstance(result, tuple) or (isinstance(result, list) and count > 1)
-    return list(result) if several else [result]
+class Callback:
+    """The Python behind one operator."""
+
+    def __init__(self) -> None:
+        self.outputs = 1
+        self.example = Example()
+        self.uses_threads = False
+        self.may_travel = False  # Whether it is placed on nodes.
+
+    def compute(self, sample: int, inputs: Tensors, key: list[int]) -> list[Any]:
+        """Returns a value for each output."""
+        raise NotImplementedError
+
+    def values(self, result: Any) -> list[Any]:
+        if self.example.structure is None:
+            return flat_values(result, self.outputs)
+        return list(self.example.structure.leaves(result))
+
+    def take_choices(self, keywords: dict[str, Any], use_threads: bool) -> None:
+        self.outputs = (self.example.arguments | keywords).get("num_outputs", 1)
+        self.uses_threads = use_threads
+        self.may_travel = keywords.get("place") not in (None, "", "local")
+
+    def nodes(self, results: Any) -> Any:
+        """Gives the operator's outputs the structure of the callback's values."""
+        if self.example.structure is None:
+            return results
+        return self.example.structure.filled(results if self.outputs > 1 else [results])
 
 
-class Source:
+class Callbacks:
+    """The program of a pipeline's workers."""
+
+    def __init__(self, by_name: dict[str, Callback]) -> None:
+        self._by_name = by_name
+
+    def begin(self, place: int, count: int) -> None:
+        self._seeder = Seeder(self._by_name)
+
+    def answer(self, link: _core.WorkerLink) -> None:
+        callback, killers = self._by_name[link.callback], link.killers
+        for place, (sample, key, inputs, _) in enumerate(link.samples):
+            if place in killers:
+                link.refuse(killers[place])
+                continue
+            link.mark(place)
+            self._seeder.seed(key[0])
+            try:
+                link.give([elements_of(value) for value in callback.compute(sample, inputs, key)])
+            except BaseException as error:
+                link.refuse(fault_of(error))
+        link.mark(_core.NO_MARK)
+
+
+class Source(Callback):
     """Indexed if it has a count, and else a stream."""
 
     def __init__(self, source: Any, count: int | None) -> None:
+        super().__init__()
         if (
             not callable(source)
             and not hasattr(source, "__iter__")
@@ -36,39 +93,33 @@ class Source:
                 f"a source must be an iterable or a function, not {type(source).__name__}"
             )
         self._source = source
-        self._at: Callable[[int], Any] | None = None
+        self._is_function = False
+        self._is_indexed = True
         self._used_up = False
         is_sequence = isinstance(source, Sized) and _is_indexed(type(source))
         self._counts_itself = is_sequence and count is None
         if is_sequence:
-            self._at = source.__getitem__
             count = len(source) if count is None else count
         elif callable(source) and not inspect.isgeneratorfunction(source):
-            self._at = source
-        elif not hasattr(source, "__iter__") and hasattr(source, "__getitem__"):
-            self._at = source.__getitem__
-        elif count is not None:
+            self._is_function = True
+        elif hasattr(source, "__iter__") or not hasattr(source, "__getitem__"):
+            self._is_indexed = False
+        if count is not None and not self._is_indexed:
             raise TypeError("a source with a count must be a function of the index, or a sequence")
         self.count = count
-        self.outputs = 1
-        self.inferred: dict[str, Any] = {}  # The arguments that its first sample told.
 
-    def infer(self, subject: str, keywords: dict[str, Any]) -> None:
+    @property
+    def _at(self) -> Callable[[int], Any]:
+        at: Callable[[int], Any] = self._source if self._is_function else self._source.__getitem__
+        return at
+
+    def first_example(self, keywords: dict[str, Any]) -> Example:
         if self.count == 0 or (first := self._peek()) is None:
-            raise _core.GraphError(f"{subject}: the source is empty")
-        try:
-            arrays = [
-                np.asarray(to_tensor(value).export())
-                for value in _values(first, keywords.get("num_outputs", 1))
-            ]
-        except _core.GraphError as error:
-            raise _core.GraphError(f"{subject}: {error}") from None
-        self.inferred = {"dtype": [array.dtype for array in arrays], "num_outputs": len(arrays)}
-        if "shape" not in keywords:
-            self.inferred["ndim"] = [array.ndim for array in arrays]
+            raise _core.GraphError("the source is empty")
+        return Example.of(first, keywords)
 
     def _peek(self) -> Any:
-        if self._at is not None:
+        if self._is_indexed:
             return self._at(0)
         if not isinstance(self._source, Iterator):
             return next(self._iterate(), None)
@@ -77,7 +128,7 @@ class Source:
         return first[0] if first else None
 
     def _iterate(self) -> Iterator[Any]:
-        if self._at is None:
+        if not self._is_indexed:
             yield from self._source() if callable(self._source) else self._source
             return
         for index in itertools.count():
@@ -97,12 +148,8 @@ class Source:
                 f"has {len(self._source)}; make the pipeline again"
             )
 
-    def tensors(self, item: Any) -> Tensors:
-        return [to_tensor(value) for value in _values(item, self.outputs)]
-
-    def at(self, index: int) -> Tensors:
-        assert self._at is not None
-        return self.tensors(self._at(index))
+    def compute(self, sample: int, inputs: Tensors, key: list[int]) -> list[Any]:
+        return self.values(self._at(sample))
 
     def open_epoch(self) -> Iterator[Tensors]:
         if self._used_up:
@@ -110,7 +157,7 @@ class Source:
                 "the source is an iterator, and used up; pass a generator function or an iterable"
             )
         self._used_up = isinstance(self._source, Iterator)
-        return map(self.tensors, self._iterate())
+        return ([to_tensor(value) for value in self.values(item)] for item in self._iterate())
 
 
 def _line_of(error: BaseException) -> list[int]:
@@ -144,39 +191,78 @@ def _is_indexed(kind: type) -> bool:
     return "__getitem__" in first
 
 
-class Function:
-    def __init__(self, function: Callable[..., Any], outputs: int) -> None:
+class Function(Callback):
+    def __init__(self, function: Callable[..., Any], takes_text: list[bool]) -> None:
+        super().__init__()
         self._function = function
-        self._outputs = outputs
+        self._takes_text = takes_text  # For each input.
         try:
             self._wants_rng = "rng" in inspect.signature(function).parameters
         except ValueError:  # Some built-in functions have no signature.
             self._wants_rng = False
 
-    def apply(self, inputs: Tensors, key: list[int]) -> Tensors:
-        # Copies, since other operators read the same memory.
-        arrays = [np.array(tensor.export()) for tensor in inputs]
-        extra = (
-            {"rng": np.random.Generator(np.random.Philox(key=np.array(key, np.uint64)))}
-            if self._wants_rng
-            else {}
-        )
-        result = self._function(*arrays, **extra)
-        return (
-            [to_tensor(value) for value in _values(result, self._outputs)] if self._outputs else []
-        )
+    def _call(self, arguments: list[Any], key: list[int]) -> Any:
+        if not self._wants_rng:
+            return self._function(*arguments)
+        rng = np.random.Generator(np.random.Philox(key=np.array(key, np.uint64)))
+        return self._function(*arguments, rng=rng)
+
+    def example_for(self, arguments: list[Any], keywords: dict[str, Any], layout_of: LayoutOf | None) -> Example:
+        try:
+            result = self._call(arguments, [0, 0])
+        except Exception as error:
+            error.add_note(
+                "Headrace called the function on an example, to learn what it returns. Give "
+                "`example` values that it accepts, or declare `dtype` and `ndim`."
+            )
+            raise
+        return Example.of(result, keywords, layout_of)
+
+    def compute(self, sample: int, inputs: Tensors, key: list[int]) -> list[Any]:
+        # Copies, since others use the same memory.
+        arguments = [
+            decoded(to_array(tensor)) if is_text else np.array(to_array(tensor))
+            for tensor, is_text in zip(inputs, self._takes_text, strict=True)
+        ]
+        result = self._call(arguments, key)
+        if isinstance(result, Mapping) and self.example.structure is None and self.outputs:
+            raise _core.GraphError(
+                "the function returned a dict; give python_function an `example` of its inputs"
+            )
+        return self.values(result) if self.outputs else []
 
 
 def _name_for(op: str, keywords: dict[str, Any]) -> str:
     return str(keywords.get("name") or current().builder.automatic_name(op))
 
 
-def external_source(source: Any, *, count: int | None = None, **keywords: Any) -> Any:
-    """Samples from Python: arrays, numbers or bytes, or a tuple of them for several outputs.
+def _learn(name: str, trial: Callable[[], Example], use_threads: bool) -> Example:
+    """The trial runs where the samples will, so that it leaves nothing here for workers to share."""
+    context = current().notes.trial_context
+    with current().call() as (file, line), generators_restored():
+        try:
+            return trial() if use_threads or context is None else call_in_worker(trial, context)
+        except _core.GraphError as error:
+            raise _core.GraphError(f"{file}:{line}: {name}: {error}") from None
 
-    A sequence, or a function of the index with `count`, is a dataset: it can be shuffled, and is
-    called from any thread. Any other iterable, a generator function, or a function of the index
-    that ends by raising IndexError, is a stream, read anew in each epoch.
+
+def _is_text(value: Any) -> bool:
+    node = value[0] if isinstance(value, list) and value else value
+    try:
+        return isinstance(node, Node) and current().builder.spec_of(node._edge).meaning == "text"
+    except _core.GraphError:
+        return False  # It is reported when the graph is checked, if an output needs it.
+
+
+def external_source(
+    source: Any, *, count: int | None = None, use_threads: bool | None = None, **keywords: Any
+) -> Any:
+    """Samples from Python: arrays, numbers, bytes and strings, alone or nested in containers.
+
+    A sequence, or a function of the index with `count`, is a dataset. It can be shuffled, and is
+    called in worker processes, unless `use_threads` is true. Any other iterable, a generator
+    function, or a function of the index that ends by raising IndexError, is a stream, read anew in
+    each epoch.
 
     Unless `dtype` and one of `ndim`, `shape` and `layout` are given, the first sample tells them.
     """
@@ -185,28 +271,68 @@ def external_source(source: Any, *, count: int | None = None, **keywords: Any) -
     # In debug mode, the source of the first step serves all.
     if name not in callbacks or not current().builder.is_debug:
         found = Source(source, count)
+        if use_threads is None or found.count is None:
+            use_threads = found.count is None or type(source) in PLAIN_DATA
         if "dtype" not in keywords or not keywords.keys() & {"ndim", "shape", "layout"}:
-            with current().call() as (file, line):
-                found.infer(f"{file}:{line}: {name}", keywords)
-        found.outputs = (found.inferred | keywords).get("num_outputs", 1)
+            trial = functools.partial(found.first_example, keywords)
+            found.example = _learn(name, trial, use_threads)
+        found.take_choices(keywords, use_threads)
         callbacks[name] = found
     found = callbacks[name]
     current().lend(name)
-    return call(
-        "external_source", [], list((found.inferred | keywords | {"count": found.count}).items())
-    )
+    arguments = found.example.arguments | keywords | {"count": found.count}
+    return found.nodes(call("external_source", [], list(arguments.items())))
 
 
 def python_function(
-    *inputs: Any, function: Callable[..., Any], num_outputs: int = 1, **keywords: Any
+    *inputs: Any,
+    function: Callable[..., Any],
+    num_outputs: int | None = None,
+    example: Any = None,
+    use_threads: bool | None = None,
+    **keywords: Any,
 ) -> Any:
-    """Calls `function` on each sample, from any thread, with a NumPy array for each input.
+    """Calls `function` on each sample, with a NumPy array or a string for each input.
 
-    If it has a parameter named `rng`, that gets a numpy.random.Generator keyed by the sample. An
-    output has the dtype, rank and layout of the input in its place, unless `dtype`, `ndim`,
-    `shape` or `layout` say otherwise.
+    It runs in worker processes, unless `use_threads` is true or it has no outputs. If it has a
+    parameter named `rng`, that gets a numpy.random.Generator keyed by the sample.
+
+    An output has the dtype, rank and layout of the input in its place, unless `dtype`, `ndim`,
+    `shape` or `layout` say otherwise. With `example`, which is an input or a tuple of them, the
+    function is called once to learn all that, and may return containers. Text needs no example.
     """
-    name = _name_for("python_function", keywords)
-    current().notes.callbacks[name] = Function(function, num_outputs)
+    keywords |= {} if num_outputs is None else {"num_outputs": num_outputs}
+    use_threads = num_outputs == 0 if use_threads is None else use_threads
+    return add_function(inputs, function, keywords, example=example, use_threads=use_threads)
+
+
+def add_function(
+    inputs: Sequence[Any],
+    function: Callable[..., Any],
+    keywords: dict[str, Any],
+    *,
+    example: Any,
+    use_threads: bool = False,
+    layout_of: LayoutOf | None = None,
+) -> Any:
+    callbacks, name = current().notes.callbacks, _name_for("python_function", keywords)
+    takes_text = [_is_text(value) for value in inputs]
+    is_undeclared = keywords.get("dtype") is None and keywords.get("num_outputs") != 0
+    if example is None and inputs and all(takes_text) and is_undeclared:
+        example = (EXAMPLE_TEXT,) * len(inputs)
+    found = Function(function, takes_text)
+    if name in callbacks and current().builder.is_debug:
+        found.example = callbacks[name].example
+    elif example is not None:
+        examples = [
+            np.frombuffer(bytearray(value), np.uint8) if isinstance(value, bytes) else value
+            for value in (example if isinstance(example, tuple) else [example])
+        ]
+        literals = {key: keywords[key] for key in keywords.keys() & {"num_outputs", "shape"}}
+        trial = functools.partial(found.example_for, examples, literals, layout_of)
+        found.example = _learn(name, trial, use_threads)
+    found.take_choices(keywords, use_threads)
+    callbacks[name] = found
     current().lend(name)
-    return call("python_function", inputs, [("num_outputs", num_outputs), *keywords.items()])
+    arguments = found.example.arguments | keywords
+    return found.nodes(call("python_function", inputs, list(arguments.items())))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from headrace import _core
+from headrace._structure import Structure
 
 Place = tuple[str, int]
 
@@ -22,7 +23,12 @@ class Notes:
         self.callbacks: dict[str, Any] = {}  # By operator name.
         self.stacks: dict[Place, list[traceback.FrameSummary]] = {}
         self.warned: set[str] = set()
-        self.structure: type | None = dict  # Of the outputs: dict, tuple, or None for a lone one.
+        self.structure: Structure | None = None  # Of the outputs, unless a file defines them.
+        # The start method of the process that tries a callback, or None to try it in this one.
+        self.trial_context: Any = None
+
+    def structure_of(self, step: _core.Step) -> Structure:
+        return self.structure or Structure(dict, {name: Structure() for name, _ in step.outputs})
 
     def annotate(self, error: BaseException) -> None:
         """Adds the user's frames that led to the operator which `error` names."""

@@ -27,6 +27,9 @@ class Cursor:
         self._was_peeked = False  # Whether the last iteration was left after one step.
         self._iteration: object | None = None  # Set while an epoch is begun and not finished.
         self._steps_taken = 0  # By that iteration.
+        self._heard: int | None = None  # The epoch that a trainer has named for the next iteration.
+        self._followed: int | None = None  # The one that it named for the last.
+        self._before_step: _core.Checkpoint | None = None
         self._has_peers = False  # Whether it is one rank of a process group.
         self._order_seed: int | None = None  # Set if the ranks share another order than its own.
 
@@ -45,10 +48,21 @@ class Cursor:
             return self.options.seed
         return self.definition.graph().sized(1, self.options.seed).order_seed()
 
-    def bind(self, shard: tuple[int, int] | None, gpu_index: int, order: int | None) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy stands at the same place, and has no run."""
+        start = self.run.core.checkpoint if self.run else self._start
+        place = self.epoch, start and start.serialize(), self._order_seed
+        return {"definition": self.definition, "options": self.options, "place": place}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Cursor.__init__(self, state["definition"], state["options"])
+        self.epoch, start, self._order_seed = state["place"]
+        self._start = start and _core.Checkpoint.deserialize(start)
+
+    def bind(self, options: dict[str, Any], order: int | None) -> None:
         """Takes the process's place among the ranks. A run that assumed another is stopped."""
         before = self._binding()
-        self.options = self.options.changed({"shard": shard, "gpu_index": gpu_index})
+        self.options = self.options.changed(options)
         if order is not None:
             self._has_peers = True
             self._order_seed = None if order == self.own_order else order
@@ -58,7 +72,8 @@ class Cursor:
     def _binding(self) -> object:
         may_use_gpu = self.options.debug or self.definition.graph().may_use_gpu
         gpu_index = self.options.gpu_index if may_use_gpu else None
-        return tuple(self.options.shard or (0, 1)), gpu_index or 0, self._order_seed
+        share = tuple(self.options.shard or (0, 1)), self.options.batch_size
+        return share, self.options.last_batch, gpu_index or 0, self._order_seed
 
     def started(self) -> Run:
         if self.run is None:
@@ -69,10 +84,10 @@ class Cursor:
             options.order_seed = self._order_seed
             self.trace = options.start_trace() if self.options.trace else None
             if self.options.debug:
-                self.run = Run.of_function(self.definition.define, size, seed, options)
+                self.run = Run.of_function(self.definition.define, options, self.options)
             else:
                 graph = self.definition.graph().sized(size, seed)
-                self.run = Run.of_graph(graph, self.definition.notes, options)
+                self.run = Run.of_graph(graph, self.definition.notes, options, self.options)
         return self.run
 
     def _stop(self) -> None:
@@ -93,6 +108,7 @@ class Cursor:
     def set_epoch(self, epoch: int) -> None:
         if not 0 <= operator.index(epoch) < 2**62:
             raise ValueError(f"an epoch cannot be {epoch}")
+        self._heard = None
         if epoch == self.epoch and self._iteration is None:
             return
         if epoch != self.epoch:
@@ -102,13 +118,34 @@ class Cursor:
             self._start = self._loaded
         self.epoch, self._iteration = int(epoch), None
 
+    def hear_epoch(self, epoch: int) -> None:
+        """Like `set_epoch`, for a trainer, which may already have begun an iteration."""
+        self._heard = epoch
+
+    def follow_trainer(self) -> None:
+        """A trainer that has left an epoch early may name it again, and means the next."""
+        epoch = self._heard
+        is_left = self._iteration is not None and self._steps_taken > 1
+        if epoch is not None and not (is_left and epoch == self._followed):
+            self.set_epoch(epoch)
+        self._heard, self._followed = None, epoch
+
+    def skip(self, steps: int) -> None:
+        """Goes to the place after that many steps of this epoch."""
+        # Only the last two steps may be short, so one is left for `take` to measure.
+        world = self.options.shard[1] if self.options.shard else 1
+        places = (steps - 1) * self.options.batch_size * world
+        self._go_to(self.epoch, self.started().core.checkpoint.moved_to(self.epoch, places))
+        self.take(self.begin())
+        self._iteration = None
+
     def begin(self) -> object:
         """Leaves any iteration that is under way, and returns the token of a new one."""
         if self._iteration is not None:
             self._leave_iteration()
-        if self.run is not None and self.run.may_recover:
+        if self.run is not None and (self.run.may_recover or self.run.is_outdated()):
             self._stop()
-        self.started().check_sources()
+        self.started().begin_iteration()
         self._iteration, self._steps_taken = object(), 0
         return self._iteration
 
@@ -137,6 +174,7 @@ class Cursor:
                 "this iteration was ended by a newer one, set_epoch, a state or close"
             )
         try:
+            self._before_step = self.started().core.checkpoint
             step = self.started().next(self.epoch)
         except BaseException:
             self._iteration = None  # The next one goes on from here, so nothing is lost.
@@ -152,13 +190,18 @@ class Cursor:
     def is_under_way(self, iteration: object) -> bool:
         return self._iteration is iteration
 
-    def state(self) -> dict[str, Any]:
-        stored = self.started().core.checkpoint.serialize()
+    def state(self, is_one_behind: bool = False) -> dict[str, Any]:
+        before = self._before_step if is_one_behind and self._iteration else None
+        stored = (before or self.started().core.checkpoint).serialize()
         return {"version": STATE_VERSION, "epoch": self.epoch, "checkpoint": stored.hex()}
 
     def load(self, state: dict[str, Any]) -> None:
         """Keeps its place if the state is refused."""
         epoch, checkpoint = _parsed(state)
+        self._go_to(epoch, checkpoint)
+        self._loaded, self._was_peeked, self._heard = checkpoint, False, None
+
+    def _go_to(self, epoch: int, checkpoint: _core.Checkpoint) -> None:
         if self.run is None or not self.run.seek(epoch, checkpoint):
             self._stop()
             before = self.epoch, self._start
@@ -169,7 +212,6 @@ class Cursor:
                 self.epoch, self._start = before
                 raise
         self.epoch, self._iteration = epoch, None
-        self._loaded, self._was_peeked = checkpoint, False
 
 
 def _parsed(state: dict[str, Any]) -> tuple[int, _core.Checkpoint]:
@@ -195,10 +237,12 @@ class Iteration(Iterator[Any]):
         cursor: Cursor,
         convert: Callable[[_core.Step], Any],
         prepare: Callable[[], None] = lambda: None,
+        finish: Callable[[], None] = lambda: None,
     ) -> None:
         self._cursor = cursor
         self._convert = convert
         self._prepare = prepare
+        self._finish = finish
         self._token: object | None = None
         self._has_ended = False
 
@@ -217,5 +261,6 @@ class Iteration(Iterator[Any]):
             raise
         if step is None:
             self._has_ended = True
+            self._finish()
             raise StopIteration
         return self._convert(step)

@@ -53,6 +53,9 @@ class Node:
 
     def __repr__(self) -> str:
         try:
+            if not self._builder.is_debug:
+                spec = self._builder.spec_of(self._edge)
+                return f"Node({spec}{'' if spec.meaning == 'none' else ', ' + spec.meaning})"
             data = self.data
             return f"Node({data!r}: {data.numpy()})"
         except _core.Error as error:

@@ -1,6 +1,8 @@
-"""Says whose fault an exception from a callback is."""
+"""Says whose fault an exception from the user's Python is, and carries it to the trainer."""
 
 import errno
+import pickle
+import traceback
 from collections.abc import Iterator
 
 from headrace import _core
@@ -34,3 +36,37 @@ def owner_of(error: BaseException) -> _core.FaultOwner:
     if any(map(_is_the_machines, _with_causes(error))):
         return _core.FaultOwner.machine
     return _core.FaultOwner.sample
+
+
+def traceback_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def fault_of(error: BaseException, may_blame_sample: bool = True) -> tuple[_core.FaultOwner, str]:
+    """As the engine takes it."""
+    owner = owner_of(error)
+    if owner == _core.FaultOwner.sample and not may_blame_sample:
+        owner = _core.FaultOwner.job
+    is_ours = type(error) in (_core.Error, _core.MachineError) and not may_blame_sample
+    return owner, str(error) if is_ours else traceback_of(error)
+
+
+def error_for(fault: tuple[_core.FaultOwner, str]) -> _core.Error:
+    owner, text = fault
+    kinds = {
+        _core.FaultOwner.sample: _core.SampleError,
+        _core.FaultOwner.machine: _core.MachineError,
+    }
+    return kinds.get(owner, _core.Error)(text)
+
+
+def portable(error: Exception) -> Exception:
+    """A copy that another process can raise, with the traceback as a note."""
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+        if str(copy) != str(error):  # Its constructor takes other arguments than it keeps.
+            copy = RuntimeError(f"{type(error).__name__}: {error}")
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    copy.__notes__ = [f"In a worker process:\n{traceback_of(error)}"]
+    return copy

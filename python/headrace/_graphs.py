@@ -6,18 +6,23 @@ from typing import Any
 
 from headrace import _core
 from headrace._context import Context, Notes
-from headrace._definition import operand
+from headrace._definition import Node, operand
+from headrace._structure import Path, Structure, children_of
 
 
 class Definition:
     """A function with its arguments, or a graph from a file."""
 
     def __init__(
-        self, function: "functools.partial[Any] | None" = None, graph: _core.Graph | None = None
+        self,
+        function: "functools.partial[Any] | None" = None,
+        graph: _core.Graph | None = None,
+        factory: Any = None,
     ) -> None:
         self.function = function
         self.notes = Notes()
         self._graph = graph
+        self._factory = factory  # What the decorator made, under the function's name.
 
     def graph(self) -> _core.Graph:
         if self._graph is None:
@@ -38,14 +43,44 @@ class Definition:
         place = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
         returned = context.run(self.function)
         if isinstance(returned, dict):
-            context.notes.structure, outputs = dict, returned
-        elif isinstance(returned, tuple | list):
-            context.notes.structure = tuple
-            outputs = {f"output{index}": value for index, value in enumerate(returned)}
+            returned = {str(name): value for name, value in returned.items()}
+        elif isinstance(returned, list):
+            returned = tuple(returned)
+        structure = Structure.of(returned, lambda value: value is not returned and _is_one(value))
+        context.notes.structure = structure
+        for path, value in zip(structure.paths(), structure.leaves(returned), strict=True):
+            name = _output_name(path)
+            context.builder.output(name, operand(value, f"output '{name}'", place), place)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The function goes along only for debug mode, which has no graph to stand in for it."""
+        if self._graph is not None:
+            return {"notes": self.notes, "graph": self._graph.serialize()}
+        assert self.function is not None
+        arguments = self.function.args, self.function.keywords
+        return {"notes": self.notes, "call": (self._factory, *arguments)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.notes, self.function, self._factory, self._graph = state["notes"], None, None, None
+        if "graph" in state:
+            self._graph = _core.Graph.deserialize(state["graph"])
         else:
-            context.notes.structure, outputs = (
-                None,
-                {} if returned is None else {"output": returned},
-            )
-        for name, value in outputs.items():
-            context.builder.output(str(name), operand(value, f"output '{name}'", place), place)
+            factory, arguments, keywords = state["call"]
+            self._factory = factory
+            self.function = functools.partial(factory.__wrapped__, *arguments, **keywords)
+
+
+def _is_one(value: Any) -> bool:
+    """A list that holds no node is a constant."""
+
+    def holds_node(item: Any) -> bool:
+        found = children_of(item)
+        return any(map(holds_node, found[1].values())) if found else isinstance(item, Node)
+
+    return isinstance(value, list | tuple) and not holds_node(value)
+
+
+def _output_name(path: Path) -> str:
+    first, *rest = path or ("",)
+    name = first if isinstance(first, str) and path else f"output{first}"
+    return ".".join(map(str, [name, *rest]))

@@ -9,6 +9,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace import _core
+from headrace._workers.team import context_named
+
+LIMITS = {"gpu_index": 2**31, "threads": 2**31, "num_workers": 1025}
+MOST_DEFAULT_WORKERS = 8  # Each is a copy of the trainer, and a machine has several ranks.
+# Arguments of PyTorch's DataLoader, and what takes their place in a pipeline.
+COUNTERPARTS = {
+    "shuffle": "give the reader random_shuffle=True",
+    "drop_last": "write last_batch='drop'",
+    "pin_memory": "put the operators on the GPU, or use headrace.torch.DataLoader",
+    "collate_fn": "a pipeline stacks its outputs itself; headrace.torch.DataLoader takes one",
+    "sampler": "the reader chooses the order; headrace.torch.DataLoader takes one",
+    "prefetch_factor": "memory_budget_bytes says how far it computes ahead",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +39,8 @@ class Options:
     audit_share: float | None = None
     gpu_index: int | None = None
     threads: int | None = None
+    num_workers: int | None = None  # For Python callbacks. With 0, threads run them.
+    multiprocessing_context: Any = "fork"
     memory_budget_bytes: int | None = None
     cache_dir: str | os.PathLike[str] | None = None
     cache_limit_bytes: int | None = None
@@ -42,6 +57,7 @@ class Options:
             "max_errors",
             "gpu_index",
             "threads",
+            "num_workers",
             "memory_budget_bytes",
             "cache_limit_bytes",
             "cache_fetched_bytes",
@@ -49,7 +65,7 @@ class Options:
             "crop_index_memory_bytes",
         ):
             value = getattr(self, name)
-            most = 2**31 if name in ("gpu_index", "threads") else 2**63
+            most = LIMITS.get(name, 2**63)
             is_optional = name not in ("batch_size", "seed")
             if not (value is None and is_optional) and not (
                 hasattr(value, "__index__") and 0 <= value < most
@@ -61,7 +77,13 @@ class Options:
             not isinstance(self.shard, Sequence) or len(self.shard) != 2
         ):
             raise _core.GraphError(f"shard must be (rank, world size), not {self.shard!r}")
+        context_named(self.multiprocessing_context)
         self.for_core()
+
+    def worker_count(self) -> int:
+        if self.num_workers is not None:
+            return int(self.num_workers)
+        return min(self.threads or len(os.sched_getaffinity(0)), MOST_DEFAULT_WORKERS)
 
     def changed(self, changes: dict[str, Any]) -> "Options":
         for name in changes.keys() - NAMES:
@@ -69,7 +91,7 @@ class Options:
             hint = (
                 f"did you mean '{close[0]}'?" if close else f"there are {', '.join(sorted(NAMES))}"
             )
-            raise TypeError(f"unknown option '{name}'; {hint}")
+            raise TypeError(f"unknown option '{name}'; {COUNTERPARTS.get(name, hint)}")
         return dataclasses.replace(self, **changes)
 
     def _choice(self, name: str, kind: Any) -> Any:
@@ -91,7 +113,7 @@ class Options:
         options.memory_budget_bytes = self.memory_budget_bytes
         options.optimize = bool(self.optimize)
         options.use_cache(
-            os.fsencode(self.cache_dir or ""),
+            os.fsencode(os.path.expanduser(self.cache_dir or "")),
             self.cache_limit_bytes,
             self.cache_fetched_bytes,
             self.cache_crop_index_bytes,
@@ -99,8 +121,8 @@ class Options:
         )
         nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
         options.use_nodes(
-            [node for node in nodes if node],
-            os.fspath(self.key_file or ""),
+            [_with_home_folder(node) for node in nodes if node],
+            os.path.expanduser(self.key_file or ""),
             datetime.timedelta(seconds=self.node_wait),
         )
         if self.audit_share is not None:
@@ -108,6 +130,10 @@ class Options:
                 raise _core.GraphError(f"audit_share must be a number, not {self.audit_share!r}")
             options.audit(float(self.audit_share))
         return options
+
+
+def _with_home_folder(nodes: str) -> str:
+    return "@" + os.path.expanduser(nodes[1:]) if nodes.startswith("@") else nodes
 
 
 NAMES = frozenset(field.name for field in dataclasses.fields(Options))

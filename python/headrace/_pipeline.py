@@ -1,5 +1,6 @@
 """Pipelines: defining them, and going through their epochs."""
 
+import dataclasses
 import functools
 import inspect
 import json
@@ -13,6 +14,7 @@ from headrace._batch import Batch
 from headrace._cursor import Cursor, Iteration
 from headrace._graphs import Definition
 from headrace._options import NAMES, Options
+from headrace._preview import Preview
 from headrace._profile import Profile
 
 Factory = Callable[..., "Pipeline"]
@@ -30,6 +32,8 @@ class Pipeline:
                 "debug mode runs a Python function, and a loaded pipeline has none"
             )
         if not options.debug:
+            uses_workers = options.worker_count() > 0
+            definition.notes.trial_context = options.multiprocessing_context if uses_workers else None
             definition.graph()
         self._cursor = Cursor(definition, options)
 
@@ -47,11 +51,30 @@ class Pipeline:
         return Iteration(self._cursor, self._shaped)
 
     def _shaped(self, step: _core.Step) -> Any:
-        batches = {name: Batch(held, step) for name, held in step.outputs}
-        structure = self._cursor.started().notes.structure
-        if structure is dict:
-            return batches
-        return tuple(batches.values()) if structure is tuple else batches.get("output")
+        structure = self._cursor.started().notes.structure_of(step)
+        return structure.filled(Batch(held, step) for _, held in step.outputs)
+
+    def __repr__(self) -> str:
+        return self._described("Pipeline", self.options)
+
+    def _described(self, kind: str, options: Options) -> str:
+        chosen = [
+            f"{field.name}={value!r}"
+            for field in dataclasses.fields(Options)
+            if (value := getattr(options, field.name)) != field.default
+        ]
+        lines = [f"{kind}({', '.join([*chosen, f'epoch={self.epoch}'])})"]
+        if not self.options.debug:
+            operators, outputs = self._cursor.definition.graph().outline()
+            lines.append(f"  operators: {', '.join(operators)}")
+            lines += [f"  {name}: {spec}" for name, spec in outputs]
+        return "\n".join(lines)
+
+    def preview(self, count: int = 8) -> Preview:
+        """The first samples of the epoch, for a notebook to show. The position stays as it is."""
+        with Pipeline(self._cursor.definition, self.options) as copy:
+            copy.set_epoch(self.epoch)
+            return Preview(next(iter(copy)), count)
 
     def __len__(self) -> int:
         """The steps of a whole epoch on this rank."""
@@ -96,7 +119,7 @@ class Pipeline:
         """Writes the timeline since the threads last started, for Perfetto."""
         if self._cursor.trace is None:
             raise _core.Error("there is no trace; set the option trace=True, and take some steps")
-        Path(path).write_text(self._cursor.trace.to_json(), encoding="utf-8")
+        Path(path).expanduser().write_text(self._cursor.trace.to_json(), encoding="utf-8")
 
     def serialize(self) -> bytes:
         """The graph, as a file holds it and as `fn.run_graph` takes it."""
@@ -112,7 +135,7 @@ class Pipeline:
             raise ValueError(
                 f"{path}: a saved pipeline is binary, not YAML; name it such as train.graph"
             )
-        Path(path).write_bytes(self.serialize())
+        Path(path).expanduser().write_bytes(self.serialize())
 
     def close(self) -> None:
         """Ends its threads. Using it again starts them where they stopped."""
@@ -133,9 +156,9 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     """Turns a function that returns nodes into one that returns a Pipeline.
 
     Options may be given here and in the call: batch_size, seed, debug, shard, last_batch, on_error,
-    max_errors, nodes, key_file, node_wait, audit_share, gpu_index, threads, memory_budget_bytes,
-    cache_dir, cache_limit_bytes, cache_fetched_bytes, cache_crop_index_bytes,
-    crop_index_memory_bytes, optimize and trace.
+    max_errors, nodes, key_file, node_wait, audit_share, gpu_index, threads, num_workers,
+    multiprocessing_context, memory_budget_bytes, cache_dir, cache_limit_bytes, cache_fetched_bytes,
+    cache_crop_index_bytes, crop_index_memory_bytes, optimize and trace.
     """
     defaults = Options().changed(options)
     if function is None:
@@ -146,7 +169,8 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     def make(*arguments: Any, **keywords: Any) -> Pipeline:
         chosen = defaults.changed({name: keywords[name] for name in keywords.keys() & NAMES})
         rest = {name: value for name, value in keywords.items() if name not in NAMES or name in own}
-        return Pipeline(Definition(functools.partial(function, *arguments, **rest)), chosen)
+        call = functools.partial(function, *arguments, **rest)
+        return Pipeline(Definition(call, factory=make), chosen)
 
     return make
 
@@ -159,5 +183,5 @@ def load(
         name: os.fspath(value) if isinstance(value, str | os.PathLike) else json.dumps(value)
         for name, value in (params or {}).items()
     }
-    graph = _core.Graph.load(os.fspath(path), settings)
+    graph = _core.Graph.load(os.path.expanduser(path), settings)
     return Pipeline(Definition(graph=graph), Options(graph.batch_size, graph.seed).changed(options))

@@ -2,22 +2,32 @@
 
 import atexit
 import threading
-import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 from headrace import _core
-from headrace._callbacks import Function, Source, Tensors
+from headrace._batch import to_tensor
+from headrace._callbacks import Callback, Callbacks, Source, Tensors
 from headrace._context import Context, Notes
-from headrace._faults import owner_of
+from headrace._faults import fault_of
+from headrace._options import Options
 from headrace._streams import Stream
+from headrace._workers import by_name
+from headrace._workers.seeding import Seeder, generators_restored
+from headrace._workers.team import Team
 
 KEPT_CAUSES = 64
 
-_runs: "weakref.WeakSet[Run]" = weakref.WeakSet()
+_runs: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _exiting = threading.Event()
+
+
+def close_at_exit(run: Any) -> None:
+    _runs.add(run)
+    if _exiting.is_set():
+        run.close()
 
 
 def _weakly(method: Callable[..., Any], *first: Any) -> Callable[..., Any]:
@@ -35,17 +45,34 @@ class Run:
         self.notes = notes
         self.may_recover = False  # It failed by a machine's fault, so another run may not.
         self._define = define  # In debug mode.
+        self._imitates_workers = False
         self._has_failed = False
         self._streams: dict[str, Stream] = {}
         self._causes: dict[str, BaseException] = {}  # By the text that C++ was given.
         self._raised: BaseException | None = None  # In debug mode, on its way past C++.
+        self._team: Team | None = None
+        self._in_workers: dict[str, Callback] = {}
+        self._programs: dict[str, bytes] = {}  # What the nodes got, by operator.
         self._close_streams = weakref.finalize(self, _close_all, self._streams)
 
     @classmethod
-    def of_graph(cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions) -> Self:
+    def of_graph(
+        cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions, chosen: Options
+    ) -> Self:
         run = cls(notes)
-        for name in notes.callbacks:
-            options.lend(name, _weakly(run._call, name))
+        run._programs = run._programs_for_nodes() if chosen.nodes else {}
+        for name, program in run._programs.items():
+            graph = graph.with_program(name, program)
+        for name, callback in notes.callbacks.items():
+            if callback.uses_threads or chosen.worker_count() == 0 or name in run._programs:
+                options.lend(name, _weakly(run._call, name))
+                continue
+            if run._team is None:
+                run._team = Team(chosen.worker_count(), chosen.multiprocessing_context)
+                weakref.finalize(run, run._team.dismiss)
+                options.call_while_waiting(_weakly(run._team.tend))
+            options.lend_workers(name, run._team.pool)
+            run._in_workers[name] = callback
         # Between epochs, the program may change what its callbacks do.
         options.waits_for_each_epoch = bool(notes.callbacks)
         run._open(lambda: _core.Run.of_graph(graph, options))
@@ -53,9 +80,11 @@ class Run:
 
     @classmethod
     def of_function(
-        cls, define: Callable[[Context], None], size: int, seed: int, options: _core.RunOptions
+        cls, define: Callable[[Context], None], options: _core.RunOptions, chosen: Options
     ) -> Self:
         run = cls(Notes(), define)
+        run._imitates_workers = chosen.worker_count() > 0
+        size, seed = chosen.batch_size, chosen.seed
         run._open(lambda: _core.Run.of_function(_weakly(run._define_step), size, seed, options))
         return run
 
@@ -66,26 +95,43 @@ class Run:
         except BaseException:
             self._close_streams()
             raise
-        _runs.add(self)
-        if _exiting.is_set():
-            self.close()
+        close_at_exit(self)
+
+    def _programs_for_nodes(self) -> dict[str, bytes]:
+        return {
+            name: by_name.dumps(Callbacks({name: callback}))
+            for name, callback in self.notes.callbacks.items()
+            if callback.may_travel
+        }
+
+    def is_outdated(self) -> bool:
+        """Whether the program has changed the Python objects that the nodes have copies of."""
+        return bool(self._programs) and self._programs != self._programs_for_nodes()
 
     def _sources(self) -> dict[str, Source]:
         callbacks = self.notes.callbacks
         return {name: source for name, source in callbacks.items() if isinstance(source, Source)}
 
-    def check_sources(self) -> None:
+    def begin_iteration(self) -> None:
         for name, source in self._sources().items():
             source.check_length(name)
+        if self._team:
+            self.core.check_open()
+            self._team.begin(Callbacks(self._in_workers))
 
     def next(self, epoch: int) -> _core.Step | None:
         try:
             with self._translating():
-                return self.core.next(epoch)
+                if self._team:
+                    self._team.tend()
+                step = self.core.next(epoch)
         except _core.Error as error:
             self._has_failed = True
             self.may_recover = isinstance(error, _core.MachineError)
             raise
+        if step is None and self._team:
+            self._team.dismiss()
+        return step
 
     def seek(self, epoch: int, within: _core.Checkpoint | None) -> bool:
         """False if only a new run can go there.
@@ -103,6 +149,8 @@ class Run:
 
     def close(self) -> None:
         self._close_streams()
+        if self._team:
+            self._team.dismiss()
         self.core.close()
 
     def _define_step(self, builder: _core.Builder) -> bool:
@@ -121,12 +169,11 @@ class Run:
     def _call(
         self, name: str, epoch: int, sample: int, inputs: Tensors, key: list[int]
     ) -> Tensors | tuple[_core.FaultOwner, str] | None:
-        callback: Function | Source = self.notes.callbacks[name]
+        callback: Callback = self.notes.callbacks[name]
         try:
-            if isinstance(callback, Function):
-                return callback.apply(inputs, key)
-            if callback.count is not None:
-                return callback.at(sample)
+            if not isinstance(callback, Source) or callback.count is not None:
+                with self._seeded(callback, key):
+                    return [to_tensor(value) for value in callback.compute(sample, inputs, key)]
             if name not in self._streams:
                 self._streams[name] = Stream(callback.open_epoch, threaded=self._define is None)
             found: Tensors | None = (
@@ -134,13 +181,21 @@ class Run:
             )
             return found
         except BaseException as error:
-            text = "".join(traceback.format_exception(error)).rstrip()
+            # An iterator cannot go on after an exception, so skipping would cut the epoch short.
+            owner, text = fault_of(error, may_blame_sample=name not in self._streams)
             if len(self._causes) < KEPT_CAUSES:
                 self._causes.setdefault(text, error)
-            owner = owner_of(error)
-            # An iterator cannot go on after an exception, so skipping would cut the epoch short.
-            ends_job = name in self._streams and owner == _core.FaultOwner.sample
-            return _core.FaultOwner.job if ends_job else owner, text
+            return owner, text
+
+    @contextmanager
+    def _seeded(self, callback: Callback, key: list[int]) -> Iterator[None]:
+        """Debug mode draws as a worker does. Threads cannot, since they share the generators."""
+        if not self._imitates_workers or callback.uses_threads:
+            yield
+            return
+        with generators_restored():
+            Seeder(callback).seed(key[0])
+            yield
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

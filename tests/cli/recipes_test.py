@@ -2,7 +2,7 @@
 
 import json
 
-import datasets
+import synthetic
 import numpy as np
 import pytest
 from conftest import TRAIN, headrace, load, run
@@ -14,7 +14,7 @@ RECIPES = ["randaugment-mixup", "two-views", "segmentation", "detection", "speec
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_gives_one_stream_however_it_runs(name, photos, pool, tmp_path):
     data = photos if name in RECIPES[:2] else tmp_path / "data"
-    datasets.speak(data, 3) if name == "speech" else datasets.annotate(photos, tmp_path / "data")
+    synthetic.speak(data, 3) if name == "speech" else synthetic.annotate(photos, tmp_path / "data")
     pool.add()
     targets = headrace("--version").stdout.splitlines()[-1].split(":")[-1].replace(",", " ").split()
     ways = [

@@ -15,7 +15,7 @@ import tarfile
 import threading
 import urllib.parse
 
-import datasets
+import synthetic
 import pytest
 from conftest import ROOT, TRAIN, command, headrace, run, wait_until
 from local_s3 import LocalS3, delayed
@@ -90,8 +90,8 @@ def s3(tmp_path, monkeypatch):
 @pytest.fixture
 def from_shards(photos, tmp_path):
     """The training recipe, for the photos in tmp_path/shards."""
-    datasets.pack(photos, tmp_path / "shards", 7)
-    (tmp_path / "shards.yaml").write_text(datasets.read_from_shards(TRAIN.read_text()))
+    synthetic.pack(photos, tmp_path / "shards", 7)
+    (tmp_path / "shards.yaml").write_text(synthetic.read_from_shards(TRAIN.read_text()))
     return tmp_path / "shards.yaml"
 
 

@@ -110,18 +110,19 @@ def test_a_function_gets_a_generator_keyed_by_sample():
     assert len(set(values(define))) == 4
 
 
-def test_a_function_keeps_its_traceback():
+@pytest.mark.parametrize("use_threads", [False, True])
+def test_a_function_keeps_its_traceback(use_threads):
     def fragile(value):
         if value == 2:
             raise ZeroDivisionError("mine")
         return value
 
     def define(x):
-        return fn.python_function(x, function=fragile)
+        return fn.python_function(x, function=fragile, use_threads=use_threads)
 
     with pytest.raises(hr.SampleError, match=r"(?s)sample 2: Traceback.*in fragile") as caught:
         samples(define)
-    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert not use_threads or isinstance(caught.value.__cause__, ZeroDivisionError)
     assert values(define, on_error="skip") == [0, 1, 3]
     assert "expected numbers" in refusal(
         lambda x: fn.python_function(x, function=lambda v: None), hr.SampleError
@@ -130,12 +131,13 @@ def test_a_function_keeps_its_traceback():
 
 def test_callbacks_stay_here_while_the_rest_runs_on_nodes(photos, pool):
     pool.add()
+    here = os.getpid()
 
     @hr.pipeline(batch_size=8)
     def define():
         data, _ = fn.readers.file(file_root=photos)
         small = fn.resize(fn.decoders.image(data), size=8)
-        marked = fn.python_function(small, function=lambda pixels: pixels + os.getpid() % 100)
+        marked = fn.python_function(small, function=lambda pixels: pixels + (os.getppid() == here))
         return fn.flip(marked) + fn.external_source(range(20))
 
     assert epoch(define(nodes=pool.nodes[0].address, key_file=pool.key_file)) == epoch(define())

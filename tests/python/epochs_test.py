@@ -1,6 +1,7 @@
 """Beginning, leaving and resuming epochs."""
 
 import itertools
+import multiprocessing
 import random
 
 import pytest
@@ -88,13 +89,13 @@ def test_leaving_an_epoch_lists_nothing_again(tmp_path):
 
 class Curriculum:
     def __init__(self):
-        self.stage, self.size, self.calls = 0, 8, 0
+        self.stage, self.size, self.calls = 0, 8, multiprocessing.RawArray("i", 8)
 
     def __len__(self):
         return self.size
 
     def __getitem__(self, index):
-        self.calls += 1
+        self.calls[index] = self.stage
         return self.stage
 
 
@@ -112,9 +113,8 @@ def test_a_change_between_epochs_holds_for_the_whole_epoch(kind, steps):
     pipeline = hr.pipeline(defines[kind], batch_size=2)()
     pipeline.state_dict()
     for data.stage in (1, 2, 3):
-        calls = data.calls
         assert ids(itertools.islice(pipeline, steps)) == [data.stage] * (2 * (steps or 4))
-        wait_until(lambda: data.calls >= calls + 8)  # noqa: B023
+        wait_until(lambda: set(data.calls) == {data.stage})
 
 
 def test_a_dataset_that_grew_is_refused():

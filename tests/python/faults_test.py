@@ -47,7 +47,8 @@ def wrapped(cause):
 def test_a_machines_fault_is_never_a_bad_sample(error, options):
     with pytest.raises(hr.MachineError, match=type(error).__name__) as caught:
         ids(pipeline_of(failing(iter(lambda: error, None)), **options))
-    assert caught.value.__cause__ is error and not isinstance(caught.value, hr.SampleError)
+    assert not isinstance(caught.value, hr.SampleError)
+    assert caught.value.__cause__ is (error if "debug" in options else None)
 
 
 @pytest.mark.parametrize("error", [OSError("truncated"), FileNotFoundError(errno.ENOENT, "gone")])
@@ -136,5 +137,5 @@ def test_thread_local_values_last_from_sample_to_sample():
         local.calls = getattr(local, "calls", 0) + 1
         return local.calls
 
-    pipeline = pipeline_of(lambda x: fn.python_function(x, function=count), threads=1)
+    pipeline = pipeline_of(lambda x: fn.python_function(x, function=count), threads=1, num_workers=0)
     assert sorted(ids(pipeline)) == [1, 2, 3, 4]

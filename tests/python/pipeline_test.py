@@ -169,7 +169,8 @@ def test_a_signal_handler_can_save_the_state_and_nothing_is_lost():
             assert pipeline.state_dict()["epoch"] == 0
             go.set()
         signal.signal(signal.SIGTERM, save)
-        pipeline = hr.pipeline(lambda: fn.external_source(slow, count=3))(memory_budget_bytes=1)
+        define = hr.pipeline(lambda: fn.external_source(slow, count=3))
+        pipeline = define(memory_budget_bytes=1, num_workers=0)
         print([int(step[0]) for step in pipeline])"""
     assert run_script(text) == "[0, 1, 2]"
 

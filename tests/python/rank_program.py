@@ -10,8 +10,8 @@ import torch
 from torch import distributed
 
 import headrace as hr
-from headrace import _ranks, fn
-from headrace.torch import Loader
+from headrace import fn
+from headrace.torch import Loader, _ranks
 
 store, rank = Path(sys.argv[1]), int(sys.argv[2])
 found = {}

@@ -18,6 +18,7 @@ PARTS = {
     "large-batches": large.batches,
     "large-photos": large.photos,
     "loader": local.loader,
+    "drop-in": local.drop_in,
     "examples": examples.recipes,
     "storage": storage.s3,
     "chain": local.chain,

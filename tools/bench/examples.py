@@ -2,7 +2,7 @@
 
 from functools import partial
 
-import datasets
+import synthetic
 from measure import HERE, RECIPE, Bench, Measurement, compare, execute
 
 BATCH_SIZES = {
@@ -30,8 +30,8 @@ def dali(bench: Bench, name: str) -> Measurement:
 
 def recipes(bench: Bench) -> None:
     data = bench.scratch / "data"
-    datasets.annotate(bench.args.photos, data)
-    datasets.speak(data, 128)
+    synthetic.annotate(bench.args.photos, data)
+    synthetic.speak(data, 128)
     for name in BATCH_SIZES:
         root = data / "images" if name in ("randaugment-mixup", "two-views") else data
         contenders = {

@@ -4,10 +4,11 @@ import json
 import os
 from pathlib import Path
 
-from measure import RECIPE, Bench, Contender, Measurement, compare, execute, report
+from measure import HERE, RECIPE, Bench, Contender, Measurement, compare, execute, report
 from peers import BATCH_SIZE, CHAIN_LENGTHS, find_jpegs
 
 CHAIN_COPIES = 200_000
+DROP_IN_FILES = 3000
 LIST_LENGTH = 10_000_000
 EPOCHS = ("Headrace, cold", "Headrace, building", "Headrace, indexed")
 
@@ -95,6 +96,34 @@ def loader(bench: Bench) -> None:
         "PyTorch DataLoader": bench.peer(bench.args.torch, "torch", steps, BATCH_SIZE),
     }
     compare("Recipe from Python", "samples/s", contenders, bench.args.rounds)
+
+
+def drop_in(bench: Bench) -> None:
+    if not bench.args.torch:
+        return
+    root, photos = bench.scratch / "classes", find_jpegs(bench.args.photos)
+    for number in range(DROP_IN_FILES):
+        path = root / str(number % 10) / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(Path(photos[number % len(photos)]).read_bytes() + str(number).encode())
+    os.sync()
+
+    def contenders(dataset: str, *flags: str) -> dict[str, Contender]:
+        def measure(loader: str) -> Measurement:
+            job = [loader, dataset, root, bench.args.threads, *flags]
+            line, peak = execute(bench.args.torch, HERE / "drop_in.py", *job)
+            rate, waited_ms = map(float, line.split())
+            return Measurement(1000 / waited_ms if flags else rate, peak)
+
+        return {
+            "headrace.torch.DataLoader": lambda: measure("headrace"),
+            "PyTorch DataLoader": lambda: measure("torch"),
+        }
+
+    for dataset in ("folder", "python", "albumentations"):
+        compare(f"First epoch: {dataset}", "samples/s", contenders(dataset), bench.args.rounds)
+    title = "Busy trainer: albumentations"
+    compare(title, "steps/s waited", contenders("albumentations", "--busy"), bench.args.rounds)
 
 
 def chain(bench: Bench) -> None:

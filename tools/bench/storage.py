@@ -11,7 +11,7 @@ import time
 from collections import deque
 from typing import Any
 
-import datasets
+import synthetic
 from local_s3 import LocalS3
 from measure import ISOLATED, RECIPE, Bench, compare
 
@@ -59,8 +59,8 @@ def delay_requests(port: int) -> None:
 def main(bench: Bench) -> None:
     args = bench.args
     shards, from_shards = bench.scratch / "shards", bench.scratch / "shards.yaml"
-    datasets.pack(args.photos, shards, 64)
-    from_shards.write_text(datasets.read_from_shards(RECIPE.read_text()))
+    synthetic.pack(args.photos, shards, 64)
+    from_shards.write_text(synthetic.read_from_shards(RECIPE.read_text()))
     # A real server is on another machine. This one, and the delay, get one core at most.
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})

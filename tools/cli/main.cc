@@ -196,6 +196,14 @@ void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::
   add_list(command, "--label", options.labels, "Matches the `place` of operators; repeatable")
       ->type_name("NAME")
       ->delimiter(',');
+  add_list(command, "--python-module", options.python.modules,
+           "Clients may use the Python in this module or package; repeatable (default: none)")
+      ->type_name("NAME")
+      ->delimiter(',');
+  command
+      .add_option("--python", options.python.interpreter,
+                  "The Python that has those modules and headrace (default: python3)")
+      ->type_name("PROGRAM");
   add_key_file(command, options.key_file);
   add_machine_flags(command, options);
   add_mib(command, "--memory-budget-mib", options.memory_budget_bytes, 1,
@@ -273,7 +281,8 @@ int dispatch(int argc, char** argv) {
   add_machine_flags(preview_command, pipeline.options);
   add_error_policy(preview_command, pipeline.options);
 
-  NodeOptions node_options{.reports_crashes = true};
+  NodeOptions node_options;
+  node_options.reports_crashes = true;
   std::optional<net::Address> metrics_address;
   CLI::App& node_command = *app.add_subcommand("node", "Serves as a node of a cluster");
   add_node_flags(node_command, node_options, metrics_address);

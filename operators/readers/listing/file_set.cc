@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/hash.h"
+#include "core/system/environment.h"
 #include "formats/records/file_list.h"
 #include "operators/readers/listing/class_names.h"
 
@@ -31,7 +32,8 @@ FileSet::FileSet(const BoundNode& node, const Storage& storage, const Cancellati
   } else if (node.has("files")) {
     const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
     for (const std::string& file : node.list<std::string>("files"))
-      table.add(file, static_cast<std::int32_t>(labels.empty() ? size() : labels[size()]));
+      table.add(with_home_folder(file),
+                static_cast<std::int32_t>(labels.empty() ? size() : labels[size()]));
   } else {
     FolderFilters filters = file_filters_of(node);
     filters.classes = node.list<std::string>("dir_filters");

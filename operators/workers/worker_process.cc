@@ -1,0 +1,110 @@
+#include "operators/workers/worker_process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <system_error>
+#include <thread>
+
+namespace headrace {
+namespace {
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+// Runs `words` with the descriptors `kept` still open. Returns the new process's id.
+pid_t spawn(std::vector<std::string> words, std::initializer_list<int> kept) {
+  // With a fixed seed, sets have the same order on all nodes.
+  std::vector<std::string> variables = {"PYTHONHASHSEED=0"};
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    variables.emplace_back(*variable);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int descriptor : kept)
+    posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
+  pid_t id = 0;
+  const int error = posix_spawnp(&id, words[0].c_str(), &actions, nullptr,
+                                 pointers_to(words).data(), pointers_to(variables).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw MachineError(fmt::format("cannot start {}: {}; see the node's flag --python", words[0],
+                                   std::generic_category().message(error)));
+  }
+  return id;
+}
+
+}  // namespace
+
+WorkerProcess::~WorkerProcess() {
+  hang_up();
+  if (!is_own_) return;
+  kill(id_, SIGKILL);
+  waitpid(id_, nullptr, 0);
+}
+
+std::unique_ptr<WorkerProcess> WorkerProcess::start_python(const PythonAccess& python, int program,
+                                                           int place, int count) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_on_file("a worker's socket", "create");
+  const FileDescriptor theirs(ends[1]);
+  std::vector<std::string> words = {python.interpreter, "-m", "headrace._workers.node"};
+  for (const int number : {theirs.number(), program, place, count})
+    words.push_back(std::to_string(number));
+  words.insert(words.end(), python.modules.begin(), python.modules.end());
+  auto process = std::make_unique<WorkerProcess>(0, ends[0], false);
+  process->id_ = spawn(std::move(words), {theirs.number(), program});
+  process->is_own_ = true;
+  return process;
+}
+
+std::optional<Parcel> WorkerProcess::ask(const Parcel& request,
+                                         std::span<const int> segments) const {
+  constexpr int kCheckMilliseconds = 500;
+  if (!send_parcel(socket_.number(), request, segments)) return std::nullopt;
+  // A child of the worker may hold its socket open after it has died.
+  for (pollfd readable{socket_.number(), POLLIN, 0}; poll(&readable, 1, kCheckMilliseconds) <= 0;) {
+    if (exit_status()) return std::nullopt;
+  }
+  return receive_parcel(socket_.number());
+}
+
+void WorkerProcess::hang_up() const { shutdown(socket_.number(), SHUT_RDWR); }
+
+std::optional<Fault> WorkerProcess::exit_status() const {
+  siginfo_t status{};
+  if (waitid(P_PID, id_, &status, WEXITED | WNOHANG | WNOWAIT) != 0) {
+    // It is not our child, or another has waited for it.
+    return kill(id_, 0) == 0 ? std::nullopt : std::optional(Fault{FaultOwner::machine, "ended"});
+  }
+  if (status.si_pid == 0) return std::nullopt;
+  const int number = status.si_status;
+  if (status.si_code == CLD_EXITED)
+    return Fault{FaultOwner::sample, fmt::format("exited with status {}", number)};
+  if (number == SIGKILL)
+    return Fault{FaultOwner::machine, "was killed (SIGKILL), as happens when memory runs out"};
+  return Fault{number == SIGTERM || number == SIGHUP ? FaultOwner::machine : FaultOwner::sample,
+               fmt::format("was ended by signal {} ({})", number, strsignal(number))};
+}
+
+Fault WorkerProcess::cause_of_death() const {
+  constexpr int kTries = 400;  // A process closes its socket a little before it has ended.
+  for (int tries = 0; tries < kTries; ++tries) {
+    if (std::optional<Fault> status = exit_status()) return *std::move(status);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return {FaultOwner::sample, "closed its connection"};
+}
+
+}  // namespace headrace

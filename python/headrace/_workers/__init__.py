@@ -1,0 +1,1 @@
+"""Runs the user's Python in other processes. The other half is operators/workers."""
