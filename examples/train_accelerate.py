@@ -17,12 +17,19 @@ def main() -> None:
     torch.manual_seed(1)
     accelerator = Accelerator()
     training, validation = (
-        DataLoader(photo_task.photos(args.photos, shuffle), args.batch_size, shuffle, num_workers=args.workers)
+        DataLoader(
+            photo_task.photos(args.photos, shuffle),
+            args.batch_size,
+            shuffle,
+            num_workers=args.workers,
+        )
         for shuffle in (True, False)
     )
     model = photo_task.network(len(training.dataset.classes))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    model, optimizer, training, validation = accelerator.prepare(model, optimizer, training, validation)
+    model, optimizer, training, validation = accelerator.prepare(
+        model, optimizer, training, validation
+    )
 
     first_step = step = max((int(path.name) for path in args.checkpoints.glob("*")), default=0)
     if step:

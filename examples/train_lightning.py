@@ -35,7 +35,12 @@ def main() -> None:
     args = photo_task.arguments()
     lightning.seed_everything(1)
     training, validation = (
-        DataLoader(photo_task.photos(args.photos, shuffle), args.batch_size, shuffle, num_workers=args.workers)
+        DataLoader(
+            photo_task.photos(args.photos, shuffle),
+            args.batch_size,
+            shuffle,
+            num_workers=args.workers,
+        )
         for shuffle in (True, False)
     )
     model = Classifier(len(training.dataset.classes))

@@ -33,23 +33,32 @@ foreach(program headrace-tests headrace-gpu-tests)
   gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 endforeach()
 
+function(add_pytest name target)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m pytest -q -ra -p no:cacheprovider ${target})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "HEADRACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in"
+    TIMEOUT 300)
+endfunction()
+
 # One CTest entry per test function, so that a skip shows as a skip.
 file(GLOB cli_tests CONFIGURE_DEPENDS cli/*_test.py)
-if(HEADRACE_PYTHON)
-  file(GLOB python_tests CONFIGURE_DEPENDS python/*_test.py)
-  list(APPEND cli_tests ${python_tests})
-endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cli_tests})
 foreach(file IN LISTS cli_tests)
   get_filename_component(suite ${file} NAME_WE)
   file(STRINGS ${file} definitions REGEX "^def test_")
   foreach(definition IN LISTS definitions)
     string(REGEX MATCH "test_[a-z0-9_]+" name "${definition}")
-    add_test(NAME ${suite}.${name}
-      COMMAND Python3::Interpreter -B -m pytest -q -ra -p no:cacheprovider ${file}::${name})
-    set_tests_properties(${suite}.${name} PROPERTIES
-      ENVIRONMENT "HEADRACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
-      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in"
-      TIMEOUT 300)
+    add_pytest(${suite}.${name} ${file}::${name})
   endforeach()
 endforeach()
+
+# The package's tests never skip, and most take less time than to import PyTorch. So each file is
+# one entry.
+if(HEADRACE_PYTHON)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/*_test.py)
+  foreach(file IN LISTS python_tests)
+    get_filename_component(suite ${file} NAME_WE)
+    add_pytest(python.${suite} ${file})
+  endforeach()
+endif()

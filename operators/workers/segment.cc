@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <system_error>
 
 #include "core/error.h"
@@ -28,6 +30,13 @@ int create_memory_file() {
   const int descriptor = memfd_create("headrace", MFD_CLOEXEC);
   if (descriptor < 0) fail_on_file("shared memory", "create");
   return descriptor;
+}
+
+// How often this process has forked since the first call.
+std::int64_t fork_count() {
+  static std::atomic<std::int64_t> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork([] { ++count; }, nullptr, nullptr);
+  return count;
 }
 
 }  // namespace
@@ -108,14 +117,15 @@ Buffer SegmentStock::lend(std::unique_ptr<Segment> segment, std::int64_t bytes) 
   if (lent_count_ == capacity_) return shared;
   ++lent_count_;
   return {shared.get(),
-          [weak = weak_from_this(), owner = owner_, lent = segment.release()](std::byte*) {
+          [weak = weak_from_this(), owner = owner_, forks = fork_count(), lent = segment.release()](std::byte*) {
             std::unique_ptr<Segment> returned(lent);
             // In the child of a fork, the mutex may be held by a thread that does not exist.
             const auto stock = getpid() == owner ? weak.lock() : nullptr;
             if (!stock) return;
             const std::scoped_lock returning(stock->mutex_);
             --stock->lent_count_;
-            stock->idle_.push_back(std::move(returned));
+            // A child that was forked meanwhile, as to save this batch, may still be reading it.
+            if (forks == fork_count()) stock->idle_.push_back(std::move(returned));
           }};
 }
 

@@ -62,16 +62,19 @@ class Callbacks:
         self._by_name = by_name
 
     def begin(self, place: int, count: int) -> None:
-        self._seeder = Seeder(self._by_name)
+        self._seeders = {
+            name: Seeder(callback, takes_all=True) for name, callback in self._by_name.items()
+        }
 
     def answer(self, link: _core.WorkerLink) -> None:
-        callback, killers = self._by_name[link.callback], link.killers
+        callback, seeder = self._by_name[link.callback], self._seeders[link.callback]
+        killers = link.killers
         for place, (sample, key, inputs, _) in enumerate(link.samples):
             if place in killers:
                 link.refuse(killers[place])
                 continue
             link.mark(place)
-            self._seeder.seed(key[0])
+            seeder.seed(key[0])
             try:
                 link.give([elements_of(value) for value in callback.compute(sample, inputs, key)])
             except BaseException as error:
@@ -141,6 +144,10 @@ class Source(Callback):
                 return
             yield item
 
+    @property
+    def can_be_read_again(self) -> bool:
+        return not isinstance(self._source, Iterator)
+
     def check_length(self, name: str) -> None:
         if self._counts_itself and len(self._source) != self.count:
             raise _core.GraphError(
@@ -207,14 +214,16 @@ class Function(Callback):
         rng = np.random.Generator(np.random.Philox(key=np.array(key, np.uint64)))
         return self._function(*arguments, rng=rng)
 
-    def example_for(self, arguments: list[Any], keywords: dict[str, Any], layout_of: LayoutOf | None) -> Example:
+    def example_for(
+        self, arguments: list[Any], keywords: dict[str, Any], layout_of: LayoutOf | None
+    ) -> Example:
         try:
             result = self._call(arguments, [0, 0])
         except Exception as error:
-            error.add_note(
-                "Headrace called the function on an example, to learn what it returns. Give "
-                "`example` values that it accepts, or declare `dtype` and `ndim`."
-            )
+            if all(isinstance(value, str) and value == EXAMPLE_TEXT for value in arguments):
+                # It may want a path or a key. So, as for arrays, its outputs are like its inputs.
+                return Example(arguments={"meaning": "text"})
+            error.add_note("Headrace called the function on `example`, to learn what it returns.")
             raise
         return Example.of(result, keywords, layout_of)
 
@@ -237,7 +246,7 @@ def _name_for(op: str, keywords: dict[str, Any]) -> str:
 
 
 def _learn(name: str, trial: Callable[[], Example], use_threads: bool) -> Example:
-    """The trial runs where the samples will, so that it leaves nothing here for workers to share."""
+    """The trial runs where the samples will, so it leaves nothing here for workers to share."""
     context = current().notes.trial_context
     with current().call() as (file, line), generators_restored():
         try:

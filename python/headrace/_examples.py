@@ -1,6 +1,7 @@
 """Learns from one value what a Python source or function gives."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,16 @@ def _is_one_array(value: Any) -> bool:
         return False
 
 
+def _nameable(structure: Structure) -> Structure:
+    """A worker cannot name a class that a function has defined, so a plain container stands in."""
+    kind = structure.kind
+    try:
+        pickle.dumps(kind)
+    except (pickle.PicklingError, AttributeError):
+        kind = dict if dataclasses.is_dataclass(kind) else tuple
+    return Structure(kind, {key: _nameable(child) for key, child in structure.children.items()})
+
+
 @dataclasses.dataclass
 class Example:
     structure: Structure | None = None  # None for one value or a plain tuple of them.
@@ -41,6 +52,7 @@ class Example:
             example.structure = Structure.of(
                 result, lambda value: value is not result and _is_one_array(value)
             )
+            example.structure = _nameable(example.structure)
             values = list(example.structure.leaves(result))
         if not values:
             raise _core.GraphError(f"expected numbers or text, but got {result!r}")

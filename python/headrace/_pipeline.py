@@ -11,6 +11,7 @@ from typing import Any, Self, overload
 
 from headrace import _core
 from headrace._batch import Batch
+from headrace._callbacks import Source
 from headrace._cursor import Cursor, Iteration
 from headrace._graphs import Definition
 from headrace._options import NAMES, Options
@@ -33,7 +34,9 @@ class Pipeline:
             )
         if not options.debug:
             uses_workers = options.worker_count() > 0
-            definition.notes.trial_context = options.multiprocessing_context if uses_workers else None
+            definition.notes.trial_context = (
+                options.multiprocessing_context if uses_workers else None
+            )
             definition.graph()
         self._cursor = Cursor(definition, options)
 
@@ -72,6 +75,9 @@ class Pipeline:
 
     def preview(self, count: int = 8) -> Preview:
         """The first samples of the epoch, for a notebook to show. The position stays as it is."""
+        for name, callback in self._cursor.definition.notes.callbacks.items():
+            if isinstance(callback, Source) and not callback.can_be_read_again:
+                raise _core.Error(f"{name}: a preview would use up this iterator")
         with Pipeline(self._cursor.definition, self.options) as copy:
             copy.set_epoch(self.epoch)
             return Preview(next(iter(copy)), count)

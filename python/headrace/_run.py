@@ -46,6 +46,7 @@ class Run:
         self.may_recover = False  # It failed by a machine's fault, so another run may not.
         self._define = define  # In debug mode.
         self._imitates_workers = False
+        self._seeders: dict[str, Seeder] = {}
         self._has_failed = False
         self._streams: dict[str, Stream] = {}
         self._causes: dict[str, BaseException] = {}  # By the text that C++ was given.
@@ -172,7 +173,7 @@ class Run:
         callback: Callback = self.notes.callbacks[name]
         try:
             if not isinstance(callback, Source) or callback.count is not None:
-                with self._seeded(callback, key):
+                with self._seeded(name, callback, key):
                     return [to_tensor(value) for value in callback.compute(sample, inputs, key)]
             if name not in self._streams:
                 self._streams[name] = Stream(callback.open_epoch, threaded=self._define is None)
@@ -188,13 +189,15 @@ class Run:
             return owner, text
 
     @contextmanager
-    def _seeded(self, callback: Callback, key: list[int]) -> Iterator[None]:
+    def _seeded(self, name: str, callback: Callback, key: list[int]) -> Iterator[None]:
         """Debug mode draws as a worker does. Threads cannot, since they share the generators."""
         if not self._imitates_workers or callback.uses_threads:
             yield
             return
-        with generators_restored():
-            Seeder(callback).seed(key[0])
+        if name not in self._seeders:
+            self._seeders[name] = Seeder(callback, takes_all=True)
+        with generators_restored(self._seeders[name].held):
+            self._seeders[name].seed(key[0])
             yield
 
     @contextmanager

@@ -2,9 +2,9 @@
 
 import json
 
-import synthetic
 import numpy as np
 import pytest
+import synthetic
 from conftest import TRAIN, headrace, load, run
 from PIL import Image
 

@@ -15,8 +15,8 @@ import tarfile
 import threading
 import urllib.parse
 
-import synthetic
 import pytest
+import synthetic
 from conftest import ROOT, TRAIN, command, headrace, run, wait_until
 from local_s3 import LocalS3, delayed
 from pipelines import numbers, pipeline_file, read, texts

@@ -120,7 +120,9 @@ def ranks(world, batch_size):
 
 def samples(loader, steps=None):
     batches = itertools.islice(loader, steps)
-    return [pair for batch in batches for pair in zip(*(part.tolist() for part in batch), strict=True)]
+    return [
+        pair for batch in batches for pair in zip(*(part.tolist() for part in batch), strict=True)
+    ]
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 2), (2, 3), (3, 1), (1, 2), (2, 4)])

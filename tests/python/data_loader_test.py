@@ -23,7 +23,9 @@ from headrace.torch import DataLoader, _engine
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*pin_memory")
 
 Pair = collections.namedtuple("Pair", "left right")
-ATTRIBUTES = "batch_size drop_last num_workers prefetch_factor timeout pin_memory persistent_workers"
+ATTRIBUTES = (
+    "batch_size drop_last num_workers prefetch_factor timeout pin_memory persistent_workers"
+)
 SAMPLES = [
     lambda index: index,
     lambda index: (torch.full((40, 40), index, dtype=torch.bfloat16), float(index)),
@@ -268,7 +270,7 @@ def test_bad_samples_are_skipped_or_replaced(caplog):
     skipped, replaced = indices("skip", 2), indices("replace", 2)
     assert (skipped, replaced) == (indices("skip", 0), indices("replace", 1))
     assert skipped[0] == [0, 1, 3] and len(skipped[1]) == 1
-    assert list(map(len, replaced[:2])) == [4, 4] and not {2, 4, 5, 6, 7} & {*sum(replaced, [])}
+    assert list(map(len, replaced[:2])) == [4, 4] and not {2, 4, 5, 6, 7} & {*itertools.chain(*replaced)}
     assert "skipped: sample 2: OSError: truncated" in caplog.text
     with pytest.raises(hr.SampleError, match="budget of 3"):
         indices("skip", 0, max_errors=3)
@@ -305,8 +307,12 @@ def test_pinning_happens_beside_the_trainer(workers, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
     monkeypatch.setattr(torch.cuda, "set_device", (devices := []).append)
-    monkeypatch.setattr(_engine, "pin_memory", lambda batch: (batch.tolist(), threading.get_ident()))
-    batches, threads = zip(*DataLoader(range(4), 2, num_workers=workers, pin_memory=True), strict=True)
+    monkeypatch.setattr(
+        _engine, "pin_memory", lambda batch: (batch.tolist(), threading.get_ident())
+    )
+    batches, threads = zip(
+        *DataLoader(range(4), 2, num_workers=workers, pin_memory=True), strict=True
+    )
     assert batches == ([0, 1], [2, 3]) and devices == [3] * workers
     assert (threads[0] == threading.get_ident()) == (workers == 0)
 

@@ -137,5 +137,7 @@ def test_thread_local_values_last_from_sample_to_sample():
         local.calls = getattr(local, "calls", 0) + 1
         return local.calls
 
-    pipeline = pipeline_of(lambda x: fn.python_function(x, function=count), threads=1, num_workers=0)
+    pipeline = pipeline_of(
+        lambda x: fn.python_function(x, function=count), threads=1, num_workers=0
+    )
     assert sorted(ids(pipeline)) == [1, 2, 3, 4]

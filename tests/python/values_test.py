@@ -79,6 +79,26 @@ def test_a_tokenizer_takes_text_and_returns_a_dict(debug):
     assert batch["n"].tolist() == [4, 7]
 
 
+def test_a_function_of_text_need_not_accept_any_text():
+    def define():
+        return fn.python_function(fn.external_source(["a"]), function={"a": "b"}.__getitem__)
+
+    assert list(Loader(hr.pipeline(define)())) == [["b"]]
+
+
+def test_a_local_named_tuple_is_a_tuple():
+    pair = collections.namedtuple("Local", "x y")
+    (step,) = hr.pipeline(lambda: fn.external_source(lambda n: pair(n, 2), count=1))()
+    assert type(step) is tuple and step[1][0] == 2
+
+
+def test_a_preview_does_not_use_up_an_iterator():
+    pipeline = source(iter([1, 2]))
+    with pytest.raises(hr.Error, match="would use up"):
+        pipeline.preview()
+    assert len(list(pipeline)) == 1
+
+
 def test_an_undeclared_dict_says_what_to_give():
     def define(x):
         return fn.python_function(x, function=lambda value: {"value": value})
@@ -167,7 +187,10 @@ def test_pipelines_and_nodes_print_what_they_are(photos):
     def define():
         data, label = fn.readers.file(file_root=photos)
         pixels = fn.resize(fn.decoders.image(data), size=16)
-        assert (repr(pixels), repr(label)) == ("Node(uint8[16, 16, 3] HWC)", "Node(int32[1], class_label)")
+        assert (repr(pixels), repr(label)) == (
+            "Node(uint8[16, 16, 3] HWC)",
+            "Node(int32[1], class_label)",
+        )
         return {"<b>": fn.crop_mirror_normalize(pixels), "name": fn.get_property(data)}
 
     loader = Loader(define(), on_error="skip")

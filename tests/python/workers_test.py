@@ -58,7 +58,9 @@ def is_running(process):
 
 @pytest.fixture
 def python_nodes(pool, monkeypatch):
-    folders = [str(Path(module.__file__).parents[up]) for module, up in [(hr, 1), (plain_datasets, 0)]]
+    folders = [
+        str(Path(module.__file__).parents[up]) for module, up in [(hr, 1), (plain_datasets, 0)]
+    ]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(folders))
 
     def start(*modules):
@@ -148,14 +150,17 @@ def test_a_sample_that_keeps_killing_workers_is_named(make):
     with pytest.raises(hr.SampleError, match=r"sample 5: 3 workers died on it.*signal 11"):
         list(make(Fatal(signal.SIGSEGV)))
     loader = make(Fatal(signal.SIGSEGV), on_error="skip")
-    assert sorted(int(index) for batch in loader for index in batch[0]) == [*range(5), *range(6, 23)]
+    assert sorted(int(index) for batch in loader for index in batch[0]) == [
+        *range(5),
+        *range(6, 23),
+    ]
     with pytest.raises(hr.MachineError, match=r"sample 5: .*memory runs out"):
         list(make(Fatal(signal.SIGKILL), on_error="skip"))
 
 
 def test_workers_that_cannot_start_end_the_pass():
     loader = DataLoader(range(4), num_workers=1, worker_init_fn=os._exit)
-    with pytest.raises(hr.MachineError, match="died while starting.*exited with status 0"):
+    with pytest.raises(hr.MachineError, match=r"died while starting.*exited with status 0"):
         list(loader)
 
 
@@ -261,6 +266,49 @@ def test_no_two_workers_share_a_file_that_is_opened_lazily(tmp_path):
     assert all(torch.equal(*batch) for batch in as_pipeline(dataset, 3)) and dataset.file is None
 
 
+@both_loaders
+def test_no_two_workers_share_a_file_that_is_open_already(make, tmp_path):
+    (tmp_path / "records").write_bytes(bytes(range(64)))
+    dataset = Records(tmp_path / "records")
+    with open(dataset.path, "rb", buffering=0) as dataset.file:
+        assert all(torch.equal(*batch) for batch in make(dataset, 3)) and dataset.file.tell() == 0
+
+
+class OwnGenerators(Drawing):
+    of_class = np.random.RandomState(0)
+
+    def __init__(self):
+        super().__init__()
+        self.held = {"numpy": np.random.default_rng(0), "others": [random.Random(0), torch.Generator()]}
+
+    def __getitem__(self, index):
+        python, of_torch = self.held["others"]
+        draws = [self.of_class.rand(), self.held["numpy"].random(), python.random()]
+        return index, [*draws, torch.rand(1, dtype=torch.float64, generator=of_torch).item()]
+
+
+def test_a_sources_own_generators_are_seeded_too():
+    loader = as_pipeline(OwnGenerators())
+    assert len(torch.cat([draws for _, draws in [*loader, *loader]]).unique()) == 2 * 23 * 4
+    here = OwnGenerators()
+    assert two_epochs(as_pipeline(OwnGenerators(), 3)) == two_epochs(as_pipeline(here, debug=True))
+
+
+@both_loaders
+def test_a_batch_stays_intact_for_a_forked_child(make):
+    steps = iter(make(Large(100), 1))
+    large, small = (part.numpy() for part in next(steps))
+    expected, (readable, writable) = small[:, 0].tolist(), os.pipe()
+    if (child := os.fork()) == 0:
+        os.read(readable, 1)
+        os._exit(large[:, 0].tolist() != expected)
+    del large, small
+    for _ in steps:
+        pass
+    os.write(writable, b"x")
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def test_a_function_may_reuse_its_array_and_keep_its_input():
     buffer, kept = np.zeros(100_000, np.int64), []
 
@@ -269,7 +317,9 @@ def test_a_function_may_reuse_its_array_and_keep_its_input():
         buffer[:] = sum(kept)
         return buffer
 
-    pipeline = pipeline_of(lambda x: fn.python_function(x, function=function, ndim=1), 8, num_workers=1)
+    pipeline = pipeline_of(
+        lambda x: fn.python_function(x, function=function, ndim=1), 8, num_workers=1
+    )
     assert [int(sample[-1]) for step in pipeline for sample in step] == [0, 1, 3, 6, 10, 15, 21, 28]
 
 

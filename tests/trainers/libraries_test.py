@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import pipeline_of, run_script
 from tokenizers import Tokenizer, models, pre_tokenizers
+from torch.utils.data import ConcatDataset, Subset
 from transformers import DataCollatorWithPadding, PreTrainedTokenizerFast
 
 import headrace as hr
@@ -20,6 +21,9 @@ class Augmented:
         return 12
 
     def __getitem__(self, index):
+        return self.augmented()
+
+    def augmented(self):
         return AUGMENT(image=np.arange(192, dtype=np.uint8).reshape(8, 8, 3))["image"]
 
 
@@ -27,7 +31,7 @@ class Augmented:
 def test_albumentations_draws_by_sample():
     def two_passes(workers):
         torch.manual_seed(0)
-        loader = DataLoader(Augmented(), 2, num_workers=workers)
+        loader = DataLoader(ConcatDataset([Subset(Augmented(), range(12))]), 2, num_workers=workers)
         return [image.numpy().tobytes() for batch in [*loader, *loader] for image in batch]
 
     expected = two_passes(1)
@@ -72,7 +76,8 @@ def test_jax_takes_a_step():
         os.environ["JAX_PLATFORMS"] = "cpu"
         import jax
         def define():
-            return {"x": [fn.cast(fn.readers.range(count=2), dtype="bfloat16")], "text": fn.external_source(["a", "b"])}
+            x = fn.cast(fn.readers.range(count=2), dtype="bfloat16")
+            return {"x": [x], "text": fn.external_source(["a", "b"])}
         (step,) = hr.pipeline(define, batch_size=2)()
         moved = jax.device_put(step)
         print(repr(moved["x"][0]), moved["text"], jax.numpy.asarray(step["x"][0]).shape)"""

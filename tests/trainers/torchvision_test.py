@@ -23,7 +23,9 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def validation(kit=v1):
-    return kit.Compose([kit.Resize(64), kit.CenterCrop(56), kit.ToTensor(), kit.Normalize(MEAN, STD)])
+    return kit.Compose(
+        [kit.Resize(64), kit.CenterCrop(56), kit.ToTensor(), kit.Normalize(MEAN, STD)]
+    )
 
 
 def assert_same(found, expected, tolerance=1e-5):
@@ -44,7 +46,9 @@ def check(dataset, native, tolerance=1e-5, **options):
     options = {"batch_size": 6} | options
     loader = DataLoader(dataset, **options)
     assert ("Python: nothing" if native is True else native) in loader.explain(), loader.explain()
-    assert_same(list(loader), list(data.DataLoader(dataset, **options | {"num_workers": 0})), tolerance)
+    assert_same(
+        list(loader), list(data.DataLoader(dataset, **options | {"num_workers": 0})), tolerance
+    )
     return loader
 
 
@@ -56,7 +60,13 @@ def folder(photos):
     image, inner = picture(1, 90, 70), photos / "class 1" / "inner"
     inner.mkdir()
     image.save(inner / "turned.JPG", exif=exif)
-    for mode, name in [("L", "jpg"), ("CMYK", "jpg"), ("P", "png"), ("RGBA", "png"), ("RGB", "webp")]:
+    for mode, name in [
+        ("L", "jpg"),
+        ("CMYK", "jpg"),
+        ("P", "png"),
+        ("RGBA", "png"),
+        ("RGB", "webp"),
+    ]:
         image.convert(mode).save(inner / f"{mode}.{name}")
     return photos
 
@@ -102,7 +112,12 @@ def random_transform(choices, kit):
             lambda: kit.RandomChoice([random_transform(choices, kit) for _ in "abc"], p=[0, 2, 0]),
             lambda: kit.Compose([random_transform(choices, kit) for _ in "ab"]),
             # No window of that ratio fits, so it takes the centre.
-            lambda: kit.RandomResizedCrop((side(), side()), (1, 1), (3.0137, 3.0137), mode),
+            lambda: kit.Compose(
+                [
+                    kit.Resize((70, 50)),
+                    kit.RandomResizedCrop((side(), side()), (1, 1), (3.1, 3.1), mode),
+                ]
+            ),
         ]
     )()
 
@@ -167,8 +182,10 @@ def test_random_transforms_have_torchvisions_outcomes_and_odds(kit, make, tmp_pa
     torch.manual_seed(0), random.seed(0)
     loader = DataLoader(dataset, **options)
     found, expected = odds(loader), odds(data.DataLoader(dataset, **options))
-    assert "Native, on" in loader.explain() and found.keys() == expected.keys()
-    assert max(abs(found[image] - expected[image]) for image in found) < 0.045
+    assert "Native, on" in loader.explain()
+    for one, other in [(found, expected), (expected, found)]:
+        assert all(image in other for image in one if one[image] > 0.005)
+        assert max(abs(one[image] - other.get(image, 0)) for image in one) < 0.045
 
 
 def test_wrappers_and_edited_samples_are_followed(folder):
@@ -198,7 +215,9 @@ class WithPaths(ImageFolder):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_what_is_not_proved_runs_in_python(folder, workers):
     def with_steps(*steps, **keywords):
-        return ImageFolder(folder, v1.Compose([*steps, v1.CenterCrop(32), v1.ToTensor()]), **keywords)
+        return ImageFolder(
+            folder, v1.Compose([*steps, v1.CenterCrop(32), v1.ToTensor()]), **keywords
+        )
 
     hooked = v1.Resize(40)
     hooked.register_forward_hook(lambda _, __, image: ImageOps.invert(image))

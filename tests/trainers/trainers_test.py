@@ -15,7 +15,7 @@ from accelerate import Accelerator
 from conftest import ROOT
 from support import run_script
 from torch.utils import data
-from training import EPOCHS, FRAMEWORKS, LOADERS, SIZE
+from training import EPOCHS, FRAMEWORKS, LOADERS, SIZE, joined
 
 import headrace as hr
 from headrace import fn
@@ -28,16 +28,18 @@ def epochs_of(trained):
     """The samples of each epoch, each as its index and its draw."""
     steps = len(trained) // EPOCHS
     samples = [list(zip(*batch, strict=True)) for batch in trained]
-    return [sum(samples[start : start + steps], []) for start in range(0, len(trained), steps)]
+    return [joined(samples[start : start + steps]) for start in range(0, len(trained), steps)]
 
 
 def check_training(ranks):
-    """Each epoch has all samples, padded by less than a step, in an order and with draws of its own."""
+    """Each epoch has all samples, padded by less than a step, with its own order and draws."""
     assert {len(trained) for trained in ranks} == {EPOCHS * 6 // len(ranks)}
-    epochs = [sum(shares, []) for shares in zip(*map(epochs_of, ranks), strict=True)]
+    epochs = [joined(shares) for shares in zip(*map(epochs_of, ranks), strict=True)]
     orders = [tuple(index for index, _ in epoch) for epoch in epochs]
     assert all(set(order) == set(range(SIZE)) and len(order) < SIZE + 4 for order in orders)
-    assert len(set(orders)) == EPOCHS and len({draw for _, draw in sum(epochs, [])}) >= EPOCHS * SIZE
+    assert (
+        len(set(orders)) == EPOCHS and len({draw for _, draw in joined(epochs)}) >= EPOCHS * SIZE
+    )
 
 
 def check_resumes(found, ranks):
@@ -61,7 +63,12 @@ def two_ranks(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GROUP_RANK": "0", "OMP_NUM_THREADS": "1"}
+    shared |= {
+        "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
+        "GROUP_RANK": "0",
+        "OMP_NUM_THREADS": "1",
+    }
     ranks = [
         subprocess.Popen(
             [sys.executable, "-Wignore", training.__file__, folder],
@@ -85,7 +92,7 @@ def test_two_ranks_train_resume_and_count_each_sample_once(two_ranks, framework,
     for found in ranks:
         check_resumes(found, 2)
     shares = ranks if framework == "lightning" else ranks[:1]  # The others gather.
-    assert sorted(sum((found["evaluated"] for found in shares), [])) == list(range(SIZE))
+    assert sorted(joined(found["evaluated"] for found in shares)) == list(range(SIZE))
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -96,7 +103,9 @@ def test_a_distributed_sampler_is_not_shared_out_again(two_ranks, framework):
 @pytest.mark.parametrize("loader", LOADERS)
 def test_lightning_reloads_and_predicts(loader, tmp_path):
     make = LOADERS[loader]
-    check_training([training.with_lightning(make, tmp_path, reload_dataloaders_every_n_epochs=1)[0]])
+    check_training(
+        [training.with_lightning(make, tmp_path, reload_dataloaders_every_n_epochs=1)[0]]
+    )
     trainer = training.lightning_trainer(enable_checkpointing=False)
     assert torch.cat(trainer.predict(training.Module(make), make(False))).tolist() == [*range(SIZE)]
 

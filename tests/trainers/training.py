@@ -25,6 +25,10 @@ RANKS = int(os.environ.get("WORLD_SIZE", 1))
 STEPS = 6 // RANKS  # In an epoch.
 
 
+def joined(lists):
+    return [item for items in lists for item in items]
+
+
 class Numbers(data.Dataset):
     def __len__(self):
         return SIZE
@@ -40,8 +44,10 @@ def numbers(shuffle):
 
 
 LOADERS = {
-    "DataLoader": lambda shuffle: DataLoader(Numbers(), BATCH_SIZE, shuffle),
-    "with a worker": lambda shuffle: DataLoader(Numbers(), BATCH_SIZE, shuffle, num_workers=1),
+    "DataLoader": lambda shuffle: DataLoader(Numbers(), BATCH_SIZE, shuffle=shuffle),
+    "with a worker": lambda shuffle: DataLoader(
+        Numbers(), BATCH_SIZE, shuffle=shuffle, num_workers=1
+    ),
     "Loader": lambda shuffle: Loader(numbers(shuffle)),
 }
 
@@ -128,7 +134,7 @@ def with_accelerate(make, folder, resume_at=None):
     accelerator.wait_for_everyone()
     evaluated = [accelerator.gather_for_metrics(batch["labels"]).tolist() for batch in validation]
     assert isinstance(training, DataLoader | Loader)
-    return network.trained, sum(evaluated, [])
+    return network.trained, joined(evaluated)
 
 
 def with_transformers(make, folder, resume_at=None):
@@ -174,7 +180,9 @@ def record(framework, loader, folder):
 
 
 def shared_out_already(shuffle):
-    return DataLoader(Numbers(), BATCH_SIZE, sampler=data.DistributedSampler(Numbers(), shuffle=shuffle))
+    return DataLoader(
+        Numbers(), BATCH_SIZE, sampler=data.DistributedSampler(Numbers(), shuffle=shuffle)
+    )
 
 
 if __name__ == "__main__":

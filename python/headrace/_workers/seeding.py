@@ -4,85 +4,124 @@ import functools
 import random
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-# The search for transforms goes no deeper than this, and passes over collections of samples.
-SEARCH_DEPTH = 6
-LARGEST_SEARCHED = 100
+# The search for generators goes no further than this, and passes over collections of samples.
+SEARCH_DEPTH = 16
+MOST_SEARCHED = 20_000
+LARGEST_COLLECTION = 100
+UNSEARCHED_CODE = {"PIL", "headrace", "numpy", "torch", "torchvision", *sys.stdlib_module_names}
+
+
+def _is_searched(code: Any) -> bool:
+    return str(code.__module__).partition(".")[0] not in UNSEARCHED_CODE
 
 
 def _held_by(holder: Any) -> list[Any]:
-    if isinstance(holder, functools.partial):
+    """What its code can reach by name: attributes, items, closures and global variables."""
+    kind = type(holder)
+    if kind is functools.partial:
         return [holder.func, holder.args, holder.keywords]
-    if isinstance(holder, types.MethodType):
+    if kind is types.MethodType:
         return [holder.__self__, holder.__func__]
-    if isinstance(holder, types.FunctionType):
+    if kind is types.FunctionType:
         cells = [cell for cell in holder.__closure__ or () if cell != types.CellType()]
-        named = [holder.__globals__.get(name) for name in holder.__code__.co_names]
-        return named + [cell.cell_contents for cell in cells]
-    if type(holder) in (list, tuple, dict):
-        items = holder.values() if isinstance(holder, dict) else holder
-        return list(items) if len(holder) <= LARGEST_SEARCHED else []
-    if isinstance(holder, types.ModuleType | type):
+        names = holder.__code__.co_names if _is_searched(holder) else ()
+        return [*map(holder.__globals__.get, names), *(cell.cell_contents for cell in cells)]
+    if kind in (list, tuple, dict):
+        items = holder.values() if kind is dict else holder
+        return list(items) if len(holder) <= LARGEST_COLLECTION else []
+    if issubclass(kind, type):
+        return [item for base in filter(_is_searched, holder.__mro__) for item in vars(base).values()]
+    if issubclass(kind, types.ModuleType):
         return []
-    methods = [getattr(type(holder), name, None) for name in ("__getitem__", "__call__")]
-    return [*getattr(holder, "__dict__", {}).values(), *methods]
+    return [*getattr(holder, "__dict__", {}).values(), kind]
 
 
-def _albumentations_in(root: Any) -> Iterator[Any]:
-    """Its transforms have generators of their own, which seeding the global ones would miss."""
-    library = sys.modules.get("albumentations")
+def _search(root: Any, kinds: tuple[type, ...]) -> Iterator[Any]:
     seen: dict[int, Any] = {}
-    level = [root] if library else []
+    level = [root] if kinds else []
     for _ in range(SEARCH_DEPTH):
         fresh = {id(item): item for item in level if id(item) not in seen}
         seen |= fresh
         level = []
         for item in fresh.values():
-            if library and isinstance(item, library.BaseCompose | library.BasicTransform):
+            if issubclass(type(item), kinds):
                 yield item
-            else:
+            elif len(seen) < MOST_SEARCHED:
                 level += _held_by(item)
 
 
-class Seeder:
-    """Seeds Python's, NumPy's and PyTorch's generators, and those of the transforms in `holder`."""
+def _seed(generator: Any, key: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(key).state
+    elif isinstance(generator, np.random.RandomState):
+        generator.seed([key & 0xFFFFFFFF, key >> 32])
+    elif isinstance(generator, random.Random):
+        generator.seed(key)
+    else:
+        generator.manual_seed(key)
 
-    def __init__(self, holder: Any = None) -> None:
-        self._shared: tuple[np.random.Generator, random.Random] | None = None
-        for transform in _albumentations_in(holder):
-            if hasattr(transform, "set_random_state"):
-                self._shared = self._shared or (np.random.default_rng(0), random.Random(0))
-                transform.set_random_state(*self._shared)
+
+class Seeder:
+    """Seeds the global generators, and those of the albumentations transforms in `holder`.
+
+    With `takes_all`, it also seeds every other generator that `holder` keeps.
+    """
+
+    def __init__(self, holder: Any = None, takes_all: bool = False) -> None:
+        kinds: list[type] = []
+        if library := sys.modules.get("albumentations"):
+            kinds += [library.BaseCompose, library.BasicTransform]
+        transforms = tuple(kinds)
+        if takes_all:
+            kinds += [np.random.Generator, np.random.RandomState, random.Random]
+            kinds += [torch.Generator] if (torch := sys.modules.get("torch")) else []
+        self.held: list[Any] = []
+        shared: tuple[Any, ...] = ()  # By all transforms, so that a sample seeds only two.
+        for found in _search(holder, tuple(kinds)):
+            if not isinstance(found, (*transforms, random.SystemRandom)):
+                self.held.append(found)
+            elif hasattr(found, "set_random_state"):
+                shared = shared or (np.random.default_rng(0), random.Random(0))
+                found.set_random_state(*shared)
+        self.held += shared
 
     def seed(self, key: int) -> None:
-        """`key` has at least 56 random bits."""
+        """`key` has from 56 to 64 random bits."""
         # NumPy and PyTorch use one algorithm and 32 bits of seed, so each must get other bits.
         random.seed(key)
         np.random.seed(key & 0xFFFFFFFF)
         if torch := sys.modules.get("torch"):
             torch.default_generator.manual_seed(key >> 24)
-        self.seed_transforms(key)
+        self.seed_held(key)
 
-    def seed_transforms(self, key: int) -> None:
-        if self._shared:
-            self._shared[0].bit_generator.state = np.random.PCG64(key).state
-            self._shared[1].seed(key + 1)
+    def seed_held(self, key: int) -> None:
+        for number, generator in enumerate(self.held, 1):
+            _seed(generator, (key + number * 0x9E3779B97F4A7C15) % 2**64)
+
+
+def _keeper(generator: Any) -> Any:
+    """Returns a function that puts the generator back as it is now."""
+    if isinstance(generator, np.random.Generator):
+        bits = generator.bit_generator
+        return functools.partial(setattr, bits, "state", bits.state)
+    if hasattr(generator, "getstate"):
+        return functools.partial(generator.setstate, generator.getstate())
+    return functools.partial(generator.set_state, generator.get_state())
 
 
 @contextmanager
-def generators_restored() -> Iterator[None]:
+def generators_restored(held: Sequence[Any] = ()) -> Iterator[None]:
     """For seeding in the trainer's own process, whose draws must stay as they were."""
-    torch = sys.modules.get("torch")
-    python, numpy, own = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+    of_torch = [torch.default_generator] if (torch := sys.modules.get("torch")) else []
+    keepers = [_keeper(generator) for generator in (random, np.random, *of_torch, *held)]
     try:
         yield
     finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        if torch:
-            torch.set_rng_state(own)
+        for restore in keepers:
+            restore()

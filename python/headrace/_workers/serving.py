@@ -1,9 +1,11 @@
 """The life of a worker process."""
 
 import contextlib
+import fcntl
 import gc
 import os
 import signal
+import stat
 import sys
 from multiprocessing.connection import Connection
 from typing import Protocol
@@ -22,7 +24,21 @@ class Program(Protocol):
         """Computes the step that `link` has received. An exception fails the whole step."""
 
 
+def _take_own_file_positions() -> None:
+    """A fork shares the position in each open file, so workers would read each other's records."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):  # Such as for the listing's own, which is closed by now.
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if flags & os.O_ACCMODE == os.O_RDONLY and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                position = os.lseek(descriptor, 0, os.SEEK_CUR)
+                own = os.open(f"/proc/self/fd/{descriptor}", flags & ~os.O_NOFOLLOW)
+                os.lseek(own, position, os.SEEK_SET)
+                os.dup2(own, descriptor, os.get_inheritable(descriptor))
+                os.close(own)
+
+
 def become_worker(owner: int) -> None:
+    _take_own_file_positions()
     _core.end_with_process(owner)
     # Ctrl-C reaches the whole process group, and is for the trainer to handle.
     signal.signal(signal.SIGINT, lambda *_: None)

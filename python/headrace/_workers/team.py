@@ -1,7 +1,7 @@
 """Starts and ends the worker processes of one pool."""
 
 import multiprocessing
-import multiprocessing.util  # Its exit handler must be registered before ours, so that it runs later.
+import multiprocessing.util  # Registers its exit handler before ours, so that ours runs first.
 import os
 import pickle
 import threading

@@ -1,4 +1,4 @@
-"""Headrace for PyTorch: a DataLoader that takes the place of PyTorch's, and pipelines as loaders."""
+"""Headrace for PyTorch: a DataLoader in the place of PyTorch's, and pipelines as loaders."""
 
 from headrace.torch._apply import apply
 from headrace.torch._data_loader import DataLoader

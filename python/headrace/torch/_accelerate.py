@@ -97,13 +97,17 @@ class _Prepared:
     def __init__(self, accelerator: Any) -> None:
         self.wrappers: list[weakref.ref[Any]] = []
         on_each_node = accelerator.project_configuration.save_on_each_node
-        self._writes = accelerator.is_local_main_process if on_each_node else accelerator.is_main_process
+        self._writes = (
+            accelerator.is_local_main_process if on_each_node else accelerator.is_main_process
+        )
         accelerator.register_save_state_pre_hook(self._save)
         accelerator.register_load_state_pre_hook(self._load)
 
     def _save(self, models: Any, weights: Any, folder: str) -> None:
         wrappers = [wrapper() for wrapper in self.wrappers]
-        states = [None if each is None else each.base_dataloader._epoch_state() for each in wrappers]
+        states = [
+            None if each is None else each.base_dataloader._epoch_state() for each in wrappers
+        ]
         if self._writes:
             text = json.dumps({"version": STATE_VERSION, "loaders": states})
             Path(folder, STATE_FILE).write_text(text, encoding="utf-8")
@@ -146,7 +150,9 @@ def _adapt(accelerate: ModuleType) -> None:
         wrapper = prepare_loader(self, own, *rest, **keywords)
         if _is_ours(getattr(wrapper, "base_dataloader", None)):
             self._headrace.wrappers.append(weakref.ref(wrapper))
-            wrapper.base_dataloader._after_pass = functools.partial(_keep_count, weakref.ref(wrapper))
+            wrapper.base_dataloader._after_pass = functools.partial(
+                _keep_count, weakref.ref(wrapper)
+            )
         return wrapper
 
     @functools.wraps(prepare)

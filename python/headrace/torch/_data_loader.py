@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch.utils import data
@@ -142,7 +142,7 @@ class DataLoader(Rebuildable, data.DataLoader):  # type: ignore[misc]
         return explain(self, choose_route(self))
 
     def set_epoch(self, epoch: int) -> None:
-        """Tells the samplers. The next pass then follows from the epoch and the first seed alone."""
+        """Tells the samplers. The next pass then follows from the epoch and the first seed."""
         epoch, history = operator.index(epoch), self._progress.history
         chain_of(self).set_epoch(epoch)
         if isinstance(self.dataset, data.IterableDataset) and hasattr(self.dataset, "set_epoch"):
@@ -207,13 +207,15 @@ class DataLoader(Rebuildable, data.DataLoader):  # type: ignore[misc]
         # Accelerate shares the batches out, so the sampler must not do that too.
         sampler, batches = chain.links[-1], chain.source
         whole = data.DistributedSampler(self.dataset, 1, 0, sampler.shuffle, sampler.seed)
-        other = copy.copy(self)
+        other: Any = copy.copy(self)
         batches = data.BatchSampler(whole, batches.batch_size, batches.drop_last)
         vars(other).update(sampler=whole, batch_sampler=batches)
-        return other
+        return cast(DataLoader, other)
 
     def _rebuilt(self, dataset: Any, keywords: dict[str, Any]) -> "DataLoader":
-        other = DataLoader(dataset, **keywords, **{name: getattr(self, name) for name in OWN_OPTIONS})
+        other = DataLoader(
+            dataset, **keywords, **{name: getattr(self, name) for name in OWN_OPTIONS}
+        )
         other._progress, other._engines = self._progress, self._engines
         other.passed_over, other._after_pass = self.passed_over, self._after_pass
         # Accelerate tells the epoch only to samplers that lie at most two wrappers deep.

@@ -160,7 +160,8 @@ class Engine:
             if self._has_python_step:  # An empty batch is no step, so this process collates it.
                 self._fetcher.prepare()
             return pending
-        ids, feeds = [worker] * max(1, len(order.indices)), {}
+        ids = [worker] * max(1, len(order.indices))
+        feeds: dict[str, list[bytes]] = {}
         if self._route.translations:
             dataset, for_nodes = self._fetcher.dataset, bool(self.setup.options.nodes)
             ids = order.keys()

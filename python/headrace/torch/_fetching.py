@@ -75,7 +75,9 @@ class Fetcher:
         self._killers: dict[int, Fault] = {}
         self._packer: Packer | None = None  # Set while the default collation runs in a worker.
         self._seeder = Seeder([self.dataset, self.collate_fn])
-        self._may_draw = any(type(part) not in (TensorDataset, list) for part in parts_of(self.dataset))
+        self._may_draw = any(
+            type(part) not in (TensorDataset, list) for part in parts_of(self.dataset)
+        )
         self._pass_seed = self.worker_seed
         self._items: Iterator[Any] | None = None
         self._batches_read = 0
@@ -98,7 +100,7 @@ class Fetcher:
             self._failure = error
         self.prepare()
         self._place = place
-        self._seeder.seed_transforms(key_of(self.worker_seed, place))
+        self._seeder.seed_held(key_of(self.worker_seed, place))
         if collate.default_collate_fn_map.get(torch.Tensor) is collate.collate_tensor_fn:
             collate.default_collate_fn_map[torch.Tensor] = self._stack
 

@@ -26,7 +26,9 @@ def _set_from_text(generator: Any, text: str) -> None:
 
 class Generators:
     def __init__(self, chain: Chain, loaders_own: Any) -> None:
-        held = {f"generator {n}": getattr(link, "generator", None) for n, link in enumerate(chain.links)}
+        held = {
+            f"generator {n}": getattr(link, "generator", None) for n, link in enumerate(chain.links)
+        }
         everyones = {GLOBAL_TORCH: torch.default_generator, "loader": loaders_own}
         self._of_torch = {
             name: generator
@@ -69,7 +71,7 @@ class Generators:
             if name == "python":
                 random.setstate((random.getstate()[0], tuple(state), None))
             elif name == "numpy":
-                np.random.set_state(("MT19937", state[:-1], state[-1]))
+                np.random.set_state(("MT19937", np.array(state[:-1], np.uint32), state[-1], 0, 0.0))
             elif name in self._of_torch:
                 _set_from_text(self._of_torch[name], state)
             elif name in self._stateful:

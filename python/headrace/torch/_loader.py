@@ -130,7 +130,9 @@ class Loader(Rebuildable):
             self._after_pass(self, self.epoch - 1)
 
     def __iter__(self) -> Iterator[Any]:
-        return Iteration(self._cursor, self._convert, self._prepare_iteration, self._finish_iteration)
+        return Iteration(
+            self._cursor, self._convert, self._prepare_iteration, self._finish_iteration
+        )
 
     def _convert(self, step: _core.Step) -> Any:
         self.sample_ids, self.valid, self._has_given_steps = step.sample_ids, step.valid, True
@@ -223,7 +225,7 @@ class Loader(Rebuildable):
         return other
 
     def _for_accelerate(self, number: int, processes: int) -> "Loader":
-        # Unless Accelerate shares it out, all ranks work on the same data, as in tensor parallelism.
+        # Unless Accelerate shares it out, all ranks work on the same data, as when a model is split.
         other = copy.copy(self)
         other._imposed = {"shard": (0, 1)}
         return other

@@ -32,7 +32,8 @@ class Flip:
     def __call__(self, image: Node) -> Node:
         sides: dict[str, Any] = {"horizontal": False, "vertical": False}
         sides[self.axis] = fn.random.coin_flip(probability=self.chance)
-        return fn.flip(image, **sides)
+        flipped: Node = fn.flip(image, **sides)
+        return flipped
 
 
 @dataclasses.dataclass(frozen=True)

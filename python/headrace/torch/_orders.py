@@ -68,7 +68,10 @@ class SampledOrders:
         """Returns the next order with the number of its worker, or nothing at the end."""
         for item in self._batches:
             indices = list(item) if self._is_batched else [item]
-            start, self._next_place = self._next_place, self._next_place + len(indices) * self._world
+            start, self._next_place = (
+                self._next_place,
+                self._next_place + len(indices) * self._world,
+            )
             places = range(start + self._rank, self._next_place, self._world)
             return Order(self.seed, places, indices), 0
         return None
@@ -78,7 +81,9 @@ class SampledOrders:
         self._consumed = order.places.stop
         if self._whole is None:
             known = [int(index) for index in order.indices if isinstance(index, numbers.Integral)]
-            self._digest = hashlib.blake2b(f"{self._digest}{known}".encode(), digest_size=8).hexdigest()
+            self._digest = hashlib.blake2b(
+                f"{self._digest}{known}".encode(), digest_size=8
+            ).hexdigest()
 
     def may_be_at_end(self) -> bool:
         """By the sampler's length, so that it is not asked ahead of its time."""
@@ -108,7 +113,11 @@ class SampledOrders:
         if shares_draws:
             self.seed = saved["seed"]
         if saved["whole"] and shares_draws and self._chain.is_plain:
-            self._whole, self.is_primed, self._is_reshared = WholeOrder(**saved["whole"]), True, True
+            self._whole, self.is_primed, self._is_reshared = (
+                WholeOrder(**saved["whole"]),
+                True,
+                True,
+            )
             self._next_place = self._consumed = saved["consumed"]
             self._taken = saved["taken"]
             self._batches = self._whole.batches(self._chain, self._consumed)

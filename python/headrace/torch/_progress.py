@@ -73,7 +73,7 @@ class Progress:
         return saved if holds else None
 
     def plan(self, loader: Any, replaced: Course | None = None) -> Course:
-        """Makes PyTorch's draws, in its order. A course that takes another's place reuses its draw."""
+        """Makes PyTorch's draws, in its order. A course that replaces another reuses its draw."""
         chain = chain_of(loader)
         generators = Generators(chain, loader.generator)
         self._enter_epoch(chain)
@@ -131,7 +131,7 @@ class Progress:
         return has_moved or course.resumes is not self._resumable()
 
     def note_step(self, course: Course, number: int) -> None:
-        """Called before each batch. After one peek, a loaded state still holds for the next pass."""
+        """Called before each batch. After one peek, a loaded state holds for the next pass."""
         self.course = course
         if number == 0:
             self.history.count_pass()

@@ -135,7 +135,7 @@ class WholeOrder:
         if getattr(chain.links[-1], "drop_last", False):
             del rest[len(rest) // world * world :]
         rest += itertools.islice(itertools.cycle(order), -len(rest) % world)
-        return iter(BatchSampler(rest[rank::world], chain.source.batch_size, chain.source.drop_last))
+        yield from BatchSampler(rest[rank::world], chain.source.batch_size, chain.source.drop_last)
 
 
 def without_padding(chain: Chain, batches: Iterator[list[int]]) -> Iterator[list[int]]:
