@@ -49,6 +49,7 @@ KINDS = {
     "weighted": lambda: {"batch_size": 4, "sampler": data.WeightedRandomSampler([1] * 23, 23)},
     "distributed": lambda: {"batch_size": 2, "sampler": data.DistributedSampler(range(23), 2, 1)},
     "stateful": lambda: {"batch_size": 4, "sampler": Counting()},
+    "buckets": lambda: {"batch_sampler": Buckets()},
     "persistent": lambda: {"batch_size": 4, "shuffle": True, "persistent_workers": True},
     "iterable": lambda: {"batch_size": 2, "dataset": Streamed(12, lambda n: (n, torch.rand(1)))},
 }
@@ -56,6 +57,8 @@ KINDS = {
 
 def made(kind, workers=2):
     torch.manual_seed(7)
+    random.seed(7)
+    np.random.seed(7)
     return DataLoader(**{"dataset": Drawing(), "num_workers": workers} | KINDS[kind]())
 
 
@@ -92,12 +95,27 @@ def test_a_restored_generator_is_followed():
     assert plain(before + train(second) + train(second)) == expected
 
 
-def test_a_sampler_that_draws_from_python_and_numpy_is_replayed():
-    first, second = (DataLoader(Drawing(), batch_sampler=Buckets()) for _ in range(2))
-    steps = iter(first)
-    next(steps), next(steps)
+def test_a_stream_without_workers_resumes_whatever_the_trainer_draws():
+    def loader(workers):
+        torch.manual_seed(7)
+        dataset = Streamed(12, lambda _: (random.random(), np.random.rand(), torch.rand(1)))
+        return DataLoader(dataset, 2, num_workers=workers)
+
+    first, before = loader(0), []
+    for batch in itertools.islice(first, 3):
+        before.append(batch)
+        random.random(), np.random.rand(), torch.rand(1)
+    second = loader(0)
     second.load_state_dict(saved(first))
-    assert plain(list(second)) == plain(list(steps))
+    assert plain([*before, *second]) == plain(list(loader(1)))
+
+
+def test_a_rest_of_one_batch_is_given_once():
+    first, second = made("weighted"), made("weighted")
+    list(itertools.islice(first, len(first) - 1))
+    second.load_state_dict(saved(first))
+    next(iter(second))
+    assert len(list(second)) == len(second)
 
 
 def test_a_sampler_that_cannot_be_replayed_is_reported():

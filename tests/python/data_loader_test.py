@@ -171,9 +171,9 @@ def test_only_its_sampler_shares_it_out(monkeypatch):
 
 
 def test_a_named_epoch_has_its_own_order_whatever_came_before():
-    def epochs(*numbers):
+    def epochs(*numbers, workers=1):
         torch.manual_seed(0)
-        loader = DataLoader(Drawing(), 4, shuffle=True, num_workers=1)
+        loader = DataLoader(Drawing(), 4, shuffle=True, num_workers=workers)
         passes = []
         for number in numbers:
             steps = iter(loader)  # As Lightning does, before it names the epoch.
@@ -183,6 +183,52 @@ def test_a_named_epoch_has_its_own_order_whatever_came_before():
 
     first, second, again = epochs(0, 1, 1)
     assert epochs(1) == [second] and first != second != again
+    assert epochs(0, 1, 1, workers=0) == [first, second, again]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_passes_of_one_named_epoch_differ(workers):
+    options = {"shuffle": True, "num_workers": workers, "generator": torch.Generator()}
+    one, other = (DataLoader(range(23), 23, **options) for _ in range(2))
+    one.set_epoch(1)
+    other.set_epoch(1)
+    (batches,) = zip(one, one, other, strict=True)
+    assert len({tuple(batch.tolist()) for batch in batches}) == 3
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_sampler_may_count_its_own_epochs(workers, is_early):
+    class SelfCounting:
+        epoch = 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def __iter__(self):
+            self.epoch += is_early
+            yield from [self.epoch] * 3
+            self.epoch += not is_early
+
+    def passes(kind):
+        loader = kind(range(9), sampler=SelfCounting(), num_workers=workers)
+        return plain([*loader, *loader, *loader])
+
+    assert passes(DataLoader) == passes(data.DataLoader)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_dataset_may_be_its_own_iterator(workers):
+    class Rewinding(data.IterableDataset):
+        def __iter__(self):
+            self.items = iter(range(5))
+            return self
+
+        def __next__(self):
+            return next(self.items)
+
+    batches = itertools.islice(DataLoader(Rewinding(), 2, num_workers=workers), 9)
+    assert [batch.tolist() for batch in batches] == [[0, 1], [2, 3], [4]]
 
 
 @pytest.mark.parametrize(("persistent", "stages"), [(False, [0, 1, 2]), (True, [0, 0, 0])])
@@ -270,7 +316,9 @@ def test_bad_samples_are_skipped_or_replaced(caplog):
     skipped, replaced = indices("skip", 2), indices("replace", 2)
     assert (skipped, replaced) == (indices("skip", 0), indices("replace", 1))
     assert skipped[0] == [0, 1, 3] and len(skipped[1]) == 1
-    assert list(map(len, replaced[:2])) == [4, 4] and not {2, 4, 5, 6, 7} & {*itertools.chain(*replaced)}
+    assert list(map(len, replaced[:2])) == [4, 4] and not {2, 4, 5, 6, 7} & {
+        *itertools.chain(*replaced)
+    }
     assert "skipped: sample 2: OSError: truncated" in caplog.text
     with pytest.raises(hr.SampleError, match="budget of 3"):
         indices("skip", 0, max_errors=3)

@@ -279,7 +279,10 @@ class OwnGenerators(Drawing):
 
     def __init__(self):
         super().__init__()
-        self.held = {"numpy": np.random.default_rng(0), "others": [random.Random(0), torch.Generator()]}
+        self.held = {
+            "numpy": np.random.default_rng(0),
+            "others": [random.Random(0), torch.Generator()],
+        }
 
     def __getitem__(self, index):
         python, of_torch = self.held["others"]

@@ -37,7 +37,8 @@ Registry poisoned_registry(int signal) {
 
 int main(int count, char** arguments) try {
   if (count != 4) return 2;
-  NodeOptions options{.reports_crashes = true};
+  NodeOptions options;
+  options.reports_crashes = true;
   options.listen.port = 0;
   options.key_file = arguments[1];
   options.data_roots = {arguments[2]};

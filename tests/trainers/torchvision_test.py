@@ -235,6 +235,14 @@ def test_what_is_not_proved_runs_in_python(folder, workers):
     check(with_steps(), "collate_fn", 0, num_workers=workers, batch_size=None)
 
 
+def test_another_default_dtype_is_followed(folder):
+    torch.set_default_dtype(torch.float64)
+    try:
+        check(ImageFolder(folder, validation()), "default dtype is not float32")
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_a_change_between_epochs_is_translated_anew(folder):
     dataset = ImageFolder(folder)
     loader = DataLoader(dataset, 4, num_workers=2)

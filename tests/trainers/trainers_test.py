@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import runpy
 import socket
 import subprocess
@@ -37,9 +38,7 @@ def check_training(ranks):
     epochs = [joined(shares) for shares in zip(*map(epochs_of, ranks), strict=True)]
     orders = [tuple(index for index, _ in epoch) for epoch in epochs]
     assert all(set(order) == set(range(SIZE)) and len(order) < SIZE + 4 for order in orders)
-    assert (
-        len(set(orders)) == EPOCHS and len({draw for _, draw in joined(epochs)}) >= EPOCHS * SIZE
-    )
+    assert len(set(orders)) == EPOCHS and len({draw for _, draw in joined(epochs)}) >= EPOCHS * SIZE
 
 
 def check_resumes(found, ranks):
@@ -123,14 +122,58 @@ class Stream(data.IterableDataset):
     [
         lambda _: DataLoader(Stream(), 4, num_workers=1),
         lambda _: Loader(hr.pipeline(lambda: fn.external_source(unsized_samples), batch_size=4)()),
-        lambda _: DataLoader(training.Numbers(), 4, sampler=data.SubsetRandomSampler(range(SIZE))),
     ],
 )
 @pytest.mark.parametrize("step", [2, 6])
-def test_lightning_resumes_streams_and_samplers_that_know_no_epoch(make, step, tmp_path):
+def test_lightning_resumes_streams_without_a_length(make, step, tmp_path):
     whole, _ = training.with_lightning(make, tmp_path)
     resumed, _ = training.with_lightning(make, tmp_path, step)
     assert len(resumed) == 18 - step and resumed[: 6 - step] == whole[step:6]
+
+
+class SizedStream(data.IterableDataset):
+    def __len__(self):
+        return SIZE
+
+    def __iter__(self):
+        return ({"labels": index, "draw": 0.0} for index in random.sample(range(SIZE), SIZE))
+
+
+class PythonsOrder(data.Sampler):
+    def __len__(self):
+        return SIZE
+
+    def __iter__(self):
+        return iter(random.sample(range(SIZE), SIZE))
+
+
+WITHOUT_EPOCHS = {
+    "stream": lambda: {"dataset": SizedStream()},
+    "weighted": lambda: {"sampler": data.WeightedRandomSampler([1] * SIZE, SIZE), "num_workers": 1},
+    "generator": lambda: {"sampler": data.SubsetRandomSampler(range(SIZE), torch.Generator())},
+    "python": lambda: {"sampler": PythonsOrder()},
+}
+
+
+@pytest.mark.parametrize("kind", WITHOUT_EPOCHS)
+@pytest.mark.parametrize("steps", [6, 4])
+def test_lightning_resumes_orders_that_know_no_epoch(kind, steps, tmp_path):
+    def make(_):
+        return DataLoader(
+            **{"dataset": training.Numbers(), "batch_size": 4} | WITHOUT_EPOCHS[kind]()
+        )
+
+    def trained(*checkpoint, **options):
+        random.seed(0)
+        options |= {"limit_train_batches": steps, "limit_val_batches": 0}
+        return training.with_lightning(make, tmp_path, *checkpoint, **options)[0]
+
+    whole = trained()
+    assert len({str(whole[start][0]) for start in range(0, len(whole), steps)}) == EPOCHS
+    for step in (2, steps - 1, steps, steps + 1):
+        assert trained(step) == whole[step:], step
+    trained(at_ends=True)
+    assert trained(f"{steps}end", at_ends=True) == whole[steps:]
 
 
 @pytest.mark.parametrize("loader", LOADERS)
@@ -146,9 +189,10 @@ def test_accelerate_never_repeats_an_epoch_that_was_left(loader):
 def test_accelerate_leaves_other_loaders_alone_and_may_be_imported_late():
     text = """
         import torch
-        loaders = hr.torch.DataLoader([1], on_error="skip"), torch.utils.data.DataLoader([1])
+        ours = hr.torch.DataLoader([1], on_error="skip")
+        theirs = torch.utils.data.DataLoader([1], timeout=ours.timeout)
         from accelerate import Accelerator
-        ours, theirs = Accelerator(cpu=True).prepare(*loaders)
+        ours, theirs = Accelerator(cpu=True).prepare(ours, theirs)
         print(ours.on_error, type(theirs.base_dataloader) is torch.utils.data.DataLoader)"""
     assert run_script(text) == "skip True"
 

@@ -36,7 +36,9 @@ def _held_by(holder: Any) -> list[Any]:
         items = holder.values() if kind is dict else holder
         return list(items) if len(holder) <= LARGEST_COLLECTION else []
     if issubclass(kind, type):
-        return [item for base in filter(_is_searched, holder.__mro__) for item in vars(base).values()]
+        return [
+            item for base in filter(_is_searched, holder.__mro__) for item in vars(base).values()
+        ]
     if issubclass(kind, types.ModuleType):
         return []
     return [*getattr(holder, "__dict__", {}).values(), kind]
@@ -115,13 +117,34 @@ def _keeper(generator: Any) -> Any:
     return functools.partial(generator.set_state, generator.get_state())
 
 
+def _keepers(held: Sequence[Any] = ()) -> list[Any]:
+    of_torch = [torch.default_generator] if (torch := sys.modules.get("torch")) else []
+    return [_keeper(generator) for generator in (random, np.random, *of_torch, *held)]
+
+
 @contextmanager
 def generators_restored(held: Sequence[Any] = ()) -> Iterator[None]:
     """For seeding in the trainer's own process, whose draws must stay as they were."""
-    of_torch = [torch.default_generator] if (torch := sys.modules.get("torch")) else []
-    keepers = [_keeper(generator) for generator in (random, np.random, *of_torch, *held)]
+    keepers = _keepers(held)
     try:
         yield
     finally:
         for restore in keepers:
             restore()
+
+
+class PrivateGenerators:
+    """A second state of the global generators, which goes on from one use to the next."""
+
+    def __init__(self) -> None:
+        self._keepers: list[Any] = []
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with generators_restored():
+            for restore in self._keepers:
+                restore()
+            try:
+                yield
+            finally:
+                self._keepers = _keepers()

@@ -143,6 +143,9 @@ def _adapt(accelerate: ModuleType) -> None:
         if type(data_loader) is torch.utils.data.DataLoader and _is_ours(data_loader.dataset):
             data_loader = data_loader.dataset
         if not _is_ours(data_loader):
+            attributes = getattr(data_loader, "__dict__", {})
+            if isinstance(attributes.get("timeout"), _Signed):  # It was copied from one of ours.
+                attributes["timeout"] = attributes["timeout"].plain
             return prepare_loader(self, data_loader, *rest, **keywords)
         if not hasattr(self, "_headrace"):
             self._headrace = _Prepared(self)

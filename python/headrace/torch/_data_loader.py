@@ -197,7 +197,7 @@ class DataLoader(Rebuildable, data.DataLoader):  # type: ignore[misc]
 
     def _for_accelerate(self, number: int, processes: int) -> "DataLoader":
         history, chain = self._progress.history, chain_of(self)
-        history.follows_epochs = True
+        history.follows_epochs, self._progress.number_in_accelerator = True, number
         if history.first_draw is None:
             # A resumed Trainer restores the generator before the first pass, but after this.
             state = (self.generator or torch.default_generator).get_state().numpy().tobytes()

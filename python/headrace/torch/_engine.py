@@ -20,7 +20,6 @@ from headrace._graphs import Definition
 from headrace._options import Options
 from headrace._run import close_at_exit
 from headrace._workers import by_name
-from headrace._workers.seeding import generators_restored
 from headrace._workers.team import Team
 from headrace.torch._fetching import Fetched, Fetcher, Order
 from headrace.torch._packing import unpack
@@ -229,10 +228,7 @@ class Engine:
     def _fetch_here(self, order: Order, images: list[Any] | None) -> Fetched:
         begin = time.monotonic()
         try:
-            if isinstance(self._fetcher.dataset, IterableDataset):  # It draws as under PyTorch.
-                return self._fetcher.fetch(order)
-            with generators_restored():
-                return self._fetcher.fetch(order, images)
+            return self._fetcher.fetch_here(order, images)
         finally:
             self._seconds_here += time.monotonic() - begin
             self._samples_here += len(order.places)

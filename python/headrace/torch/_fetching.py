@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import numbers
 import random
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from headrace import _core
 from headrace._batch import to_array
 from headrace._faults import error_for, owner_of, portable
 from headrace._workers import by_name
-from headrace._workers.seeding import Seeder
+from headrace._workers.seeding import PrivateGenerators, Seeder, generators_restored
 from headrace.torch._datasets import describe, locate, parts_of, takes_index_lists
 from headrace.torch._packing import LEAST_SHARED_BYTES, Packer, is_dense
 from headrace.torch._translation import Remainder
@@ -82,6 +81,12 @@ class Fetcher:
         self._items: Iterator[Any] | None = None
         self._batches_read = 0
         self._place = 0
+        self._private = PrivateGenerators()
+
+    def _seed_worker(self, place: int) -> None:
+        Seeder().seed(key_of(self.worker_seed, place))
+        random.seed(self.worker_seed + place)
+        torch.default_generator.manual_seed(self.worker_seed + place)
 
     def begin(self, place: int, count: int) -> None:
         seed = self.worker_seed + place
@@ -90,9 +95,8 @@ class Fetcher:
             id=place, num_workers=count, seed=seed, dataset=self.dataset
         )
         self._failure: Exception | None = None
-        Seeder().seed(key_of(self.worker_seed, place))
-        random.seed(seed)
-        torch.manual_seed(seed)
+        torch.manual_seed(seed)  # Also for the devices.
+        self._seed_worker(place)
         try:
             if self.worker_init_fn is not None:
                 self.worker_init_fn(place)
@@ -143,6 +147,17 @@ class Fetcher:
             return None
         self._link.mark(number)
         return self._killers.get(number)
+
+    def fetch_here(self, order: Order, images: list[Any] | None) -> Fetched:
+        """In the trainer's process, whose draws must neither change nor change the dataset's."""
+        if not isinstance(self.dataset, IterableDataset):
+            with generators_restored():
+                return self.fetch(order, images)
+        with self._private.in_use():
+            if self._items is None:
+                self._seed_worker(0)
+                self._seeder.seed_held(key_of(self.worker_seed, 0))
+            return self.fetch(order)
 
     def fetch(self, order: Order, images: list[Any] | None = None) -> Fetched:
         """`images` has each sample's native pixels, or the fault that came in their place."""
@@ -257,7 +272,11 @@ class Fetcher:
 
     def _next_batch(self, items: Iterator[Any], size: int) -> Fetched:
         self._batches_read += 1
-        samples = list(itertools.islice(items, size))
+        samples = []
+        # Some datasets are their own iterators, and would begin again at each `iter`.
+        with contextlib.suppress(StopIteration):
+            while len(samples) < size:
+                samples.append(next(items))
         if len(samples) < size:
             self._items = iter(())
         if not samples or (self.drop_last and len(samples) < size):

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from headrace._workers.seeding import generators_restored
+from headrace.torch._fetching import key_of
 from headrace.torch._samplers import Chain
 
 States = dict[str, Any]
@@ -51,12 +53,31 @@ class Generators:
     def of_samplers(self) -> States:
         return {name: sampler.state_dict() for name, sampler in self._stateful.items()}
 
-    def _all(self) -> States:
+    @staticmethod
+    def of_others() -> States:
         numpy: Any = np.random.get_state()
-        return self.of_torch() | {
+        return {
             "python": list(random.getstate()[1]),
             "numpy": [*numpy[1].tolist(), numpy[2]] if isinstance(numpy, tuple) else None,
         }
+
+    def _all(self) -> States:
+        return self.of_torch() | self.of_others()
+
+    @contextmanager
+    def varied(self, key: int, global_seed: int) -> Iterator[None]:
+        """Seeds each from `key` and its own state, so ranks that agreed in it still agree.
+
+        PyTorch's global one takes `global_seed` instead, since the model draws from it too.
+        """
+        seeds = {name: key_of(key, state) for name, state in self._all().items()}
+        with generators_restored(list(self._of_torch.values())):
+            random.seed(seeds["python"])
+            np.random.seed(seeds["numpy"] % 2**32)
+            for name, generator in self._of_torch.items():
+                generator.manual_seed(seeds[name])
+            torch.default_generator.manual_seed(global_seed)
+            yield
 
     @contextmanager
     def noting(self, states: States) -> Iterator[None]:

@@ -3,17 +3,32 @@
 import inspect
 import itertools
 import traceback
+from collections.abc import Iterator
+from types import FrameType
 
 PACKAGES = ("lightning.pytorch.", "pytorch_lightning.")
-NEAREST_FRAMES = 12  # Enough for the constructors of subclasses, each wrapped by Lightning.
+NEAREST_FRAMES = 20  # Enough for subclasses, whose constructors Lightning wraps too.
+
+
+def _frames() -> Iterator[tuple[str, FrameType]]:
+    """Those of Lightning that are near, with the names of their modules."""
+    for frame, _ in itertools.islice(traceback.walk_stack(inspect.currentframe()), NEAREST_FRAMES):
+        if (module := frame.f_globals.get("__name__", "")).startswith(PACKAGES):
+            yield module, frame
 
 
 def _is_within(function: str) -> bool:
-    frames = itertools.islice(traceback.walk_stack(inspect.currentframe()), NEAREST_FRAMES)
-    return any(
-        frame.f_code.co_name == function and frame.f_globals["__name__"].startswith(PACKAGES)
-        for frame, _ in frames
-    )
+    return any(frame.f_code.co_name == function for _, frame in _frames())
+
+
+def training_epoch() -> int | None:
+    """If its training loop asks for batches. It tells the epoch only to some samplers, and late."""
+    for module, frame in _frames():
+        if module.endswith(("fit_loop", "training_epoch_loop")) and "self" in frame.f_locals:
+            return int(frame.f_locals["self"].trainer.current_epoch)
+        if ".loops." in module and not module.endswith("fetchers"):
+            break
+    return None
 
 
 def is_rebuilding() -> bool:

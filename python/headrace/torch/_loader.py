@@ -225,7 +225,7 @@ class Loader(Rebuildable):
         return other
 
     def _for_accelerate(self, number: int, processes: int) -> "Loader":
-        # Unless Accelerate shares it out, all ranks work on the same data, as when a model is split.
+        # Unless Accelerate shares it out, all ranks get the same data, as when a model is split.
         other = copy.copy(self)
         other._imposed = {"shard": (0, 1)}
         return other

@@ -59,6 +59,10 @@ class SampledOrders:
             self._batches = without_padding(self._chain, self._batches)
         self._pass_over(self._chain.skipped)
 
+    @property
+    def generators_used(self) -> set[str]:
+        return {*self._at_opening, *self._at_first_batch}
+
     def _pass_over(self, count: int) -> None:
         for _ in range(count):
             if (order := self.pull()) is not None:

@@ -124,6 +124,7 @@ class Pass(Iterator[Any]):
         self._has_more = True
         if loader.num_workers:
             self._fill(self._ahead)
+        self._progress.note_start(self._course, loader)
 
     def _fill(self, count: int) -> None:
         self._progress.prime(self._course, self._loader)
@@ -155,7 +156,7 @@ class Pass(Iterator[Any]):
         self._fill(self._ahead)
         if self._is_exhausted():
             # Lightning never asks past the last batch, and the workers must not wait for that.
-            self._course.is_complete = True
+            self._progress.note_complete(self._course)
             self._lease.end()
         self._count(fetched.passed_over)
         return fetched.batch

@@ -10,6 +10,7 @@ from torch.utils.data import IterableDataset
 
 from headrace import CheckpointError
 from headrace.torch import _lightning, _ranks
+from headrace.torch._fetching import key_of
 from headrace.torch._generators import GLOBAL_TORCH, Continuation, Generators
 from headrace.torch._history import History
 from headrace.torch._orders import SampledOrders, StreamedOrders
@@ -40,18 +41,32 @@ class Course:
     history: dict[str, Any]  # As it was before this pass.
     drawn: int | None = None
     worker_seed: int = 0
+    varies_draws: bool = False  # The sampler's draws follow from the epoch.
+    sampler_epochs: tuple[int | None, ...] = ()  # Before it was opened, and after.
     resumes: dict[str, Any] | None = None  # The state that it goes on from.
     is_complete: bool = False  # It has given its last batch.
     has_ended: bool = False  # It has also raised StopIteration.
+
+
+def _varied(course: Course, loader: Any, stage: str) -> contextlib.AbstractContextManager[None]:
+    """Lightning restores no generator, so a restarted program would repeat its first order."""
+    if not course.varies_draws:
+        return contextlib.nullcontext()
+    history = History(**course.history)
+    key = key_of(stage, history.keyed(None))
+    generators = Generators(chain_of(loader), loader.generator)
+    return generators.varied(key, key_of(key, history.first_draw))
 
 
 class Progress:
     def __init__(self) -> None:
         self.history = History()
         self.drops_padding = False
+        self.number_in_accelerator: int | None = None
         self.course: Course | None = None  # The latest that was asked for a batch.
         self._loaded: dict[str, Any] | None = None  # Kept until a pass has gone on from it.
         self._was_peeked = False
+        self._generators_used: set[str] = set()  # By the sampler.
         self._continuation: Continuation | None = None
         self._unchecked: str | None = None  # The global generator, as a loaded state has it.
 
@@ -63,9 +78,13 @@ class Progress:
             self._continuation = None
         return self._continuation.in_use() if self._continuation else contextlib.nullcontext()
 
-    def _enter_epoch(self, chain: Chain) -> None:
-        self.history.enter(chain.epoch)
-        self.history.follows_epochs |= chain.own is not None and chain.own.epoch is not None
+    def _enter_epoch(self, chain: Chain, heeds_sampler: bool = True) -> None:
+        if (epoch := _lightning.training_epoch()) is not None:
+            self.history.enter(epoch)
+            self.history.follows_epochs = True
+        elif heeds_sampler:
+            self.history.enter(chain.epoch)
+            self.history.follows_epochs |= chain.own is not None and chain.own.epoch is not None
 
     def _resumable(self) -> dict[str, Any] | None:
         saved = self._loaded
@@ -86,6 +105,8 @@ class Progress:
             orders = SampledOrders(chain, generators, loader.batch_sampler is not None)
             orders.drops_padding = self.drops_padding
             course = Course(orders, {})
+        course.sampler_epochs = (chain.epoch,)
+        course.varies_draws = chain.own is None and _lightning.training_epoch() is not None
         course.resumes = self._resumable()
         is_own = course.resumes is not None and self._shares_draws(course.resumes, loader)
         if course.resumes and is_own:
@@ -94,15 +115,20 @@ class Progress:
             course.worker_seed = course.resumes["pass"]["worker_seed"]
         else:
             self._draw(course, loader, replaced)
-        if course.resumes:
-            self._key_order(chain)
-            course.orders.resume(course.resumes["pass"]["orders"], is_own)
         course.history = self.history.saved()
+        if course.resumes:
+            self._key_order(course, chain)
+            with _varied(course, loader, "first batch"):
+                course.orders.resume(course.resumes["pass"]["orders"], is_own)
+        elif course.varies_draws:
+            with _varied(course, loader, "opening"):
+                course.orders.open()
         return course
 
     def _draw(self, course: Course, loader: Any, replaced: Course | None) -> None:
         with self._drawing():
-            course.orders.open()
+            if not course.varies_draws:
+                course.orders.open()
             if replaced and replaced.drawn is not None:
                 course.drawn = replaced.drawn
             elif not loader.persistent_workers or self.history.first_draw is None:
@@ -110,25 +136,35 @@ class Progress:
         self.history.note_draw(course.drawn)
         course.worker_seed = course.orders.seed = self.history.seed_for(course.drawn)
 
-    def _key_order(self, chain: Chain) -> None:
-        if isinstance(sampler := chain.own, Shuffled) and self.history.is_keyed():
-            # Accelerate makes the ranks agree by giving their samplers one generator.
-            generator = sampler.generator
-            root = self.history.first_draw if generator is None else generator.initial_seed()
-            sampler.given_seed = self.history.keyed(root)
+    def _key_order(self, course: Course, chain: Chain) -> None:
+        history = History(**course.history)
+        if isinstance(sampler := chain.own, Shuffled) and history.is_keyed():
+            root, number = history.first_draw, self.number_in_accelerator
+            if sampler.generator is not None:
+                # Accelerate's ranks agree only in the generator that it gives their samplers.
+                root = key_of(sampler.generator.initial_seed(), root if number is None else number)
+            sampler.given_seed = history.keyed(root)
 
     def prime(self, course: Course, loader: Any) -> None:
         if not course.resumes and not course.orders.is_primed:
-            self._key_order(chain_of(loader))
-            with self._drawing():
+            self._key_order(course, chain_of(loader))
+            with self._drawing(), _varied(course, loader, "first batch"):
                 course.orders.prime()
+
+    def note_start(self, course: Course, loader: Any) -> None:
+        """A sampler may count its epoch up by itself as it is read, which names no new one."""
+        course.sampler_epochs += (chain_of(loader).epoch,)
 
     def is_outdated(self, course: Course, loader: Any) -> bool:
         """Lightning names the epoch only after `iter`, and a program may load its state then."""
-        self._enter_epoch(chain_of(loader))
-        names = ("epoch", "follows_epochs")
+        chain = chain_of(loader)
+        was_told = chain.epoch not in course.sampler_epochs
+        self._enter_epoch(chain, was_told)
+        names = ["epoch", "follows_epochs"]
+        if self.history.is_keyed():  # Another pass may have begun beside this one.
+            names.append("passes_in_epoch")
         has_moved = any(course.history[name] != getattr(self.history, name) for name in names)
-        return has_moved or course.resumes is not self._resumable()
+        return was_told or has_moved or course.resumes is not self._resumable()
 
     def note_step(self, course: Course, number: int) -> None:
         """Called before each batch. After one peek, a loaded state holds for the next pass."""
@@ -138,6 +174,12 @@ class Progress:
         if number > 0 or self._was_peeked or not course.resumes:
             self._loaded = None
         self._was_peeked = self._loaded is not None
+
+    def note_complete(self, course: Course) -> None:
+        """Without an epoch, nothing would tell the next pass from a second look at this one."""
+        course.is_complete = True
+        if self._loaded and self._loaded["history"]["epoch"] is None:
+            self._loaded = None
 
     def note_end(self, course: Course) -> None:
         course.is_complete = course.has_ended = True
@@ -160,6 +202,10 @@ class Progress:
         now = generators.of_torch()
         if continued := self._unchecked or (self._continuation and self._continuation.state):
             now[GLOBAL_TORCH] = continued
+        if course and isinstance(course.orders, SampledOrders):
+            self._generators_used |= course.orders.generators_used
+        others = generators.of_others()
+        now |= {name: others[name] for name in sorted(self._generators_used & others.keys())}
         state = {"kind": STATE_KIND, "version": STATE_VERSION, "samples": _size_of(loader)}
         place = {"rank": _process_rank(), "ranks": chain.shard[1], "seeds": generators.seeds()}
         if course is None or course.has_ended:
@@ -184,6 +230,7 @@ class Progress:
             private = dict(state["generators"])
             self._unchecked = private.pop(GLOBAL_TORCH)
             Generators(chain, loader.generator).restore(private)
+            self._generators_used = set(private)
         self.history.enter(history.epoch)
         if state["pass"] and history.epoch is not None:
             chain.set_epoch(history.epoch)

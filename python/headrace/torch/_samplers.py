@@ -71,7 +71,7 @@ class Chain:
 
     @property
     def epoch(self) -> int | None:
-        epochs = (getattr(link, "epoch", None) for link in self.links)
+        epochs = (getattr(link, "epoch", None) for link in self.links if hasattr(link, "set_epoch"))
         return next((epoch for epoch in epochs if isinstance(epoch, int)), None)
 
     def set_epoch(self, epoch: int) -> None:

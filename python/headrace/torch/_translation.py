@@ -192,6 +192,8 @@ def _grayscale(transform: Any, form: Form) -> Outcome:
 def _conversion(kind: str, scaling: str | None) -> Callable[[Any, Form], Outcome]:
     def convert(transform: Any, form: Form) -> Outcome:
         _need(form.kind == "pil", "its input is a tensor already")
+        is_float32 = torch.get_default_dtype() == torch.float32
+        _need(is_float32 or not scaling, "PyTorch's default dtype is not float32")
         return (), dataclasses.replace(form, kind=kind, scaling=scaling)
 
     return convert
