@@ -9,6 +9,7 @@ import pickle
 import random
 import threading
 import time
+import traceback
 import warnings
 
 import numpy as np
@@ -126,6 +127,8 @@ def behaviour(kind, seed):
             seen.append(torch.rand(1).item())
     except Exception as error:
         seen.append(type(error))
+        # Left to the garbage collector, PyTorch's iterator waits 5 seconds for each worker.
+        traceback.clear_frames(error.__traceback__)
     return seen
 
 
