@@ -116,8 +116,8 @@ Buffer SegmentStock::lend(std::unique_ptr<Segment> segment, std::int64_t bytes) 
   // A program may keep all its batches, which must not use up its descriptors.
   if (lent_count_ == capacity_) return shared;
   ++lent_count_;
-  return {shared.get(),
-          [weak = weak_from_this(), owner = owner_, forks = fork_count(), lent = segment.release()](std::byte*) {
+  return {shared.get(), [weak = weak_from_this(), owner = owner_, forks = fork_count(),
+                         lent = segment.release()](std::byte*) {
             std::unique_ptr<Segment> returned(lent);
             // In the child of a fork, the mutex may be held by a thread that does not exist.
             const auto stock = getpid() == owner ? weak.lock() : nullptr;

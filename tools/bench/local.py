@@ -122,8 +122,8 @@ def drop_in(bench: Bench) -> None:
 
     for dataset in ("folder", "python", "albumentations"):
         compare(f"First epoch: {dataset}", "samples/s", contenders(dataset), bench.args.rounds)
-    title = "Busy trainer: albumentations"
-    compare(title, "steps/s waited", contenders("albumentations", "--busy"), bench.args.rounds)
+    busy = contenders("albumentations", "--busy")
+    compare("Busy trainer", "steps/s waited", busy, bench.args.rounds)
 
 
 def chain(bench: Bench) -> None:
