@@ -77,10 +77,10 @@ class WorkerPool {
   void serve(int place);
   std::optional<Task> next_task(int place);
   Answer compute(Task& task, int place);
-  // Waits until the place has one. Throws Error if nobody wants the task any more.
-  std::shared_ptr<WorkerProcess> process_for(const Task& task, int place);
+  // Waits until that place has one. Throws Error if nobody wants the task any more.
+  std::shared_ptr<WorkerProcess> process_for(const Task& task, int index);
   // Ends what `process_for` began. Returns false if the pool has dismissed `process` meanwhile.
-  bool release(int place, const WorkerProcess& process, bool vacates);
+  bool release(int index, const WorkerProcess& process, bool vacates);
 
   Start start_;
   std::shared_ptr<SegmentStock> stock_;

@@ -94,8 +94,10 @@ std::optional<Fault> WorkerProcess::exit_status() const {
     return Fault{FaultOwner::sample, fmt::format("exited with status {}", number)};
   if (number == SIGKILL)
     return Fault{FaultOwner::machine, "was killed (SIGKILL), as happens when memory runs out"};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc and musl share no buffer among threads for it.
+  const char* name = strsignal(number);
   return Fault{number == SIGTERM || number == SIGHUP ? FaultOwner::machine : FaultOwner::sample,
-               fmt::format("was ended by signal {} ({})", number, strsignal(number))};
+               fmt::format("was ended by signal {} ({})", number, name)};
 }
 
 Fault WorkerProcess::cause_of_death() const {

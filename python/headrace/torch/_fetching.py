@@ -272,7 +272,7 @@ class Fetcher:
 
     def _next_batch(self, items: Iterator[Any], size: int) -> Fetched:
         self._batches_read += 1
-        samples = []
+        samples: list[Any] = []
         # Some datasets are their own iterators, and would begin again at each `iter`.
         with contextlib.suppress(StopIteration):
             while len(samples) < size:
