@@ -20,6 +20,7 @@ from torch.utils import data
 
 import headrace as hr
 from headrace.torch import DataLoader, _engine
+from headrace.torch._samplers import Chain, without_padding
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*pin_memory")
 
@@ -269,6 +270,63 @@ def test_an_iterable_dataset_gets_pytorchs_worker_info_and_draws():
         return plain(list(kind(Streamed(9, sample), 2, num_workers=2)))
 
     assert batches(DataLoader) == batches(data.DataLoader)
+
+
+class KeepsGenerators(Drawing):
+    def __init__(self, seed):
+        super().__init__()
+        self.others = [np.random.default_rng(seed), np.random.RandomState(seed)]
+        self.others += [random.Random(seed), random.random.__self__, np.random.rand.__self__]
+        self.of_torch = torch.Generator().manual_seed(seed)
+
+    def __getitem__(self, index):
+        draws = [generator.random() for generator in self.others]
+        return np.array([*draws, torch.rand(1, dtype=float, generator=self.of_torch).item()])
+
+
+def two_passes(dataset, workers, **options):
+    torch.manual_seed(4)
+    loader = DataLoader(dataset, 2, num_workers=workers, **options)
+    return torch.cat([*loader, *loader])
+
+
+def test_a_datasets_own_generators_draw_anew_and_alike_on_any_number_of_workers():
+    here = KeepsGenerators(1)
+    draws = two_passes(here, 0)
+    assert len(draws.unique()) == draws.numel()
+    assert here.others[0].random() == np.random.default_rng(1).random()
+    for workers in (1, 3):
+        random.random(), np.random.rand()
+        assert torch.equal(two_passes(KeepsGenerators(1), workers), draws)
+    own = [0, 1, 2, 5]
+    assert (two_passes(KeepsGenerators(2), 2)[:, own] != draws[:, own]).all()
+
+
+def test_generators_that_worker_init_fn_makes_or_seeds_do_not_tell_workers_apart():
+    def set_up(place):
+        others = data.get_worker_info().dataset.others
+        others[0] = np.random.default_rng(place)
+        others[1].seed(place)
+
+    one, three = (two_passes(KeepsGenerators(1), n, worker_init_fn=set_up) for n in (1, 3))
+    assert torch.equal(one, three) and len(one.unique()) == one.numel()
+
+
+def test_an_iterable_datasets_workers_can_share_out_one_shuffle():
+    class Shared(data.IterableDataset):
+        generator = np.random.default_rng(0)
+
+        def __iter__(self):
+            return iter(self.generator.permutation(20)[data.get_worker_info().id :: 2])
+
+    assert sorted(torch.cat(list(DataLoader(Shared(), 3, num_workers=2)))) == list(range(20))
+
+
+def test_a_repeat_that_must_stay_is_named():
+    sampler = data.DistributedSampler(range(5), 2, 1, shuffle=False)
+    batches = data.BatchSampler(sampler, 1, False)
+    with pytest.warns(RuntimeWarning, match="sample 0 is evaluated twice"):
+        assert list(without_padding(Chain(batches), iter(batches))) == [[1], [3], [0]]
 
 
 def test_an_iterable_dataset_survives_a_killed_worker(tmp_path):

@@ -1,12 +1,13 @@
 """Makes the draws of the user's Python follow from a sample's key."""
 
+import copy
 import functools
 import random
 import sys
 import types
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -69,10 +70,17 @@ def _seed(generator: Any, key: int) -> None:
         generator.manual_seed(key)
 
 
+def _salt_of(generator: Any) -> int:
+    if hasattr(generator, "initial_seed"):
+        return int(generator.initial_seed())
+    return int(copy.deepcopy(generator).random() * 2**53)
+
+
 class Seeder:
     """Seeds the global generators, and those of the albumentations transforms in `holder`.
 
-    With `takes_all`, it also seeds every other generator that `holder` keeps.
+    With `takes_all`, it also seeds every other generator that `holder` keeps. A generator's entry
+    in `salts` is mixed into each of its seeds.
     """
 
     def __init__(self, holder: Any = None, takes_all: bool = False) -> None:
@@ -83,15 +91,23 @@ class Seeder:
         if takes_all:
             kinds += [np.random.Generator, np.random.RandomState, random.Random]
             kinds += [torch.Generator] if (torch := sys.modules.get("torch")) else []
-        self.held: list[Any] = []
+        self._own: list[Any] = []
         shared: tuple[Any, ...] = ()  # By all transforms, so that a sample seeds only two.
         for found in _search(holder, tuple(kinds)):
             if not isinstance(found, (*transforms, random.SystemRandom)):
-                self.held.append(found)
+                self._own.append(found)
             elif hasattr(found, "set_random_state"):
                 shared = shared or (np.random.default_rng(0), random.Random(0))
                 found.set_random_state(*shared)
-        self.held += shared
+        self.held = [*self._own, *shared]
+        self.salts: dict[Any, int] = {}
+
+    def read_salts(self) -> dict[Any, int]:
+        """A number from each own generator's state, so that the user's seed for it still counts."""
+        # A dataset may hold a global generator too, whose state follows from no seed of its own.
+        everyones = [cast(Any, function).__self__ for function in (random.random, np.random.rand)]
+        everyones += [torch.default_generator] if (torch := sys.modules.get("torch")) else []
+        return {own: _salt_of(own) for own in self._own if own not in everyones}
 
     def seed(self, key: int) -> None:
         """`key` has from 56 to 64 random bits."""
@@ -104,7 +120,8 @@ class Seeder:
 
     def seed_held(self, key: int) -> None:
         for number, generator in enumerate(self.held, 1):
-            _seed(generator, (key + number * 0x9E3779B97F4A7C15) % 2**64)
+            salted = key + self.salts.get(generator, 0)
+            _seed(generator, (salted + number * 0x9E3779B97F4A7C15) % 2**64)
 
 
 def _keeper(generator: Any) -> Any:

@@ -68,12 +68,18 @@ class Fetcher:
     worker_init_fn: Callable[[int], None] | None = None
     worker_seed: int = 0
 
-    def prepare(self) -> None:
+    def _new_seeder(self) -> Seeder:
+        # An iterable dataset's workers may rely on drawing alike, to share out one shuffle.
+        takes_all = not isinstance(self.dataset, IterableDataset)
+        return Seeder([self.dataset, self.collate_fn], takes_all)
+
+    def prepare(self, salts: dict[Any, int] | None = None) -> None:
         """Readies it for `fetch`. A worker's `begin` does this too."""
         self._link: _core.WorkerLink | None = None
         self._killers: dict[int, Fault] = {}
         self._packer: Packer | None = None  # Set while the default collation runs in a worker.
-        self._seeder = Seeder([self.dataset, self.collate_fn])
+        self._seeder = self._new_seeder()
+        self._seeder.salts = self._seeder.read_salts() if salts is None else salts
         self._may_draw = any(
             type(part) not in (TensorDataset, list) for part in parts_of(self.dataset)
         )
@@ -97,12 +103,14 @@ class Fetcher:
         self._failure: Exception | None = None
         torch.manual_seed(seed)  # Also for the devices.
         self._seed_worker(place)
+        salts = None
         try:
             if self.worker_init_fn is not None:
+                salts = self._new_seeder().read_salts()  # While all workers are still alike.
                 self.worker_init_fn(place)
         except Exception as error:
             self._failure = error
-        self.prepare()
+        self.prepare(salts)
         self._place = place
         self._seeder.seed_held(key_of(self.worker_seed, place))
         if collate.default_collate_fn_map.get(torch.Tensor) is collate.collate_tensor_fn:
@@ -151,7 +159,7 @@ class Fetcher:
     def fetch_here(self, order: Order, images: list[Any] | None) -> Fetched:
         """In the trainer's process, whose draws must neither change nor change the dataset's."""
         if not isinstance(self.dataset, IterableDataset):
-            with generators_restored():
+            with generators_restored(self._seeder.held):
                 return self.fetch(order, images)
         with self._private.in_use():
             if self._items is None:

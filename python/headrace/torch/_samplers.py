@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -152,4 +153,12 @@ def without_padding(chain: Chain, batches: Iterator[list[int]]) -> Iterator[list
             listed[-1].pop()
         elif len(listed) > 1 and len(listed[-2]) > 1:
             listed[-1] = [listed[-2].pop()]
+        else:
+            warnings.warn(
+                f"sample {listed[-1][0]} is evaluated twice, since rank {rank} would otherwise "
+                "take one step fewer than another rank. To count each sample once, evaluate on "
+                "one device, or with batches of two or more on each rank",
+                RuntimeWarning,
+                stacklevel=2,
+            )
     return iter(listed)
