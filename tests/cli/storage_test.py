@@ -135,11 +135,15 @@ def test_an_answer_of_unknown_or_wrong_size(web, monkeypatch):
     )
 
 
-def test_connections_are_kept_and_a_missing_file_is_a_bad_sample(web, tmp_path):
+def test_connections_are_kept_and_a_missing_file_is_a_bad_sample(web, tmp_path, monkeypatch):
+    # How many connections open depends on the cores and the load, up to a quarter of this limit.
+    limited = ["prlimit", "--nofile=256", *command()]
+    monkeypatch.setattr("conftest.command", lambda *args: [*limited, *map(str, args)])
     (tmp_path / "a b+é.txt").write_text("content")
     (tmp_path / "list.txt").write_text("a b+é.txt 1\n" * 600 + "gone.txt 2\n")
     data, _ = read("file", ["data", "label"], "--on-error=skip", file_list=f"{web.url}/list.txt")
-    assert texts(data) == ["content"] * 600 and len(web.clients) < 200
+    assert texts(data) == ["content"] * 600
+    assert len(web.clients) < 100
     assert "gone.txt (sample 0): not found" in read(
         "file", ["data"], files=f"{web.url}/gone.txt", status=1
     )
