@@ -1,8 +1,11 @@
+import contextlib
+import http.server
 import io
 import json
 import socket
 import subprocess
 import tarfile
+import threading
 
 import numpy as np
 import pytest
@@ -19,9 +22,35 @@ def counting(tmp_path):
 params: {out: null, count: 200}
 ops:
   ids: {op: readers.range, count: ${count}}
-  slow: {op: delay, inputs: [ids], ms: 10}
-  store: {op: writers.numpy, inputs: [slow], path: "${out}", samples_per_shard: 7}""")
+  store: {op: writers.numpy, inputs: [ids], path: "${out}", samples_per_shard: 7}""")
     return path
+
+
+@pytest.fixture
+def gated(monkeypatch):
+    """Serves the number n as /n.npy, but holds back those from 50 on until its gate is set."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            number = int(self.path[1:].removesuffix(".npy"))
+            if number >= 50:
+                server.gate.wait()
+            body = io.BytesIO()
+            np.save(body, np.int64(number))
+            with contextlib.suppress(ConnectionError):  # The job that asked may be gone.
+                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body.getvalue())
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(http.server.ThreadingHTTPServer, "request_queue_size", 256)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.gate, server.url = threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.gate.set()
+        server.shutdown()
 
 
 def shards(folder):
@@ -53,10 +82,17 @@ def test_tar_shards_hold_the_stream_and_are_the_same_from_nodes(pool, photos, tm
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill"])
-def test_a_resubmitted_job_keeps_finished_shards(pool, counting, tmp_path, ending):
-    node = pool.add(f"--output-root={tmp_path}")
+def test_a_resubmitted_job_keeps_finished_shards(pool, gated, tmp_path, ending):
+    pipeline = tmp_path / "gated.yaml"
+    urls = [f"{gated.url}/{number}.npy" for number in range(200)]
+    pipeline.write_text(f"""batch_size: 3
+ops:
+  ids: {{op: readers.numpy, files: {urls}, dtype: int64, shape: []}}
+  store: {{op: writers.numpy, inputs: [ids], path: out, samples_per_shard: 7}}""")
+    roots = [f"--data-root={gated.url}", f"--output-root={tmp_path}"]
+    node = pool.add(*roots)
     out = tmp_path / "out"
-    job = headrace("submit", counting, "--set=out=out", *pool.flags).stdout.strip()
+    job = headrace("submit", pipeline, *pool.flags).stdout.strip()
     wait_until(lambda: len(shards(out)) >= 2)
     running = job_status(pool, job)
     assert running["state"] == "running"
@@ -67,11 +103,12 @@ def test_a_resubmitted_job_keeps_finished_shards(pool, counting, tmp_path, endin
         wait_until(lambda: job_status(pool, job)["state"] == "cancelled")
     else:
         node.kill()
-        pool.add(f"--output-root={tmp_path}", listen=node.address)
+        pool.add(*roots, listen=node.address)
     finished = {path: path.stat().st_ino for path in shards(out)}
-    assert len(finished) < 29
+    assert 2 <= len(finished) <= 50 // 7
 
-    again = headrace("submit", counting, "--set=out=out", "--wait", *pool.flags).stdout.strip()
+    gated.gate.set()
+    again = headrace("submit", pipeline, "--wait", *pool.flags).stdout.strip()
     assert job_status(pool, again)["samples"] == 200 - 7 * len(finished)
     assert {path: path.stat().st_ino for path in finished} == finished
     assert sorted(out.glob("shard-*")) == shards(out)
