@@ -28,7 +28,7 @@ ops:
 
 @pytest.fixture
 def gated(monkeypatch):
-    """Serves the number n as /n.npy, but holds back those from 50 on until its gate is set."""
+    """Serves the number n as /n.npy, but holds back 50 until its gate is set."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def log_message(self, *_):
@@ -36,12 +36,16 @@ def gated(monkeypatch):
 
         def do_GET(self):
             number = int(self.path[1:].removesuffix(".npy"))
-            if number >= 50:
+            # A request for one byte only asks for the size, which `submit` waits for.
+            if number == 50 and self.headers["Range"] != "bytes=0-0":
                 server.gate.wait()
             body = io.BytesIO()
             np.save(body, np.int64(number))
             with contextlib.suppress(ConnectionError):  # The job that asked may be gone.
-                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body.getvalue())
+                self.send_response(200)
+                self.send_header("Content-Length", body.tell())
+                self.end_headers()
+                self.wfile.write(body.getvalue())
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(http.server.ThreadingHTTPServer, "request_queue_size", 256)
