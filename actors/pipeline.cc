@@ -98,7 +98,6 @@ struct Pipeline::State {
   std::unique_ptr<DebugRun> debug;  // In place of the coordinator.
 
   std::shared_ptr<const Job> job;
-  std::optional<gpu::ConsumerStream> downloads;
   Checkpoint checkpoint;
   std::exception_ptr error;
   std::int64_t wanted_epoch = -1;
@@ -178,10 +177,9 @@ gpu::ConsumerStream Pipeline::consumer_stream(void* cuda_stream) const {
 StepResult Pipeline::to_host(StepResult step) {
   const std::shared_ptr<gpu::Context>& context = state_->job->gpu();
   if (!context) return step;
-  if (!state_->downloads) state_->downloads.emplace(context, context->accelerator->create_stream());
   for (std::size_t index = 0; index < step.outputs.size(); ++index) {
     try {
-      step.outputs[index].batch = state_->downloads->download(step.outputs[index].batch);
+      step.outputs[index].batch = gpu::download(*context, step.outputs[index].batch);
     } catch (const Error& error) {
       const std::string message =
           plan().vertices[plan().outputs.at(index).port.vertex].vertex.describe() + ": " +

@@ -10,8 +10,8 @@ if(NOT HEADRACE_CUDA OR NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-# Code for A100 and H100, and PTX for later cards.
-set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "CUDA architectures")
+# Code for T4, A100 and H100, and PTX for later cards.
+set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "CUDA architectures")
 enable_language(CUDA)
 # CMake 3.25.1 does not know that nvcc has C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

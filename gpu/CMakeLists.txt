@@ -6,8 +6,8 @@ if(NOT HEADRACE_HAS_CUDA)
 endif()
 
 target_sources(headrace_gpu PRIVATE
-  cuda/cuda_accelerator.cc cuda/cuda_call.cc cuda/expression_kernel.cu cuda/kernels.cu
-  cuda/nvjpeg_lane.cc cuda/sweep_kernel.cu)
+  cuda/cuda_accelerator.cc cuda/cuda_call.cc cuda/expression_kernel.cu cuda/jpeg_kernels.cu
+  cuda/kernels.cu cuda/nvjpeg_lane.cc cuda/sweep_kernel.cu)
 # The runtime is linked statically, so that a program also starts on a machine without a driver.
 target_link_libraries(headrace_gpu PRIVATE CUDA::cudart_static headrace::nvjpeg ${CMAKE_DL_LIBS})
 # --fmad=false keeps the floats equal to the CPU's.
@@ -15,5 +15,5 @@ target_compile_options(headrace_gpu PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --fmad=false>)
 # These kernels must fit in registers. The expression kernel is exempt: it picks its machine's
 # registers by a run-time index, so they have to live in local memory.
-set_source_files_properties(cuda/kernels.cu cuda/sweep_kernel.cu PROPERTIES
+set_source_files_properties(cuda/jpeg_kernels.cu cuda/kernels.cu cuda/sweep_kernel.cu PROPERTIES
   COMPILE_OPTIONS -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)

@@ -33,7 +33,8 @@ class Stream {
   virtual void* handle() = 0;
 };
 
-enum class JpegRoute : std::uint8_t { hardware, hybrid, cpu };
+// The first two are nvJPEG's decoders.
+enum class JpegRoute : std::uint8_t { hardware, hybrid, cpu, kernels };
 
 struct JpegRequest {
   std::span<const std::uint8_t> file{};
@@ -42,17 +43,25 @@ struct JpegRequest {
   std::byte* pixels = nullptr;  // Packed RGB, on the device.
 };
 
-// The state of the GPU's JPEG decoders, for one thread at a time.
+enum class JpegSupport : std::uint8_t { none, whole_image, region };
+
+// The state of nvJPEG's decoders, for one thread at a time.
 class JpegLane {
  public:
   virtual ~JpegLane() = default;
 
-  // Whether that decoder takes the request. `route` is hardware or hybrid. The answer must depend
-  // only on the card and the request, so that an image takes the same route in every run.
-  virtual bool supports(JpegRoute route, const JpegRequest& request) = 0;
-  // Decodes the requests and waits for the result. Returns false if the decoder refuses any file,
-  // and then the pixels of all the requests are invalid.
-  virtual bool decode(JpegRoute route, std::span<const JpegRequest> requests) = 0;
+  // Whether that decoder takes the file, and if so, whether it can decode just `region`. The answer
+  // must depend only on the card and the arguments, so that it is the same in every run.
+  virtual JpegSupport support(JpegRoute route, std::span<const std::uint8_t> file,
+                              Region region) = 0;
+  // Decodes the requests on the hardware engine, and waits for the result. Returns false if the
+  // engine refuses any file, and then the pixels of all the requests are invalid.
+  virtual bool decode_on_engine(std::span<const JpegRequest> requests) = 0;
+  // Does the host's part of a hybrid decode, and queues the rest. Returns the event of its end, or
+  // null if the decoder refuses the file.
+  virtual SharedEvent decode_hybrid(const JpegRequest& request) = 0;
+  // How many cores the hardware engine has, which is 0 if the card has none.
+  virtual int engine_cores() const = 0;
 };
 
 // One device. Any thread may use it.

@@ -103,9 +103,13 @@ ConsumerStream ConsumerStream::on(void* cuda_stream) const {
 }
 
 Batch ConsumerStream::download(const Batch& batch) const {
+  return gpu::download(*shared_->context, batch);
+}
+
+Batch download(Context& context, const Batch& batch) {
   if (batch.spec.device != Device::gpu || batch.size() == 0) return batch;
-  Stream& stream = *shared_->stream;
-  Batch result = packed_like(batch, shared_->context->pinned);
+  Stream& stream = context.download_stream();
+  Batch result = packed_like(batch, context.pinned);
   for (const SharedEvent& event : batch.ready) stream.wait(event);
   copy_samples(batch, result, stream);
   stream.synchronize();

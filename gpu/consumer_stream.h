@@ -26,7 +26,7 @@ class ConsumerStream {
   // Returns a ConsumerStream for another cudaStream_t of the same device.
   ConsumerStream on(void* cuda_stream) const;
 
-  // Copies `batch` to the CPU, and waits until the copy is done.
+  // Copies `batch` to the CPU, and waits until the copy is done. It does not wait for the stream.
   Batch download(const Batch& batch) const;
 
  private:
@@ -34,5 +34,8 @@ class ConsumerStream {
   class Loan;
   std::shared_ptr<Shared> shared_;
 };
+
+// The same without a stream of the consumer.
+Batch download(Context& context, const Batch& batch);
 
 }  // namespace headrace::gpu

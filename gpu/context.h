@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "core/buffer_pool.h"
 #include "core/system/compute_pool.h"
@@ -17,12 +18,18 @@ struct Context {
       : accelerator(std::move(opened)),
         device(accelerator->device_memory()),
         pinned(accelerator->pinned_memory()),
-        jpeg(*accelerator, device, pinned) {}
+        jpeg(*accelerator, device, pinned, poller) {}
 
   // After this returns, no thread of the context sends a message to an actor.
   void stop() {
-    engine_callers.stop();
+    blocking_threads.stop();
     poller.mute();
+  }
+
+  // For copies to the host, which would wait behind the trainer's work on a stream of the trainer.
+  Stream& download_stream() {
+    std::call_once(makes_download_stream_, [this] { downloads_ = accelerator->create_stream(); });
+    return *downloads_;
   }
 
   std::shared_ptr<Accelerator> accelerator;
@@ -30,9 +37,13 @@ struct Context {
   BufferPool pinned;
   JpegRouter jpeg;
   Poller poller;
-  // The threads that call the hardware JPEG engine. Those calls block, so they stay off the compute
-  // pool. There are two, so that one batch is prepared while another decodes.
-  ComputePool engine_callers{2};
+  // For a launch's blocking work, such as calls to the hardware JPEG engine, which must stay off
+  // the compute pool. There are two, so that one batch is prepared while another decodes.
+  ComputePool blocking_threads{2};
+
+ private:
+  std::once_flag makes_download_stream_;
+  std::unique_ptr<Stream> downloads_;
 };
 
 }  // namespace headrace::gpu

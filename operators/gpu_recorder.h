@@ -16,6 +16,8 @@ struct ImageRecipe;
 struct ImageView;
 struct Sweep;
 
+enum class GpuDecoder : std::uint8_t { exact, nvjpeg };
+
 // An operator that is placed on a GPU still runs on the host, sample by sample, but only records
 // its work here. The work of the whole batch is launched afterwards. `index` is always the sample's
 // place in its step, and several threads may record different samples at once.
@@ -34,7 +36,8 @@ class GpuRecorder {
                       const ImageView& target) = 0;
   // Takes a decoder for the host, and returns one that puts the same image's pixels on the device.
   virtual std::unique_ptr<ImageDecoder> take_over(std::size_t index,
-                                                  std::unique_ptr<ImageDecoder> decoder) = 0;
+                                                  std::unique_ptr<ImageDecoder> decoder,
+                                                  GpuDecoder choice) = 0;
 };
 
 }  // namespace headrace

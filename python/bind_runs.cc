@@ -191,6 +191,7 @@ void bind_options(nb::module_& module) {
             options.cache = {folder.c_str(), limit, fetched, crop_indexes, crop_index_memory};
           },
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("share_crop_indexes", [](RunOptions& options) { options.cache.is_for_a_rank = true; })
       .def("audit", [](RunOptions& options, double share) { options.cluster.audit_share = share; })
       .def("call_while_waiting",
            [](RunOptions& options, nb::callable function) {

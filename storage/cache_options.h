@@ -18,10 +18,14 @@ struct CacheOptions {
   std::optional<std::int64_t> limit_bytes{};
   // HEADRACE_CACHE_MIB. The part of that for bytes from servers. By default none.
   std::optional<std::int64_t> fetched_bytes{};
-  // HEADRACE_INDEX_DISK_MIB. The part for crop indexes. By default none.
+  // HEADRACE_INDEX_DISK_MIB. The part for crop indexes. By default none, except for a rank.
   std::optional<std::int64_t> crop_index_bytes{};
   // HEADRACE_INDEX_MEMORY_MIB. For crop indexes in memory. By default 1/32 of it.
   std::optional<std::int64_t> crop_index_memory_bytes{};
+
+  // Whether this process is one of several ranks. A rank seldom meets a file twice, so by default
+  // ranks share their crop indexes through the folder, if that is on a disk of this machine.
+  bool is_for_a_rank = false;
 
   // Fills in all but a limit or a folder that nothing names. Throws Error for a variable that is no
   // number.

@@ -4,12 +4,13 @@ include(GoogleTest)
 
 # Optimizing test code would only lengthen the build.
 add_library(headrace_test_support STATIC
-  gpu/host_kernels.cc gpu/simulated_gpu.cc support/random_graphs.cc support/support.cc
-  support/web_server.cc)
+  gpu/host_kernels.cc gpu/kernel_decoder.cc gpu/simulated_gpu.cc support/random_graphs.cc
+  support/random_jpeg.cc support/support.cc support/web_server.cc)
 target_compile_definitions(headrace_test_support PRIVATE HEADRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(headrace_test_support PUBLIC -O0)
 target_link_libraries(headrace_test_support PUBLIC
-  headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main PRIVATE PkgConfig::httplib)
+  headrace::headrace headrace_synthetic fmt::fmt GTest::gmock_main
+  PRIVATE JPEG::JPEG PkgConfig::httplib)
 
 # The folders here mirror those of the library.
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
@@ -25,12 +26,19 @@ add_executable(headrace-poison-node support/poison_node.cc)
 target_link_libraries(headrace-poison-node PRIVATE headrace::headrace fmt::fmt)
 
 # Apart, and free of source paths, since the GPU bundle carries it to other machines.
-add_executable(headrace-gpu-tests gpu/device_test.cc gpu/runtime_test.cc)
+add_executable(headrace-gpu-tests gpu/device_test.cc gpu/jpeg_test.cc gpu/runtime_test.cc)
 set_source_files_properties(gpu/host_kernels.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+# With sanitizers, the tests on real photos would take minutes.
+set(photos ${PROJECT_SOURCE_DIR}/../shared/data)
+if(NOT EXISTS ${photos} OR HEADRACE_SANITIZE OR HEADRACE_SANITIZE_THREADS)
+  set(photos "")
+endif()
 
 foreach(program headrace-tests headrace-gpu-tests)
   target_link_libraries(${program} PRIVATE headrace_test_support)
-  gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${program} DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 300 ENVIRONMENT HEADRACE_PHOTOS=${photos})
 endforeach()
 
 function(add_pytest name target)

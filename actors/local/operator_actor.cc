@@ -53,6 +53,7 @@ class StageActor final : public ActorBase<OperatorActor> {
         },
         [this](const message::Launched& launched) {
           launched.execution->report_findings();
+          if (launched.execution->has_blocking_work()) return finish_on_host(launched.execution);
           forward(*launched.execution);
         },
         [this](const message::Fault& fault) {
@@ -122,14 +123,14 @@ class StageActor final : public ActorBase<OperatorActor> {
   void finish_on_host(const std::shared_ptr<StageExecution>& execution) {
     if (!execution->uses_gpu() || context_->cancelled) return forward(*execution);
     const message::Launch launch{stage_, execution, ctrl()};
-    if (!execution->needs_engine()) return send(gpu_, launch);
+    if (!execution->has_blocking_work()) return send(gpu_, launch);
     // The pipeline stops these threads before it lets go of the job.
-    job_->gpu()->engine_callers.submit({
+    job_->gpu()->blocking_threads.submit({
         .order = execution->step()->order,
         .run =
             [execution, meters = job_->meters(), stage = stage_](std::size_t) {
               const auto begin = Meters::Clock::now();
-              execution->decode_on_engine();
+              execution->do_blocking_work();
               meters->spend(stage, Meters::Use::waiting, execution->step()->order, begin);
             },
         .done = [gpu = gpu_, launch] { caf::anon_send(gpu, launch); },

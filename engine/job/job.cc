@@ -69,7 +69,9 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
     if (options.order_seed) impose_order_seed(part.graph, registry.schemas(), *options.order_seed);
     return connect_part(std::move(part), registry.schemas(), options, results, host.cancelled);
   };
-  const auto cache = std::make_shared<DiskCache>(options.cache);
+  CacheOptions cache_options = options.cache;
+  if (options.shard.world > 1) cache_options.is_for_a_rank = true;
+  const auto cache = std::make_shared<DiskCache>(cache_options);
   resources.services = std::make_shared<JobServices>(JobServices{
       cache,
       host.crop_indexes ? std::make_shared<CropIndexCache>(host.crop_indexes, cache) : nullptr,

@@ -81,11 +81,13 @@ void StageExecution::compute_here() {
   is_done.wait();
 }
 
-bool StageExecution::needs_engine() const { return uses_gpu() && launch_->needs_engine(); }
+bool StageExecution::has_blocking_work() const {
+  return uses_gpu() && launch_->has_blocking_work();
+}
 
-void StageExecution::decode_on_engine() {
+void StageExecution::do_blocking_work() {
   const gpu::TraceRange range(runner_->head().vertex.name);
-  launch_->decode_on_engine(std::bind_front(&StageRunner::attempt, runner_, std::ref(work_)));
+  launch_->do_blocking_work(std::bind_front(&StageRunner::attempt, runner_, std::ref(work_)));
 }
 
 gpu::Poller::Watch StageExecution::launch(std::unique_ptr<gpu::Stream>& stream) {
@@ -147,8 +149,8 @@ std::vector<SharedBatch> StageExecution::take_outputs() {
 
 std::vector<SharedBatch> StageExecution::run_to_end() {
   compute_here();
-  if (needs_engine()) decode_on_engine();
-  if (uses_gpu()) {
+  for (bool is_due = uses_gpu(); is_due; is_due = has_blocking_work()) {
+    if (has_blocking_work()) do_blocking_work();
     std::unique_ptr<gpu::Stream> stream;
     const gpu::Poller::Watch watch = launch(stream);
     if (stream) stream->synchronize();

@@ -15,9 +15,11 @@ class LaunchBatch;
 // One step at one stage, from its inputs to its outputs. It goes through these phases in order:
 //
 //   compute            The operator runs on the host. On a GPU it only records its work.
-//   decode_on_engine   Only if `needs_engine`. Waits for the GPU's hardware JPEG decoder.
+//   do_blocking_work   Only if `has_blocking_work`. It waits for nvJPEG's hardware engine.
 //   launch             Only if `uses_gpu`. Queues the recorded work on a CUDA stream.
 //   report_findings    After that. Gives a gap to each sample that the device found bad.
+//                      If that leaves blocking work, such as a JPEG that the CPU must decode after
+//                      all, these three phases are repeated.
 //   take_outputs
 //
 // In graph mode the actors call each phase on the thread that suits it. Debug mode calls
@@ -43,8 +45,8 @@ class StageExecution : public std::enable_shared_from_this<StageExecution> {
   void compute_here();
 
   bool uses_gpu() const { return launch_ != nullptr; }
-  bool needs_engine() const;
-  void decode_on_engine();
+  bool has_blocking_work() const;
+  void do_blocking_work();
   // Makes `stream` if it is null. The result holds the memory that the device uses, and must be
   // kept until its events are done.
   gpu::Poller::Watch launch(std::unique_ptr<gpu::Stream>& stream);

@@ -12,6 +12,9 @@ namespace headrace {
 
 class Counters;
 class CropIndexCache;
+namespace jpeg {
+class BaselineFile;
+}
 
 enum class PixelKind : std::uint8_t { rgb, gray, indices };
 
@@ -26,9 +29,8 @@ struct DecodeOptions {
 
   // The remaining options do not change any pixel.
   CropIndexCache* crop_indexes = nullptr;
-  Counters* counters = nullptr;  // Counts the indexes that are built and used. May be null.
-  bool builds_index = false;     // Whether to build a crop index if the file has none.
-  bool libjpeg_only = false;     // Turns off our Huffman decoder, as a baseline for tests.
+  Counters* counters = nullptr;  // Counts how JPEGs are decoded. May be null.
+  bool libjpeg_only = false;     // Turns off our JPEG decoder, as a baseline for tests.
 };
 
 // A JPEG file that holds the region `covers` of an image, which may be all of it. Pixels next to a
@@ -39,13 +41,22 @@ struct JpegCutout {
   Buffer owner{};  // Owns `file`. It is null if `file` points into the file that was opened.
 };
 
+// A region of a JPEG that our own decoders may read. The ImageDecoder owns the file.
+struct BaselineRegion {
+  jpeg::BaselineFile* file = nullptr;
+  Region region{};  // In that file.
+};
+
 // An image as it is stored, before its orientation is applied.
 class ImageDecoder : public ImageSource {
  public:
   virtual DType dtype() const = 0;
   // The EXIF orientation, from 1 for upright to 8.
   virtual int orientation() const { return 1; }
-  // Returns a JPEG that holds `wanted`, for another decoder such as a GPU's. It is a cutout if one
+  // Says where `wanted` lies, if its pixels are just what our own JPEG decoders give. A GPU can
+  // then make them. If that fails, `read` may still be called.
+  virtual std::optional<BaselineRegion> as_baseline(Region /*wanted*/) { return std::nullopt; }
+  // Returns a JPEG that holds `wanted`, for another decoder such as nvJPEG. It is a cutout if one
   // can be made, and otherwise the whole file. It returns nothing unless any decoder would give
   // about the same picture as this one, which takes a Huffman-coded grey or YCbCr JPEG.
   virtual std::optional<JpegCutout> as_plain_jpeg(Region /*wanted*/, BufferPool& /*pool*/) {

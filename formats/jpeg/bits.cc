@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/jpeg/lanes.h"
+
 namespace headrace::jpeg {
 namespace {
 
@@ -16,7 +18,7 @@ std::size_t copy_run(std::span<const std::uint8_t> from, std::uint8_t* to) {
 }  // namespace
 
 Unstuffed unstuff(std::span<const std::uint8_t> from, std::uint8_t* to,
-                  std::vector<std::size_t>* zeros) {
+                  std::vector<std::uint32_t>* zeros) {
   Unstuffed done;
   while (done.read < from.size()) {
     const std::size_t count = copy_run(from.subspan(done.read), to + done.written);

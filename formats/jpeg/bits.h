@@ -10,18 +10,6 @@
 // follows every data byte 0xff, so that it is not taken for a marker.
 namespace headrace::jpeg {
 
-// The spare room that a buffer of unstuffed bytes needs at its end. It is more than the longest
-// MCU, so a decoder has to check for the end only between MCUs.
-inline constexpr std::size_t kSlackBytes = 4096;
-
-// Returns the bits from `bit` on, starting at the result's highest bit. At least 57 are valid. It
-// always reads 8 bytes.
-inline std::uint64_t peek(const std::uint8_t* bytes, std::uint64_t bit) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, bytes + bit / 8, sizeof(word));
-  return __builtin_bswap64(word) << (bit % 8);
-}
-
 struct Unstuffed {
   std::size_t read = 0;  // Less than the input's size if it stopped at a marker.
   std::size_t written = 0;
@@ -30,7 +18,7 @@ struct Unstuffed {
 // Copies `from` up to its first marker, leaving out the stuffed zeros. If `zeros` is set, it gets
 // the place in `to` of each 0xff whose zero was removed. A 0xff at the very end counts as data.
 Unstuffed unstuff(std::span<const std::uint8_t> from, std::uint8_t* to,
-                  std::vector<std::size_t>* zeros = nullptr);
+                  std::vector<std::uint32_t>* zeros = nullptr);
 // Copies `from`, adding a zero after each 0xff, and returns the end of the copy. `to` needs room
 // for twice the size of `from`.
 std::uint8_t* stuff(std::span<const std::uint8_t> from, std::uint8_t* to);

@@ -39,6 +39,14 @@ class CutoutDecoder final : public ImageDecoder {
     return jpeg_->read(within(region), pool);
   }
 
+  bool read_bands(Region region, BufferPool& pool, const BandSink& sink) override {
+    return jpeg_->read_bands(within(region), pool, sink);
+  }
+
+  std::optional<BaselineRegion> as_baseline(Region wanted) override {
+    return jpeg_->as_baseline(within(wanted));
+  }
+
   std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
     std::optional<JpegCutout> cutout = jpeg_->as_plain_jpeg(within(wanted), pool);
     if (cutout) cutout->covers = cutout->covers.moved(header_.x, header_.y);

@@ -1,14 +1,12 @@
 #include "formats/jpeg/index_cache.h"
 
-#include "core/counters.h"
-#include "core/hash.h"
+#include <algorithm>
+#include <future>
+
 #include "formats/jpeg/stored_crop_index.h"
 
 namespace headrace {
 namespace {
-
-constexpr std::size_t kVisitBits = 1 << 24;
-constexpr std::size_t kTellingBytes = 256;
 
 std::int64_t bytes_of(const jpeg::CropIndex& index) {
   constexpr std::int64_t kBookkeepingBytes = 256;
@@ -17,27 +15,9 @@ std::int64_t bytes_of(const jpeg::CropIndex& index) {
 
 }  // namespace
 
-bool CropIndexMemory::is_empty() const {
-  const std::scoped_lock lock(mutex_);
-  return entries_.empty();
-}
-
 std::int64_t CropIndexMemory::now() const {
   const std::scoped_lock lock(mutex_);
   return clock_;
-}
-
-bool CropIndexMemory::note_visit(std::span<const std::uint8_t> file) {
-  // Mistaking one file for another only builds an index early. So it is enough to tell files apart
-  // by their length and their last bytes.
-  const std::span end = file.last(std::min(file.size(), kTellingBytes));
-  const std::size_t bit =
-      (hash64({reinterpret_cast<const char*>(end.data()), end.size()}) + file.size()) % kVisitBits;
-  const std::scoped_lock lock(mutex_);
-  visited_.resize(kVisitBits);
-  const bool is_known = visited_[bit];
-  visited_[bit] = true;
-  return is_known;
 }
 
 SharedCropIndex CropIndexMemory::find(const std::string& hash) {
@@ -72,47 +52,22 @@ bool CropIndexMemory::keep(const std::string& hash, SharedCropIndex index,
 CropIndexCache::CropIndexCache(std::shared_ptr<CropIndexMemory> memory,
                                std::shared_ptr<DiskCache> disk)
     : memory_(std::move(memory)), opened_(memory_->now()) {
-  if (disk && disk->keeps(Shelf::crop_indexes)) disk_ = std::move(disk);
-  is_full_ = memory_->is_off() && !disk_;
+  if (!disk || !disk->keeps(Shelf::crop_indexes)) return;
+  disk_ = std::move(disk);
+  writer_.emplace(1);
+  writer_->forgo_preemption();
 }
 
-// An index pays only if its file is read again, and a first visit may be the only one. Among many
-// ranks or nodes, a process seldom meets a file twice even in later epochs, so it waits until it
-// has. If they share their indexes on disk, any of them can use it, and only the first epoch is
-// left out.
-bool CropIndexCache::is_worth_building(std::span<const std::uint8_t> file, std::int64_t epoch) {
-  const bool recurs = disk_ || (!is_full_ && memory_->note_visit(file));
-  return recurs && epoch > 0;
+CropIndexCache::~CropIndexCache() {
+  if (!writer_) return;
+  std::promise<void> drained;
+  writer_->submit({.run = [](std::size_t) {}, .done = [&] { drained.set_value(); }});
+  drained.get_future().wait();
+  writer_->stop();
 }
 
-bool CropIndexCache::may_cut(bool builds) const {
-  return (builds && !is_full_) || disk_ || !memory_->is_empty();
-}
-
-std::optional<JpegCutout> CropIndexCache::cut(std::span<const std::uint8_t> file,
-                                              const jpeg::Layout& layout, Region region,
-                                              const DecodeOptions& options, BufferPool& pool) {
-  // Indexes are found by the file's content, so a file that has changed can never get a stale one.
-  const std::string hash = Hasher().add_bytes(std::as_bytes(file)).hex();
-  SharedCropIndex index = memory_->find(hash);
-  if (!index) index = load(hash);
-  if (index && index->empty()) return std::nullopt;
-  const auto count = [&](const char* counter) {
-    if (options.counters != nullptr) options.counters->add(counter);
-  };
-  std::optional<JpegCutout> cutout;
-  if (index) cutout = jpeg::splice(layout, *index, region, pool);
-  if (!cutout && options.builds_index && !is_full_) {
-    index = build(hash, layout, pool);
-    count("crop_indexes_built");
-    cutout = jpeg::splice(layout, *index, region, pool);
-  }
-  if (cutout) count("crops_spliced");
-  return cutout;
-}
-
-SharedCropIndex CropIndexCache::load(const std::string& hash) {
-  if (!disk_) return nullptr;
+SharedCropIndex CropIndexCache::find(const std::string& hash) {
+  if (SharedCropIndex index = memory_->find(hash); index || !disk_) return index;
   const auto stored = disk_->find<StoredCropIndex>(Shelf::crop_indexes, cache_name(hash));
   if (!stored || stored->file_hash != hash || stored->marks.size() % sizeof(jpeg::Mark) != 0)
     return nullptr;
@@ -123,17 +78,31 @@ SharedCropIndex CropIndexCache::load(const std::string& hash) {
   return index;
 }
 
-SharedCropIndex CropIndexCache::build(const std::string& hash, const jpeg::Layout& layout,
-                                      BufferPool& pool) {
-  auto index = std::make_shared<const jpeg::CropIndex>(jpeg::build_index(layout, pool));
-  bool is_kept = memory_->keep(hash, index, opened_);
-  if (disk_) {
-    const auto* marks = reinterpret_cast<const char*>(index->data());
-    const StoredCropIndex stored{hash, {marks, marks + std::span(*index).size_bytes()}};
-    is_kept = disk_->store(Shelf::crop_indexes, cache_name(hash), stored) || is_kept;
-  }
-  if (!is_kept) is_full_ = true;
-  return index;
+bool CropIndexCache::keep(const std::string& hash, const SharedCropIndex& index) {
+  const bool is_in_memory = memory_->keep(hash, index, opened_);
+  return (disk_ && store_later(hash, index)) || is_in_memory;
+}
+
+// All processes take turns to add to the cache, so a machine with many cores builds indexes faster
+// than it can store them. Waiting for a turn would cost more than building the index again. So one
+// thread stores as many as it can, and the rest are left to whoever meets the file next.
+bool CropIndexCache::store_later(const std::string& hash, const SharedCropIndex& index) {
+  constexpr std::int64_t kMostWaitingBytes = 4 << 20;
+  constexpr std::int64_t kBlockBytes = 4096;  // So that tiny indexes do not make the queue long.
+  if (waiting_bytes_ >= kMostWaitingBytes) return false;
+  const auto marks = std::as_bytes(std::span(*index));
+  const std::int64_t bytes = std::max(std::ssize(marks), kBlockBytes);
+  waiting_bytes_ += bytes;
+  const auto store = [this, hash, index, marks](std::size_t) {
+    try {
+      disk_->store(
+          Shelf::crop_indexes, cache_name(hash),
+          StoredCropIndex{hash, {reinterpret_cast<const char*>(marks.data()), marks.size()}});
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is only a cache.
+    }
+  };
+  writer_->submit({.run = store, .done = [this, bytes] { waiting_bytes_ -= bytes; }});
+  return true;
 }
 
 }  // namespace headrace

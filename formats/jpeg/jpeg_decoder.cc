@@ -1,18 +1,20 @@
 #include <cstdio>  // jpeglib.h needs it first.
 
-#include <jerror.h>
 #include <jpeglib.h>
+// This must come second, since its codes depend on the version that jpeglib.h defines.
+#include <jerror.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string_view>
 #include <utility>
 
+#include "core/counters.h"
 #include "formats/image/colour_models.h"
 #include "formats/image/file_decoder.h"
 #include "formats/image/orientation.h"
-#include "formats/jpeg/entropy_decoder.h"
-#include "formats/jpeg/index_cache.h"
+#include "formats/jpeg/baseline_file.h"
 #include "formats/jpeg/markers.h"
 #include "formats/jump_guard.h"
 
@@ -36,8 +38,8 @@ void grow(std::int64_t& begin, std::int64_t& size, std::int64_t margin, std::int
   size = end - begin;
 }
 
-// Decodes JPEG with libjpeg, doing as little as the region allows. A file with one scan is cut down
-// by its crop index if it has one, and is read by our faster Huffman decoder.
+// libjpeg reads the header. The pixels come from our own decoder if that takes the file, and
+// otherwise from libjpeg, which does as little as the region allows.
 //
 // These shortcuts must not change which files are bad. A file is bad if Pillow refuses it,
 // whichever region is asked for and whether or not it has a crop index. Pillow refuses a file whose
@@ -77,11 +79,21 @@ class JpegDecoder final : public FileDecoder {
 
   int orientation() const override { return orientation_; }
 
+  std::optional<BaselineRegion> as_baseline(Region wanted) override {
+    if (!gives_rgb_bytes() || !is_for_own_decoder()) return std::nullopt;
+    return BaselineRegion{baseline(), wanted};
+  }
+
+  bool read_bands(Region region, BufferPool& pool, const BandSink& sink) override {
+    if (!gives_rgb_bytes() || !is_for_own_decoder()) return false;
+    has_refused_ = !baseline()->read_bands(region, pool, sink);
+    return !has_refused_;
+  }
+
   std::optional<JpegCutout> as_plain_jpeg(Region wanted, BufferPool& pool) override {
     // A file that may be bad is not handed on either, since only this decoder judges it as Pillow
     // does.
-    if (options().kind != PixelKind::rgb || dtype() != DType::uint8 || shrink_ > 1 ||
-        info_.arith_code != 0 ||
+    if (!gives_rgb_bytes() || shrink_ > 1 || info_.arith_code != 0 ||
         (info_.jpeg_color_space != JCS_YCbCr && info_.jpeg_color_space != JCS_GRAYSCALE) ||
         must_read_to_end()) {
       return std::nullopt;
@@ -96,9 +108,8 @@ class JpegDecoder final : public FileDecoder {
   }
 
   StoredPixels read_stored(Region region, BufferPool& pool) override {
-    const bool to_end = must_read_to_end();
-    ImageView view = to_end || has_many_scans_ ? decode_in_full_rows(region, to_end, pool)
-                                               : decode_region(region, pool);
+    std::optional<ImageView> own = read_with_own_decoder(region, pool);
+    ImageView view = own ? std::move(*own) : read_with_libjpeg(region, pool);
     if (info_.num_components == 4) cmyk_to_rgb(view, true);
     if (info_.num_components == 1 && options().kind != PixelKind::rgb) view.extent.channels = 1;
     return {view};
@@ -118,13 +129,55 @@ class JpegDecoder final : public FileDecoder {
     return orientation_in(exif, xmp);
   }
 
-  // Call it only before decoding starts, since it looks at the bytes that libjpeg has not read yet.
-  bool must_read_to_end() const {
+  bool gives_rgb_bytes() const {
+    return options().kind == PixelKind::rgb && dtype() == DType::uint8;
+  }
+
+  // This and `baseline` look at the bytes that libjpeg has not read yet, so their first calls must
+  // come before it starts to decode. They are put off since a caller may want only the header.
+  bool must_read_to_end() {
     // If the first scan does not start at the DC value (Ss is not 0), the file is lossless. Only
     // libjpeg-turbo 3 reads those, and it cannot read just a part.
-    return options().strict || info_.Ss != 0 ||
-           !jpeg::ends_cleanly({info_.src->next_input_byte, info_.src->bytes_in_buffer},
-                               has_many_scans_);
+    if (!must_read_to_end_) {
+      must_read_to_end_ =
+          options().strict || info_.Ss != 0 ||
+          !jpeg::ends_cleanly({info_.src->next_input_byte, info_.src->bytes_in_buffer},
+                              has_many_scans_);
+    }
+    return *must_read_to_end_;
+  }
+
+  // Null if the file is of another kind.
+  jpeg::BaselineFile* baseline() {
+    if (baseline_ || options().libjpeg_only || must_read_to_end()) return baseline_.get();
+    if (std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_))
+      baseline_ = std::make_unique<jpeg::BaselineFile>(file_, std::move(*layout), options());
+    return baseline_.get();
+  }
+
+  bool is_for_own_decoder() { return shrink_ == 1 && !has_refused_ && baseline() != nullptr; }
+
+  std::optional<ImageView> read_with_own_decoder(Region region, BufferPool& pool) {
+    if (!is_for_own_decoder()) return std::nullopt;
+    const ImageView view = take_rows(region.width, region.height, pool);
+    const bool is_done =
+        baseline()->read_bands(region, pool, [&](const ImageView& band, std::int64_t top) {
+          for (std::int64_t y = 0; y < band.extent.height; ++y)
+            std::memcpy(view.row_u8(top + y), band.row_u8(y), view.row_bytes);
+        });
+    return is_done ? std::optional(view) : std::nullopt;
+  }
+
+  ImageView read_with_libjpeg(Region region, BufferPool& pool) {
+    if (options().counters != nullptr) options().counters->add("jpegs_left_to_libjpeg");
+    if (must_read_to_end() || has_many_scans_)
+      return decode_in_full_rows(region, must_read_to_end(), pool);
+    const std::optional<JpegCutout> cutout = cut(with_context(region), pool);
+    if (cutout) {
+      region = region.moved(-cutout->covers.x / shrink_, -cutout->covers.y / shrink_);
+      reopen(cutout->file);
+    }
+    return decode_region(region, pool);
   }
 
   // The part of the image that a cutout must hold for `region` to decode to the same pixels. It
@@ -138,16 +191,8 @@ class JpegDecoder final : public FileDecoder {
             region.height * shrink_};
   }
 
-  std::optional<JpegCutout> cut(Region wanted, BufferPool& pool) const {
-    CropIndexCache* indexes = options().crop_indexes;
-    if (indexes == nullptr || !indexes->may_cut(options().builds_index)) return std::nullopt;
-    const std::optional<jpeg::Layout> layout = jpeg::Layout::of(info_);
-    if (!layout) return std::nullopt;
-    const Region region = jpeg::cuttable_region(*layout, wanted);
-    // Making a cutout takes time, which is not repaid if it holds nearly all of the image.
-    if (16 * region.width * region.height > 15 * layout->width * layout->height)
-      return std::nullopt;
-    return indexes->cut(file_, *layout, region, options(), pool);
+  std::optional<JpegCutout> cut(Region wanted, BufferPool& pool) {
+    return baseline() == nullptr ? std::nullopt : baseline()->cut(wanted, pool);
   }
 
   void reopen(std::span<const std::uint8_t> file) {
@@ -203,34 +248,10 @@ class JpegDecoder final : public FileDecoder {
     return view.cropped(region.moved(0, -region.y));
   }
 
-  // The fast path, for a file with one scan that ends cleanly. If our Huffman decoder meets damage,
-  // libjpeg decodes the region again by itself.
+  // The faster path, for a file with one scan that ends cleanly.
   ImageView decode_region(Region region, BufferPool& pool) {
-    const std::optional<JpegCutout> cutout = cut(with_context(region), pool);
-    if (cutout) {
-      region = region.moved(-cutout->covers.x / shrink_, -cutout->covers.y / shrink_);
-      reopen(cutout->file);
-    }
-    std::optional<ImageView> pixels =
-        decode(region, options().libjpeg_only ? std::nullopt : jpeg::Layout::of(info_), pool);
-    if (!pixels) {
-      reopen(cutout ? cutout->file : file_);
-      pixels = decode(region, std::nullopt, pool);
-    }
-    return *pixels;
-  }
-
-  // If it is given a layout, it reads the scan with our Huffman decoder, and returns nothing if the
-  // scan is damaged.
-  std::optional<ImageView> decode(Region region, std::optional<jpeg::Layout> layout,
-                                  BufferPool& pool) {
     const Region decoded = start(region);
     const ImageView view = take_rows(decoded.width, decoded.height, pool);
-    std::optional<jpeg::EntropyDecoder> entropy;
-    if (layout) {
-      entropy.emplace(info_, std::move(*layout), decoded.x * shrink_,
-                      (decoded.x + decoded.width) * shrink_, pool);
-    }
     std::vector<JSAMPROW> rows(decoded.height);
     for (std::int64_t y = 0; y < decoded.height; ++y) rows[y] = view.row_u8(y);
     guard_.run([&] {
@@ -238,7 +259,6 @@ class JpegDecoder final : public FileDecoder {
       for (std::size_t y = 0; y < rows.size();)
         y += jpeg_read_scanlines(&info_, &rows[y], rows.size() - y);
     });
-    if (entropy && entropy->met_damage()) return std::nullopt;
     return view.cropped({region.x - decoded.x, region.y - decoded.y, region.width, region.height});
   }
 
@@ -299,7 +319,10 @@ class JpegDecoder final : public FileDecoder {
   int orientation_ = 1;
   bool has_many_scans_ = false;
   bool has_all_pixels_ = false;
-  std::int64_t shrink_ = 1;  // 1, 2, 4 or 8.
+  std::optional<bool> must_read_to_end_;
+  std::unique_ptr<jpeg::BaselineFile> baseline_;
+  bool has_refused_ = false;  // Our own decoder has tried, and failed.
+  std::int64_t shrink_ = 1;   // 1, 2, 4 or 8.
   JumpGuard guard_{"cannot decode the JPEG"};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};

@@ -52,6 +52,49 @@ bool read_tables(std::span<JHUFF_TBL* const> stored, const std::vector<int>& slo
   return true;
 }
 
+Code code_of(const HuffmanTable& table, bool is_dc) {
+  Code code{.readable_count = static_cast<std::uint16_t>(table.own_count), .is_dc = is_dc};
+  std::ranges::copy(table.symbols, code.symbols.begin());
+  for (int length = 1; length <= Code::kLongest; ++length) {
+    const unsigned end = code.first_code[length] + table.counts[length - 1];
+    code.ends[length - 1] = end << (Code::kLongest - length);
+    code.first_code[length + 1] = end << 1;
+    code.first_place[length + 1] = code.first_place[length] + table.counts[length - 1];
+  }
+  return code;
+}
+
+Quantizer quantizer_of(const std::array<std::uint16_t, kBlockSize>& factors) {
+  Quantizer quantizer;
+  for (int place = 0; place < kBlockSize; ++place) {
+    quantizer.factors[slot_of(place)] = static_cast<std::int16_t>(factors[place]);
+    quantizer.limits[slot_of(place)] = INT16_MAX / std::max<int>(factors[place], 1);
+  }
+  return quantizer;
+}
+
+ComponentGrid grid_of(const Layout& layout, const Component& component, int first_block) {
+  const auto axis = [](int blocks, std::int64_t mcu_pixels, std::int64_t pixels) {
+    const auto step = static_cast<int>(mcu_pixels / 8 / blocks);
+    return SampleAxis{blocks, step, static_cast<int>((pixels + step - 1) / step)};
+  };
+  ComponentGrid grid{axis(component.columns, layout.mcu_width, layout.width),
+                     axis(component.rows, layout.mcu_height, layout.height), first_block};
+  // These are the cases in which libjpeg-turbo blends. In all others it repeats samples.
+  grid.x.blends = grid.x.step == 2 && grid.y.step <= 2 && grid.x.count > 2;
+  grid.y.blends = grid.y.step == 2 && (grid.x.step == 1 || grid.x.blends);
+  return grid;
+}
+
+// A lossless file has no blocks. Release 3 of libjpeg-turbo reads those, and says so only here.
+bool has_blocks(const jpeg_decompress_struct& header) {
+#if JPEG_LIB_VERSION >= 70
+  return header.min_DCT_h_scaled_size == DCTSIZE;
+#else
+  return header.min_DCT_scaled_size == DCTSIZE;
+#endif
+}
+
 class HeaderWriter {
  public:
   template <typename... Numbers>
@@ -85,7 +128,7 @@ class HeaderWriter {
 
 std::optional<Layout> Layout::of(const jpeg_decompress_struct& header) {
   const bool is_grey = header.jpeg_color_space == JCS_GRAYSCALE;
-  if (header.progressive_mode != 0 || header.arith_code != 0 ||
+  if (header.progressive_mode != 0 || header.arith_code != 0 || !has_blocks(header) ||
       (!is_grey && header.jpeg_color_space != JCS_YCbCr) ||
       header.comps_in_scan != header.num_components ||
       header.src->bytes_in_buffer > kLargestScanBytes) {
@@ -98,10 +141,13 @@ std::optional<Layout> Layout::of(const jpeg_decompress_struct& header) {
   std::vector<int> dc_slots;
   std::vector<int> ac_slots;
   std::vector<int> quantizer_slots;
-  int blocks = 0;
   for (int index = 0; index < header.num_components; ++index) {
     const jpeg_component_info& stored = header.comp_info[index];
-    if (header.cur_comp_info[index] != &stored) return std::nullopt;
+    if (header.cur_comp_info[index] != &stored ||
+        header.max_h_samp_factor % stored.h_samp_factor != 0 ||
+        header.max_v_samp_factor % stored.v_samp_factor != 0) {
+      return std::nullopt;
+    }
     // A lone component has one block per MCU, whatever its factors say.
     const Component component{
         is_grey ? 1 : stored.h_samp_factor, is_grey ? 1 : stored.v_samp_factor,
@@ -109,19 +155,45 @@ std::optional<Layout> Layout::of(const jpeg_decompress_struct& header) {
         place_of(stored.quant_tbl_no, quantizer_slots)};
     layout.mcu_width = std::max<std::int64_t>(layout.mcu_width, 8L * component.columns);
     layout.mcu_height = std::max<std::int64_t>(layout.mcu_height, 8L * component.rows);
-    blocks += component.columns * component.rows;
     layout.components.push_back(component);
   }
   for (const int slot : quantizer_slots) {
     if (slot >= NUM_QUANT_TBLS || header.quant_tbl_ptrs[slot] == nullptr) return std::nullopt;
     layout.quantizers.push_back(std::to_array(header.quant_tbl_ptrs[slot]->quantval));
   }
-  if (blocks > D_MAX_BLOCKS_IN_MCU ||
+  if (layout.blocks_in_mcu() > kMostBlocksInMcu ||
       !read_tables(header.dc_huff_tbl_ptrs, dc_slots, true, layout.dc_tables) ||
       !read_tables(header.ac_huff_tbl_ptrs, ac_slots, false, layout.ac_tables)) {
     return std::nullopt;
   }
   return layout;
+}
+
+std::int64_t Layout::blocks_in_mcu() const {
+  int blocks = 0;
+  for (const Component& component : components) blocks += component.columns * component.rows;
+  return blocks;
+}
+
+Frame Layout::frame() const {
+  Frame frame{.component_count = static_cast<int>(components.size())};
+  McuCodes& codes = frame.codes;
+  std::vector<int> pairs;
+  for (int index = 0; index < frame.component_count; ++index) {
+    const Component& component = components[index];
+    frame.grids[index] = grid_of(*this, component, codes.block_count);
+    frame.quantizers[index] = quantizer_of(quantizers[component.quantizer]);
+    const std::size_t pair =
+        place_of(static_cast<int>(component.dc * ac_tables.size() + component.ac), pairs);
+    codes.pairs[pair] = {code_of(dc_tables[component.dc], true),
+                         code_of(ac_tables[component.ac], false)};
+    for (int block = 0; block < component.columns * component.rows; ++block, ++codes.block_count) {
+      codes.component_of_block[codes.block_count] = index;
+      codes.pair_of_block[codes.block_count] = pair;
+    }
+  }
+  codes.pair_count = static_cast<int>(pairs.size());
+  return frame;
 }
 
 std::vector<std::uint8_t> Layout::write_header(std::int64_t new_width,

@@ -6,21 +6,11 @@
 #include <span>
 #include <vector>
 
-#include "kernels/image/image_view.h"
+#include "kernels/jpeg/frame.h"
 
 struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming)
 
 namespace headrace::jpeg {
-
-// The most bits that 8-bit JPEG allows in a DC difference and in an AC coefficient.
-inline constexpr int kLargestDcSize = 11;
-inline constexpr int kLargestAcSize = 10;
-
-// For each coefficient in the order of the file, its place in a block that lies row by row.
-inline constexpr std::array<std::uint8_t, 64> kZigzag = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
 // A Huffman table, in the form that a DHT segment has.
 struct HuffmanTable {
@@ -51,6 +41,9 @@ struct Layout {
   // and no restarts.
   std::vector<std::uint8_t> write_header(std::int64_t new_width, std::int64_t new_height) const;
 
+  Frame frame() const;
+
+  std::int64_t blocks_in_mcu() const;
   std::int64_t mcu_columns() const { return (width + mcu_width - 1) / mcu_width; }
   std::int64_t mcu_rows() const { return (height + mcu_height - 1) / mcu_height; }
 

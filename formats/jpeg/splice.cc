@@ -1,4 +1,3 @@
-// Makes a cutout: a small JPEG that holds one region of a large one, without decoding the rest.
 // Within each row of MCUs, the region's bits lie between two marks of the crop index. Those pieces
 // are copied one after another, under a new header. They cannot be copied quite as they are, since
 // a block stores its DC value as the difference from the previous block's. Each piece now follows
@@ -13,55 +12,19 @@
 //
 // A restart marker resets the DC values, so it splits a piece in two. The cutout has no restarts.
 
-#include <algorithm>
-#include <cstdlib>
+#include "formats/jpeg/splice.h"
 
-#include "formats/jpeg/crop_index.h"
-#include "formats/jpeg/huffman.h"
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <utility>
+
+#include "formats/jpeg/bits.h"
+#include "formats/jpeg/unstuffed.h"
+#include "kernels/jpeg/lanes.h"
 
 namespace headrace::jpeg {
 namespace {
-
-// A run of MCUs with no restart inside.
-struct Piece {
-  Mark from;
-  Mark to;
-};
-
-// Moves a mark past the restart marker that follows it. That skips the rest of the current byte,
-// its stuffed zero if it has one, and the marker's two bytes. The DC values start again at 0.
-Mark after_restart(Mark mark, std::span<const std::uint8_t> scan) {
-  std::size_t byte = mark.bit / 8;
-  if (mark.bit % 8 != 0 && byte < scan.size()) byte += scan[byte] == 0xff ? 2 : 1;
-  return {static_cast<std::uint32_t>(8 * (byte + 2))};
-}
-
-std::vector<Piece> find_pieces(const Layout& layout, const CropIndex& index, Region region) {
-  const Grid grid(layout);
-  const std::int64_t cell_width = grid.spacing() * layout.mcu_width;
-  const std::int64_t left = region.x / cell_width;
-  const std::int64_t right = (region.x + region.width + cell_width - 1) / cell_width;
-  const std::int64_t interval = layout.restart_interval;
-  std::vector<Piece> pieces;
-  for (std::int64_t row = region.y / layout.mcu_height;
-       row * layout.mcu_height < region.y + region.height; ++row) {
-    const auto mcu_at = [&](std::int64_t column) {
-      return row * layout.mcu_columns() + std::min(column * grid.spacing(), layout.mcu_columns());
-    };
-    Mark from = index[grid.place(row, left)];
-    if (interval > 0) {
-      const std::int64_t first =
-          std::max<std::int64_t>(1, (mcu_at(left) + interval - 1) / interval);
-      for (std::int64_t restart = first; restart * interval < mcu_at(right); ++restart) {
-        const Mark end = index[grid.restart_place(restart)];
-        if (restart * interval > mcu_at(left)) pieces.push_back({from, end});
-        from = after_restart(end, layout.scan);
-      }
-    }
-    pieces.push_back({from, index[grid.place(row, right)]});
-  }
-  return pieces;
-}
 
 std::uint8_t* bytes_of(const Buffer& buffer) {
   return reinterpret_cast<std::uint8_t*>(buffer.get());
@@ -72,50 +35,67 @@ std::uint8_t* bytes_of(const Buffer& buffer) {
 // copied.
 class Joiner {
  public:
-  Joiner(const Layout& layout, std::uint8_t* scratch, std::uint8_t* output)
-      : layout_(layout), decoder_(layout), scratch_(scratch), out_(output) {}
+  Joiner(const McuCodes& codes, const std::uint8_t* bytes, std::uint8_t* output)
+      : codes_(codes), bytes_(bytes), out_(output) {}
 
-  bool append(const Piece& piece) {
-    const std::size_t first_byte = piece.from.bit / 8;
-    const auto stuffed = layout_.scan.subspan(first_byte, (piece.to.bit + 7) / 8 - first_byte);
-    const Unstuffed copied = unstuff(stuffed, scratch_);
-    if (copied.read != stuffed.size()) return false;
-    const std::uint64_t end = 8 * copied.written - (8 - piece.to.bit % 8) % 8;
-    const Predictors before = {piece.from.y, piece.from.cb, piece.from.cr};
-    std::uint64_t bit = piece.from.bit % 8;
-    for (std::size_t index = 0; index < layout_.components.size(); ++index) {
-      const Component& component = layout_.components[index];
-      const int difference =
-          before[index] + decoder_.read_dc(component, scratch_, bit) - dc_[index];
-      if (std::abs(difference) >= 1 << kLargestDcSize) return false;
-      decoder_.dc_codes(component).write_dc(difference, out_);
-      const std::uint64_t kept = bit;
-      const bool is_last = index + 1 == layout_.components.size();
-      if (!is_last) skip_rest(component, bit);
-      if (bit > end) return false;
-      out_.copy(scratch_, kept, is_last ? end : bit);
+  // `end` is the mark after the run.
+  bool append(const Run& run, Mark end) {
+    const int last_component = codes_.component_of_block[codes_.block_count - 1];
+    std::uint64_t bit = run.bit;
+    std::uint64_t kept = bit;  // The first bit that is still to be copied.
+    for (int block = 0, replaced = -1; replaced < last_component; ++block) {
+      if (block > 0 && !skip_ac(codes_.code(block - 1, false), bit)) return false;
+      const Symbol symbol = codes_.code(block, true).read(peek(bytes_, bit));
+      if (symbol.bits == 0 || bit + symbol.bits > run.end_bit) return false;
+      if (std::cmp_greater(codes_.component_of_block[block], replaced)) {
+        ++replaced;
+        out_.copy(bytes_, kept, bit);
+        const int difference = run.dc[replaced] + symbol.number(peek(bytes_, bit)) - dc_[replaced];
+        if (std::abs(difference) >= 1 << kLargestDcSize) return false;
+        write_dc(codes_.code(block, true), difference);
+        kept = bit + symbol.bits;
+      }
+      bit += symbol.bits;
     }
-    dc_ = {piece.to.y, piece.to.cb, piece.to.cr};
-    return decoder_.is_valid();
+    out_.copy(bytes_, kept, run.end_bit);
+    dc_ = {end.y, end.cb, end.cr};
+    return true;
   }
 
   std::span<const std::uint8_t> finish() { return out_.finish(); }
 
  private:
-  void skip_rest(const Component& component, std::uint64_t& bit) {
-    decoder_.skip_ac(component, scratch_, bit);
-    for (int block = 1; block < component.columns * component.rows; ++block) {
-      decoder_.read_dc(component, scratch_, bit);
-      decoder_.skip_ac(component, scratch_, bit);
+  bool skip_ac(const Code& code, std::uint64_t& bit) const {
+    for (int covered = 1; covered < kBlockSize;) {
+      const Symbol symbol = code.read(peek(bytes_, bit));
+      if (symbol.bits == 0) return false;
+      bit += symbol.bits;
+      covered += symbol.covers;
     }
+    return true;
   }
 
-  const Layout& layout_;
-  BlockDecoder decoder_;
-  std::uint8_t* scratch_;
+  void write_dc(const Code& code, int difference) {
+    const auto size = static_cast<unsigned>(std::bit_width<unsigned>(std::abs(difference)));
+    const auto place =
+        static_cast<unsigned>(std::ranges::find(code.symbols, size) - code.symbols.begin());
+    unsigned length = 1;
+    while (code.first_place[length + 1] <= place) ++length;
+    const unsigned number = (difference < 0 ? difference - 1 : difference) & ((1U << size) - 1);
+    out_.put((code.first_code[length] + place - code.first_place[length]) << size | number,
+             length + size);
+  }
+
+  const McuCodes& codes_;
+  const std::uint8_t* bytes_;
   BitWriter out_;
   Predictors dc_{};
 };
+
+Range mcus_of(std::int64_t begin, std::int64_t size, std::int64_t mcu_pixels) {
+  return {static_cast<int>(begin / mcu_pixels),
+          static_cast<int>((begin + size + mcu_pixels - 1) / mcu_pixels)};
+}
 
 }  // namespace
 
@@ -131,28 +111,20 @@ Region cuttable_region(const Layout& layout, Region wanted) {
   return wanted;
 }
 
-std::optional<JpegCutout> splice(const Layout& layout, const CropIndex& index, Region region,
-                                 BufferPool& pool) {
-  if (std::ssize(index) != Grid(layout).mark_count()) return std::nullopt;
-  const std::vector<Piece> pieces = find_pieces(layout, index, region);
+std::optional<JpegCutout> splice(const Layout& layout, const McuCodes& codes,
+                                 const CropIndex& index, Region region, BufferPool& pool) {
+  const Grid grid(layout);
+  const std::vector<Piece> pieces =
+      grid.pieces(mcus_of(region.x, region.width, layout.mcu_width),
+                  mcus_of(region.y, region.height, layout.mcu_height), grid.columns());
+  const std::optional<Excerpt> excerpt = Excerpt::of(layout, index, pieces, pool);
+  if (!excerpt) return std::nullopt;
   // A piece can grow by three longer DC codes, and the BitWriter stores 8 bytes at a time.
   constexpr std::int64_t kGrowthBytes = 16;
-  std::int64_t longest = 0;
-  std::int64_t total = 0;
-  std::uint32_t reached = 0;
-  for (const auto& [from, to] : pieces) {
-    if (from.bit < reached || to.bit <= from.bit || to.bit > 8 * layout.scan.size())
-      return std::nullopt;
-    reached = to.bit;
-    const std::int64_t bytes = (to.bit - from.bit) / 8 + 2;
-    longest = std::max(longest, bytes);
-    total += bytes + kGrowthBytes;
-  }
-  constexpr auto kSlack = static_cast<std::int64_t>(kSlackBytes);
-  const Buffer scratch = pool.take(longest + kSlack + total + kGrowthBytes);
-  Joiner joiner(layout, bytes_of(scratch), bytes_of(scratch) + longest + kSlack);
-  for (const Piece& piece : pieces) {
-    if (!joiner.append(piece)) return std::nullopt;
+  const Buffer scratch = pool.take(excerpt->bytes.size + kGrowthBytes * (std::ssize(pieces) + 1));
+  Joiner joiner(codes, excerpt->bytes.data(), bytes_of(scratch));
+  for (std::size_t piece = 0; piece < pieces.size(); ++piece) {
+    if (!joiner.append(excerpt->runs[piece], index[pieces[piece].to])) return std::nullopt;
   }
 
   const std::span<const std::uint8_t> joined = joiner.finish();

@@ -39,8 +39,13 @@ class CudaStream final : public Stream {
  public:
   explicit CudaStream(int device) : device_(device), owned_(true) {
     const DeviceScope scope(device_);
-    // A blocking stream would take turns with the default stream, which trainers use.
-    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+    // A blocking stream would take turns with the default stream, which trainers use. Our kernels
+    // are short, and with the highest priority they need not queue behind the trainer's long ones.
+    int lowest = 0;
+    int highest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "cudaDeviceGetStreamPriorityRange");
+    check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, highest),
+          "cudaStreamCreate");
   }
   CudaStream(int device, cudaStream_t adopted) : device_(device), owned_(false), stream_(adopted) {}
   CudaStream(const CudaStream&) = delete;

@@ -12,9 +12,11 @@ __global__ void __launch_bounds__(kBlockThreads) run_grid(Launch launch) {
 
 const void* expression_kernel();
 const void* sweep_kernel();
+const void* jpeg_kernel(Kernel kernel);
 
 cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream) {
   const void* function = launch.kernel == Kernel::sweep ? sweep_kernel() : expression_kernel();
+  if (launch.kernel >= Kernel::jpeg_tables) function = jpeg_kernel(launch.kernel);
   if (launch.kernel < Kernel::evaluate) {
     visit_kernel(launch.kernel, [&](auto which) {
       function = reinterpret_cast<const void*>(run_grid<decltype(which)::value>);

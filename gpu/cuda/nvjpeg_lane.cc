@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <nvjpeg.h>
 
+#include <array>
+#include <mutex>
 #include <vector>
 
 #include "core/system/log.h"
@@ -11,6 +13,10 @@ namespace {
 
 // Without this flag nvJPEG repeats chroma samples, whereas libjpeg and Pillow interpolate them.
 constexpr unsigned kFlags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;
+// The engine's buffers are first made for images of this size, and all buffers grow in these steps.
+constexpr int kUsualSide = 640;
+constexpr std::size_t kDevicePaddingBytes = 16 << 20;
+constexpr std::size_t kPinnedPaddingBytes = 8 << 20;
 
 void check(nvjpegStatus_t status, const char* call) {
   if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
@@ -25,7 +31,39 @@ void check(nvjpegStatus_t status, const char* call) {
 // since an image's route must not depend on the load.
 bool accepted(nvjpegStatus_t status, const char* call) {
   if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE) check(status, call);
+  // These may also mean a wrong call. Then every file would take a slower route, unnoticed.
+  if (status == NVJPEG_STATUS_INVALID_PARAMETER || status == NVJPEG_STATUS_EXECUTION_FAILED ||
+      status == NVJPEG_STATUS_INTERNAL_ERROR) {
+    static std::once_flag once;
+    std::call_once(once, [&] {
+      log_warning(fmt::format("{} gave nvJPEG status {}, so a file takes a slower route", call,
+                              static_cast<int>(status)));
+    });
+  }
   return status == NVJPEG_STATUS_SUCCESS;
+}
+
+// Before 13.3, nvJPEG blends subsampled chroma wrongly at the edges of a region.
+bool decodes_regions_of(nvjpegJpegStream_t bitstream) {
+  int major = 0;
+  int minor = 0;
+  nvjpegChromaSubsampling_t subsampling = NVJPEG_CSS_UNKNOWN;
+  check(nvjpegGetProperty(MAJOR_VERSION, &major), "nvjpegGetProperty");
+  check(nvjpegGetProperty(MINOR_VERSION, &minor), "nvjpegGetProperty");
+  check(nvjpegJpegStreamGetChromaSubsampling(bitstream, &subsampling),
+        "nvjpegJpegStreamGetChromaSubsampling");
+  return std::pair(major, minor) >= std::pair(13, 3) || subsampling == NVJPEG_CSS_444 ||
+         subsampling == NVJPEG_CSS_GRAY;
+}
+
+// `takes(request)` asks a decoder about a file that has been parsed into `bitstream`. It is first
+// asked about the whole file, so that the route does not depend on the crop's window.
+template <typename Takes>
+JpegSupport support_of(nvjpegJpegStream_t bitstream, Region region, const Takes& takes) {
+  if (!takes(JpegRequest{.is_whole = true})) return JpegSupport::none;
+  return decodes_regions_of(bitstream) && takes(JpegRequest{.region = region})
+             ? JpegSupport::region
+             : JpegSupport::whole_image;
 }
 
 template <auto Destroy>
@@ -80,59 +118,87 @@ nvjpegImage_t destination_of(const JpegRequest& request) {
   return image;
 }
 
-// Does the Huffman decoding on the calling thread, and the rest on the GPU.
+// Does the Huffman decoding on the calling thread, and the rest on the GPU. It fills two pinned
+// buffers in turn, so the host decodes one image while the GPU finishes the one before.
 class HybridDecoder {
  public:
   explicit HybridDecoder(nvjpegHandle_t library)
       : library_(library),
         decoder_(create<Decoder>("nvjpegDecoderCreate", nvjpegDecoderCreate, library,
                                  NVJPEG_BACKEND_HYBRID)),
-        pinned_(create<PinnedBuffer>("nvjpegBufferPinnedCreate", nvjpegBufferPinnedCreate, library,
-                                     nullptr)),
+        pages_{Page(library), Page(library)},
         device_(create<DeviceBuffer>("nvjpegBufferDeviceCreate", nvjpegBufferDeviceCreate, library,
                                      nullptr)),
         state_(create<State>("nvjpegDecoderStateCreate", nvjpegDecoderStateCreate, library,
                              decoder_.get())),
-        bitstream_(create<Bitstream>("nvjpegJpegStreamCreate", nvjpegJpegStreamCreate, library)),
         params_(create_params(library)) {
-    check(nvjpegStateAttachPinnedBuffer(state_.get(), pinned_.get()),
-          "nvjpegStateAttachPinnedBuffer");
     check(nvjpegStateAttachDeviceBuffer(state_.get(), device_.get()),
           "nvjpegStateAttachDeviceBuffer");
   }
 
-  bool supports(const JpegRequest& request) {
+  JpegSupport support(std::span<const std::uint8_t> file, Region region) {
+    if (!parse(file)) return JpegSupport::none;
+    return support_of(bitstream(), region,
+                      [&](const JpegRequest& request) { return takes(request); });
+  }
+
+  SharedEvent enqueue(const JpegRequest& request, Stream& stream) {
+    check(nvjpegStateAttachPinnedBuffer(state_.get(), pages_[free_page_].pinned.get()),
+          "nvjpegStateAttachPinnedBuffer");
+    if (!parse(request.file) || !takes(request) ||
+        !accepted(nvjpegDecodeJpegHost(library_, decoder_.get(), state_.get(), params_.get(),
+                                       bitstream()),
+                  "nvjpegDecodeJpegHost")) {
+      return nullptr;
+    }
+    stream.synchronize();  // The image before is then done with the device buffer and its page.
+    auto* handle = static_cast<cudaStream_t>(stream.handle());
+    nvjpegImage_t image = destination_of(request);
+    if (!accepted(nvjpegDecodeJpegTransferToDevice(library_, decoder_.get(), state_.get(),
+                                                   bitstream(), handle),
+                  "nvjpegDecodeJpegTransferToDevice") ||
+        !accepted(nvjpegDecodeJpegDevice(library_, decoder_.get(), state_.get(), &image, handle),
+                  "nvjpegDecodeJpegDevice")) {
+      stream.synchronize();  // Part of the work may be queued, or the device may have failed.
+      return nullptr;
+    }
+    free_page_ = 1 - free_page_;
+    return stream.record();
+  }
+
+ private:
+  struct Page {
+    explicit Page(nvjpegHandle_t library)
+        : pinned(create<PinnedBuffer>("nvjpegBufferPinnedCreate", nvjpegBufferPinnedCreate, library,
+                                      nullptr)),
+          bitstream(create<Bitstream>("nvjpegJpegStreamCreate", nvjpegJpegStreamCreate, library)) {}
+
+    PinnedBuffer pinned;
+    Bitstream bitstream;
+  };
+
+  nvjpegJpegStream_t bitstream() const { return pages_[free_page_].bitstream.get(); }
+
+  bool parse(std::span<const std::uint8_t> file) {
+    return accepted(nvjpegJpegStreamParse(library_, file.data(), file.size(), 0, 0, bitstream()),
+                    "nvjpegJpegStreamParse");
+  }
+
+  // It also sets the region in `params_`.
+  bool takes(const JpegRequest& request) {
     int unsupported = -1;
-    return accepted(nvjpegJpegStreamParse(library_, request.file.data(), request.file.size(), 0, 0,
-                                          bitstream_.get()),
-                    "nvjpegJpegStreamParse") &&
-           accepted(nvjpegDecoderJpegSupported(decoder_.get(), bitstream_.get(),
+    return accepted(nvjpegDecoderJpegSupported(decoder_.get(), bitstream(),
                                                with_region(params_, request), &unsupported),
                     "nvjpegDecoderJpegSupported") &&
            unsupported == 0;
   }
 
-  // The caller must wait for the stream before the next call, which reuses the buffers.
-  bool enqueue(const JpegRequest& request, cudaStream_t stream) {
-    nvjpegImage_t image = destination_of(request);
-    return supports(request) &&
-           accepted(nvjpegDecodeJpegHost(library_, decoder_.get(), state_.get(), params_.get(),
-                                         bitstream_.get()),
-                    "nvjpegDecodeJpegHost") &&
-           accepted(nvjpegDecodeJpegTransferToDevice(library_, decoder_.get(), state_.get(),
-                                                     bitstream_.get(), stream),
-                    "nvjpegDecodeJpegTransferToDevice") &&
-           accepted(nvjpegDecodeJpegDevice(library_, decoder_.get(), state_.get(), &image, stream),
-                    "nvjpegDecodeJpegDevice");
-  }
-
- private:
   nvjpegHandle_t library_;
   Decoder decoder_;
-  PinnedBuffer pinned_;
+  std::array<Page, 2> pages_;
+  std::size_t free_page_ = 0;
   DeviceBuffer device_;
   State state_;  // Declared after the buffers, so that it is destroyed before them.
-  Bitstream bitstream_;
   Params params_;
 };
 
@@ -142,15 +208,18 @@ class EngineDecoder {
       : library_(library),
         bitstream_(create<Bitstream>("nvjpegJpegStreamCreate", nvjpegJpegStreamCreate, library)) {}
 
-  bool supports(const JpegRequest& request) {
-    int unsupported = -1;
-    return accepted(nvjpegJpegStreamParseHeader(library_, request.file.data(), request.file.size(),
-                                                bitstream_.get()),
-                    "nvjpegJpegStreamParseHeader") &&
-           accepted(nvjpegDecodeBatchedSupportedEx(library_, bitstream_.get(),
-                                                   params_for(0, request), &unsupported),
-                    "nvjpegDecodeBatchedSupportedEx") &&
-           unsupported == 0;
+  JpegSupport support(std::span<const std::uint8_t> file, Region region) {
+    if (!accepted(nvjpegJpegStreamParseHeader(library_, file.data(), file.size(), bitstream_.get()),
+                  "nvjpegJpegStreamParseHeader")) {
+      return JpegSupport::none;
+    }
+    return support_of(bitstream_.get(), region, [&](const JpegRequest& request) {
+      int unsupported = -1;
+      return accepted(nvjpegDecodeBatchedSupportedEx(library_, bitstream_.get(),
+                                                     params_for(0, request), &unsupported),
+                      "nvjpegDecodeBatchedSupportedEx") &&
+             unsupported == 0;
+    });
   }
 
   bool enqueue(std::span<const JpegRequest> requests, cudaStream_t stream) {
@@ -160,6 +229,15 @@ class EngineDecoder {
       check(nvjpegDecodeBatchedInitialize(library_, state_.get(), static_cast<int>(requests.size()),
                                           1, NVJPEG_OUTPUT_RGBI),
             "nvjpegDecodeBatchedInitialize");
+    }
+    // Without this the engine's buffers grow image by image, and each growth frees memory, which
+    // may wait for the trainer's kernels. It is only a hint, so a refusal does no harm.
+    if (requests.size() > preallocated_size_) {
+      preallocated_size_ = requests.size();
+      accepted(nvjpegDecodeBatchedPreAllocate(library_, state_.get(),
+                                              static_cast<int>(requests.size()), kUsualSide,
+                                              kUsualSide, NVJPEG_CSS_444, NVJPEG_OUTPUT_RGBI),
+               "nvjpegDecodeBatchedPreAllocate");
     }
     call_ = {};
     for (const JpegRequest& request : requests) {
@@ -198,6 +276,7 @@ class EngineDecoder {
   std::vector<Params> params_;
   State state_;
   std::size_t initialized_size_ = 0;
+  std::size_t preallocated_size_ = 0;
   Call call_;
 };
 
@@ -213,8 +292,14 @@ class NvjpegLibrary {
     nvjpegHandle_t engine = nullptr;
     const nvjpegStatus_t status =
         nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, kFlags, &engine);
-    if (accepted(status, "nvjpegCreateEx")) {
+    if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE) check(status, "nvjpegCreateEx");
+    if (status == NVJPEG_STATUS_SUCCESS) {
       hardware.reset(engine);
+      unsigned engines = 0;
+      unsigned cores_in_each = 0;
+      check(nvjpegGetHardwareDecoderInfo(engine, &engines, &cores_in_each),
+            "nvjpegGetHardwareDecoderInfo");
+      engine_cores = static_cast<int>(engines * cores_in_each);
     } else if (status != NVJPEG_STATUS_ARCH_MISMATCH) {
       log_warning(fmt::format(
           "the GPU's JPEG engine did not start (nvJPEG status {}), so decoding is slower; a "
@@ -222,6 +307,11 @@ class NvjpegLibrary {
           static_cast<int>(status)));
     }
     cudaGetLastError();
+    for (nvjpegHandle_t library : {software.get(), hardware.get()}) {
+      if (library == nullptr) continue;
+      check(nvjpegSetDeviceMemoryPadding(kDevicePaddingBytes, library), "setting nvJPEG's padding");
+      check(nvjpegSetPinnedMemoryPadding(kPinnedPaddingBytes, library), "setting nvJPEG's padding");
+    }
   }
   NvjpegLibrary(const NvjpegLibrary&) = delete;
   NvjpegLibrary& operator=(const NvjpegLibrary&) = delete;
@@ -234,6 +324,7 @@ class NvjpegLibrary {
   int device_index;
   Library software;
   Library hardware;  // Null without the engine.
+  int engine_cores = 0;
 };
 
 namespace {
@@ -250,32 +341,36 @@ class NvjpegLane final : public JpegLane {
   NvjpegLane& operator=(const NvjpegLane&) = delete;
   ~NvjpegLane() override {
     const DeviceScope scope(library_->device_index);
+    warn_if_failed(cudaStreamSynchronize(handle()), "work on the GPU");
     engine_.reset();
     hybrid_.reset();
   }
 
-  bool supports(JpegRoute route, const JpegRequest& request) override {
+  JpegSupport support(JpegRoute route, std::span<const std::uint8_t> file, Region region) override {
     const DeviceScope scope(library_->device_index);
-    return route == JpegRoute::hybrid ? hybrid_->supports(request)
-                                      : engine_ && engine_->supports(request);
+    if (route == JpegRoute::hybrid) return hybrid_->support(file, region);
+    return engine_ ? engine_->support(file, region) : JpegSupport::none;
   }
 
-  bool decode(JpegRoute route, std::span<const JpegRequest> requests) override {
+  bool decode_on_engine(std::span<const JpegRequest> requests) override {
     const DeviceScope scope(library_->device_index);
-    auto* stream = static_cast<cudaStream_t>(stream_->handle());
+    const bool is_queued = engine_ && engine_->enqueue(requests, handle());
     // This waits even after a refusal. Part of the work may be queued already, and a fault of the
     // device must be thrown rather than be taken for a bad file.
-    const auto waited = [&](bool enqueued) {
-      stream_->synchronize();
-      return enqueued;
-    };
-    if (route == JpegRoute::hardware) return engine_ && waited(engine_->enqueue(requests, stream));
-    return std::ranges::all_of(requests, [&](const JpegRequest& request) {
-      return waited(hybrid_->enqueue(request, stream));
-    });
+    stream_->synchronize();
+    return is_queued;
   }
 
+  SharedEvent decode_hybrid(const JpegRequest& request) override {
+    const DeviceScope scope(library_->device_index);
+    return hybrid_->enqueue(request, *stream_);
+  }
+
+  int engine_cores() const override { return library_->engine_cores; }
+
  private:
+  cudaStream_t handle() const { return static_cast<cudaStream_t>(stream_->handle()); }
+
   std::shared_ptr<NvjpegLibrary> library_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<HybridDecoder> hybrid_;

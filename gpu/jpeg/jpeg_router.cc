@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/jpeg/kernel_job.h"
 #include "kernels/image/write_pixels.h"
 
 namespace headrace::gpu {
@@ -28,14 +29,13 @@ Region with_margin(Region wanted, Extent image) {
 void choose_route(DecodeJob& job, const JpegCutout& cutout, Region wanted, JpegLane& lane) {
   const auto [x, y, width, height] = cutout.covers;
   const Extent image{width, height};
+  const Region part = with_margin(wanted.moved(-x, -y), image);
   for (const JpegRoute route : {JpegRoute::hardware, JpegRoute::hybrid}) {
-    // The decoder is first asked about the whole file, so that the route does not depend on the
-    // crop's window.
-    const JpegRequest whole{cutout.file, {0, 0, image.width, image.height}, true};
-    if (!lane.supports(route, whole)) continue;
-    const JpegRequest part{cutout.file, with_margin(wanted.moved(-x, -y), image), false};
-    const bool smaller = part.region.width < image.width || part.region.height < image.height;
-    job.request = smaller && lane.supports(route, part) ? part : whole;
+    const JpegSupport support = lane.support(route, cutout.file, part);
+    if (support == JpegSupport::none) continue;
+    const bool is_whole =
+        support == JpegSupport::whole_image || (part.width == width && part.height == height);
+    job.request = {cutout.file, is_whole ? Region{0, 0, width, height} : part, is_whole};
     job.route = route;
     job.cutout = cutout.owner;
     job.decoded = job.request.region.moved(x, y);
@@ -61,8 +61,13 @@ std::shared_ptr<JpegLane> JpegRouter::borrow_lane(bool for_hardware) {
 
 ImageView JpegRouter::prepare(DecodeJob& job, Region wanted, BufferPool& scratch) {
   job.decoded = wanted;
-  if (const std::optional<JpegCutout> cutout = job.on_cpu->as_plain_jpeg(wanted, scratch))
-    choose_route(job, *cutout, wanted, *borrow_lane(false));
+  if (job.choice == GpuDecoder::nvjpeg) {
+    if (const std::optional<JpegCutout> cutout = job.on_cpu->as_plain_jpeg(wanted, scratch))
+      choose_route(job, *cutout, wanted, *borrow_lane(false));
+  } else if (const std::optional<BaselineRegion> source = job.on_cpu->as_baseline(wanted)) {
+    job.kernels = KernelJob::make(*source, scratch, device_);
+    if (job.kernels) job.route = JpegRoute::kernels;
+  }
   const Region region = job.decoded;
   job.pixels = device_.take(job.on_cpu->dtype(),
                             {region.height, region.width, job.on_cpu->extent().channels});
@@ -79,15 +84,23 @@ void JpegRouter::note_done(DecodeJob& job) {
 void JpegRouter::try_together(std::span<DecodeJob* const> jobs) {
   std::vector<JpegRequest> requests;
   for (const DecodeJob* job : jobs) requests.push_back(job->request);
-  if (!borrow_lane(true)->decode(JpegRoute::hardware, requests)) return;
+  if (!borrow_lane(true)->decode_on_engine(requests)) return;
   for (DecodeJob* job : jobs) note_done(*job);
+}
+
+bool JpegRouter::try_nvjpeg(DecodeJob& job) {
+  if (job.route == JpegRoute::hardware)
+    return borrow_lane(true)->decode_on_engine({&job.request, 1});
+  job.ready = borrow_lane(false)->decode_hybrid(job.request);
+  // The pixels must not return to their pool before the decode ends, even if the job is dropped.
+  if (job.ready) poller_.watch({{job.ready}, {job.pixels.buffer()}});
+  return job.ready != nullptr;
 }
 
 void JpegRouter::finish(DecodeJob& job, BufferPool& scratch) {
   while (job.route != JpegRoute::cpu) {
-    const bool hardware = job.route == JpegRoute::hardware;
-    if (borrow_lane(hardware)->decode(job.route, {&job.request, 1})) return note_done(job);
-    job.route = hardware ? JpegRoute::hybrid : JpegRoute::cpu;
+    if (try_nvjpeg(job)) return note_done(job);
+    job.route = job.route == JpegRoute::hardware ? JpegRoute::hybrid : JpegRoute::cpu;
   }
   const ImageView decoded = job.on_cpu->read(job.decoded, scratch);
   job.staged = pinned_.take(job.pixels.dtype(), job.pixels.shape());

@@ -28,6 +28,14 @@ enum class Kernel : std::uint8_t {
   // These two are defined in expression_kernel.h and sweep_kernel.h.
   evaluate,  // ExpressionTask.
   sweep,     // SweepTask.
+  // The stages of jpeg_kernels.h, which take JpegShare.
+  jpeg_tables,
+  jpeg_guess,
+  jpeg_join,
+  jpeg_marks,
+  jpeg_huffman,
+  jpeg_idct,
+  jpeg_colour,
 };
 
 // All pointers here and in the tasks point to device memory.
@@ -36,6 +44,7 @@ struct Launch {
   const void* tasks = nullptr;
   const std::int32_t* task_of_block = nullptr;
   std::int64_t block_count = 0;
+  int round = 0;  // Of a kernel that is launched several times on the same tasks.
 };
 
 struct ConvertTask {

@@ -285,14 +285,16 @@ HEADRACE_KERNEL void run_thread(const Launch& launch, std::int64_t block, int th
 }
 
 // Turns `kernel` into a compile-time constant, and calls `visitor` with that
-// std::integral_constant. It must be one of the kernels in this file.
-template <int Index = 0, typename Visitor>
+// std::integral_constant. It must lie between `First` and `Last`, which by default are the kernels
+// in this file.
+template <Kernel First = Kernel::convert, Kernel Last = Kernel::resample_to_float32,
+          typename Visitor>
 void visit_kernel(Kernel kernel, const Visitor& visitor) {
-  constexpr auto kCandidate = static_cast<Kernel>(Index);
-  if constexpr (kCandidate != Kernel::resample_to_float32) {
-    if (kernel != kCandidate) return visit_kernel<Index + 1>(kernel, visitor);
+  if constexpr (First != Last) {
+    constexpr auto kNext = static_cast<Kernel>(static_cast<int>(First) + 1);
+    if (kernel != First) return visit_kernel<kNext, Last>(kernel, visitor);
   }
-  visitor(std::integral_constant<Kernel, kCandidate>());
+  visitor(std::integral_constant<Kernel, First>());
 }
 
 }  // namespace headrace::gpu

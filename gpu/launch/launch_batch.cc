@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "gpu/kernels/sweep_kernel.h"
+#include "gpu/launch/upload.h"
 
 // A launch for each sample would cost more than the work on a small image, and the samples of a
 // batch differ in size. So operators only record a task for each sample, and one launch runs all
@@ -16,7 +17,7 @@
 // `task_of_block` is {0, 0, 0, 1, 2, 2}. Block 5 finds that it is the second block of task 2, and
 // converts that sample's elements 2048 to 2999.
 //
-// `enqueue` queues the work in this order: uploads of the images that the CPU decoded, renders,
+// `enqueue` queues the work in this order: JPEG decoding and uploads of decoded images, renders,
 // conversions, expressions, and then sweeps. A sample's sweeps may depend on one another, so the
 // first sweeps of all samples share one launch, the second ones the next, and so on.
 namespace headrace::gpu {
@@ -38,57 +39,6 @@ class DeferredImage final : public ImageDecoder {
  private:
   JpegRouter& router_;
   DecodeJob& job_;
-};
-
-// Bytes that are written on the host and then uploaded in one copy. Both of its buffers go into
-// `held`, since the copy and the kernel run after this object is gone.
-class Upload {
- public:
-  Upload(Context& context, std::int64_t bytes, std::vector<Buffer>& held)
-      : host_(held.emplace_back(context.pinned.take(bytes)).get()),
-        device_(held.emplace_back(context.device.take(bytes)).get()) {}
-
-  // Appends `bytes`, and returns the address that they will have on the device. It adds no padding,
-  // so the caller must add the parts in an order that keeps each one aligned.
-  std::byte* add(std::span<const std::byte> bytes) {
-    std::ranges::copy(bytes, host_ + used_);
-    return device_ + std::exchange(used_, used_ + std::ssize(bytes));
-  }
-  void send(Stream& stream) const { stream.copy(device_, host_, used_); }
-
- private:
-  std::byte* host_;
-  std::byte* device_;
-  std::int64_t used_ = 0;
-};
-
-// The tasks of a launch, and which block belongs to which.
-template <typename Task>
-class Grid {
- public:
-  void add(Task task, std::int64_t block_count) {
-    task.first_block = std::ssize(task_of_block_);
-    task_of_block_.insert(task_of_block_.end(), block_count,
-                          static_cast<std::int32_t>(tasks_.size()));
-    tasks_.push_back(task);
-  }
-
-  std::vector<Task>& tasks() { return tasks_; }
-  std::int64_t size_bytes() const {
-    return std::span(tasks_).size_bytes() + std::span(task_of_block_).size_bytes();
-  }
-
-  Launch finish(Kernel kernel, Upload& upload, Stream& stream) const {
-    const std::byte* tasks = upload.add(std::as_bytes(std::span(tasks_)));
-    const std::byte* blocks = upload.add(std::as_bytes(std::span(task_of_block_)));
-    upload.send(stream);
-    return {kernel, tasks, reinterpret_cast<const std::int32_t*>(blocks),
-            std::ssize(task_of_block_)};
-  }
-
- private:
-  std::vector<Task> tasks_;
-  std::vector<std::int32_t> task_of_block_;
 };
 
 std::int64_t blocks_for(std::int64_t elements) {
@@ -123,9 +73,7 @@ void LaunchBatch::evaluate(std::size_t index, Evaluation evaluation) {
 }
 
 void LaunchBatch::sweep(std::size_t index, const Sweep& sweep, std::span<const std::byte> table) {
-  SweepJob& job =
-      samples_[index].sweeps.emplace_back(SweepJob{sweep, {table.begin(), table.end()}});
-  job.table.resize((table.size() + Table::kAlignment - 1) / Table::kAlignment * Table::kAlignment);
+  samples_[index].sweeps.push_back({sweep, {table.begin(), table.end()}});
 }
 
 Tensor LaunchBatch::scratch(std::size_t index, DType dtype, const Shape& shape) {
@@ -133,8 +81,9 @@ Tensor LaunchBatch::scratch(std::size_t index, DType dtype, const Shape& shape) 
 }
 
 std::unique_ptr<ImageDecoder> LaunchBatch::take_over(std::size_t index,
-                                                     std::unique_ptr<ImageDecoder> decoder) {
-  DecodeJob& job = samples_[index].decode.emplace(DecodeJob{.on_cpu = std::move(decoder)});
+                                                     std::unique_ptr<ImageDecoder> decoder,
+                                                     GpuDecoder choice) {
+  DecodeJob& job = samples_[index].decode.emplace(DecodeJob{std::move(decoder), choice});
   return std::make_unique<DeferredImage>(context_.jpeg, job);
 }
 
@@ -143,47 +92,69 @@ void LaunchBatch::render(std::size_t index, const ImageRecipe& recipe, ImageSour
   SampleWork& sample = samples_[index];
   const Sampling sampling = read_source(recipe, source, scratch_);
   // The hybrid and CPU routes are mostly work for the host, so they run now, on this sample's
-  // thread. Images for the hardware engine are left for `decode_on_engine`, which takes them
-  // together.
-  if (sample.decode && sample.decode->route != JpegRoute::hardware)
+  // thread. The other two take the batch's images together.
+  const auto takes = [&](JpegRoute route) {
+    return sample.decode && sample.decode->route == route;
+  };
+  if (takes(JpegRoute::hybrid) || takes(JpegRoute::cpu))
     context_.jpeg.finish(*sample.decode, scratch_);
   sample.render = make_render_job(recipe, sampling, target);
 }
 
-bool LaunchBatch::needs_engine() const {
+bool LaunchBatch::has_blocking_work() const {
   return std::ranges::any_of(samples_, [](const SampleWork& sample) {
-    return sample.render && sample.decode && !sample.decode->is_done;
+    return sample.awaits_decode(JpegRoute::hardware) || sample.awaits_decode(JpegRoute::cpu) ||
+           sample.has_new_index();
   });
 }
 
-void LaunchBatch::decode_on_engine(const Attempt& attempt) {
-  std::vector<std::size_t> indices;
-  std::vector<DecodeJob*> jobs;
+void LaunchBatch::do_blocking_work(const Attempt& attempt) {
+  std::vector<DecodeJob*> for_engine;
+  std::size_t last_for_engine = 0;
+  for (std::size_t index = 0; index < samples_.size(); ++index) {
+    if (!samples_[index].awaits_decode(JpegRoute::hardware)) continue;
+    for_engine.push_back(&*samples_[index].decode);
+    last_for_engine = index;
+  }
+  if (!for_engine.empty())
+    attempt(last_for_engine, [&] { context_.jpeg.try_together(for_engine); });
   for (std::size_t index = 0; index < samples_.size(); ++index) {
     SampleWork& sample = samples_[index];
-    if (!sample.render || !sample.decode || sample.decode->is_done) continue;
-    indices.push_back(index);
-    jobs.push_back(&*sample.decode);
-  }
-  attempt(indices.front(), [&] { context_.jpeg.try_together(jobs); });
-  for (const std::size_t index : indices) {
-    SampleWork& sample = samples_[index];
-    if (!sample.decode->is_done)
-      attempt(index, [&] { context_.jpeg.finish(*sample.decode, scratch_); });
+    if (sample.has_new_index()) {
+      const std::shared_ptr<KernelJob> job = std::move(sample.decode->kernels);
+      attempt(index, [&] { job->keep_index(); });
+    }
+    if (!sample.awaits_decode(JpegRoute::hardware) && !sample.awaits_decode(JpegRoute::cpu))
+      continue;
+    attempt(index, [&] { context_.jpeg.finish(*sample.decode, scratch_); });
     if (!sample.decode->is_done) sample.render.reset();
   }
+}
+
+void LaunchBatch::enqueue_decodes(Stream& stream, std::vector<Buffer>& held) {
+  std::vector<KernelBatch::Image> for_kernels;
+  for (const SampleWork& sample : samples_) {
+    if (!sample.render || !sample.decode) continue;
+    const DecodeJob& job = *sample.decode;
+    std::byte* pixels = job.pixels.buffer().get();
+    held.insert(held.end(), {job.pixels.buffer(), job.staged.buffer()});
+    if (job.route == JpegRoute::cpu)
+      stream.copy(pixels, job.staged.buffer().get(), job.staged.size_bytes());
+    if (job.route == JpegRoute::hybrid) stream.wait(job.ready);
+    if (job.route == JpegRoute::kernels) for_kernels.push_back({job.kernels.get(), pixels});
+  }
+  if (for_kernels.empty()) return;
+  KernelBatch batch(for_kernels, context_.pinned, context_.device, stream, held);
+  batch.launch(stream);
+  kernel_batch_ = std::move(batch);
 }
 
 void LaunchBatch::enqueue(Stream& stream, std::vector<Buffer>& held) {
   if (is_transfer_) return enqueue_transfers(stream);
   for (const SampleWork& sample : samples_) {
     for (const Tensor& tensor : sample.scratch) held.push_back(tensor.buffer());
-    if (!sample.render || !sample.decode) continue;
-    const DecodeJob& job = *sample.decode;
-    held.insert(held.end(), {job.pixels.buffer(), job.staged.buffer()});
-    if (job.route == JpegRoute::cpu)
-      stream.copy(job.request.pixels, job.staged.buffer().get(), job.staged.size_bytes());
   }
+  enqueue_decodes(stream, held);
   for (const Launch& launch : {stage_renders(stream, held), stage_conversions(stream, held)}) {
     if (launch.block_count > 0) stream.launch(launch);
   }
@@ -199,10 +170,10 @@ bool LaunchBatch::enqueue_sweeps(std::size_t number, Stream& stream, std::vector
     if (number >= sample.sweeps.size()) continue;
     const SweepJob& job = *jobs.emplace_back(&sample.sweeps[number]);
     grid.add({job.sweep}, (job.sweep.rows * job.sweep.columns + kBlockThreads - 1) / kBlockThreads);
-    table_bytes += std::ssize(job.table);
+    table_bytes += Upload::size_of(job.table);
   }
   if (jobs.empty()) return false;
-  Upload upload(context_, table_bytes + grid.size_bytes(), held);
+  Upload upload(context_.pinned, context_.device, table_bytes + grid.size_bytes(), held);
   for (std::size_t index = 0; index < jobs.size(); ++index)
     grid.tasks()[index].sweep.table = upload.add(jobs[index]->table);
   stream.launch(grid.finish(Kernel::sweep, upload, stream));
@@ -230,32 +201,41 @@ void LaunchBatch::enqueue_evaluations(Stream& stream, std::vector<Buffer>& held)
   if (indices.empty()) return;
   const std::span body(samples_[indices.front()].evaluation->program->body);
   const std::vector<std::int64_t> zeros(samples_.size());
-  const std::array parts = {std::as_bytes(body), std::as_bytes(std::span(views)),
-                            std::as_bytes(std::span(zeros))};
-  Upload upload(
-      context_,
-      std::ssize(parts[0]) + std::ssize(parts[1]) + std::ssize(parts[2]) + grid.size_bytes(), held);
-  const auto* instructions = reinterpret_cast<const Instruction*>(upload.add(parts[0]));
-  const auto* inputs = reinterpret_cast<const StridedView*>(upload.add(parts[1]));
-  std::byte* flags = upload.add(parts[2]);
+  const std::int64_t flag_bytes = Upload::size_of(zeros);
+  Upload upload(context_.pinned, context_.device,
+                Upload::size_of(body) + Upload::size_of(views) + flag_bytes + grid.size_bytes(),
+                held);
+  const Instruction* instructions = upload.add(body);
+  const StridedView* inputs = upload.add(views);
+  std::int64_t* flags = upload.add(zeros);
   for (std::size_t place = 0; place < indices.size(); ++place) {
     ExpressionTask& task = grid.tasks()[place];
     task.instructions = instructions;
     task.inputs = inputs + place * (views.size() / indices.size());
-    task.failed = reinterpret_cast<std::int64_t*>(flags) + indices[place];
+    task.failed = flags + indices[place];
   }
   stream.launch(grid.finish(Kernel::evaluate, upload, stream));
   if (std::ranges::none_of(body, &Instruction::can_fail)) return;
-  const Buffer findings = held.emplace_back(context_.pinned.take(std::ssize(parts[2])));
-  stream.copy(findings.get(), flags, std::ssize(parts[2]));
+  const Buffer findings = held.emplace_back(context_.pinned.take(flag_bytes));
+  stream.copy(findings.get(), reinterpret_cast<std::byte*>(flags), flag_bytes);
   findings_ = findings;
 }
 
-void LaunchBatch::report(const Attempt& attempt) const {
-  for (std::size_t index = 0; has_findings() && index < samples_.size(); ++index) {
-    if (reinterpret_cast<const std::int64_t*>(findings_.get())[index] != 0)
+void LaunchBatch::report(const Attempt& attempt) {
+  for (std::size_t index = 0, image = 0; index < samples_.size(); ++index) {
+    if (findings_ && reinterpret_cast<const std::int64_t*>(findings_.get())[index] != 0)
       attempt(index, [] { throw SampleError(kZeroDivisor); });
+    SampleWork& sample = samples_[index];
+    if (!kernel_batch_ || !sample.awaits_decode(JpegRoute::kernels)) {
+      sample.render.reset();
+    } else if (sample.decode->kernels->read_findings(kernel_batch_->findings(image++))) {
+      context_.jpeg.note_done(*sample.decode);
+      sample.render.reset();
+    } else {
+      sample.decode->route = JpegRoute::cpu;
+    }
   }
+  kernel_batch_.reset();
 }
 
 // Samples that lie side by side in both the source and the destination share one copy.
@@ -291,7 +271,7 @@ Launch LaunchBatch::stage_renders(Stream& stream, std::vector<Buffer>& held) {
     table_bytes += std::ssize(sample.render->table.bytes());
   }
   if (jobs.empty()) return {};
-  Upload upload(context_, table_bytes + grid.size_bytes(), held);
+  Upload upload(context_.pinned, context_.device, table_bytes + grid.size_bytes(), held);
   for (std::size_t index = 0; index < jobs.size(); ++index)
     grid.tasks()[index].table = upload.add(jobs[index]->table.bytes());
   return grid.finish(jobs.front()->kernel, upload, stream);
@@ -307,7 +287,7 @@ Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held)
     const auto& [from, to] = *sample.conversion;
     const bool on_host = from.device() == Device::cpu;
     if (on_host && from.buffer().get() != constant_on_host) {
-      Upload upload(context_, from.size_bytes(), held);
+      Upload upload(context_.pinned, context_.device, Upload::size_of(from.bytes()), held);
       constant_on_host = from.buffer().get();
       constant_on_device = upload.add(from.bytes());
       upload.send(stream);
@@ -317,7 +297,7 @@ Launch LaunchBatch::stage_conversions(Stream& stream, std::vector<Buffer>& held)
     grid.add(task, blocks_for(task.elements));
   }
   if (grid.tasks().empty()) return {};
-  Upload upload(context_, grid.size_bytes(), held);
+  Upload upload(context_.pinned, context_.device, grid.size_bytes(), held);
   return grid.finish(Kernel::convert, upload, stream);
 }
 
@@ -325,8 +305,11 @@ std::int64_t LaunchBatch::scratch_bytes() const {
   std::int64_t bytes = 0;
   for (const SampleWork& sample : samples_) {
     for (const Tensor& tensor : sample.scratch) bytes += tensor.size_bytes();
-    if (sample.decode)
-      bytes += sample.decode->pixels.size_bytes() + sample.decode->staged.size_bytes();
+    if (sample.render && sample.decode) {
+      const DecodeJob& job = *sample.decode;
+      bytes += job.pixels.size_bytes() + job.staged.size_bytes();
+      if (job.kernels) bytes += job.kernels->working_bytes() + 2 * job.kernels->upload_bytes();
+    }
     if (sample.render)
       bytes += 2 * std::ssize(sample.render->table.bytes());  // Pinned, and on the device.
   }

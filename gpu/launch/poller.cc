@@ -13,7 +13,10 @@
 namespace headrace::gpu {
 namespace {
 
-constexpr std::chrono::microseconds kInterval(50);
+// A watch without `done` only holds buffers, so nothing is in a hurry for it. In training there is
+// nearly always one, for the batch that the trainer is using.
+constexpr std::chrono::microseconds kAwaitedInterval(50);
+constexpr std::chrono::microseconds kIdleInterval(2000);
 
 struct Finished {
   Poller::Watch watch;
@@ -55,8 +58,12 @@ struct Poller::State {
       // The buffers are dropped outside the lock, since dropping one may start another watch.
       lock.unlock();
       finished.clear();
-      std::this_thread::sleep_for(kInterval);
+      std::this_thread::sleep_for(kAwaitedInterval);
       lock.lock();
+      wake.wait_for(lock, kIdleInterval, [this] {
+        return stopping ||
+               std::ranges::any_of(open, [](const Watch& watch) { return !!watch.done; });
+      });
     }
   }
 

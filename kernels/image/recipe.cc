@@ -31,11 +31,28 @@ Taps unchanging_taps(std::int64_t size) {
   return make_taps(axis, {FilterKind::nearest});
 }
 
-ImageView resample_in_order(const ImageView& source, const Sampling::BothTaps& taps, Filter filter,
-                            BufferPool& pool) {
-  if (!filter.is_height_first) return resample(source, taps.columns, taps.rows, pool);
-  const ImageView low = resample(source, unchanging_taps(source.extent.width), taps.rows, pool);
-  return resample(low, taps.columns, unchanging_taps(low.extent.height), pool);
+ImageView resampled_pixels(const ImageRecipe& recipe, ImageSource& source, BufferPool& pool) {
+  const Taps columns = make_taps(recipe.x, *recipe.filter);
+  const Taps rows = make_taps(recipe.y, *recipe.filter);
+  const auto in_two_passes = [&](const Taps& across, const Taps& down) {
+    if (std::optional<ImageView> pixels = resample_bands(source, across, down, pool))
+      return *pixels;
+    return resample(source.read(region_of(across, down), pool), across, down, pool);
+  };
+  if (!recipe.filter->is_height_first) return in_two_passes(columns, rows);
+  Taps same_columns = unchanging_taps(columns.source_size);
+  same_columns.source_begin = columns.source_begin;
+  return resample(in_two_passes(same_columns, rows), columns, unchanging_taps(rows.size()), pool);
+}
+
+bool copy_bands(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
+                BufferPool& pool) {
+  const ImageView turned = destination.flipped(recipe.x.flipped, recipe.y.flipped);
+  const auto copy = [&](const ImageView& band, std::int64_t top) {
+    copy_pixels(band, turned.cropped({0, top, band.extent.width, band.extent.height}));
+  };
+  return source.read_bands({recipe.x.begin, recipe.y.begin, recipe.x.size, recipe.y.size}, pool,
+                           copy);
 }
 
 }  // namespace
@@ -62,13 +79,14 @@ void AxisRecipe::scale(double from, double to, std::int64_t new_size) {
 
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
             BufferPool& pool) {
-  const auto [read, taps] = read_source(recipe, source, pool);
-  const ImageView pixels =
-      taps ? resample_in_order(read, *taps, recipe.filter.value(), pool) : read;
+  const ImageView inner = pad(recipe, destination);
+  if (!recipe.filter && !recipe.normalization && copy_bands(recipe, source, inner, pool)) return;
+  const ImageView pixels = recipe.filter ? resampled_pixels(recipe, source, pool)
+                                         : read_source(recipe, source, pool).source;
   if (recipe.normalization) {
-    normalize_pixels(pixels, pad(recipe, destination), *recipe.normalization);
+    normalize_pixels(pixels, inner, *recipe.normalization);
   } else {
-    copy_pixels(pixels, pad(recipe, destination));
+    copy_pixels(pixels, inner);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -82,6 +83,10 @@ struct ImageRecipe {
   std::vector<double> fill_values;  // Per output channel; needed only with padding.
 };
 
+// Takes some rows of a region, of which the first is its row `top`. They are uint8 RGB with four
+// bytes a pixel, and are valid only during the call.
+using BandSink = std::function<void(const ImageView& band, std::int64_t top)>;
+
 // Where a recipe's pixels come from.
 class ImageSource {
  public:
@@ -94,6 +99,11 @@ class ImageSource {
   // It is called only once. Neither a pixel's value nor whether the call throws may depend on the
   // region, or fusing a crop with its source would change the result.
   virtual ImageView read(Region region, BufferPool& pool) = 0;
+  // Gives the same pixels in bands from the top, so that they are used while they are in the
+  // processor's cache. If it returns false, which it may do after some bands, call `read` instead.
+  virtual bool read_bands(Region /*region*/, BufferPool& /*pool*/, const BandSink& /*sink*/) {
+    return false;
+  }
 };
 
 // Pixels that are already in memory.

@@ -32,36 +32,73 @@ simd::RowFilter make_row_filter(const Taps& columns, const ImageView& source) {
   return filter;
 }
 
-// The fast path, for up to four interleaved channels of uint8. The kernel reads past the end of a
-// row, so a row that lies too near the end of its buffer is first copied to a longer one.
+// The fast path, for up to four interleaved channels of uint8. It takes the source from the top,
+// and narrows each row into a ring. An output row is made as soon as the ring has its last tap.
+class ByteResampler {
+ public:
+  // `first` is the source's first band, or all of it.
+  ByteResampler(const ImageView& first, const Taps& columns, const Taps& rows, BufferPool& pool)
+      : rows_(rows),
+        pool_(pool),
+        filter_(make_row_filter(columns, first)),
+        width_(std::ssize(filter_.offsets)),
+        ring_(ImageView::take(pool, DType::uint8, {width_, std::ranges::max(rows.count), 4})),
+        result_(ImageView::take(pool, DType::uint8, {width_, rows.size(), 4})) {
+    result_.extent = {columns.size(), rows.size(), first.extent.channels};
+  }
+
+  void add(const ImageView& band, std::int64_t top) {
+    for (std::int64_t y = top; y < top + band.extent.height && made_ < rows_.size(); ++y) {
+      if (y < rows_.first[next_output()]) continue;
+      simd::filter_row(filter_, readable_row(band, y - top), ring_row(y));
+      while (made_ < rows_.size() &&
+             rows_.first[next_output()] + rows_.count[next_output()] <= y + 1)
+        make_row();
+    }
+  }
+
+  const ImageView& result() const { return result_; }
+
+ private:
+  std::int64_t next_output() const { return rows_.is_flipped ? rows_.size() - 1 - made_ : made_; }
+  std::uint8_t* ring_row(std::int64_t y) const { return ring_.row_u8(y % ring_.extent.height); }
+
+  // The kernel reads past the end of a row, so a row that lies too near the end of its buffer is
+  // first copied to a longer one.
+  const std::uint8_t* readable_row(const ImageView& band, std::int64_t y) {
+    const std::int64_t row_bytes = band.extent.width * band.pixel_bytes;
+    const std::int64_t reach_bytes = row_bytes + filter_.overread_bytes();
+    if (band.owner_end - band.at(0, y) >= reach_bytes) return band.row_u8(y);
+    if (!padded_row_) padded_row_ = pool_.take(reach_bytes);
+    return static_cast<std::uint8_t*>(std::memcpy(padded_row_.get(), band.at(0, y), row_bytes));
+  }
+
+  void make_row() {
+    const std::int64_t y = next_output();
+    std::int64_t source_row = rows_.first[y];
+    taps_.clear();
+    for (const double weight : rows_.weights(y))
+      taps_.push_back({ring_row(source_row++), to_fixed_point(weight)});
+    simd::blend_rows(taps_, width_, filter_.channels, result_.row_u8(y));
+    ++made_;
+  }
+
+  const Taps& rows_;
+  BufferPool& pool_;
+  simd::RowFilter filter_;
+  std::int64_t width_;  // Of the ring and the result, padded for the kernels.
+  ImageView ring_;
+  ImageView result_;
+  std::int64_t made_ = 0;  // Output rows.
+  Buffer padded_row_;
+  std::vector<simd::WeightedRow> taps_;
+};
+
 ImageView resample_bytes(const ImageView& source, const Taps& columns, const Taps& rows,
                          BufferPool& pool) {
-  const simd::RowFilter filter = make_row_filter(columns, source);
-  const std::int64_t width = std::ssize(filter.offsets);
-  const std::int64_t source_row_bytes = source.extent.width * source.pixel_bytes;
-  const std::int64_t reach_bytes = source_row_bytes + filter.overread_bytes();
-
-  const ImageView narrow = ImageView::take(pool, DType::uint8, {width, source.extent.height, 4});
-  Buffer padded_row;
-  for (std::int64_t y = 0; y < source.extent.height; ++y) {
-    const std::byte* row = source.at(0, y);
-    if (source.owner_end - row < reach_bytes) {
-      if (!padded_row) padded_row = pool.take(reach_bytes);
-      row = static_cast<const std::byte*>(std::memcpy(padded_row.get(), row, source_row_bytes));
-    }
-    simd::filter_row(filter, reinterpret_cast<const std::uint8_t*>(row), narrow.row_u8(y));
-  }
-
-  ImageView result = ImageView::take(pool, DType::uint8, {width, rows.size(), 4});
-  std::vector<std::int32_t> weights;
-  for (std::int64_t y = 0; y < rows.size(); ++y) {
-    weights.clear();
-    for (const double weight : rows.weights(y)) weights.push_back(to_fixed_point(weight));
-    simd::blend_rows(narrow.row_u8(rows.first[y]), width, weights, filter.channels,
-                     result.row_u8(y));
-  }
-  result.extent = {columns.size(), rows.size(), source.extent.channels};
-  return result;
+  ByteResampler resampler(source, columns, rows, pool);
+  resampler.add(source, 0);
+  return resampler.result();
 }
 
 // The SIMD kernels take at most four channels, so an image with more is resampled in groups of
@@ -126,6 +163,17 @@ ImageView resample(const ImageView& source, const Taps& columns, const Taps& row
   const ImageView packed = ImageView::take(pool, source.dtype, source.extent);
   copy_pixels(source, packed);
   return resample_bytes(packed, columns, rows, pool);
+}
+
+std::optional<ImageView> resample_bands(ImageSource& source, const Taps& columns, const Taps& rows,
+                                        BufferPool& pool) {
+  std::optional<ByteResampler> resampler;
+  const auto add = [&](const ImageView& band, std::int64_t top) {
+    if (!resampler) resampler.emplace(band, columns, rows, pool);
+    resampler->add(band, top);
+  };
+  if (!source.read_bands(region_of(columns, rows), pool, add)) return std::nullopt;
+  return resampler->result();
 }
 
 }  // namespace headrace

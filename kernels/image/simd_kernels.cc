@@ -162,15 +162,12 @@ void filter_row_of(const RowFilter& filter, const std::uint8_t* source,
 }
 
 template <int Channels>
-void blend_rows_of(const std::uint8_t* rows, std::int64_t width,
-                   std::span<const std::int32_t> weights, std::uint8_t* HWY_RESTRICT wide) {
+void blend_rows_of(std::span<const WeightedRow> rows, std::int64_t width,
+                   std::uint8_t* HWY_RESTRICT wide) {
   for (std::int64_t x = 0; x < width; x += kLanes) {
     Sums<Channels> sums;
-    std::int64_t pixel = x;
-    for (const std::int32_t weight : weights) {
-      sums.add(load_pixels(rows + 4 * pixel), hn::Set(kPixels, weight));
-      pixel += width;
-    }
+    for (const WeightedRow& row : rows)
+      sums.add(load_pixels(row.wide + 4 * x), hn::Set(kPixels, row.weight));
     sums.store(wide + 4 * x);
   }
 }
@@ -181,11 +178,11 @@ void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_
   kByChannels[filter.channels - 1](filter, source, wide);
 }
 
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
-                int channels, std::uint8_t* wide) {
+void blend_rows(std::span<const WeightedRow> rows, std::int64_t width, int channels,
+                std::uint8_t* wide) {
   static constexpr std::array kByChannels = {blend_rows_of<1>, blend_rows_of<2>, blend_rows_of<3>,
                                              blend_rows_of<4>};
-  kByChannels[channels - 1](rows, width, weights, wide);
+  kByChannels[channels - 1](rows, width, wide);
 }
 
 void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,
@@ -294,9 +291,9 @@ void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_
   HWY_DYNAMIC_DISPATCH(filter_row)(filter, source, wide);
 }
 
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
-                int channels, std::uint8_t* wide) {
-  HWY_DYNAMIC_DISPATCH(blend_rows)(rows, width, weights, channels, wide);
+void blend_rows(std::span<const WeightedRow> rows, std::int64_t width, int channels,
+                std::uint8_t* wide) {
+  HWY_DYNAMIC_DISPATCH(blend_rows)(rows, width, channels, wide);
 }
 
 void normalize_channel(const std::uint8_t* wide, const ChannelScale& scale,

@@ -32,9 +32,14 @@ struct RowFilter {
 // Resamples one source row horizontally, into a wide row.
 void filter_row(const RowFilter& filter, const std::uint8_t* source, std::uint8_t* wide);
 
-// The weighted sum of consecutive wide rows of `width` pixels.
-void blend_rows(const std::uint8_t* rows, std::int64_t width, std::span<const std::int32_t> weights,
-                int channels, std::uint8_t* wide);
+struct WeightedRow {
+  const std::uint8_t* wide = nullptr;
+  std::int32_t weight = 0;
+};
+
+// The weighted sum of wide rows of `width` pixels.
+void blend_rows(std::span<const WeightedRow> rows, std::int64_t width, int channels,
+                std::uint8_t* wide);
 
 // These convert between wide pixels and pixels of three packed bytes. Neither side needs alignment
 // or padding.

@@ -79,7 +79,8 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
 
 Taps make_taps(const AxisRecipe& axis, Filter filter) {
   Taps taps{.first = std::vector<std::int32_t>(axis.size),
-            .count = std::vector<std::int32_t>(axis.size, 1)};
+            .count = std::vector<std::int32_t>(axis.size, 1),
+            .is_flipped = axis.flipped};
   if (filter.kind == FilterKind::nearest) {
     fill_nearest(axis, taps);
   } else {
@@ -99,8 +100,7 @@ Sampling read_source(const ImageRecipe& recipe, ImageSource& source, BufferPool&
   if (!recipe.filter)
     return {source.read({x.begin, y.begin, x.size, y.size}, pool).flipped(x.flipped, y.flipped)};
   Sampling::BothTaps taps{make_taps(x, *recipe.filter), make_taps(y, *recipe.filter)};
-  const Region needed{taps.columns.source_begin, taps.rows.source_begin, taps.columns.source_size,
-                      taps.rows.source_size};
+  const Region needed = region_of(taps.columns, taps.rows);
   return {source.read(needed, pool), std::move(taps)};
 }
 

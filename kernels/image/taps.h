@@ -26,6 +26,7 @@ struct Taps {
   // For each output pixel, in output order: its first tap, and how many it has.
   std::vector<std::int32_t> first{};  // Counted from `source_begin`.
   std::vector<std::int32_t> count{};
+  bool is_flipped = false;  // Then the taps move backwards through the source.
 
   std::int64_t stride = 0;
   std::vector<double> all_weights{};
@@ -40,6 +41,11 @@ struct Taps {
 // Positions and weights agree with Pillow's, borders included. A crop after the resampling only
 // leaves out output pixels, and a flip only reverses their order, so neither costs anything.
 Taps make_taps(const AxisRecipe& axis, Filter filter);
+
+// The source pixels that the taps read.
+inline Region region_of(const Taps& columns, const Taps& rows) {
+  return {columns.source_begin, rows.source_begin, columns.source_size, rows.source_size};
+}
 
 // What a renderer starts from: the source pixels that a recipe needs, and the taps if it resamples.
 struct Sampling {

@@ -1,6 +1,5 @@
 #include "formats/image/image_decoder.h"
 #include "formats/jpeg/cutout_file.h"
-#include "formats/jpeg/index_cache.h"
 #include "graph/passes/line_up.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
@@ -15,9 +14,6 @@ constexpr const char* kCutoutOp = "decoders.jpeg_window";
 
 DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
   options.counters = &sample.counters();
-  options.builds_index = options.crop_indexes != nullptr &&
-                         options.crop_indexes->is_worth_building(
-                             sample.input(0).values<std::uint8_t>(), sample.epoch());
   return options;
 }
 
@@ -43,6 +39,7 @@ class Decode final : public ImageOperator {
       : ImageOperator(node),
         adjust_orientation_(node.flag("adjust_orientation")),
         only_as_pillow_(node.flag("only_as_pillow")),
+        gpu_decoder_(node.choice<GpuDecoder>("gpu_decoder")),
         services_(resources.services),
         options_(options_of(node, resources)),
         follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
@@ -54,7 +51,7 @@ class Decode final : public ImageOperator {
     std::unique_ptr<ImageDecoder> decoder =
         open_image(sample.input(0).values<std::uint8_t>(), options_for(sample, options_));
     if (GpuRecorder* recorder = sample.recorder())
-      decoder = recorder->take_over(sample.index(), std::move(decoder));
+      decoder = recorder->take_over(sample.index(), std::move(decoder), gpu_decoder_);
     const bool has_own_turn = adjust_orientation_ && decoder->orientation() != 1;
     std::unique_ptr<ImageSource> image =
         has_own_turn ? upright(std::move(decoder)) : std::move(decoder);
@@ -75,6 +72,7 @@ class Decode final : public ImageOperator {
  private:
   bool adjust_orientation_;
   bool only_as_pillow_;
+  GpuDecoder gpu_decoder_;
   std::shared_ptr<const JobServices> services_;  // The options point into them.
   DecodeOptions options_;
   bool follows_photo_;
@@ -190,10 +188,17 @@ void add_image_decoder(Registry& registry) {
       arg::integer(
           "downscale_to",
           "Decodes a JPEG at 1/2, 1/4 or 1/8 of its size, the least at which its shorter side "
-          "is still this long. It is much faster for large photos, but gives other pixels than "
+          "is still this long. It is faster for large progressive files, but gives other pixels "
+          "than "
           "scaling afterwards does. Other formats keep their size. On a GPU, the CPU decodes "
           "what is scaled.")
           .within(1, limits::kImageSide),
+      arg::text(
+          "gpu_decoder",
+          "What decodes JPEGs on a GPU. `exact` gives the same pixels as the CPU. `nvjpeg` is "
+          "NVIDIA's library, whose pixels differ a little, also between cards.",
+          "exact")
+          .one_of({"exact", "nvjpeg"}),
   };
   std::vector<ArgumentSpec> decoder_arguments = arguments;
   std::ranges::copy(Alignment::arguments(), std::back_inserter(decoder_arguments));

@@ -122,7 +122,8 @@ outputs: {x: window.cpu()})",
     for (const StepResult& step : pipeline) digest.add(step);
     EXPECT_EQ(digest.hex(), digest_of(graph, options));
     EXPECT_THAT(pipeline.passed_over().at(0).message, HasSubstr("photo (decoders.image)"));
-    EXPECT_EQ(pipeline.decode_routes().cpu, 0);
+    EXPECT_EQ(pipeline.decode_routes().kernels, 7 * 4);
+    EXPECT_EQ(pipeline.decode_routes().cpu, 4);  // The progressive file.
     EXPECT_GT(pipeline.profile().operators.at(0).nodes.at(0).count("crops_spliced"), 0);
     EXPECT_EQ(pipeline.profile().count("crop_indexes_built"), 0);
   }

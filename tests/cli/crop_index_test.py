@@ -1,5 +1,6 @@
 """The crop index changes no pixel, whatever state it is in."""
 
+import fcntl
 import json
 import shutil
 import subprocess
@@ -40,25 +41,46 @@ def entries(cache):
     return sorted(cache.glob("crops/*/*"))
 
 
-def test_it_is_built_on_a_second_visit(photos, unindexed, own_cache):
-    assert counts(run(TRAIN, photos)) == (0, 0)
+def test_the_first_epoch_leaves_it_behind(photos, unindexed, own_cache):
+    assert counts(run(TRAIN, photos)) == (20, 0)
     summary = run(TRAIN, photos, *EPOCHS)
-    assert counts(summary)[0] == 20 and counts(summary)[1] > 50
+    assert counts(summary) == (20, 60)
     assert summary["digest"] == unindexed(TRAIN, photos, *EPOCHS)
     assert entries(own_cache) == []
 
 
-def test_a_rank_indexes_only_files_that_come_back(photos, tmp_path, monkeypatch):
-    pipeline = tmp_path / "named.yaml"
-    pipeline.write_text(TRAIN.read_text().replace("files.label", "files.data"))
-    flags = ("--epochs", 2, "--shard", "0/4", "--threads", 1)
-    summary = run(pipeline, photos, *flags, "--out", tmp_path / "out")
-    files = [path.read_bytes() for path in (tmp_path / "out" / "label").iterdir()]
-    repeats = len(files) - len(set(files))
-    assert 0 < repeats < 5 and counts(summary)[0] == repeats
+def test_ranks_share_it_by_default(photos, own_cache, unindexed, monkeypatch):
+    for rank in range(4):
+        assert counts(run(TRAIN, photos, "--shard", f"{rank}/4")) == (5, 0)
+    assert len(entries(own_cache)) == 20
+    flags = ("--shard", "1/4", "--epochs", 3)
+    summary = run(TRAIN, photos, *flags)
+    assert counts(summary) == (0, 15)
+    assert summary["digest"] == unindexed(TRAIN, photos, *flags)
 
-    monkeypatch.setenv("HEADRACE_INDEX_DISK_MIB", "10")
-    assert counts(run(pipeline, photos, *flags))[0] == 5
+    monkeypatch.setenv("HEADRACE_INDEX_DISK_MIB", "0")
+    assert counts(run(TRAIN, photos, "--shard", "1/4")) == (5, 0)
+
+
+def test_ranks_keep_within_the_caches_limit(photos, own_cache):
+    data = next(photos.glob("*/*")).read_bytes()
+    for number in range(600):
+        (next(photos.iterdir()) / f"copy-{number}.jpg").write_bytes(data + str(number).encode())
+    run(TRAIN, photos, "--shard", "0/2", "--cache-limit-mib", 1)
+    assert 100 < len(entries(own_cache)) <= 2**20 // 4096
+
+
+def test_a_rank_goes_on_while_the_cache_is_locked_or_unusable(photos, own_cache, unindexed):
+    flags = ("--shard", "0/2", "--epochs", 2)
+    expected = unindexed(TRAIN, photos, *flags)
+    own_cache.mkdir(exist_ok=True)
+    with (own_cache / "tally").open("w") as tally:
+        fcntl.flock(tally, fcntl.LOCK_EX)
+        assert run(TRAIN, photos, *flags)["digest"] == expected
+    assert entries(own_cache) == []
+    assert (
+        run(TRAIN, photos, *flags, "--cache-dir", own_cache / "tally" / "x")["digest"] == expected
+    )
 
 
 def test_cold_warm_stale_and_damaged(photos, unindexed, own_cache, monkeypatch):

@@ -1,5 +1,6 @@
 #include "core/counters.h"
 #include "tests/support/jpeg_support.h"
+#include "tests/support/random_jpeg.h"
 #include "tests/support/support.h"
 
 namespace headrace::test {
@@ -14,7 +15,6 @@ struct Indexing {
   DecodeOptions added_to(DecodeOptions options) {
     options.crop_indexes = &cache;
     options.counters = &counters;
-    options.builds_index = true;
     return options;
   }
 
@@ -40,7 +40,7 @@ TEST(Decoder, ARegionEqualsThatPartOfTheWhole) {
       for (const DecodeOptions& options : {plain, indexing.added_to(plain)}) {
         ASSERT_EQ(pixels_of(decode(file, region, options).value()),
                   pixels_of(whole.cropped(region)))
-            << "seed " << seed << ", indexed " << options.builds_index;
+            << "seed " << seed << ", indexed " << (options.crop_indexes != nullptr);
       }
     }
   }
@@ -96,21 +96,20 @@ TEST(CropIndex, AForgedOneDoesNoHarm) {
   EXPECT_GT(forged, 300);
 }
 
-TEST(CropIndex, AFullCacheStopsBuildingAndYieldsToTheNextJob) {
+TEST(CropIndex, AFullCacheKeepsWhatItHasAndYieldsToTheNextJob) {
   const auto memory = std::make_shared<CropIndexMemory>(1200);
   const auto job = [&](int first_seed) {
     CropIndexCache cache(memory);
     Counters counters;
     for (int visit = 0; visit < 30; ++visit) {
       decode(bytes_of(encode_jpeg(synthetic_image(first_seed + visit % 10, 128, 128))),
-             Region{40, 40, 8, 8},
-             {.crop_indexes = &cache, .counters = &counters, .builds_index = true});
+             Region{40, 40, 8, 8}, {.crop_indexes = &cache, .counters = &counters});
     }
     return std::pair(counters.values()["crop_indexes_built"], counters.values()["crops_spliced"]);
   };
-  // Two fit, and the third shows that no more do.
-  EXPECT_THAT(job(0), testing::Pair(3, 7));
-  EXPECT_THAT(job(10), testing::Pair(3, 7));
+  // Two fit, and each is used twice more.
+  EXPECT_THAT(job(0), testing::Pair(2, 4));
+  EXPECT_THAT(job(10), testing::Pair(2, 4));
 }
 
 TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
@@ -119,10 +118,7 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
   for (int seed = 0; seed < 3000; ++seed) {
     RandomStream random({}, 1, seed);
     std::string bytes = random_jpeg(random);
-    const std::int64_t place = random.below(std::ssize(bytes));
-    if (seed % 4 == 0) bytes.erase(place, random.below(std::ssize(bytes) - place));
-    if (seed % 4 == 1) bytes[place] = '\xff';
-    if (seed % 4 > 1) bytes[place] = static_cast<char>(random.bits());
+    damage(bytes, random);
     const Tensor file = bytes_of(bytes);
     const DecodeOptions options{.max_pixels = 100'000};
     const std::optional<ImageView> whole =
@@ -138,7 +134,7 @@ TEST(Decoder, DamageHasTheSameEffectOnARegionAsOnTheWhole) {
     ++decoded;
   }
   EXPECT_GT(decoded, 1000);
-  EXPECT_GT(indexing.counters.values()["crops_spliced"], 100);
+  EXPECT_GT(indexing.counters.values()["crop_indexes_built"], 100);
 }
 
 // Splicing adds codes to a table. In the file itself, libjpeg takes such a code for damage.
@@ -158,7 +154,7 @@ TEST(Decoder, ACodeThatTheFileLacksIsDamage) {
   EXPECT_EQ(pixels_of(decode(file, first).value()), expected);
   EXPECT_EQ(pixels_of(decode(file, first, indexing.added_to({})).value()), expected);
   EXPECT_EQ(indexing.counters.values()["crop_indexes_built"], 1);
-  EXPECT_EQ(indexing.counters.values()["crops_spliced"], 0);
+  EXPECT_EQ(indexing.counters.values()["jpegs_left_to_libjpeg"], 1);
 }
 
 TEST(Decoder, EveryTruncationIsRefusedEvenForTheFirstPixel) {

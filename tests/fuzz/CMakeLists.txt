@@ -1,6 +1,6 @@
 # Other builds only compile the fuzzers, so that they cannot rot.
-add_executable(make-fuzz-seeds make_seeds.cc)
-target_link_libraries(make-fuzz-seeds PRIVATE headrace::headrace headrace_synthetic)
+add_executable(make-fuzz-seeds make_seeds.cc ../support/random_jpeg.cc)
+target_link_libraries(make-fuzz-seeds PRIVATE headrace::headrace headrace_synthetic JPEG::JPEG)
 # With the optimizer on, GCC 12 warns wrongly about the variants in it.
 target_compile_options(make-fuzz-seeds PRIVATE -O0)
 add_custom_target(fuzzers DEPENDS make-fuzz-seeds)
@@ -15,3 +15,6 @@ foreach(name frame graph dataset jpeg)
   target_link_libraries(fuzz-${name} PRIVATE headrace::headrace)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()
+if(HEADRACE_FUZZ)
+  target_sources(fuzz-jpeg PRIVATE ../gpu/host_kernels.cc ../gpu/kernel_decoder.cc)
+endif()

@@ -7,7 +7,7 @@
 #include "graph/serialize.h"
 #include "net/wire/frame.h"
 #include "operators/registry.h"
-#include "tests/support/jpeg_support.h"
+#include "tests/support/random_jpeg.h"
 
 namespace {
 

@@ -2,10 +2,16 @@
 // one.
 
 #include <cmath>
+#include <cstring>
+#include <numeric>
 
 #include "actors/local/runtime.h"
+#include "core/system/environment.h"
+#include "gpu/context.h"
 #include "tests/gpu/gpu_support.h"
+#include "tests/support/jpeg_support.h"
 #include "tests/support/random_graphs.h"
+#include "tests/support/random_jpeg.h"
 
 namespace headrace::test {
 namespace {
@@ -42,13 +48,20 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
     ASSERT_EQ(digests[0], digests[1]);
   }
 
-  // The mean difference per element between the recipe on the CPU and on the device, by sample.
+  bool has_engine() const { return device->create_jpeg_lane()->engine_cores() > 0; }
+
+  // The mean difference per element between the recipe on the CPU and with nvJPEG, by sample.
   Numbers decode_errors(const std::vector<Tensor>& files, gpu::RouteCounts& routes,
                         OnError policy = OnError::fail) {
     RunOptions options = feeding(files);
     options.on_error = policy;
-    const auto expected = run_all(recipe({}), options);
-    Pipeline pipeline(recipe({{"decode", "gpu"}, {"finish", "gpu"}}), on(device, options));
+    const std::string count = std::to_string(files.size());
+    Graph on_cpu = recipe({{"count", count}});
+    Graph on_gpu =
+        recipe({{"count", count}, {"decode", "gpu"}, {"finish", "gpu"}, {"decoder", "nvjpeg"}});
+    on_cpu.batch_size = on_gpu.batch_size = std::ssize(files);
+    const auto expected = run_all(on_cpu, options);
+    Pipeline pipeline(on_gpu, on(device, options));
     const auto found = drain_to_host(pipeline);
     routes = pipeline.decode_routes();
     Numbers errors;
@@ -251,12 +264,61 @@ TEST_P(OnDevice, TheMixedRouteEqualsTheCpu) {
   EXPECT_EQ(digest_of(recipe({{"finish", "gpu"}}), options), digest_of(recipe({}), options));
 }
 
-TEST_P(OnDevice, DecodesCloseToTheCpuByTheRouteThatTheFileAllows) {
+// Some of the damage is found only on the device, and then the CPU decodes the file after all.
+TEST_P(OnDevice, DecodingEqualsTheCpuForAnyFile) {
+  std::vector<Tensor> files;
+  for (int seed = 0; seed < 120; ++seed) {
+    RandomStream random({}, 0, seed);
+    std::string file = random_jpeg(random);
+    if (seed % 3 == 0) file.erase(file.size() - 2 - 1 - random.below(20), 1);
+    if (seed % 10 == 1) file = encode_png(synthetic_image(seed, 40, 30));
+    if (seed % 30 == 2) file.resize(file.size() / 2);
+    files.push_back(bytes_of(file));
+  }
+  RunOptions options = on(device, feeding(files));
+  options.epochs = 2;
+  options.on_error = OnError::replace;
+  const std::string expected = digest_of(recipe({{"count", "120"}}), options);
+  Pipeline pipeline(recipe({{"count", "120"}, {"decode", "gpu"}, {"finish", "gpu"}}), options);
+  Digest digest;
+  for (const StepResult& step : drain_to_host(pipeline)) digest.add(step);
+  EXPECT_EQ(digest.hex(), expected);
+  EXPECT_GT(pipeline.decode_routes().kernels, 100);
+  EXPECT_GT(pipeline.decode_routes().cpu, 60);
+}
+
+TEST_P(OnDevice, DamageThatOnlyTheDeviceFindsGoesToTheCpu) {
+  std::vector<Tensor> files = twelve_jpegs();
+  const std::string whole = encode_jpeg(synthetic_image(0, 64, 64));
+  files[1] = bytes_of(whole.substr(0, 900) + "\xff\xd9");
+  // Its blocks are out of range.
+  files[2] = bytes_of(std::string(whole).replace(whole.find("\xff\xdb") + 5, 64, 64, '\x7f'));
+  Pipeline pipeline(all_on_gpu(), on(device, feeding(files)));
+  Digest digest;
+  for (const StepResult& step : drain_to_host(pipeline)) digest.add(step);
+  EXPECT_EQ(digest.hex(), digest_of(recipe({}), feeding(files)));
+  EXPECT_EQ(pipeline.decode_routes().kernels, 10);
+  EXPECT_EQ(pipeline.decode_routes().cpu, 2);
+}
+
+TEST_P(OnDevice, NvjpegTakesALargeBatchOfMixedSubsampling) {
+  std::vector<Tensor> files(64);
+  for (int index = 0; index < 64; ++index) {
+    const JpegOptions kind{.chroma_step_x = index % 3 == 0 ? 1 : 2,
+                           .chroma_step_y = index % 3 == 2 ? 2 : 1};
+    files[index] = bytes_of(encode_jpeg(synthetic_image(index, 90 + index, 150 - index), kind));
+  }
+  gpu::RouteCounts routes;
+  EXPECT_THAT(decode_errors(files, routes), Each(::testing::Le(2)));
+  EXPECT_EQ(has_engine() ? routes.hardware : routes.hybrid, 64);
+}
+
+TEST_P(OnDevice, NvjpegDecodesCloseToTheCpuByTheRouteThatTheFileAllows) {
   gpu::RouteCounts routes;
   for (const int step : {1, 2}) {
     EXPECT_THAT(decode_errors(twelve_jpegs({.chroma_step_x = step, .chroma_step_y = step}), routes),
                 Each(::testing::Le(step)));
-    EXPECT_EQ(std::max(routes.hardware, routes.hybrid), 12);
+    EXPECT_EQ(has_engine() ? routes.hardware : routes.hybrid, 12);
   }
   std::vector<Tensor> files = twelve_jpegs({.progressive = true});
   files[0] = bytes_of(encode_png(synthetic_image(0, 40, 30)));
@@ -268,19 +330,43 @@ TEST_P(OnDevice, DecodesCloseToTheCpuByTheRouteThatTheFileAllows) {
   EXPECT_EQ(routes.cpu, 2);
 }
 
-// A node that has not built an index must give what one that has does.
-TEST_P(OnDevice, ASplicedWindowDecodesAsItsFileDoes) {
-  const Graph graph = recipe({{"decode", "gpu"}, {"finish", "gpu"}});
-  RunOptions options = on(device, feeding(twelve_jpegs()));
-  options.epochs = 6;
-  Pipeline spliced(graph, options);
-  Digest digest;
-  for (const StepResult& step : drain_to_host(spliced)) digest.add(step);
-  EXPECT_GT(spliced.profile().count("crops_spliced"), 20);
-
-  Runtime runtime(2, std::nullopt, {});
-  runtime.crop_indexes = nullptr;
-  EXPECT_EQ(digest_of(Pipeline(graph, options, Registry::builtin(), &runtime)), digest.hex());
+// The bound is for the mean of a photo, in levels of 255.
+TEST_P(OnDevice, NvjpegDecodesRealPhotosCloseToTheCpuOnEachRoute) {
+  const std::string folder = environment_text("HEADRACE_PHOTOS");
+  if (folder.empty()) GTEST_SKIP() << "HEADRACE_PHOTOS names no folder";
+  gpu::Context context(device);
+  BufferPool scratch;
+  RandomStream random({}, 0, 0);
+  for (const std::string& file : jpegs_in(folder)) {
+    const Tensor pinned = context.pinned.take(DType::uint8, {std::ssize(file)});
+    std::memcpy(pinned.buffer().get(), file.data(), file.size());
+    const auto bytes = pinned.values<std::uint8_t>();
+    const std::optional<ImageView> whole = decode_region(bytes, {}, {});
+    if (!whole) continue;
+    const Region region = random_region(random, whole->extent);
+    const auto expected = pixels_of(whole->cropped(region));
+    for (const bool avoids_engine : {false, true}) {
+      gpu::DecodeJob job{open_image(bytes, {}), GpuDecoder::nvjpeg};
+      context.jpeg.prepare(job, region, scratch);
+      if (job.route == gpu::JpegRoute::cpu) break;
+      if (avoids_engine) job.route = gpu::JpegRoute::hybrid;
+      context.jpeg.finish(job, scratch);
+      const Tensor found = context.pinned.take(DType::uint8, job.pixels.shape());
+      gpu::Stream& stream = context.download_stream();
+      if (job.ready) stream.wait(job.ready);
+      stream.copy(found.buffer().get(), job.pixels.buffer().get(), found.size_bytes());
+      stream.synchronize();
+      const ImageView view =
+          ImageView::of(found).cropped(region.moved(-job.decoded.x, -job.decoded.y));
+      const double sum =
+          std::transform_reduce(expected.begin(), expected.end(), pixels_of(view).begin(), 0.0,
+                                std::plus(), [](int a, int b) { return std::abs(a - b); });
+      EXPECT_LE(sum / static_cast<double>(expected.size()), 3)
+          << file.size() << " bytes, route " << static_cast<int>(job.route);
+    }
+  }
+  EXPECT_GT(context.jpeg.counts().hybrid, 0);
+  EXPECT_EQ(context.jpeg.counts().hardware > 0, has_engine());
 }
 
 TEST_P(OnDevice, ABadFileDoesNotCostItsBatch) {
@@ -297,17 +383,20 @@ TEST_P(OnDevice, ABadFileDoesNotCostItsBatch) {
 }
 
 TEST_P(OnDevice, TheStreamDoesNotDependOnThreadsBatchesOrFusion) {
-  Graph graph = recipe({{"decode", "gpu"}, {"finish", "gpu"}});
-  RunOptions options = on(device, feeding(twelve_jpegs()));
-  options.threads = 1;
-  const std::string expected = digest_of(graph, options);
-  options.threads = 7;
-  graph.batch_size = 1;
-  EXPECT_EQ(digest_of(graph, options), expected);
-  graph.batch_size = 12;
-  EXPECT_EQ(digest_of(graph, options), expected);
-  options.optimize = false;
-  EXPECT_EQ(digest_of(graph, options), expected) << "a region decodes differently from the whole";
+  for (const char* decoder : {"exact", "nvjpeg"}) {
+    SCOPED_TRACE(decoder);
+    Graph graph = all_on_gpu(decoder);
+    RunOptions options = on(device, feeding(twelve_jpegs()));
+    options.threads = 1;
+    const std::string expected = digest_of(graph, options);
+    options.threads = 7;
+    graph.batch_size = 1;
+    EXPECT_EQ(digest_of(graph, options), expected);
+    graph.batch_size = 12;
+    EXPECT_EQ(digest_of(graph, options), expected);
+    options.optimize = false;
+    EXPECT_EQ(digest_of(graph, options), expected) << "a region decodes differently from the whole";
+  }
 }
 
 // Copies each batch on a stream of its own, and drops it at once.

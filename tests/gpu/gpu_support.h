@@ -7,18 +7,22 @@
 
 namespace headrace::test {
 
-// Parameters: `decode` and `finish` are devices.
+// Parameters: `decode` and `finish` are devices, and `decoder` is the GPU's.
 inline Graph recipe(const Settings& settings) {
   return parse(R"(batch_size: 4
-params: {decode: cpu, finish: cpu, count: 12, side: 24}
+params: {decode: cpu, finish: cpu, decoder: exact, count: 12, side: 24}
 ops:
   in: {op: external_source, dtype: uint8, ndim: 1, count: ${count}}
-  photo: {op: decoders.image, inputs: [in], device: ${decode}}
+  photo: {op: decoders.image, inputs: [in], device: ${decode}, gpu_decoder: ${decoder}}
   window: {op: random_resized_crop, inputs: [photo], size: ${side}}
   coin: {op: random.coin_flip}
   image: {op: crop_mirror_normalize, inputs: [window], mirror: {from: coin}, device: ${finish}}
 outputs: {image: image})",
                settings);
+}
+
+inline Graph all_on_gpu(const char* decoder = "exact") {
+  return recipe({{"decode", "gpu"}, {"finish", "gpu"}, {"decoder", decoder}});
 }
 
 inline std::vector<Tensor> twelve_jpegs(const JpegOptions& options = {}) {

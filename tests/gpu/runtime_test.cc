@@ -11,8 +11,6 @@ std::shared_ptr<SimulatedGpu> simulate(const SimulatedGpu::Options& options = {}
   return std::make_shared<SimulatedGpu>(options);
 }
 
-Graph all_on_gpu() { return recipe({{"decode", "gpu"}, {"finish", "gpu"}}); }
-
 RunOptions epochs_of_jpegs(std::optional<std::int64_t> epochs) {
   RunOptions options = feeding(twelve_jpegs());
   options.epochs = epochs;
@@ -52,9 +50,19 @@ TEST(GpuRuntime, WithoutEventWaitsTheStreamIsWrong) {
             digest_of(four_streams("cpu"), options));
 }
 
-TEST(GpuRuntime, TheRecipeIsOneUploadAndOneLaunchPerBatch) {
+TEST(GpuRuntime, ABatchIsAFewCopiesAndLaunches) {
+  const auto own = simulate();
+  RunOptions options = on(own, epochs_of_jpegs(2));
+  options.memory_budget_bytes = 1;  // So that the first epoch has ended before the second starts.
+  Pipeline exact(all_on_gpu(), options);
+  EXPECT_THAT(drain(exact), SizeIs(6));
+  EXPECT_EQ(own->launches(), 6 * 5 + 3 * 14);  // The first epoch also finds the marks.
+  EXPECT_EQ(own->copies(), 6 * 3);             // Bits, findings, and the renders' descriptors.
+  EXPECT_EQ(exact.decode_routes().kernels, 24);
+  EXPECT_EQ(exact.profile().count("crop_indexes_built"), 12);
+
   const auto device = simulate();
-  Pipeline pipeline(all_on_gpu(), on(device, epochs_of_jpegs(2)));
+  Pipeline pipeline(all_on_gpu("nvjpeg"), on(device, epochs_of_jpegs(2)));
   EXPECT_THAT(drain(pipeline), SizeIs(6));
   EXPECT_EQ(device->launches(), 6);
   EXPECT_EQ(device->copies(), 6);
@@ -66,7 +74,7 @@ TEST(GpuRuntime, TheRecipeIsOneUploadAndOneLaunchPerBatch) {
   EXPECT_EQ(mixed->copies(), 12);  // The pixels, and the descriptors.
 }
 
-TEST(GpuRuntime, EveryRouteGivesTheImageAndIsCounted) {
+TEST(GpuRuntime, EveryRouteOfNvjpegGivesTheImageAndIsCounted) {
   std::vector<Tensor> files = twelve_jpegs();
   const std::string whole = encode_jpeg(synthetic_image(0, 64, 48));
   const std::string turned_right(
@@ -79,14 +87,15 @@ TEST(GpuRuntime, EveryRouteGivesTheImageAndIsCounted) {
   files[4] = bytes_of(encode_jpeg(synthetic_image(0, 64, 48), {.progressive = true}));
   const std::string expected = digest_of(recipe({}), feeding(files));
   for (const bool has_engine : {true, false}) {
-    const auto device = simulate({.has_jpeg_engine = has_engine, .decodes_regions = has_engine});
-    Pipeline pipeline(all_on_gpu(), on(device, feeding(files)));
+    const auto device = simulate(
+        {.longest_delay_us = 800, .has_jpeg_engine = has_engine, .decodes_regions = has_engine});
+    Pipeline pipeline(all_on_gpu("nvjpeg"), on(device, feeding(files)));
     Digest digest;
     for (const StepResult& step : drain_to_host(pipeline)) digest.add(step);
     EXPECT_EQ(digest.hex(), expected);
-    const auto [hardware, hybrid, cpu] = pipeline.decode_routes();
-    EXPECT_THAT((std::array{hardware, hybrid, cpu}),
-                ElementsAre(has_engine ? 10 : 0, has_engine ? 1 : 11, 1));
+    const auto [hardware, hybrid, cpu, kernels] = pipeline.decode_routes();
+    EXPECT_THAT((std::array{hardware, hybrid, cpu, kernels}),
+                ElementsAre(has_engine ? 10 : 0, has_engine ? 1 : 11, 1, 0));
     EXPECT_EQ(device->region_decodes() > 0, has_engine);
   }
 }

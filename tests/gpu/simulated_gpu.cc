@@ -188,15 +188,31 @@ class SimulatedLane final : public gpu::JpegLane {
  public:
   explicit SimulatedLane(SharedState state) : state_(std::move(state)) {}
 
-  bool supports(gpu::JpegRoute route, const gpu::JpegRequest& request) override {
-    if (!request.is_whole && !state_->options.decodes_regions) return false;
+  gpu::JpegSupport support(gpu::JpegRoute route, std::span<const std::uint8_t> file,
+                           Region /*region*/) override {
     const std::array<std::uint8_t, 2> progressive = {0xff, 0xc2};
-    return route == gpu::JpegRoute::hybrid ||
-           (state_->options.has_jpeg_engine &&
-            std::ranges::search(request.file, progressive).empty());
+    if (route == gpu::JpegRoute::hardware &&
+        (engine_cores() == 0 || !std::ranges::search(file, progressive).empty())) {
+      return gpu::JpegSupport::none;
+    }
+    return state_->options.decodes_regions ? gpu::JpegSupport::region
+                                           : gpu::JpegSupport::whole_image;
   }
 
-  bool decode(gpu::JpegRoute /*route*/, std::span<const gpu::JpegRequest> requests) override {
+  bool decode_on_engine(std::span<const gpu::JpegRequest> requests) override {
+    const bool is_queued = enqueue(requests);
+    stream_.synchronize();
+    return is_queued;
+  }
+
+  SharedEvent decode_hybrid(const gpu::JpegRequest& request) override {
+    return enqueue({&request, 1}) ? stream_.record() : nullptr;
+  }
+
+  int engine_cores() const override { return state_->options.has_jpeg_engine ? 1 : 0; }
+
+ private:
+  bool enqueue(std::span<const gpu::JpegRequest> requests) {
     std::vector<ImageView> images;
     try {
       for (const gpu::JpegRequest& request : requests)
@@ -211,15 +227,16 @@ class SimulatedLane final : public gpu::JpegLane {
                           Buffer(Buffer(), request.pixels));
       if (!state_->knows(request.pixels, target.size_bytes()))
         throw Error("a decode is not into device memory");
-      copy_pixels(images[index], ImageView::of(target));
+      queue_->push([image = images[index], target] { copy_pixels(image, ImageView::of(target)); });
       if (!request.is_whole) ++state_->region_decodes;
     }
     return true;
   }
 
- private:
   SharedState state_;
   BufferPool scratch_;
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>(state_);
+  SimulatedStream stream_{state_, queue_};
 };
 
 }  // namespace

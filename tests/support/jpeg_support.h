@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/random.h"
+#include "formats/image/image_decoder.h"
 #include "formats/image/image_encoder.h"
 #include "formats/jpeg/index_cache.h"
 #include "kernels/image/write_pixels.h"
@@ -38,19 +39,6 @@ inline Region random_region(RandomStream& random, Extent extent) {
   const std::int64_t x = random.below(extent.width);
   const std::int64_t y = random.below(extent.height);
   return {x, y, 1 + random.below(extent.width - x), 1 + random.below(extent.height - y)};
-}
-
-inline std::string random_jpeg(RandomStream& random) {
-  const std::array<std::int64_t, 4> channels = {1, 3, 3, 4};
-  const std::array<std::pair<int, int>, 7> steps = {
-      {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {2, 2}, {4, 1}, {3, 2}}};
-  const auto [step_x, step_y] = steps[random.below(steps.size())];
-  const std::int64_t width = 1 + random.below(120);
-  const std::int64_t height = 1 + random.below(120);
-  const Tensor image = synthetic_image(width, width, height, channels[random.below(4)]);
-  return encode_jpeg(image,
-                     {static_cast<int>(40 + random.below(61)), step_x, step_y, random.below(5) == 0,
-                      static_cast<int>(random.below(3) * random.below(5))});
 }
 
 // As only a forger could, since stored indexes have a checksum. False if the file has no index.

@@ -135,7 +135,7 @@ void add_cache_flags(CLI::App& command, CacheOptions& cache) {
   add_mib(command, "--cache-fetched-mib", cache.fetched_bytes, 0,
           "The part of that for bytes from servers (default: 0)");
   add_mib(command, "--cache-crop-index-mib", cache.crop_index_bytes, 0,
-          "The part for crop indexes (default: 0)");
+          "The part for crop indexes (default: 0, or up to 16 GiB for ranks)");
   add_mib(command, "--crop-index-memory-mib", cache.crop_index_memory_bytes, 0,
           "For crop indexes in memory (default: 1/32 of it)");
 }

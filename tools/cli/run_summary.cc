@@ -37,9 +37,12 @@ void RunSummary::print_text(const Pipeline& pipeline) const {
     fmt::print("passed over {} bad samples, {} times in all\n", pipeline.passed_over().size(),
                pipeline.passed_over_count());
   }
-  if (const auto [hardware, hybrid, cpu] = pipeline.decode_routes(); hardware + hybrid + cpu > 0) {
-    fmt::print("decoded for the GPU: {} by the hardware engine, {} hybrid, {} on the CPU\n",
-               hardware, hybrid, cpu);
+  const auto [hardware, hybrid, cpu, kernels] = pipeline.decode_routes();
+  if (hardware + hybrid > 0) {
+    fmt::print("decoded by nvJPEG: {} on the hardware engine, {} hybrid\n", hardware, hybrid);
+  }
+  if (kernels + cpu > 0) {
+    fmt::print("decoded for the GPU: {} by its kernels, {} on the CPU\n", kernels, cpu);
   }
   if (digest_) fmt::print("digest {}\n", digest_->hex());
 }
@@ -54,8 +57,9 @@ void RunSummary::print_json(const Pipeline& pipeline) const {
   for (const PassedOver& sample : pipeline.passed_over()) {
     summary["bad_samples"].push_back({{"sample", sample.sample_id}, {"error", sample.message}});
   }
-  const auto [hardware, hybrid, cpu] = pipeline.decode_routes();
-  summary["gpu_decodes"] = {{"hardware", hardware}, {"hybrid", hybrid}, {"cpu", cpu}};
+  const auto [hardware, hybrid, cpu, kernels] = pipeline.decode_routes();
+  summary["gpu_decodes"] = {
+      {"kernels", kernels}, {"hardware", hardware}, {"hybrid", hybrid}, {"cpu", cpu}};
   summary["profile"] = Json::parse(to_json(pipeline.profile()));
   if (digest_) summary["digest"] = digest_->hex();
   // File names need not be UTF-8.

@@ -23,6 +23,7 @@ from headrace._workers import by_name
 from headrace._workers.team import Team
 from headrace.torch._fetching import Fetched, Fetcher, Order
 from headrace.torch._packing import unpack
+from headrace.torch._ranks import current_shard
 from headrace.torch._route import Route
 
 PATIENCE = datetime.timedelta(milliseconds=50)  # Between looks at the workers and at Ctrl-C.
@@ -109,6 +110,8 @@ class Engine:
         if not route.translations and not self._has_python_step:
             return
         options = setup.options.for_core()
+        if (current_shard() or (0, 1))[1] > 1:
+            options.share_crop_indexes()
         graph = Definition(functools.partial(self._define)).graph()
         if setup.program:
             graph = graph.with_program(PYTHON_STEP, setup.program)
