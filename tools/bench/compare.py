@@ -39,13 +39,18 @@ def main() -> None:
     parser.add_argument(
         "--torch", type=Path, metavar="PYTHON", help="one with torchvision, headrace"
     )
+    parser.add_argument("--ffcv", type=Path, metavar="PYTHON", help="one that has FFCV")
+    parser.add_argument("--spdl", type=Path, metavar="PYTHON", help="one that has SPDL")
     parser.add_argument("--tf", type=Path, metavar="PYTHON", help="one that has TensorFlow")
     parser.add_argument("--weed", type=Path, help="the program of SeaweedFS")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=100, help="of the recipe, per measurement")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draws the recipe; needs DALI")
     parser.add_argument("--only", choices=PARTS, action="append")
     args = parser.parse_args()
+    if args.chart and not args.dali:
+        parser.error("--chart needs --dali")
     args.photos = args.photos.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         for part in args.only or PARTS:

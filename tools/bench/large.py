@@ -73,7 +73,7 @@ def photos(bench: Bench) -> None:
     mosaics(bench.args.photos, folder)
     data = f"--set=data={folder}"
     others = {
-        f"Cold, downscale_to {DOWNSCALE_TO}": bench.headrace(
+        f"First, downscale_to {DOWNSCALE_TO}": bench.headrace(
             downscaled(RECIPE, bench.scratch), PHOTO_STEPS, data
         )
     }

@@ -2,15 +2,18 @@
 
 import json
 import os
+import statistics
 from pathlib import Path
 
+import chart
 from measure import HERE, RECIPE, Bench, Contender, Measurement, compare, execute, report
 from peers import BATCH_SIZE, CHAIN_LENGTHS, find_jpegs
 
 CHAIN_COPIES = 200_000
 DROP_IN_FILES = 3000
 LIST_LENGTH = 10_000_000
-EPOCHS = ("Headrace, cold", "Headrace, building", "Headrace, indexed")
+EPOCHS = ("Headrace, first epoch", "Headrace, second epoch", "Headrace, third epoch")
+PEERS = {"dali": "DALI, CPU", "ffcv": "FFCV", "torch": "PyTorch DataLoader", "spdl": "SPDL"}
 
 
 def floor(bench: Bench) -> Measurement:
@@ -36,7 +39,7 @@ def distinct_copies(bench: Bench) -> Path:
 
 def compare_epochs(
     title: str, bench: Bench, steps: int, flags: list[str], others: dict[str, Contender]
-) -> None:
+) -> list[dict[str, Measurement]]:
     """The first three epochs of one run of the recipe, each of `steps`, beside the others."""
 
     def one_round() -> dict[str, Measurement]:
@@ -49,21 +52,29 @@ def compare_epochs(
     results = [one_round() for _ in range(bench.args.rounds)]
     for name in EPOCHS:
         report(title, "samples/s", results, name)
+    return results
 
 
 def recipe(bench: Bench) -> None:
     steps, photos = bench.args.steps, distinct_copies(bench)
     data = f"--set=data={photos}"
-    others: dict[str, Contender] = {}
-    if bench.args.dali:
-        others["DALI, CPU"] = bench.peer(bench.args.dali, "dali", steps, BATCH_SIZE, photos)
-    if bench.args.torch:
-        others["PyTorch DataLoader"] = bench.peer(
-            bench.args.torch, "torch", steps, BATCH_SIZE, photos
-        )
+    others = {
+        name: bench.peer(python, loader, steps, BATCH_SIZE, photos)
+        for loader, name in PEERS.items()
+        if (python := getattr(bench.args, loader))
+    }
+    charted = [*EPOCHS, *others]
     others["Headrace --no-optimize"] = bench.headrace(RECIPE, steps, data, "--no-optimize")
     others["Region decode alone"] = lambda: floor(bench)
-    compare_epochs(f"Recipe, {bench.args.threads} threads", bench, steps, [data], others)
+    title = f"ImageNet training recipe on {bench.args.threads} threads"
+    results = compare_epochs(f"Recipe, {bench.args.threads} threads", bench, steps, [data], others)
+    if bench.args.chart:
+        dali = PEERS["dali"]
+        ratios = {
+            name: statistics.median(result[name].rate / result[dali].rate for result in results)
+            for name in charted
+        }
+        bench.args.chart.write_text(chart.draw(f"{title}: speed relative to DALI", ratios, EPOCHS))
 
 
 def cold_storage(bench: Bench) -> None:

@@ -1,9 +1,11 @@
 """Times one peer loader and prints its rate. Run it with that peer's Python."""
 
 import argparse
+import math
 import os
 import random
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -104,6 +106,79 @@ def torch_gpu_recipe(files: list[str], _threads: int) -> Iterator[object]:
         yield batch
 
 
+def random_window(width: int, height: int) -> tuple[int, int, int, int]:
+    """Returns its width, height, left and top."""
+    for _ in range(10):
+        area = random.uniform(*AREA) * width * height
+        aspect = math.exp(random.uniform(*map(math.log, ASPECT)))
+        across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+        if 0 < across <= width and 0 < down <= height:
+            return across, down, random.randint(0, width - across), random.randint(0, height - down)
+    return width, height, 0, 0
+
+
+def spdl_recipe(files: list[str], threads: int) -> Iterator[object]:
+    import numpy as np
+    from spdl import io
+    from spdl.pipeline import PipelineBuilder
+
+    mean, scale = np.array([MEAN, 1 / np.array(STD)], np.float32).reshape(2, 3, 1, 1)
+
+    def load(path: str) -> Any:
+        packets = io.demux_image(path)
+        window = ":".join(map(str, random_window(packets.width, packets.height)))
+        filters = f"crop={window},scale={SIDE}:{SIDE}:flags=bilinear"
+        filters += ",hflip" * (random.random() < 0.5) + ",format=rgb24"
+        return io.to_numpy(io.convert_frames(io.decode_packets(packets, filter_desc=filters)))
+
+    def collate(images: list[Any]) -> Any:
+        batch = np.empty((len(images), 3, SIDE, SIDE), np.float32)
+        for slot, image in zip(batch, images, strict=True):
+            np.multiply(np.subtract(image.transpose(2, 0, 1), mean, out=slot), scale, out=slot)
+        return batch
+
+    paths = (path for _ in range(1000) for path in random.sample(files, len(files)))
+    stages = PipelineBuilder().add_source(paths).pipe(load, concurrency=threads)
+    pipeline = stages.aggregate(BATCH_SIZE).pipe(collate).add_sink(2).build(num_threads=threads)
+    with pipeline.auto_stop():
+        yield from pipeline.get_iterator(timeout=60)
+
+
+def ffcv_recipe(files: list[str], threads: int) -> Iterator[object]:
+    """It first converts the files, untimed, to its own format, as its ImageNet recipe does."""
+    import numpy as np
+    from ffcv import fields, loader, transforms, writer
+    from ffcv.fields import decoders
+    from PIL import Image
+
+    class Photos:
+        def __len__(self) -> int:
+            return len(files)
+
+        def __getitem__(self, index: int) -> tuple[Any, int]:
+            return Image.open(files[index]).convert("RGB"), index
+
+    stored = fields.RGBImageField("jpg", max_resolution=500, jpeg_quality=90)
+    image = [
+        decoders.RandomResizedCropRGBImageDecoder((SIDE, SIDE), AREA, ASPECT),
+        transforms.RandomHorizontalFlip(),
+        transforms.NormalizeImage(np.array(MEAN), np.array(STD), np.float32),
+    ]
+    with tempfile.NamedTemporaryFile() as converted:
+        columns = {"image": stored, "label": fields.IntField()}
+        converter = writer.DatasetWriter(converted.name, columns, num_workers=threads)
+        converter.from_indexed_dataset(Photos())
+        batches = loader.Loader(
+            converted.name,
+            BATCH_SIZE,
+            threads,
+            order=loader.OrderOption.RANDOM,
+            pipelines={"image": image, "label": [decoders.IntDecoder()]},
+        )
+        while True:
+            yield from batches
+
+
 def tf_service_recipe(files: list[str], workers: int) -> Iterator[object]:
     import tensorflow as tf
 
@@ -154,7 +229,9 @@ LOADERS: dict[str, Callable[[list[str], int], Iterator[object]]] = {
     **{f"dali-chain-{length}": partial(dali_chain, length) for length in CHAIN_LENGTHS},
     "dali-large-batch": partial(dali_recipe, batch_size=LARGE_BATCH_SIZE),
     "dali-gpu": partial(dali_recipe, gpu=True),
+    "ffcv": ffcv_recipe,
     "headrace": headrace_loader,
+    "spdl": spdl_recipe,
     "tf-service": tf_service_recipe,
     "torch": torch_recipe,
     "torch-gpu": torch_gpu_recipe,
