@@ -16,8 +16,10 @@ std::int64_t default_memory_limit(int threads) {
   return std::min(kBytesPerThread * std::max(threads, 8), available_memory_bytes() / 4);
 }
 
-// A thread decodes about 1,000 photos a second, so 64 reads per thread hide about 60 ms of latency.
+// A thread decodes 2,000 to 4,000 photos a second, so these hide at least 15 ms of a disk's latency
+// and 30 ms of a server's. A read from a disk costs a thread, so those are fewer.
 int reads_at_once(int threads) { return std::min(64 * threads, 512); }
+int fetches_at_once(int threads) { return std::min(128 * threads, 512); }
 
 }  // namespace
 
@@ -43,7 +45,7 @@ WaitingRoom& Workers::waiting_room() {
   if (is_stopped_) throw Error("the job was cancelled");
   // The room's threads can block on the disk cache, so it gets more than there are compute threads.
   if (!waiting_room_)
-    waiting_room_.emplace(std::clamp(2 * threads_, 4, 32), reads_at_once(threads_));
+    waiting_room_.emplace(std::clamp(2 * threads_, 4, 32), fetches_at_once(threads_));
   return *waiting_room_;
 }
 
