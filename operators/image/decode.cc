@@ -226,10 +226,9 @@ void add_image_decoder(Registry& registry) {
   std::ranges::copy(window_arguments(), std::back_inserter(arguments));
   registry.add<CutOut>({
       .name = kCutoutOp,
-      .doc =
-          "The planner adds this on nodes whose files go to a GPU's `decoders.image` and "
-          "`random_resized_crop`, with the arguments of both. Of a JPEG that has a crop index, it "
-          "passes on only the window that they will read.",
+      .doc = "The planner adds this on nodes whose files go to a GPU's `decoders.image` and "
+             "`random_resized_crop`, with the arguments of both. Of a baseline JPEG, it "
+             "passes on only the window that they will read.",
       .min_inputs = 1,
       .max_inputs = 1,
       .arguments = arguments,
