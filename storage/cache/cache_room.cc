@@ -143,6 +143,9 @@ bool CacheRoom::create_entry(Shelf shelf, const Path& path, std::int64_t bytes) 
   if (!reserve(tally, shelf, on_disk(bytes))) return false;
   fs::create_directories(path.parent_path());
   write_file(path, "");
+  // Their marks amount to a thumbnail of a photo that may be private, and ranks store them unasked.
+  if (shelf == Shelf::crop_indexes)
+    fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
   fs::resize_file(path, bytes);
   return true;
 } catch (const LockedOut&) {

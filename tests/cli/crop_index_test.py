@@ -52,7 +52,7 @@ def test_the_first_epoch_leaves_it_behind(photos, unindexed, own_cache):
 def test_ranks_share_it_by_default(photos, own_cache, unindexed, monkeypatch):
     for rank in range(4):
         assert counts(run(TRAIN, photos, "--shard", f"{rank}/4")) == (5, 0)
-    assert len(entries(own_cache)) == 20
+    assert [entry.stat().st_mode & 0o777 for entry in entries(own_cache)] == [0o600] * 20
     flags = ("--shard", "1/4", "--epochs", 3)
     summary = run(TRAIN, photos, *flags)
     assert counts(summary) == (0, 15)

@@ -28,8 +28,7 @@ from headrace.torch._route import Route
 
 PATIENCE = datetime.timedelta(milliseconds=50)  # Between looks at the workers and at Ctrl-C.
 PYTHON_STEP = "python"
-# The keys of the samples hold the pass, so any epoch would do. From 1 on, files that are met again
-# get a crop index.
+# The keys of the samples hold the pass, so the engine can stay in one epoch.
 ENGINE_EPOCH = 1
 # Their worker_init_fn only seeds, which each sample does anew. A node need not have them.
 TRAINERS = ("lightning", "lightning_fabric", "pytorch_lightning", "transformers")
