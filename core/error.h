@@ -45,6 +45,12 @@ class CheckpointError : public Error {
   using Error::Error;
 };
 
+// The dataset has as many samples as the checkpoint's had, but another fingerprint.
+class OtherDataset : public CheckpointError {
+ public:
+  using CheckpointError::CheckpointError;
+};
+
 // Whose fault an error is, which decides what happens next. A sample's fault goes to the error
 // policy. After a machine's fault the work is tried again, here or on another node. The job's fault
 // stops it at once.

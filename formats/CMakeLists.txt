@@ -1,3 +1,3 @@
 headrace_folder(formats USES storage kernels
   LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG ZLIB::ZLIB PkgConfig::archives PkgConfig::codecs
-            simdjson::simdjson)
+            PkgConfig::parquet simdjson::simdjson)

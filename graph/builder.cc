@@ -148,6 +148,11 @@ Call GraphBuilder::expand(Vertex prototype, const std::vector<Operand>& inputs,
     if (set > 0 && schema.shares_decision) vertex.decision = Port{first, output_count};
     check_call(schema, vertex);
     if (branch_ != 0) check_branch_allowed(schema, vertex);
+    if (schema.look_at_data) {
+      BoundNode bound{vertex, schemas_.at(vertex.op)};
+      schema.look_at_data(bound);
+      vertex.arguments = bound.vertex.arguments;
+    }
     const int index = append(std::move(vertex)).vertex;
     for (int output = 0; output < output_count; ++output) {
       Edge& edge = call.edges_[output];

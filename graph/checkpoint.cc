@@ -78,7 +78,9 @@ void Checkpoint::check_matches(const JobIdentity& current) const {
         "name)");
   }
   if (job.dataset_fingerprint != current.dataset_fingerprint) {
-    refuse("the dataset changed (the names, labels or order of its samples)");
+    throw OtherDataset(
+        "cannot resume from the checkpoint: the dataset changed (the names, labels or order of its "
+        "samples)");
   }
   if (!job.order.empty() && job.order != current.order) {
     refuse(fmt::format("its epochs have the order {:?}, and this job's have {:?}", job.order,

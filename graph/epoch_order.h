@@ -24,12 +24,16 @@ struct EpochOrder {
   enum class Kind : std::uint8_t {
     global,    // Each record comes once, and a sample's id is its record's number.
     weighted,  // Records are drawn by their weights, or to fill an epoch of a given length.
+    // In these two, a sample's id is its place, and the reader does the shuffling too.
+    blocks,   // Blocks of records are shuffled, and then the records of a few blocks at a time.
+    buckets,  // Records of similar lengths come together.
   };
 
   Kind kind = Kind::global;
   bool shuffle = false;
   std::uint64_t seed = 0;         // The runtime fills it in.
   std::int64_t record_count = 0;  // The records that a weighted order draws from, or 0.
+  std::uint64_t layout = 0;       // A hash of its blocks and lengths, or 0.
 
   std::string_view name() const;
   // Turns places of an epoch of `size` samples into sample ids. Places past the end start over.

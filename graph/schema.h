@@ -105,6 +105,9 @@ struct Schema {
   bool annotates = false;       // Its outputs may describe a photo. See graph/passes/line_up.h.
   bool hands_on_input = false;  // Its outputs lie in the memory of its first input.
 
+  // Fills in arguments that only the data can tell, such as the types of columns. The builder calls
+  // it, so a graph that has been built can be planned anywhere, without its data.
+  std::function<void(BoundNode&)> look_at_data{};
   // Returns the spec of each output. Throws GraphError for inputs or arguments that cannot work.
   // The planner adds the vertex's name and source line to the message, and fills in the device.
   std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};

@@ -10,6 +10,9 @@ namespace headrace {
 
 class CropIndexCache;
 class DiskCache;
+class Storage;
+struct Remotes;
+struct Resources;
 
 // What the engine lends to the built-in operators of one job.
 struct JobServices {
@@ -19,6 +22,10 @@ struct JobServices {
   // since they refer to objects that may be gone afterwards.
   std::function<std::unique_ptr<RemotePart>(PartRequest)> connect{};
   const SchemaSet* schemas = nullptr;
+  std::shared_ptr<Remotes> remotes{};  // May be null.
 };
+
+// An operator's way to files, within the job's limits and with its cache and credentials.
+Storage storage_of(const Resources& resources);
 
 }  // namespace headrace

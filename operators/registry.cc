@@ -35,10 +35,12 @@ Registry Registry::builtin() {
   add_file_readers(registry);
   add_image_decoder(registry);
   add_image_encoders(registry);
+  add_index_shards_operator(registry);
   add_manifest_reader(registry);
   add_mixing_operators(registry);
   add_normalize_operator(registry);
   add_numpy_operators(registry);
+  add_parquet_reader(registry);
   add_pointwise_operators(registry);
   add_policy_operators(registry);
   add_random_operators(registry);
@@ -51,6 +53,7 @@ Registry Registry::builtin() {
   add_source_operators(registry);
   add_spectrum_operators(registry);
   add_tfrecord_reader(registry);
+  add_token_reader(registry);
   add_warp_operators(registry);
   add_webdataset_reader(registry);
   add_writers(registry);

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "core/random.h"
@@ -38,6 +40,21 @@ struct VertexWiring {
   // does.
   int decision_output = -1;
 };
+
+class SampleContext;
+
+// Computes one sample, under the rules of Operator::run.
+using SampleTask = std::function<void(SampleContext&)>;
+
+// These two are for a sample that waits for something, such as a server or another process, without
+// holding a thread. A SampleStart sends the request, and returns a task with the rest of the work.
+// Once `ready` has been called, the engine runs that task with the same SampleContext.
+//
+// `ready` must be called exactly once, from any thread, unless the start throws. It must also be
+// called soon after Resources::cancelled is set, since closing a pipeline waits for it. The memory
+// budget may postpone a start by throwing from an allocation, so allocate before starting anything.
+using SampleReady = std::function<void()>;
+using SampleStart = std::function<SampleTask(SampleContext&, SampleReady ready)>;
 
 // An operator's view of one sample.
 class SampleContext {
@@ -142,6 +159,11 @@ class SampleContext {
     return decision;
   }
 
+  // The task that a SampleStart gave may end in this call, if the sample must wait once more.
+  void wait_again(SampleStart start) { next_start_ = std::move(start); }
+  // For the engine. Empty unless the task has called that.
+  SampleStart take_next_start() { return std::exchange(next_start_, nullptr); }
+
   // Throws Error if the operator returned without allocating every output.
   void check_complete() const;
 
@@ -157,6 +179,7 @@ class SampleContext {
   const VertexWiring* wiring_;
   std::size_t index_;
   std::size_t allocated_count_ = 0;
+  SampleStart next_start_;
 };
 
 }  // namespace headrace

@@ -12,18 +12,6 @@
 namespace headrace {
 
 using StepDone = std::function<void()>;
-// Computes one sample, under the rules of Operator::run.
-using SampleTask = std::function<void(SampleContext&)>;
-
-// These two are for a sample that waits for something, such as a server or another process, without
-// holding a thread. A SampleStart sends the request, and returns a task with the rest of the work.
-// Once `ready` has been called, the engine runs that task with the same SampleContext.
-//
-// `ready` must be called exactly once, from any thread, unless the start throws. It must also be
-// called soon after Resources::cancelled is set, since closing a pipeline waits for it. The memory
-// budget may postpone a start by throwing from an allocation, so allocate before starting anything.
-using SampleReady = std::function<void()>;
-using SampleStart = std::function<SampleTask(SampleContext&, SampleReady ready)>;
 
 // Where the engine runs the samples of one stage: on the job's threads, or on the caller's.
 class SampleSpreader {

@@ -1,5 +1,6 @@
 #include "core/version.h"
 #include "python/bindings.h"
+#include "storage/remote/credentials.h"
 
 namespace headrace::python {
 namespace {
@@ -100,6 +101,12 @@ NB_MODULE(_core, module) {
   bind_error<SampleError>(module, "SampleError", error);
   bind_error<MachineError>(module, "MachineError", error);
   bind_error<CheckpointError>(module, "CheckpointError", error);
+  // The program's own environment is the likeliest to have botocore.
+  const nb::object executable = nb::module_::import_("sys").attr("executable");
+  if (nb::bool_(executable)) {
+    const auto path = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(executable));
+    set_credentials_python(path.c_str());
+  }
   bind_schemas(module);
   bind_batches(module);
   bind_graphs(module);

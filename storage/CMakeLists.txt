@@ -1,1 +1,1 @@
-headrace_folder(storage USES core LIBRARIES PkgConfig::remote)
+headrace_folder(storage USES core LIBRARIES OpenSSL::Crypto PkgConfig::remote)

@@ -34,7 +34,7 @@ bool is_under(const fs::path& real, const fs::path& root) {
 
 // A server may resolve any of these to a place above the one that the URL starts with.
 bool may_climb(std::string_view url) {
-  const std::string path = lowercase(url.starts_with("s3:") ? url : url.substr(0, url.find('?')));
+  const std::string path = lowercase(without_query(url));
   const std::array signs = {"/..", "/.%2e", "/%2e", "%2f", "%5c", "\\", "%252"};
   return std::ranges::any_of(
       signs, [&](const char* sign) { return path.find(sign) != std::string::npos; });
@@ -50,6 +50,8 @@ FileAccess::FileAccess(const std::vector<fs::path>& read_roots,
       read_roots_.push_back(real_root(root));
     } else if (text.ends_with("://")) {
       throw FileError(root, "names no host or bucket");
+    } else if (text.find('@') != std::string::npos && is_on_hub(text)) {
+      throw FileError(root, "names a revision, but a root holds for all of them");
     } else {
       url_roots_.push_back(text.ends_with('/') ? text : text + "/");
     }
@@ -105,9 +107,12 @@ int FileAccess::open_within_roots(const fs::path& path) const {
 
 void FileAccess::check_url(std::string_view url) const {
   if (!is_restricted()) return;
-  const std::string closed = std::string(url) + "/";
+  // A root on the Hub holds for every revision of its dataset.
+  const std::string plain =
+      is_on_hub(url) ? HubLocation::parse(url).to_string("") : std::string(url);
+  const std::string closed = std::string(without_query(plain)) + "/";
   const auto holds = [&](const std::string& root) { return closed.starts_with(root); };
-  if (may_climb(url) || std::ranges::none_of(url_roots_, holds)) refuse(std::string(url));
+  if (may_climb(plain) || std::ranges::none_of(url_roots_, holds)) refuse(std::string(url));
 }
 
 fs::path FileAccess::output_folder(const fs::path& path) const {

@@ -39,13 +39,13 @@ std::vector<std::string> choices_of(std::string_view inside, const std::string& 
 
 // What `folder` holds, each with its location. In S3, a careless join leaves keys with `//`, and
 // those count as if they had one slash.
-std::vector<std::pair<FolderEntry, std::string>> contents_of(const Storage& storage,
+std::vector<std::pair<FolderEntry, std::string>> contents_of(FolderListings& listings,
                                                              const std::string& folder) {
   std::vector<std::pair<FolderEntry, std::string>> contents;
-  for (const FolderEntry& entry : storage.list(folder)) {
+  for (const FolderEntry& entry : listings.of(folder)) {
     const std::string location = join_location(folder, entry.name);
     if (entry.name.empty()) {
-      std::ranges::move(contents_of(storage, location + "/"), std::back_inserter(contents));
+      std::ranges::move(contents_of(listings, location + "/"), std::back_inserter(contents));
     } else {
       contents.emplace_back(entry, location);
     }
@@ -53,42 +53,50 @@ std::vector<std::pair<FolderEntry, std::string>> contents_of(const Storage& stor
   return contents;
 }
 
-void add_matches(const Storage& storage, const std::string& folder, const std::string& rest,
+void add_matches(FolderListings& listings, const std::string& folder, const std::string& rest,
                  std::vector<std::string>& found) {
   const std::size_t slash = rest.find('/');
   const std::string pattern = rest.substr(0, slash);
-  for (const auto& [entry, location] : contents_of(storage, folder)) {
-    const auto& [name, is_folder] = entry;
+  for (const auto& [entry, location] : contents_of(listings, folder)) {
+    const std::string& name = entry.name;
+    const bool is_folder = entry.is_folder;
     if (is_folder != (slash != std::string::npos)) continue;
     if (name != pattern && (is_hidden(name) || !matches_any(name, {pattern}, true))) continue;
     if (is_folder) {
-      add_matches(storage, location, rest.substr(slash + 1), found);
+      add_matches(listings, location, rest.substr(slash + 1), found);
     } else {
       found.push_back(location);
     }
   }
 }
 
-// S3 has no folders, so a name without an extension stands for one unless it is an object.
+// A store has no folders, so a name without an extension stands for one unless it is an object.
 bool is_bare_prefix(const Storage& storage, const std::string& path) {
-  if (!is_s3(path) || path.find_first_of("*?[{") != std::string::npos ||
-      name_in_folder(path).find('.') != std::string_view::npos)
+  const std::string_view file = without_query(path);
+  const bool can_list = is_in_bucket(path) || is_on_hub(path) || has_shared_signature(path);
+  if (!can_list || file.ends_with('/') || file.find_first_of("*?[{") != std::string::npos)
     return false;
+  // On the Hub, asking costs nothing more.
+  if (!is_on_hub(path) && name_in_folder(path).find('.') != std::string_view::npos) return false;
   try {
-    std::string head;
-    storage.probe(path, head);
+    storage.probe(path);
     return false;
+  } catch (const UnreadableFile&) {
+    return !is_on_hub(path);
   } catch (const FileError&) {
     return true;
+  } catch (const AccessRefused&) {
+    return true;  // A key that is missing is refused to those who may not list the whole bucket.
   }
 }
 
-std::vector<std::string> files_of(const Storage& storage, const std::string& path,
+std::vector<std::string> files_of(FolderListings& listings, const std::string& path,
                                   const std::vector<std::string>& in_folder) {
+  const std::string_view file = without_query(path);
   std::vector<std::string> found;
   std::error_code absent;  // If the machine is at fault, opening or listing the path says so.
-  if (path.ends_with('/') || (!is_url(path) && std::filesystem::is_directory(path, absent))) {
-    for (const auto& [entry, location] : contents_of(storage, path)) {
+  if (file.ends_with('/') || (!is_url(path) && std::filesystem::is_directory(path, absent))) {
+    for (const auto& [entry, location] : contents_of(listings, path)) {
       if (!entry.is_folder && !is_hidden(entry.name) && matches_any(entry.name, in_folder))
         found.push_back(location);
     }
@@ -97,16 +105,54 @@ std::vector<std::string> files_of(const Storage& storage, const std::string& pat
                       fmt::format("holds no file that matches {}", fmt::join(in_folder, " ")));
     return found;
   }
-  // In an HTTP URL, these start a query or enclose an address.
-  const std::size_t wildcard = path.find_first_of(is_url(path) && !is_s3(path) ? "*" : "*?[");
-  if (wildcard == std::string::npos || std::filesystem::exists(path, absent)) return {path};
-  const std::string folder(folder_of(std::string_view(path).substr(0, wildcard)));
-  add_matches(storage, folder, path.substr(folder.size()), found);
+  // In a web URL, brackets enclose an address.
+  const std::size_t wildcard = file.find_first_of(is_web(path) ? "*" : "*?[");
+  if (wildcard == std::string::npos || (!is_url(path) && std::filesystem::exists(path, absent)))
+    return {path};
+  const std::string folder(folder_of(file.substr(0, wildcard)));
+  const std::string_view rest = file.substr(folder.size());
+  add_matches(listings, folder + std::string(query_of(path)),
+              is_web(path) ? unescape_url(rest) : std::string(rest), found);
   if (found.empty()) throw FileError(path, "matches no file");
   return found;
 }
 
 }  // namespace
+
+const std::vector<FolderEntry>& FolderListings::of(const std::string& folder) {
+  const std::string name(folder_of(join_location(folder, "")));
+  if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
+  return entries_[name] = storage_->list(folder, cuts_[name]);
+}
+
+std::optional<StoredObject> FolderListings::find(const std::string& location) const {
+  const auto folder = entries_.find(folder_of(location));
+  if (folder == entries_.end()) return std::nullopt;
+  const std::string_view written = name_in_folder(location);
+  const std::string name = is_web(location) ? unescape_url(written) : std::string(written);
+  const auto entry = std::ranges::lower_bound(folder->second, name, {}, &FolderEntry::name);
+  if (entry == folder->second.end() || entry->name != name || entry->size_bytes < 0 ||
+      entry->version.empty())
+    return std::nullopt;
+  return StoredObject{location, entry->size_bytes, entry->version};
+}
+
+std::vector<std::string> FolderListings::page_ends() const {
+  // A page has 1,000 keys. A part should end within its first, even if some were added.
+  constexpr std::size_t kNamesPerPart = 950;
+  std::vector<std::string> locations;
+  for (const auto& [folder, entries] : entries_) {
+    if (!is_in_bucket(folder)) continue;
+    for (std::size_t index = kNamesPerPart; index < entries.size(); index += kNamesPerPart)
+      locations.push_back(folder + entries[index].name);
+  }
+  return locations;
+}
+
+void FolderListings::expect_page_ends(const std::vector<std::string>& locations) {
+  for (const std::string& location : locations)
+    cuts_[std::string(folder_of(location))].emplace_back(name_in_folder(location));
+}
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
   if (pattern.size() > kLongestPattern)
@@ -141,12 +187,14 @@ bool matches_any(const std::string& name, const std::vector<std::string>& patter
          });
 }
 
-std::vector<std::string> find_files(const Storage& storage, const std::string& pattern,
+std::vector<std::string> find_files(FolderListings& listings, const std::string& pattern,
                                     const std::vector<std::string>& in_folder) {
-  if (is_bare_prefix(storage, pattern)) return files_of(storage, pattern + "/", in_folder);
+  const Storage& storage = listings.storage();
+  if (is_bare_prefix(storage, pattern))
+    return files_of(listings, join_location(pattern, ""), in_folder);
   std::vector<std::string> found;
   for (const std::string& path : expand_braces(pattern)) {
-    std::ranges::move(files_of(storage, storage.locate(path), in_folder),
+    std::ranges::move(files_of(listings, storage.locate(path), in_folder),
                       std::back_inserter(found));
     if (std::ssize(found) > limits::kShards) refuse_count(pattern);
   }

@@ -12,7 +12,8 @@ namespace {
 constexpr std::int64_t kLargestGapBytes = 256 << 10;
 
 void expect_unchanged(bool is_unchanged, const std::string& location) {
-  if (!is_unchanged) throw Error(location + ": has changed since the job started");
+  if (!is_unchanged)
+    throw Error(location + ": has changed since the job started, or since `headrace index` ran");
 }
 
 // The file was sound when it was probed, so whatever is wrong now is not one sample's fault.

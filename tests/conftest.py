@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(os.environ.get("HEADRACE_BIN", ROOT / "build" / "bin"))
 PLUGIN = BIN.parent / "examples" / "libexample-plugin.so"
 TRAIN = ROOT / "examples" / "train.yaml"
+TEST_PACKAGES = ROOT / "build" / "test-packages"
+sys.path.append(str(TEST_PACKAGES))
 
 
 def is_sanitized():
@@ -63,6 +66,24 @@ def own_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_cloud(own_cache, monkeypatch):
+    """No test finds the user's credentials, or reaches a service or a machine's metadata."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "CLOUDSDK_"))]:
+        monkeypatch.delenv(name)
+    for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    absent = ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG", "HF_TOKEN_PATH"]
+    for name in absent:
+        monkeypatch.setenv(name, str(own_cache / "absent"))
+    for name in ("AWS_ENDPOINT_URL", "HF_ENDPOINT", "STORAGE_EMULATOR_HOST"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+    for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP"):
+        monkeypatch.setenv(name, "127.0.0.1:9")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 @pytest.fixture

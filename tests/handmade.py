@@ -1,6 +1,11 @@
 """Writers of formats that Debian's Python lacks."""
 
+import io
 import struct
+import tarfile
+from pathlib import Path
+
+import numpy as np
 
 
 def checksum(data):
@@ -40,3 +45,34 @@ def run_length_bmp():
         range(8)
     )
     return b"BM" + struct.pack("<III", 62 + len(pixels), 0, 62) + header + pixels
+
+
+def tar_of(members):
+    """`members` are texts or bytes, by name."""
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as tar:
+        for name, contents in members.items():
+            contents = contents.encode() if isinstance(contents, str) else contents
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            tar.addfile(member, io.BytesIO(contents))
+    return data.getvalue()
+
+
+def labelled_tar(first, end, padding=0):
+    """Samples whose `cls` is their number."""
+    return tar_of({f"{number}.cls": str(number) + " " * padding for number in range(first, end)})
+
+
+def write_megatron(prefix, documents, dtype="uint16"):
+    """Each document is a list of sentences, and each of those a list of tokens."""
+    sentences = [np.array(sentence, dtype) for document in documents for sentence in document]
+    lengths = np.array([len(sentence) for sentence in sentences], "int32")
+    offsets = (np.cumsum(lengths, dtype="int64") - lengths) * np.dtype(dtype).itemsize
+    bounds = np.cumsum([0, *map(len, documents)], dtype="int64")
+    code = {"uint16": 8, "int32": 4, "int64": 5}[dtype]
+    head = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, code, len(lengths), len(bounds))
+    Path(f"{prefix}.idx").write_bytes(
+        head + lengths.tobytes() + offsets.tobytes() + bounds.tobytes()
+    )
+    Path(f"{prefix}.bin").write_bytes(np.concatenate(sentences).tobytes())
+    return prefix

@@ -12,5 +12,8 @@ target_link_libraries(headrace-make-images PRIVATE headrace_synthetic fmt::fmt)
 add_executable(headrace-decode-floor bench/decode_floor.cc)
 target_link_libraries(headrace-decode-floor PRIVATE headrace::headrace fmt::fmt)
 
+add_executable(headrace-huge-store bench/huge_store.cc)
+target_link_libraries(headrace-huge-store PRIVATE headrace::headrace fmt::fmt PkgConfig::httplib)
+
 add_executable(headrace-gpu-bench gpu/gpu_bench.cc)
 target_link_libraries(headrace-gpu-bench PRIVATE headrace::headrace fmt::fmt)

@@ -42,8 +42,9 @@ std::string without_secrets(std::string_view text) {
   for (std::size_t scheme = text.find(kSchemeEnd); scheme != kNone;
        scheme = text.find(kSchemeEnd)) {
     keep(scheme + kSchemeEnd.size());
-    // In an S3 URL, `?` is part of the key or a wildcard.
-    const bool has_query = !shown.ends_with("s3://");
+    // In these URLs, `?` is part of the name or a wildcard.
+    const bool has_query =
+        !shown.ends_with("s3://") && !shown.ends_with("gs://") && !shown.ends_with("hf://");
     if (const std::size_t at = end_of_user(text); at != kNone) hide(at);
     // A path may hold spaces, so a space does not end the search for `?`. It ends at the next URL,
     // at the ": " that follows a file's name in a message, or at the end of the line.

@@ -11,9 +11,11 @@
 #include "engine/job/order_seed.h"
 #include "engine/job/stream_buffer.h"
 #include "formats/jpeg/index_cache.h"
+#include "graph/passes/subgraph.h"
 #include "graph/serialize.h"
 #include "operators/job_services.h"
-#include "storage/cache/disk_cache.h"
+#include "storage/remote/remotes.h"
+#include "storage/storage.h"
 
 namespace headrace {
 namespace {
@@ -53,6 +55,16 @@ bool function_mixes(const Graph& graph, const SchemaSet& schemas, OnError policy
   });
 }
 
+// So that a node which joins after a push to the Hub reads what the others do.
+void pin_revisions(Graph& graph, const SchemaSet& schemas, const Storage& storage) {
+  try {
+    change_locations(graph, schemas, [&](const std::string& path) { return storage.pinned(path); });
+  } catch (const Error& error) {
+    // The nodes may have a token or a route that this machine lacks.
+    log_warning(fmt::format("leaving it to the nodes to find the commit: {}", error.what()));
+  }
+}
+
 std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry,
                                       const RunOptions& options, const BufferPool& results,
                                       const JobHost& host, StreamBuffer& streams) {
@@ -67,6 +79,7 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
     part.graph.batch_size = plan.batch_size;
     part.graph.seed = plan.seed;
     if (options.order_seed) impose_order_seed(part.graph, registry.schemas(), *options.order_seed);
+    pin_revisions(part.graph, registry.schemas(), storage_of(resources));
     return connect_part(std::move(part), registry.schemas(), options, results, host.cancelled);
   };
   CacheOptions cache_options = options.cache;
@@ -75,7 +88,7 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
   resources.services = std::make_shared<JobServices>(JobServices{
       cache,
       host.crop_indexes ? std::make_shared<CropIndexCache>(host.crop_indexes, cache) : nullptr,
-      connect, &registry.schemas()});
+      connect, &registry.schemas(), std::make_shared<Remotes>()});
   for (const BoundNode& node : plan.vertices) streams.interpose(node, resources);
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());

@@ -20,6 +20,17 @@ bool state_default_filters(Graph& graph, const SchemaSet& schemas) {
   return has_changed;
 }
 
+// A reader that goes by the counts that a dataset ships has a fingerprint of those, where earlier
+// jobs had one of all members. Returns whether the graph has such a reader.
+bool forgo_counts(Graph& graph, const SchemaSet& schemas) {
+  bool has_changed = false;
+  for (Vertex& vertex : graph.vertices) {
+    if (schemas.at(vertex.op)->find_argument("use_counts") != nullptr)
+      has_changed |= vertex.arguments.try_emplace("use_counts", false).second;
+  }
+  return has_changed;
+}
+
 }  // namespace
 
 std::shared_ptr<const Job> open_job(Graph graph, const Registry& registry, RunOptions options,
@@ -28,20 +39,24 @@ std::shared_ptr<const Job> open_job(Graph graph, const Registry& registry, RunOp
     return std::make_shared<const Job>(std::move(graph), registry, std::move(options), host);
   try {
     return std::make_shared<const Job>(graph, registry, options, host);
-  } catch (const CheckpointError&) {
-    if (!state_default_filters(graph, registry.schemas())) throw;
-    const std::exception_ptr refusal = std::current_exception();
+  } catch (const CheckpointError& refusal) {
+    const bool is_filtered = state_default_filters(graph, registry.schemas());
+    const bool is_recounted = dynamic_cast<const OtherDataset*>(&refusal) != nullptr &&
+                              forgo_counts(graph, registry.schemas());
+    if (!is_filtered && !is_recounted) throw;
+    const std::exception_ptr first = std::current_exception();
     try {
       auto job = std::make_shared<const Job>(std::move(graph), registry, std::move(options), host);
-      log_warning(
-          "leaving out files of the rarer kinds, such as .gif and .jfif, since the checkpoint's "
-          "job "
-          "began without them");
+      if (is_filtered) {
+        log_warning(
+            "leaving out files of the rarer kinds, such as .gif and .jfif, since the checkpoint's "
+            "job began without them");
+      }
       return job;
     } catch (const MachineError&) {
       throw;
     } catch (const Error&) {
-      std::rethrow_exception(refusal);
+      std::rethrow_exception(first);
     }
   }
 }

@@ -232,12 +232,22 @@ class WaitingPasses final : public Passes {
   }
 
   void arrive(Wait& wait) {
-    if (--wait.awaited == 0) room_->resume([this, own = std::move(wait.self)] { finish(*own); });
+    if (--wait.awaited == 0) room_->resume([this, own = std::move(wait.self)] { finish(own); });
   }
 
-  void finish(Wait& wait) {
-    if (!is_cancelled())
-      claiming(WhenFull::overdraw, nullptr, [&] { runner_->finish(*work_, *wait.started); });
+  void finish(const std::shared_ptr<Wait>& own) {
+    Wait& wait = *own;
+    wait.awaited = 2;
+    bool is_over = true;
+    if (!is_cancelled()) {
+      claiming(WhenFull::overdraw, nullptr, [&] {
+        is_over = runner_->finish(*work_, *wait.started, [this, &wait] { arrive(wait); });
+      });
+    }
+    if (!is_over) {
+      wait.self = own;
+      return arrive(wait);
+    }
     wait.started.reset();
     stage_.job->meters()->spend(stage_.index, Meters::Use::waiting, work_->step->order, wait.begin,
                                 "wait " + std::to_string(wait.seat));

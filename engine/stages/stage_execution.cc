@@ -35,10 +35,13 @@ class CallingThread final : public SampleSpreader {
       if (auto started = runner_->start(*work, index, start, std::move(ready)))
         waiting.emplace_back(std::move(started), std::move(is_ready));
     }
-    for (auto& [started, is_ready] : waiting) {
-      is_ready.wait();
-      runner_->finish(*work, *started);
-      started.reset();
+    while (!waiting.empty()) {
+      for (auto& [started, is_ready] : std::exchange(waiting, {})) {
+        is_ready.wait();
+        auto [ready, is_ready_again] = make_signal();
+        if (!runner_->finish(*work, *started, std::move(ready)))
+          waiting.emplace_back(std::move(started), std::move(is_ready_again));
+      }
     }
     done();
   }

@@ -182,12 +182,17 @@ std::unique_ptr<StartedSample> StageRunner::start(StageWork& work, std::size_t i
   return result;
 }
 
-void StageRunner::finish(StageWork& work, StartedSample& started) const {
+bool StageRunner::finish(StageWork& work, StartedSample& started, SampleReady ready) const {
   const RunningStep running(*work.step);
+  bool is_over = true;
   guard(work, started.sample.index(), [&](std::size_t&) {
     if (started.rest) started.rest(started.sample);
-    started.sample.check_complete();
+    const SampleStart again = started.sample.take_next_start();
+    if (!again) return started.sample.check_complete();
+    started.rest = again(started.sample, std::move(ready));
+    is_over = false;
   });
+  return is_over;
 }
 
 void StageRunner::forget(StageWork& work, std::size_t index) {

@@ -38,7 +38,8 @@ class StageRunner {
   // `run` in two halves. Null if the sample has a gap, and then `ready` is never called.
   std::unique_ptr<StartedSample> start(StageWork& work, std::size_t index, const SampleStart& start,
                                        SampleReady ready) const;
-  void finish(StageWork& work, StartedSample& started) const;
+  // False if the sample waits once more. Then `ready` is called, and this must be again.
+  bool finish(StageWork& work, StartedSample& started, SampleReady ready) const;
 
   // Runs `action` for a sample that has no gap, and gives it one if that throws.
   void attempt(StageWork& work, std::size_t index, const std::function<void()>& action) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,12 +13,18 @@ namespace headrace {
 
 // A kind of file that holds many samples.
 struct ShardKind {
+  using Found = std::function<void(const ShardIndex::Member&)>;
+
   const char* name;
   std::vector<std::string> file_filters;  // The patterns that pick such files out of a folder.
   // Whether a file that starts with `head` is to be read as it is, even if it looks compressed.
   bool (*starts_plainly)(std::string_view head);
-  // Throws FileError, with the offset, if the file is damaged or cut short.
-  std::vector<ShardIndex::Member> (*find_members)(const ByteSource& source);
+  // Calls `found`, unless it is empty, as it comes to each member. Throws FileError, with the
+  // offset, if the file is damaged or cut short.
+  std::vector<ShardIndex::Member> (*find_members)(const ByteSource& source, const Found& found);
+  // See dali_index.h.
+  std::optional<std::vector<ShardIndex::Member>> (*members_from_index)(std::string_view text,
+                                                                       const ByteSource& source);
 };
 
 // A tar's members are its regular files and its links. A hard link gets the offset and the size of

@@ -1,6 +1,7 @@
 #include "formats/records/shard_index.h"
 
 #include "core/binary/capnp_message.h"
+#include "core/hash.h"
 #include "formats/records/shard_index.capnp.h"
 
 namespace headrace {
@@ -30,6 +31,13 @@ std::optional<ShardIndex> ShardIndex::parse(std::string_view file) {
       index.members.push_back({member.getOffset(), member.getSize(), to_string(member.getName())});
     return index;
   });
+}
+
+std::string fingerprint_of(const std::vector<ShardIndex::Member>& members) {
+  Hasher hasher;
+  for (const ShardIndex::Member& member : members)
+    hasher.add_text(member.name).add_number(member.size);
+  return hasher.hex();
 }
 
 }  // namespace headrace

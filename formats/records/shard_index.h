@@ -27,4 +27,7 @@ struct ShardIndex {
   static std::optional<ShardIndex> parse(std::string_view file);
 };
 
+// A hash of their names and sizes. Checkpoints hold it.
+std::string fingerprint_of(const std::vector<ShardIndex::Member>& members);
+
 }  // namespace headrace

@@ -8,6 +8,7 @@
 #include "core/file.h"
 #include "core/limits.h"
 #include "formats/records/compression.h"
+#include "formats/records/dali_index.h"
 #include "formats/records/shard_format.h"
 
 namespace headrace {
@@ -38,7 +39,8 @@ bool starts_as_tar(std::string_view head) {
   return (head.size() > 262 && head.substr(257, 5) == "ustar") || looks_like_zlib(head);
 }
 
-std::vector<ShardIndex::Member> find_tar_members(const ByteSource& source) {
+std::vector<ShardIndex::Member> find_tar_members(const ByteSource& source,
+                                                 const ShardKind::Found& found_one) {
   if (source.size == 0) throw FileError(source.name, "is empty");
   const Utf8Locale locale;
   const ArchiveInput input(source, [](archive* handle) {
@@ -74,6 +76,7 @@ std::vector<ShardIndex::Member> find_tar_members(const ByteSource& source) {
     } else if (archive_entry_filetype(entry) != AE_IFREG) {
       continue;
     }
+    if (found_one) found_one(member);
     by_name[member.name] = members.size();
     members.push_back(std::move(member));
   }
@@ -88,7 +91,8 @@ const ShardKind& tar_kind() {
   static const ShardKind kind{"tar",
                               {"*.tar", "*.tgz", "*.tar.gz", "*.tar.bz2", "*.tar.xz", "*.tar.zst"},
                               starts_as_tar,
-                              find_tar_members};
+                              find_tar_members,
+                              tar_members_from_index};
   return kind;
 }
 

@@ -10,6 +10,8 @@
 
 #include "core/file.h"
 #include "core/limits.h"
+#include "formats/records/buffered_source.h"
+#include "formats/records/dali_index.h"
 #include "formats/records/shard_format.h"
 
 namespace headrace {
@@ -31,10 +33,10 @@ bool starts_as_tfrecord(std::string_view head) {
   return head.size() >= kHeaderBytes && ends_in_its_checksum(head.substr(0, kHeaderBytes));
 }
 
-std::vector<ShardIndex::Member> find_tfrecord_members(const ByteSource& source) {
+std::vector<ShardIndex::Member> find_tfrecord_members(const ByteSource& source,
+                                                      const ShardKind::Found& found) {
   std::vector<ShardIndex::Member> members;
-  std::string block;
-  std::int64_t block_start = 0;
+  BufferedSource headers(source);
   for (std::int64_t offset = 0; offset < source.size;) {
     source.cancellation.check();
     const auto refuse = [&](const char* reason) {
@@ -43,12 +45,7 @@ std::vector<ShardIndex::Member> find_tfrecord_members(const ByteSource& source) 
     };
     const std::int64_t left = source.size - offset;
     if (left < kHeaderBytes + kChecksumBytes) refuse("is cut short");
-    if (offset + kHeaderBytes > block_start + std::ssize(block)) {
-      block_start = offset;
-      block.resize(std::min(source.block_bytes, left));
-      source.read(offset, std::as_writable_bytes(std::span(block)));
-    }
-    const std::string_view header = std::string_view(block).substr(offset - block_start);
+    const std::string_view header = headers.view(offset, kHeaderBytes);
     if (!starts_as_tfrecord(header)) {
       refuse(offset == 0 ? "has a wrong checksum; is this a TFRecord file?"
                          : "has a wrong checksum of its length");
@@ -59,6 +56,7 @@ std::vector<ShardIndex::Member> find_tfrecord_members(const ByteSource& source) 
     if (length > INT32_MAX) refuse("has 2 GiB or more");
     if (std::ssize(members) == limits::kShardMembers) refuse("is past the limit of records");
     members.push_back({offset + kHeaderBytes, static_cast<std::int64_t>(length) + kChecksumBytes});
+    if (found) found(members.back());
     offset += kHeaderBytes + members.back().size;
   }
   return members;
@@ -70,7 +68,8 @@ const ShardKind& tfrecord_kind() {
   static const ShardKind kind{"tfrecord",
                               {"*.tfrec*", "*.record*", "*-[0-9]*-of-[0-9]*"},
                               starts_as_tfrecord,
-                              find_tfrecord_members};
+                              find_tfrecord_members,
+                              tfrecord_members_from_index};
   return kind;
 }
 

@@ -1,9 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <tuple>
+#include <vector>
 
+#include "core/system/memo.h"
 #include "graph/epoch_order.h"
+#include "graph/order/block_order.h"
 #include "graph/order/epoch_draw.h"
 
 namespace headrace {
@@ -18,6 +23,10 @@ class DatasetOrder {
     bool shuffle = false;
     std::optional<std::int64_t> samples_per_epoch{};
     Weights weights{};
+    Blocks blocks{};  // They count only for a shuffle.
+    // With a length for each record, runs of `bucket_size` samples have similar lengths.
+    std::vector<float> lengths{};
+    std::int64_t bucket_size = 0;
   };
 
   DatasetOrder() = default;
@@ -31,9 +40,24 @@ class DatasetOrder {
   std::int64_t record_of(std::uint64_t seed, std::int64_t epoch, std::int64_t sample_id) const;
 
  private:
+  using Key = std::tuple<std::uint64_t, std::int64_t, std::int64_t>;  // Seed, epoch, and a number.
+
+  // The record at a place of the order before it is sorted into buckets.
+  std::int64_t record_at(std::uint64_t seed, std::int64_t epoch, std::int64_t place) const;
+  BlockOrder order_blocks(std::uint64_t seed, std::int64_t epoch) const;
+  std::vector<std::int64_t> sort_pool(std::uint64_t seed, std::int64_t epoch,
+                                      std::int64_t pool) const;
+
   EpochOrder order_;
   std::int64_t samples_per_epoch_ = 0;
   std::optional<EpochDraw> draw_;  // Only for a weighted order.
+  Blocks blocks_;
+  std::vector<float> lengths_;
+  std::int64_t bucket_size_ = 0;
+  std::int64_t pool_size_ = 0;  // The samples that are sorted together.
+  // These only save time. Steps of a few epochs and seeds may be under way at once.
+  std::shared_ptr<Memo<Key, BlockOrder>> block_orders_;
+  std::shared_ptr<Memo<Key, std::vector<std::int64_t>>> pools_;
 };
 
 }  // namespace headrace

@@ -76,23 +76,67 @@ Weights weigh_groups(const std::vector<std::int32_t>& group_of_record,
     cancellation.check();
     weights[record] *= totals[group_of_record[record]];
   }
-  return {std::move(weights), std::move(starts)};
+  return {.of_record = std::move(weights), .group_starts = std::move(starts)};
+}
+
+Weights weigh_runs(const std::vector<std::int64_t>& counts, const std::vector<double>& shares) {
+  Weights weights;
+  std::int64_t start = 0;
+  for (std::size_t group = 0; group < counts.size(); start += counts[group++]) {
+    if (counts[group] == 0) continue;
+    if (start > 0) weights.group_starts.push_back(start);
+    weights.runs.push_back({counts[group], shares[group] / static_cast<double>(counts[group])});
+  }
+  return weights;
 }
 
 EpochDraw::EpochDraw(std::int64_t record_count, std::int64_t sample_count, Weights weights)
     : record_count_(record_count),
       sample_count_(sample_count),
-      unit_(weights.of_record.empty() ? record_count : kWeightedUnit),
+      unit_(weights.of_record.empty() && weights.runs.empty() ? record_count : kWeightedUnit),
       weight_sums_(std::move(weights.of_record)),
       group_starts_(std::move(weights.group_starts)) {
   std::partial_sum(weight_sums_.begin(), weight_sums_.end(), weight_sums_.begin());
-  if (!weight_sums_.empty() && !std::isnormal(weight_sums_.back()))
-    throw GraphError(fmt::format("the weights of its samples add up to {}", weight_sums_.back()));
+  add_slopes(weights.runs);
+  if (weight_sums_.empty() && slopes_.empty()) return;
+  total_weight_ = weight_before(record_count);
+  if (!std::isnormal(total_weight_))
+    throw GraphError(fmt::format("the weights of its samples add up to {}", total_weight_));
+}
+
+// The draws depend on the last bit of each sum, so runs must give the sums that adding record by
+// record does, with all its rounding. Between two powers of two, every sum is rounded to the same
+// grid. Once two additions in a row have moved the sum equally far there, all further ones do. So a
+// run needs only a few slopes for each doubling of the sum.
+void EpochDraw::add_slopes(const std::vector<Weights::Run>& runs) {
+  std::int64_t record = 0;
+  double sum = 0;
+  for (const auto [count, weight] : runs) {
+    for (const std::int64_t end = record + count; record < end && std::isfinite(sum);) {
+      const double next = sum + weight;
+      const double step = next - sum;
+      std::int64_t length = step == 0 ? end - record : 1;
+      if (step > 0 && sum > 0 && (next + weight) - next == step) {
+        const double room = (std::ldexp(1.0, std::ilogb(sum) + 1) - sum) / step - 2;
+        length = std::max<std::int64_t>(1, std::min<double>(room, end - record));
+      }
+      slopes_.push_back({record, sum, step});
+      sum = length == 1 ? next : sum + static_cast<double>(length) * step;
+      record += length;
+    }
+  }
+  if (!runs.empty()) slopes_.push_back({record, sum, 0});
+}
+
+double EpochDraw::weight_before(std::int64_t record) const {
+  if (slopes_.empty()) return weight_sums_[record - 1];
+  const Slope& slope = *std::prev(std::ranges::upper_bound(slopes_, record, {}, &Slope::first));
+  return slope.sum + static_cast<double>(record - slope.first) * slope.step;
 }
 
 __uint128_t EpochDraw::due_before(std::int64_t record) const {
-  if (weight_sums_.empty() || record == 0) return static_cast<__uint128_t>(record) * sample_count_;
-  const double share = weight_sums_[record - 1] / weight_sums_.back();
+  if (total_weight_ == 0 || record == 0) return static_cast<__uint128_t>(record) * sample_count_;
+  const double share = weight_before(record) / total_weight_;
   return static_cast<__uint128_t>(share * kWeightedUnit) * sample_count_;
 }
 
@@ -104,18 +148,42 @@ std::int64_t EpochDraw::split(std::int64_t first, std::int64_t end) const {
   return from < to ? from[(to - from) / 2] : std::midpoint(first, end);
 }
 
-std::int64_t EpochDraw::record_of(std::uint64_t seed, std::int64_t epoch,
-                                  std::int64_t sample_id) const {
+std::int64_t EpochDraw::left_share(std::uint64_t seed, std::int64_t epoch, std::int64_t first,
+                                   std::int64_t middle, std::int64_t end,
+                                   std::int64_t samples) const {
   // The key leaves out the reader's name, so that readers which advance together choose the same
   // records.
   const RandomKey key{seed, hash64("headrace.sampling")};
+  const __uint128_t due = due_before(middle);
+  return deal(samples, due - due_before(first), due_before(end) - due, unit_, {key, epoch, middle});
+}
+
+std::int64_t EpochDraw::samples_before(std::uint64_t seed, std::int64_t epoch,
+                                       std::int64_t record) const {
+  if (record == record_count_) return sample_count_;
+  std::int64_t before = 0;
+  for (std::int64_t first = 0, end = record_count_, samples = sample_count_; first < record;) {
+    const std::int64_t middle = split(first, end);
+    const std::int64_t left = left_share(seed, epoch, first, middle, end, samples);
+    if (record < middle) {
+      end = middle;
+      samples = left;
+    } else {
+      first = middle;
+      samples -= left;
+      before += left;
+    }
+  }
+  return before;
+}
+
+std::int64_t EpochDraw::record_of(std::uint64_t seed, std::int64_t epoch,
+                                  std::int64_t sample_id) const {
   std::int64_t first = 0;
   std::int64_t end = record_count_;
   for (std::int64_t samples = sample_count_, place = sample_id; end - first > 1;) {
     const std::int64_t middle = split(first, end);
-    const __uint128_t due = due_before(middle);
-    const std::int64_t left =
-        deal(samples, due - due_before(first), due_before(end) - due, unit_, {key, epoch, middle});
+    const std::int64_t left = left_share(seed, epoch, first, middle, end, samples);
     if (place < left) {
       end = middle;
       samples = left;

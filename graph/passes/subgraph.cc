@@ -36,21 +36,22 @@ bool is_location(const Schema& schema, const std::string& argument) {
 
 // Makes a path absolute if it exists. A pattern such as "shards/*.tar" counts as existing if the
 // folder before its first wildcard does.
-Value anchored(const Value& location) {
-  if (location.holds<Value::List>()) {
-    Value::List items = location.get<Value::List>();
-    for (Value& item : items) item = anchored(item);
-    return items;
-  }
-  if (!location.holds<std::string>()) return location;
-  const auto& text = location.get<std::string>();
+std::string anchored(const std::string& text) {
   const std::size_t wildcard = text.find_first_of("*?[{");
   const std::string known =
       wildcard == std::string::npos ? text : text.substr(0, text.rfind('/', wildcard) + 1);
   std::error_code absent;
   if (!std::filesystem::exists(known, absent) && !std::filesystem::exists(text, absent))
-    return location;
+    return text;
   return std::filesystem::absolute(text);
+}
+
+Value changed(const Value& location, const ChangeLocation& change) {
+  if (location.holds<std::string>()) return change(location.get<std::string>());
+  if (!location.holds<Value::List>()) return location;
+  Value::List items = location.get<Value::List>();
+  for (Value& item : items) item = changed(item, change);
+  return items;
 }
 
 }  // namespace
@@ -82,13 +83,17 @@ Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas) {
   return graph;
 }
 
-void anchor_paths(Graph& graph, const SchemaSet& schemas) {
+void change_locations(Graph& graph, const SchemaSet& schemas, const ChangeLocation& change) {
   change_all_vertices(graph, schemas, [&](Vertex& vertex) {
     const Schema& schema = *schemas.at(vertex.op);
     for (auto& [name, value] : vertex.arguments) {
-      if (schema.reach == Reach::nodes && is_location(schema, name)) value = anchored(value);
+      if (schema.reach == Reach::nodes && is_location(schema, name)) value = changed(value, change);
     }
   });
+}
+
+void anchor_paths(Graph& graph, const SchemaSet& schemas) {
+  change_locations(graph, schemas, anchored);
 }
 
 std::string without_locations(const std::string& subgraph, const SchemaSet& schemas) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "graph/bound_node.h"
@@ -19,6 +20,9 @@ Graph fed_graph_of(const BoundNode& run_graph, const SchemaSet& schemas);
 Graph subgraph_of(const BoundNode& run_graph, const SchemaSet& schemas);
 void move_outputs_to_cpu(Graph& graph, const SchemaSet& schemas);
 
+// Replaces each data path that nodes will read, in inner graphs too.
+using ChangeLocation = std::function<std::string(const std::string&)>;
+void change_locations(Graph& graph, const SchemaSet& schemas, const ChangeLocation& change);
 // Makes each relative data path absolute if it exists on this machine. The others stay relative,
 // and each node looks for them under its data root.
 void anchor_paths(Graph& graph, const SchemaSet& schemas);

@@ -80,6 +80,7 @@ struct BodyWriter {
     dataset.setIgnoredEntries(body.dataset->ignored_entries);
     dataset.setOrderKind(static_cast<std::uint8_t>(body.dataset->order.kind));
     dataset.setRecordCount(body.dataset->order.record_count);
+    dataset.setOrderLayout(body.dataset->order.layout);
     dataset.setContentProof(as_data(body.dataset->content_proof));
   }
 
@@ -156,9 +157,10 @@ Registered read(wire::Message::Registered::Reader in) {
   if (dataset.getSize() < 1 || dataset.getSize() > limits::kSamples)
     throw Error("a dataset's size is out of range");
   const auto kind = static_cast<EpochOrder::Kind>(dataset.getOrderKind());
-  if (kind > EpochOrder::Kind::weighted) throw Error("a dataset's order is unknown");
+  if (kind > EpochOrder::Kind::buckets) throw Error("a dataset's order is unknown");
   body.dataset = {dataset.getSize(),
-                  {kind, dataset.getShuffle(), dataset.getSeed(), dataset.getRecordCount()},
+                  {kind, dataset.getShuffle(), dataset.getSeed(), dataset.getRecordCount(),
+                   dataset.getOrderLayout()},
                   read_texts(dataset.getFingerprints()),
                   read_texts(dataset.getClassNames()),
                   dataset.getIgnoredEntries()};

@@ -36,6 +36,7 @@ struct Dataset {
   recordCount @6 :Int64;
   contentProof @7 :Data;
   orderKind @8 :UInt8;
+  orderLayout @9 :UInt64;
 }
 
 struct Job {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/hash.h"
 #include "core/system/secrets.h"
@@ -12,6 +13,7 @@
 #include "operators/readers/listing/class_names.h"
 #include "operators/readers/listing/path_search.h"
 #include "operators/readers/reader.h"
+#include "operators/readers/row_filter.h"
 
 namespace headrace {
 namespace {
@@ -37,11 +39,24 @@ CsvRows::Quotes quotes_of(const BoundNode& node) {
   return node.flag("quoted") ? CsvRows::Quotes::enclose_cells : CsvRows::Quotes::plain_text;
 }
 
+Cell cell_of_text(const std::string& text) {
+  if (text.empty()) return {};
+  Cell cell = Cell::of_number(parse_number<double>(text).value_or(NAN));
+  if (const auto integer = parse_number<std::int64_t>(text)) cell.number = *integer;
+  if (const std::string word = lowercase(text); word == "true" || word == "false")
+    cell.number = word == "true" ? 1 : 0;
+  cell.text = text;
+  return cell;
+}
+
 // The cells of one column. An entry's label is its class, if the column has classes.
 struct Column {
   std::string name{};
   std::string type{};
   FileTable cells{};
+  // The classes of rows that `where` rejects keep their labels, so that two filters of one manifest
+  // agree on them.
+  std::set<std::string> other_classes{};
 
   std::string_view operator[](std::int64_t row) const { return cells.path(cells.entries[row]); }
 
@@ -64,6 +79,7 @@ struct Column {
 
   void number_classes(const std::string& place, const Cancellation& cancellation) {
     std::map<std::string_view, std::int32_t> labels;
+    for (const std::string& other : other_classes) labels[other];
     for (const FileTable::Entry& entry : cells.entries) {
       cancellation.check();
       labels[cells.path(entry)];
@@ -83,22 +99,25 @@ struct Column {
 
 class ManifestReader final : public Reader {
  public:
-  ManifestReader(const BoundNode& node, const Resources& resources) : Reader(node, resources) {
+  ManifestReader(const BoundNode& node, const Resources& resources)
+      : Reader(node, resources), filter_(node) {
     const std::vector<std::string> types = node.list<std::string>("types");
     for (const std::string& name : node.list<std::string>("columns"))
       columns_.push_back({name, types[columns_.size()]});
     if (node.has("weight_column")) columns_.push_back({node.text("weight_column"), "weight"});
     if (node.has("balance_column")) columns_.push_back({node.text("balance_column"), "class"});
     Contents contents;
+    FolderListings listings(storage());
     for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
       LeftOut beside;
-      for (const std::string& file : search_path(storage(), pattern, {{"*.csv", "*.tsv"}}, beside))
+      for (const std::string& file : search_path(listings, pattern, {{"*.csv", "*.tsv"}}, beside))
         load(file, path, node);
       contents.ignored_entries += beside.report(pattern);
       ++path;
     }
     contents.count = std::ssize(rows_);
     contents.has_urls = has_urls_;
+    contents.lengths = std::move(lengths_);
     Hasher hasher;
     for (Column& column : columns_) {
       if (column.type == "class")
@@ -107,6 +126,9 @@ class ManifestReader final : public Reader {
         cancellation().check();
         hasher.add_text(column[row]);
       }
+    }
+    if (filter_.is_set()) {
+      for (const Column& column : columns_) hasher.add_number(std::ssize(column.cells.class_names));
     }
     contents.fingerprint = hasher.hex();
     contents.weights = weigh(node);
@@ -130,15 +152,17 @@ class ManifestReader final : public Reader {
 
   void load(const std::string& location, std::int32_t path, const BoundNode& node) {
     const std::string root = node.has("file_root") ? storage().locate(node.text("file_root"))
-                                                   : std::string(folder_of(location));
+                                                   : parent_location(location);
     manifests_.push_back({without_secrets(location), root, path});
     const std::string contents = read_listing(storage(), location, limits::kFileListBytes);
     CsvRows rows(contents, manifests_.back().location, quotes_of(node), cancellation());
     std::vector<std::size_t> places;
     places.reserve(columns_.size());
     for (const Column& column : columns_) places.push_back(rows.column(column.name));
-    const std::size_t earlier_rows = rows_.size();
-    for (std::vector<std::string> cells; rows.next(cells);) {
+    for (const std::string& name : filter_.names()) places.push_back(rows.column(name));
+    bool has_row = false;
+    for (std::vector<std::string> cells; rows.next(cells); has_row = true) {
+      if (filter_.is_set() && !admits(cells, places, rows)) continue;
       rows_.push_back({manifests_.size() - 1, rows.line()});
       for (std::size_t index = 0; Column & column : columns_) {
         const std::string& cell = cells[places[index++]];
@@ -146,7 +170,25 @@ class ManifestReader final : public Reader {
         if (column.type == "file" && (is_url(root) || is_url(cell))) has_urls_ = true;
       }
     }
-    if (rows_.size() == earlier_rows) rows.fail("there is a header, but no row");
+    if (!has_row) rows.fail("there is a header, but no row");
+  }
+
+  // `places` has that of each column, and then of each name of the filter.
+  bool admits(const std::vector<std::string>& cells, const std::vector<std::size_t>& places,
+              const CsvRows& rows) {
+    std::vector<Cell> named;
+    for (const std::size_t place : std::span(places).subspan(columns_.size()))
+      named.push_back(cell_of_text(cells[place]));
+    try {
+      if (filter_.admits(named, lengths_)) return true;
+    } catch (const Error& error) {
+      rows.fail(error.what());
+    }
+    for (std::size_t index = 0; Column & column : columns_) {
+      const std::string& cell = cells[places[index++]];
+      if (column.type == "class" && !cell.empty()) column.other_classes.insert(cell);
+    }
+    return false;
   }
 
   Weights weigh(const BoundNode& node) const {
@@ -212,6 +254,8 @@ class ManifestReader final : public Reader {
     return files;
   }
 
+  RowFilter filter_;
+  std::vector<float> lengths_;
   std::vector<Column> columns_;
   std::vector<Manifest> manifests_;
   std::vector<Row> rows_;
@@ -220,13 +264,15 @@ class ManifestReader final : public Reader {
 
 std::vector<TensorSpec> infer_manifest(const BoundNode& node) {
   check_path_arguments(node);
-  const std::map<std::string, TensorSpec> numbers = {{"class", class_label_spec()},
-                                                     {"int", {DType::int64, {1}}},
-                                                     {"float", {DType::float32, {1}}}};
+  RowFilter::check(node);
+  const std::map<std::string, TensorSpec> specs_of_types = {{"class", class_label_spec()},
+                                                            {"text", text_spec()},
+                                                            {"int", {DType::int64, {1}}},
+                                                            {"float", {DType::float32, {1}}}};
   std::vector<TensorSpec> specs;
   for (const std::string& type : node.list<std::string>("types")) {
-    specs.push_back(numbers.contains(type) ? numbers.at(type)
-                                           : TensorSpec{DType::uint8, {kVaries}});
+    specs.push_back(specs_of_types.contains(type) ? specs_of_types.at(type)
+                                                  : TensorSpec{DType::uint8, {kVaries}});
   }
   if (specs.empty() || specs.size() != node.list<std::string>("columns").size())
     throw GraphError("needs some 'columns', and one of 'types' for each");
@@ -243,8 +289,8 @@ void add_manifest_reader(Registry& registry) {
            .required(),
        arg::texts(
            "types",
-           "For each column. `file` gives the bytes of the file that it names, and `text` its "
-           "own. `int` is int64, `float` is float32, and `class` numbers the names in byte "
+           "For each column. `file` gives the bytes of the file that it names, and `text` itself "
+           "as text. `int` is int64, `float` is float32, and `class` numbers the names in byte "
            "order, as int32; these have shape [1].")
            .required()
            .one_of({"file", "text", "int", "float", "class"}),
@@ -257,6 +303,7 @@ void add_manifest_reader(Registry& registry) {
        arg::text("weight_column",
                  "A column that says how often each row comes, relative to the others."),
        arg::text("balance_column", "A column whose every value gets the same share of an epoch.")});
+  std::ranges::copy(RowFilter::arguments("the columns"), std::back_inserter(arguments));
   registry.add<ManifestReader>(reader_schema({
       .name = "readers.manifest",
       .doc = "Reads the rows of CSV or TSV files that have a header, and the files that they name.",

@@ -11,9 +11,7 @@ namespace {
 class ReadFile final : public Operator {
  public:
   ReadFile(const BoundNode& node, const Resources& resources)
-      : storage_(resources.files, resources.cancelled,
-                 resources.services ? resources.services->cache : nullptr),
-        max_file_bytes_(node.integer("max_file_bytes")) {}
+      : storage_(storage_of(resources)), max_file_bytes_(node.integer("max_file_bytes")) {}
 
   void run(SampleContext& sample) const override {
     const std::string path(sample.input(0).chars());

@@ -31,20 +31,25 @@ std::int64_t size_of_file(const Storage& storage, const std::string& location) {
 
 Reader::Reader(const BoundNode& node, const Resources& resources)
     : node_(node),
-      storage_(resources.files, resources.cancelled,
-               resources.services ? resources.services->cache : nullptr),
+      storage_(storage_of(resources)),
       cancellation_(resources.cancelled),
       proves_contents_(resources.proves_contents) {}
 
 void Reader::announce(Contents contents) {
-  if (contents.count == 0) throw GraphError("the dataset has no samples");
+  if (contents.count == 0) {
+    throw GraphError(node_.has("where") ? "the dataset has no samples for which `where` is true"
+                                        : "the dataset has no samples");
+  }
   has_urls_ = contents.has_urls;
   max_file_bytes_ = node_.integer("max_file_bytes");
   watch_mounts(contents.count);
   if (proves_contents_) dataset_.content_proof = prove(contents);
   DatasetOrder::Request wanted{.record_count = contents.count,
                                .shuffle = node_.flag("random_shuffle"),
-                               .weights = std::move(contents.weights)};
+                               .weights = std::move(contents.weights),
+                               .blocks = std::move(contents.blocks),
+                               .lengths = std::move(contents.lengths)};
+  if (!wanted.lengths.empty()) wanted.bucket_size = node_.integer("bucket_size");
   if (node_.has("samples_per_epoch")) wanted.samples_per_epoch = node_.integer("samples_per_epoch");
   order_ = DatasetOrder(std::move(wanted));
   dataset_.size = order_.samples_per_epoch();
@@ -78,6 +83,8 @@ std::string Reader::prove(const Contents& contents) const {
   hasher.add_number(contents.count).add_text(contents.fingerprint).add_text(contents.proof_details);
   for (const std::string& name : contents.class_names) hasher.add_text(name);
   return hasher.add_bytes(std::as_bytes(std::span(contents.weights.of_record)))
+      .add_bytes(std::as_bytes(std::span(contents.weights.runs)))
+      .add_bytes(std::as_bytes(std::span(contents.lengths)))
       .add_bytes(std::as_bytes(std::span(sizes)))
       .hex();
 }
@@ -90,9 +97,9 @@ std::int64_t Reader::choose_record(SampleContext& sample) const {
 }
 
 template <typename Action>
-void Reader::blaming_the_sample(std::int64_t record, const Action& action) const {
+void Reader::blaming_the_sample(const SampleContext& sample, const Action& action) const {
   const auto words_of = [&](const FileError& error) {
-    const std::string name = without_secrets(record_name(record));
+    const std::string name = without_secrets(sample.origin());
     return std::string_view(error.what()).starts_with(name + ": ") ? error.reason() : error.what();
   };
   try {
@@ -107,7 +114,7 @@ void Reader::blaming_the_sample(std::int64_t record, const Action& action) const
 
 void Reader::read_now(SampleContext& sample) const {
   const std::int64_t record = choose_record(sample);
-  blaming_the_sample(record, [&] {
+  blaming_the_sample(sample, [&] {
     RecordReads reads(sample, storage_, max_file_bytes_);
     request(record, reads);
     reads.read_now();
@@ -118,11 +125,22 @@ void Reader::read_now(SampleContext& sample) const {
 SampleTask Reader::start_reading(SampleContext& sample, SampleReady ready) const {
   const std::int64_t record = choose_record(sample);
   const auto reads = std::make_shared<RecordReads>(sample, storage_, max_file_bytes_);
-  blaming_the_sample(record, [&] { request(record, *reads); });
+  blaming_the_sample(sample, [&] {
+    request(record, *reads);
+    reads->go_on();
+  });
+  return wait_for(record, reads, std::move(ready));
+}
+
+SampleTask Reader::wait_for(std::int64_t record, const std::shared_ptr<RecordReads>& reads,
+                            SampleReady ready) const {
   return [this, record, reads, finish = reads->start(std::move(ready))](SampleContext& resumed) {
-    blaming_the_sample(record, [&] {
+    blaming_the_sample(resumed, [&] {
       finish();
-      deliver(record, *reads, resumed);
+      if (!reads->go_on()) return deliver(record, *reads, resumed);
+      resumed.wait_again([this, record, reads](SampleContext& /*sample*/, SampleReady again) {
+        return wait_for(record, reads, std::move(again));
+      });
     });
   };
 }
@@ -168,6 +186,10 @@ std::string read_listing(const Storage& storage, const std::string& location,
 
 TensorSpec class_label_spec() {
   return {.dtype = DType::int32, .shape = {1}, .meaning = Meaning::class_label};
+}
+
+TensorSpec text_spec() {
+  return {.dtype = DType::uint8, .shape = {kVaries}, .meaning = Meaning::text};
 }
 
 Schema reader_schema(Schema schema) {

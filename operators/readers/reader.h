@@ -32,6 +32,8 @@ class Reader : public StepOperator, public Source {
     std::string fingerprint{};  // Of the records, wherever they lie. Checkpoints hold it.
     bool has_urls = false;
     Weights weights{};
+    Blocks blocks{};
+    std::vector<float> lengths{};  // Of each record, for `bucket_by`.
     std::vector<std::string> class_names{};
     std::int64_t ignored_entries = 0;
     // What else the listing has found that nodes must agree on, or a hash of it. It is needed only
@@ -46,11 +48,13 @@ class Reader : public StepOperator, public Source {
   // Makes the outputs that the reads have not filled.
   virtual void deliver(std::int64_t /*record*/, const RecordReads& /*reads*/,
                        SampleContext& /*sample*/) const {}
+  // It must not wait. A reader that learns a better name from its reads gives that to the sample.
   virtual std::string record_name(std::int64_t record) const = 0;
   // The locations of the whole files that a record is read from. Nodes compare some of their sizes,
   // and their folders are watched for a lost mount.
   virtual std::vector<std::string> files_of(std::int64_t /*record*/) const { return {}; }
 
+  const BoundNode& node() const { return node_; }
   const Storage& storage() const { return storage_; }
   const Cancellation& cancellation() const { return cancellation_; }
   bool proves_contents() const { return proves_contents_; }
@@ -59,9 +63,11 @@ class Reader : public StepOperator, public Source {
   // Also names the sample after it.
   std::int64_t choose_record(SampleContext& sample) const;
   template <typename Action>
-  void blaming_the_sample(std::int64_t record, const Action& action) const;
+  void blaming_the_sample(const SampleContext& sample, const Action& action) const;
   void read_now(SampleContext& sample) const;
   SampleTask start_reading(SampleContext& sample, SampleReady ready) const;
+  SampleTask wait_for(std::int64_t record, const std::shared_ptr<RecordReads>& reads,
+                      SampleReady ready) const;
   void watch_mounts(std::int64_t count);
   std::string prove(const Contents& contents) const;
 
@@ -93,6 +99,9 @@ Schema reader_schema(Schema schema);
 // `paths` and their `weights`, for a reader of several files.
 std::vector<ArgumentSpec> path_arguments(const std::string& noun);
 void check_path_arguments(const BoundNode& node);
+
+// Text in UTF-8.
+TensorSpec text_spec();
 
 // Makes readers that draw their samples give every record. `count` is EpochOrder::record_count.
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count);

@@ -37,8 +37,22 @@ void RecordReads::add_parts(std::shared_ptr<const File> file, const std::vector<
   reads_.emplace_back(std::bind_front(&File::start_read, std::move(file), std::move(ranges)));
 }
 
-void RecordReads::read_now() const {
-  for (const StartRead& start : reads_) start([] {})();
+bool RecordReads::go_on() {
+  while (reads_.empty() && !next_.empty()) {
+    for (const std::function<void()>& next : std::exchange(next_, {})) next();
+  }
+  return !reads_.empty();
+}
+
+FinishRead RecordReads::start(ReadReady ready) {
+  started_ = std::exchange(reads_, {});
+  return start_together(started_, std::move(ready));
+}
+
+void RecordReads::read_now() {
+  while (go_on()) {
+    for (const StartRead& start : std::exchange(reads_, {})) start([] {})();
+  }
 }
 
 }  // namespace headrace

@@ -1,143 +1,100 @@
 #include <fmt/format.h>
 
-#include <cstring>
-#include <map>
-#include <set>
-
 #include "core/system/text.h"
-#include "formats/records/file_table.h"
+#include "formats/records/dali_index.h"
+#include "formats/records/row_codec.h"
 #include "operators/families.h"
-#include "operators/readers/reader.h"
-#include "operators/readers/shards/shard_set.h"
-#include "operators/readers/shards/tar_samples.h"
+#include "operators/readers/row_filter.h"
+#include "operators/readers/shards/shard_reader.h"
+#include "operators/readers/shards/tar_indexer.h"
 
 namespace headrace {
 namespace {
 
-constexpr const char* kKeyField = "__key__";
-constexpr std::size_t kMostFieldsListed = 32;
+constexpr std::int64_t kMemberHeaderBytes = 512;
 
-bool is_label(const std::string& ext) {
-  const std::string name = lowercase(ext);
-  return name == "cls" || name.ends_with(".cls");
-}
-
-using Range = TarSample::Range;
-
-// What is kept of one shard.
-struct Samples {
-  FileTable keys{};
-  std::vector<Range> ranges{};  // For each sample, one for each output.
-  std::map<std::int64_t, std::string> fields_of_incomplete{};
-  std::set<std::string> fields{};
-  std::vector<bool> has_output{};
-};
-
-class WebdatasetReader final : public Reader {
+class WebdatasetReader final : public ShardReader {
  public:
   WebdatasetReader(const BoundNode& node, const Resources& resources)
-      : Reader(node, resources),
+      : ShardReader(node, resources, make_webdataset_indexer),
         extensions_(node.list<std::string>("ext")),
-        when_missing_(node.text("missing_component_behavior")),
-        max_bytes_(node.integer("max_file_bytes")),
-        shards_(node, storage(), cancellation(), tar_kind()),
-        samples_(shards_.size()) {
-    shards_.index([&](std::size_t shard, const std::vector<ShardIndex::Member>& members) {
-      Samples& samples = samples_[shard];
-      samples.has_output.resize(extensions_.size());
-      const std::string location = shards_.name(shard);
-      for (const TarSample& sample :
-           group_members(members, location, shards_.left_out(), cancellation())) {
-        cancellation().check();
-        add(sample, location, samples);
-      }
-      return std::ssize(samples.keys.entries);
-    });
+        needs_all_fields_(node.text("missing_component_behavior") == "error"),
+        max_bytes_(node.integer("max_file_bytes")) {
     check_extensions();
-    announce({.count = shards_.record_count(),
-              .fingerprint = shards_.fingerprint(),
-              .has_urls = shards_.has_urls(),
-              .weights = shards_.weights(),
-              .ignored_entries = shards_.ignored_entries()});
+    check_names_exist([this](std::string_view findings, std::size_t name) {
+      return has_seen(findings, extensions_.size() + name);
+    });
+    announce(contents_of_rows());
   }
 
  private:
-  void add(const TarSample& sample, const std::string& location, Samples& samples) {
-    const auto& [key, fields] = sample;
-    std::vector<std::string> names;
-    for (const auto& [name, range] : fields) {
-      names.push_back(name);
-      if (samples.fields.size() < kMostFieldsListed) samples.fields.insert(name);
-    }
-    std::vector<Range> ranges(extensions_.size());
-    for (std::size_t output = 0; output < ranges.size(); ++output) {
-      if (extensions_[output] == kKeyField) {
-        ranges[output].size = 0;
-        samples.has_output[output] = true;
-      }
-      for (const std::string& choice : split(lowercase(extensions_[output]), ';')) {
-        const auto found = fields.find(choice.starts_with('.') ? choice.substr(1) : choice);
-        if (found == fields.end() || ranges[output].size >= 0) continue;
-        ranges[output] = found->second;
-        samples.has_output[output] = true;
-      }
-    }
-    if (std::ranges::min(ranges, {}, &Range::size).size < 0) {
-      if (when_missing_ == "skip") {
-        return shards_.left_out().add("sample(s) that lack a field",
-                                      fmt::format("{}:{}", location, key));
-      }
-      if (when_missing_ == "error") {
-        samples.fields_of_incomplete[std::ssize(samples.keys.entries)] =
-            fmt::to_string(fmt::join(names, ", "));
-      }
-    }
-    samples.keys.add(key, 0);
-    samples.ranges.insert(samples.ranges.end(), ranges.begin(), ranges.end());
+  static bool has_seen(std::string_view findings, std::size_t index) {
+    const std::string seen = TarFindings::parse(findings).seen;
+    return index < seen.size() && seen[index] == '1';
   }
 
   void check_extensions() const {
     for (std::size_t output = 0; output < extensions_.size(); ++output) {
-      const auto has_it = [&](const Samples& samples) { return samples.has_output[output]; };
-      if (std::ranges::any_of(samples_, has_it)) continue;
+      std::size_t shard = 0;
+      while (shard < shards().size() && !has_seen(shards().summary(shard).findings, output))
+        ++shard;
+      if (shard < shards().size()) continue;
       throw GraphError(fmt::format("no sample has the field '{}'; {} has: {}", extensions_[output],
-                                   shards_.name(0), fmt::join(samples_.front().fields, ", ")));
+                                   shards().name(0),
+                                   TarFindings::parse(shards().summary(0).findings).fields));
     }
-  }
-
-  // One for each output.
-  std::span<const Range> ranges_of(ShardSet::Place place) const {
-    return std::span(samples_[place.shard].ranges)
-        .subspan(place.record * extensions_.size(), extensions_.size());
   }
 
   void request(std::int64_t record, RecordReads& reads) const override {
-    const ShardSet::Place place = shards_.find(record);
+    const ShardSet::Place place = shards().find(record);
+    shards().with_row(place, reads, [this, shard = place.shard, &reads](std::string_view row) {
+      read_sample(shard, RowReader(row), reads);
+    });
+  }
+
+  void read_sample(std::size_t shard, RowReader row, RecordReads& reads) const {
+    SampleContext& sample = reads.sample();
+    const std::string key(row.text());
+    sample.set_origin(fmt::format("{}:{}", shards().name(shard), key));
+    std::vector<RecordReads::Part> stored(extensions_.size());
+    for (RecordReads::Part& part : stored) part = {row.number(), row.number()};
     std::vector<RecordReads::Part> parts;
-    for (int output = 0; const auto [offset, size] : ranges_of(place)) {
+    for (int output = 0; output < std::ssize(stored); ++output) {
       const std::string& field = extensions_[output];
-      if (size < 0 && when_missing_ == "error") {
-        throw SampleError(fmt::format("it has no field '{}', only: {}", field,
-                                      samples_[place.shard].fields_of_incomplete.at(place.record)));
-      }
+      const std::int64_t size = stored[output].size;
+      if (size < 0 && needs_all_fields_)
+        throw SampleError(fmt::format("it has no field '{}', only: {}", field, row.text()));
       if (size > max_bytes_)
         throw SampleError(
             fmt::format("field '{}' has {} bytes; the limit is {}", field, size, max_bytes_));
-      parts.push_back({offset, std::max<std::int64_t>(size, 0),
-                       is_label(field) || field == kKeyField ? RecordReads::kScratch : output});
-      ++output;
+      const bool is_made = is_label(output) || field == kKeyField;
+      parts.push_back({stored[output].offset, std::max<std::int64_t>(size, 0),
+                       is_made ? RecordReads::kScratch : output});
     }
-    reads.add_parts(shards_.open(place.shard), parts);
+    // The members' headers come in the same request, and show whether DALI's index is right.
+    const bool checks_headers = TarFindings::parse(shards().summary(shard).findings).is_unchecked;
+    for (const RecordReads::Part& part : stored) {
+      if (checks_headers && part.offset > 0)
+        parts.push_back({part.offset - kMemberHeaderBytes, kMemberHeaderBytes});
+    }
+    reads.add_parts(shards().open(shard), parts);
+    reads.then(
+        [this, key, stored = std::move(stored), &reads] { finish_sample(key, stored, reads); });
   }
 
-  void deliver(std::int64_t record, const RecordReads& reads,
-               SampleContext& sample) const override {
-    const std::span<const Range> ranges = ranges_of(shards_.find(record));
-    for (int output = 0; output < std::ssize(ranges); ++output) {
-      if (extensions_[output] == kKeyField) sample.set_output(output, key_of(shards_.find(record)));
-      if (!is_label(extensions_[output])) continue;
+  void finish_sample(const std::string& key, const std::vector<RecordReads::Part>& stored,
+                     const RecordReads& reads) const {
+    SampleContext& sample = reads.sample();
+    for (std::size_t header = stored.size(); const RecordReads::Part& part : stored) {
+      if (header < reads.size() && part.offset > 0 &&
+          !is_tar_header_of(reads[header++].chars(), key, part.size))
+        throw Error("the shard's .idx file is out of date; remove it, and the index made from it");
+    }
+    for (int output = 0; output < std::ssize(stored); ++output) {
+      if (extensions_[output] == kKeyField) sample.set_output(output, key);
+      if (!is_label(output)) continue;
       const std::string_view text = reads[output].chars();
-      const auto label = ranges[output].size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
+      const auto label = stored[output].size < 0 ? -1 : parse_number<std::int32_t>(trim(text));
       if (!label) {
         throw SampleError(fmt::format("field '{}' is not a 32-bit integer: {:?}",
                                       extensions_[output], text.substr(0, 40)));
@@ -146,29 +103,25 @@ class WebdatasetReader final : public Reader {
     }
   }
 
-  std::string_view key_of(ShardSet::Place place) const {
-    const FileTable& keys = samples_[place.shard].keys;
-    return keys.path(keys.entries[place.record]);
-  }
+  bool is_label(int output) const { return node().outputs[output].meaning == Meaning::class_label; }
 
   std::string record_name(std::int64_t record) const override {
-    const ShardSet::Place place = shards_.find(record);
-    return fmt::format("{}:{}", shards_.name(place.shard), key_of(place));
+    const auto [shard, row] = shards().find(record);
+    return fmt::format("{}, record {}", shards().name(shard), row);
   }
 
   std::vector<std::string> extensions_;
-  std::string when_missing_;
+  bool needs_all_fields_;
   std::int64_t max_bytes_;
-  ShardSet shards_;
-  std::vector<Samples> samples_;
 };
 
 std::vector<TensorSpec> infer_webdataset(const BoundNode& node) {
   check_path_arguments(node);
+  RowFilter::check(node);
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext")) {
-    specs.push_back(is_label(ext) ? class_label_spec() : TensorSpec{DType::uint8, {kVaries}});
-    if (ext == kKeyField) specs.back().meaning = Meaning::text;
+    specs.push_back(is_text_field(ext) ? text_spec() : TensorSpec{DType::uint8, {kVaries}});
+    if (is_label_field(ext)) specs.back() = class_label_spec();
   }
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;
@@ -177,7 +130,7 @@ std::vector<TensorSpec> infer_webdataset(const BoundNode& node) {
 }  // namespace
 
 void add_webdataset_reader(Registry& registry) {
-  std::vector<ArgumentSpec> arguments = path_arguments("tar file");
+  std::vector<ArgumentSpec> arguments = shard_arguments("tar file");
   arguments.push_back(
       arg::texts("ext",
                  "The extension of each output, in any letter case. `jpg;png` takes "
@@ -188,15 +141,25 @@ void add_webdataset_reader(Registry& registry) {
                                 "(-1 for `cls`).",
                                 "error")
                           .one_of({"error", "skip", "empty"}));
+  std::ranges::copy(RowFilter::arguments("a sample's fields and the keys of its JSON member"),
+                    std::back_inserter(arguments));
+  arguments.insert(
+      arguments.end(),
+      {shuffle_window_argument("Shuffles the shards, and then the samples of this many at a time."),
+       shipped_index_argument(),
+       arg::flag("use_counts",
+                 "Starts from the counts that wids or img2dataset wrote, and indexes a shard on a "
+                 "server only when it is first read.",
+                 true)
+           .location()});
   registry.add<WebdatasetReader>(reader_schema({
       .name = "readers.webdataset",
       .doc = "Reads samples from tar shards. Members belong together if their paths agree up to "
-             "the first dot of the file's name. `cls` gives an int32 of shape [1], `__key__` the "
-             "sample's key as text, and any other "
-             "field its bytes.",
+             "the first dot of the file's name. `cls` gives an int32 of shape [1]. `__key__`, "
+             "`txt`, `text`, `caption`, `transcript` and `json` give text, and any other field its "
+             "bytes.",
       .outputs_argument = "ext",
       .arguments = arguments,
-      .removed_arguments = {{"index_paths", "indexes are built and cached unaided"}},
       .infer = infer_webdataset,
   }));
 }

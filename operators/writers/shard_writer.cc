@@ -107,6 +107,7 @@ void ShardWriter::start(Position position, bool mends) {
 void ShardWriter::open_shard(std::int64_t shard, bool may_replace) {
   draft_.reset();
   records_ = 0;
+  record_bytes_.clear();
   has_replacement_ = false;
   shard_ = shard;
   keeps_shard_ = is_there(path_of(shard)) && !(may_replace && is_there(marker_of(shard)));
@@ -127,6 +128,11 @@ void ShardWriter::publish() {
   if (!is_complete) write_file_atomically(marker, "");
   draft().append(format_.trailer);
   draft().overwrite_start(format_.header(records_));
+  // First, since a shard counts as made once it is there.
+  if (format_.index) {
+    write_file_atomically(path_of(shard_).replace_extension(format_.index_extension),
+                          format_.index(record_bytes_));
+  }
   draft().publish();
   if (is_complete && unlink(marker.c_str()) != 0 && errno != ENOENT) fail_on_file(marker, "remove");
 }
@@ -142,6 +148,7 @@ void ShardWriter::write(Position place, std::string_view record, bool is_replace
   if (keeps_shard_) return;
   draft().append(record);
   ++records_;
+  if (format_.index) record_bytes_.push_back(std::ssize(record));
   has_replacement_ = has_replacement_ || is_replacement;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct ShardFormat {
   // since it is written first and overwritten when the count is known.
   std::function<std::string(std::int64_t records)> header = [](std::int64_t) { return ""; };
   std::string trailer{};
+  // If set, a second file with that extension is made from the sizes of the records.
+  std::string index_extension{};
+  std::function<std::string(std::span<const std::int64_t> record_bytes)> index{};
 };
 
 // Writes a stream of records into numbered shards, each of which appears whole or not at all. A
@@ -69,6 +73,7 @@ class ShardWriter {
   std::int64_t shard_ = 0;
   bool keeps_shard_ = false;
   std::int64_t records_ = 0;
+  std::vector<std::int64_t> record_bytes_;  // Only for a format with an index.
   bool has_replacement_ = false;
   std::optional<DraftFile> draft_;
 };

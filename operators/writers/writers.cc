@@ -10,6 +10,7 @@
 #include "core/system/text.h"
 #include "formats/image/image_encoder.h"
 #include "formats/records/npy.h"
+#include "formats/records/token_files.h"
 #include "operators/families.h"
 #include "operators/sink.h"
 
@@ -44,6 +45,37 @@ class NumpyWriter final : public Writer {
                                  }}) {}
 
   void run(SampleContext& sample) const override { sample.set_output(0, sample.input(0).chars()); }
+};
+
+class TokenWriter final : public Writer {
+ public:
+  TokenWriter(const BoundNode& node, const Resources& resources)
+      : Writer(node, resources,
+               {.extension = "bin",
+                .index_extension = "idx",
+                .index = std::bind_front(make_megatron_index, dtype_named(node.text("dtype")))}),
+        dtype_(dtype_named(node.text("dtype"))) {
+    if (node.has("document_end")) document_end_ = node.integer("document_end");
+  }
+
+  void run(SampleContext& sample) const override {
+    const Tensor& input = sample.input(0);
+    std::vector<std::int64_t> tokens(input.shape().elements());
+    widen_tokens(input.dtype(), input.chars(), tokens);
+    if (document_end_) tokens.push_back(*document_end_);
+    if (tokens.size() > INT32_MAX) throw SampleError("a document cannot hold 2^31 tokens");
+    std::string record;
+    for (const std::int64_t token : tokens) {
+      if (token < 0 || token > (dtype_ == DType::uint16 ? UINT16_MAX : INT32_MAX))
+        throw Error(fmt::format("token {} does not fit {}", token, name_of(dtype_)));
+      record.append(reinterpret_cast<const char*>(&token), size_of(dtype_));
+    }
+    sample.set_output(0, record);
+  }
+
+ private:
+  DType dtype_;
+  std::optional<std::int64_t> document_end_;
 };
 
 // Appends a ustar member. It has no owner and no time, so that a shard's bytes depend only on its
@@ -148,6 +180,14 @@ std::vector<TensorSpec> infer_numpy(const BoundNode& node) {
   return {{DType::uint8, {kVaries}}};
 }
 
+std::vector<TensorSpec> infer_token_writer(const BoundNode& node) {
+  const TensorSpec& input = node.inputs[0];
+  expect_input(node, 0,
+               input.shape.rank() == 1 && !is_float(input.dtype) && input.meaning != Meaning::text,
+               "a document's tokens, as integers with one axis");
+  return {{DType::uint8, {kVaries}}};
+}
+
 }  // namespace
 
 void add_writers(Registry& registry) {
@@ -170,6 +210,22 @@ void add_writers(Registry& registry) {
       .writes_shards = true,
       .needs_whole_steps = true,
       .infer = infer_webdataset,
+  });
+  registry.add<TokenWriter>({
+      .name = "writers.tokens",
+      .doc = "Writes each sample as a document, into shards that are Megatron's `.bin` and `.idx`.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .arguments =
+          {path, arg::text("dtype", "How a token is stored.", "int32").one_of({"uint16", "int32"}),
+           arg::integer("document_end", "A token to add to each document."),
+           arg::integer(size.name, size.doc, 100'000).within(1, limits::kSamples)},
+      .downloads_inputs = true,
+      .reach = Reach::consumer,
+      .no_prune = true,
+      .writes_shards = true,
+      .needs_whole_steps = true,
+      .infer = infer_token_writer,
   });
   registry.add<NumpyWriter>({
       .name = "writers.numpy",

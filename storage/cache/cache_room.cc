@@ -143,8 +143,10 @@ bool CacheRoom::create_entry(Shelf shelf, const Path& path, std::int64_t bytes) 
   if (!reserve(tally, shelf, on_disk(bytes))) return false;
   fs::create_directories(path.parent_path());
   write_file(path, "");
-  // Their marks amount to a thumbnail of a photo that may be private, and ranks store them unasked.
-  if (shelf == Shelf::crop_indexes)
+  // These are stored unasked, and hold some of data that may be private: a crop index amounts to a
+  // thumbnail, and a table may have captions. A summary is of no use without its table.
+  if (shelf == Shelf::crop_indexes || path.extension() == ".table" ||
+      path.extension() == ".summary")
     fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
   fs::resize_file(path, bytes);
   return true;

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "core/file.h"
 #include "core/hash.h"
 #include "core/limits.h"
@@ -33,9 +35,48 @@ fs::path DiskCache::path_of(Shelf shelf, const std::string& name) const {
   return is_crowded ? folder / name.substr(0, 2) / name : folder / name;
 }
 
-void DiskCache::note_use(Shelf shelf, const std::string& name) const {
-  // It fails for an entry that is missing, and in a read-only cache. Neither matters.
-  if (!options_.folder.empty()) utimensat(AT_FDCWD, path_of(shelf, name).c_str(), nullptr, 0);
+bool DiskCache::note_use(Shelf shelf, const std::string& name) const {
+  // It also fails in a read-only cache, which does not matter.
+  return !options_.folder.empty() &&
+         (utimensat(AT_FDCWD, path_of(shelf, name).c_str(), nullptr, 0) == 0 || errno != ENOENT);
+}
+
+std::string DiskCache::read_part(Shelf shelf, const std::string& name, std::int64_t offset,
+                                 std::int64_t size) const {
+  std::string bytes(size, '\0');
+  try {
+    if (options_.folder.empty()) return "";
+    InputFile(path_of(shelf, name), INT64_MAX)
+        .read(offset, std::as_writable_bytes(std::span(bytes)));
+  } catch (const FileError&) {
+    return "";
+  }
+  return bytes;
+}
+
+// A claim is a lock on one byte of a file that all claims share, so none leaves a file behind.
+std::shared_ptr<void> DiskCache::claim(const std::string& name, bool waits,
+                                       const Cancellation& cancellation) const {
+  std::error_code goes_without;
+  const bool has_folder = !options_.folder.empty();
+  if (has_folder) fs::create_directories(options_.folder, goes_without);
+  const auto file = std::make_shared<FileDescriptor>(
+      has_folder ? open((options_.folder / "claims").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)
+                 : -1);
+  const auto set = [file, start = static_cast<off_t>(hash64(name) >> 2)](short type) {
+    struct flock range {};
+    range.l_type = type;
+    range.l_start = start;
+    range.l_len = 1;
+    return fcntl(file->number(), F_OFD_SETLK, &range) == 0;
+  };
+  while (!set(F_WRLCK) && errno == EAGAIN) {
+    if (!waits) return nullptr;
+    cancellation.check();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  // Closing would not end it if a forked child shares the descriptor.
+  return {file.get(), [set](void* /*file*/) { set(F_UNLCK); }};
 }
 
 std::string DiskCache::read(Shelf shelf, const std::string& name) const {
@@ -54,8 +95,10 @@ bool DiskCache::write(Shelf shelf, const std::string& name, std::string_view byt
     if (!room_.create_entry(shelf, path, std::ssize(bytes))) return false;
     const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     if (file.number() < 0 && errno == ENOENT) return false;  // Another process has evicted it.
-    if (::write(file.number(), bytes.data(), bytes.size()) != std::ssize(bytes))
-      throw FileError(path, "cannot be written");
+    for (ssize_t count = 0; !bytes.empty(); bytes.remove_prefix(count)) {
+      count = TEMP_FAILURE_RETRY(::write(file.number(), bytes.data(), bytes.size()));
+      if (count <= 0) throw FileError(path, "cannot be written");
+    }
     return true;
   } catch (const std::exception& error) {
     if (!has_failed_.exchange(true)) {

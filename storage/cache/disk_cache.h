@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -37,13 +38,23 @@ class DiskCache {
   std::optional<Entry> find(Shelf shelf, const std::string& name) const {
     return Entry::parse(read(shelf, name));
   }
-  // Makes an entry that will be needed soon count as just used, so that it is spared.
-  void note_use(Shelf shelf, const std::string& name) const;
+  // Makes an entry that will be needed soon count as just used, so that it is spared. False if it
+  // is not there.
+  bool note_use(Shelf shelf, const std::string& name) const;
   // False if there is no room. It logs the first failure, and then stores no more.
   template <typename Entry>
   bool store(Shelf shelf, const std::string& name, const Entry& entry) {
     return write(shelf, name, entry.serialize());
   }
+  // For an entry that is read in parts, each with a checksum of its own. Empty if it is not there.
+  bool write(Shelf shelf, const std::string& name, std::string_view bytes);
+  std::string read_part(Shelf shelf, const std::string& name, std::int64_t offset,
+                        std::int64_t size) const;
+
+  // Keeps other threads and processes from making the same entry, until the result is destroyed.
+  // Null if another has the claim, unless it `waits`. Where the folder has no locks, all get it.
+  std::shared_ptr<void> claim(const std::string& name, bool waits,
+                              const Cancellation& cancellation) const;
 
   // Of the held files that have been filled through this object.
   std::int64_t held_bytes() const { return held_bytes_; }
@@ -54,7 +65,6 @@ class DiskCache {
   // Throws MachineError if nothing names a folder.
   std::filesystem::path path_of(Shelf shelf, const std::string& name) const;
   std::string read(Shelf shelf, const std::string& name) const;
-  bool write(Shelf shelf, const std::string& name, std::string_view bytes);
 
   CacheOptions options_;
   CacheRoom room_;

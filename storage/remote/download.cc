@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "storage/location.h"
 #include "storage/remote/cached_bytes.h"
 
 namespace headrace {
@@ -26,9 +27,11 @@ FinishDownload start_download(HttpRequest request, const std::string& known_vers
   };
   if (cache == nullptr) return [answer = send()] { return answer->get().version; };
 
-  const std::string name =
-      cache_name(fmt::format("{} {} {}", request.offset, request.length.value_or(-1), request.url));
+  const std::string name = cache_name(fmt::format(
+      "{} {} {}", request.offset, request.length.value_or(-1), without_signature(request.url)));
   std::optional<CachedBytes> cached = cache->find<CachedBytes>(Shelf::fetched_bytes, name);
+  // Release 0.1 kept whole files as they came, even if they had a Content-Encoding.
+  if (cached && !request.length && cached->bytes.starts_with("\x1f\x8b")) cached.reset();
   if (cached && !request.length && std::ssize(cached->bytes) > request.limit_bytes) cached.reset();
   PlaceBytes place = std::exchange(request.place, nullptr);
   if (cached && cached->version == known_version) {

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <random>
+#include <utility>
 
 #include "core/system/environment.h"
 #include "storage/remote/connections.h"
 #include "storage/remote/exchange.h"
+#include "storage/remote/routes.h"
 
 namespace headrace {
 namespace {
@@ -20,6 +22,19 @@ constexpr auto kPatienceAtFirst = 5s;
 constexpr auto kLongestSilence = 15s;
 constexpr auto kFirstPause = 50ms;
 constexpr auto kLongestPause = 2000ms;
+constexpr auto kLookAgainAfter = 5ms;
+constexpr int kMostMends = 3;
+// A wait that the server asks for does not use up the patience, unless it asks again and again.
+constexpr std::chrono::seconds kLongestAskedWait = 10min;
+constexpr int kMostAskedWaits = 5;
+
+Trust trust_from_variables() {
+  for (const char* name :
+       {"AWS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
+    if (std::string file = environment_text(name); !file.empty()) return {.file = std::move(file)};
+  }
+  return {.folder = environment_text("SSL_CERT_DIR")};
+}
 
 }  // namespace
 
@@ -38,26 +53,65 @@ class HttpClient::Fetch final : public Transfer {
     return client_->cancelled_ != nullptr && *client_->cancelled_;
   }
 
+  Clock::duration get_ready() override {
+    Routes& routes = *client_->routes_;
+    if (url_.empty()) {
+      std::optional<std::string> target = routes.target_of(request_.url);
+      if (!target) return kLookAgainAfter;
+      url_ = std::move(*target);
+      may_be_outdated_ = url_ != request_.url;
+    }
+    if (const Clock::duration left = routes.pause_left(url_); left > 0s) {
+      if (url_ == request_.url) url_.clear();  // Another request may learn its target meanwhile.
+      return left;
+    }
+    attempt_ = {.url = url_, .unpacks = attempt_.unpacks};
+    try {
+      const bool is_signed =
+          request_.service == nullptr || request_.service->sign(request_, attempt_);
+      return is_signed ? 0ms : kLookAgainAfter;
+    } catch (const MachineError& error) {
+      last_progress_ += Clock::now() - std::exchange(due_, Clock::now());
+      return pause_after(error.what());
+    }
+  }
+
   void* begin_try() override {
-    // The wait for a free connection is not the server's fault.
+    // The wait for a free connection, for credentials or for a pause's end is no lack of progress.
     last_progress_ += Clock::now() - due_;
-    exchange_ = Exchange::make(request_, response_, body_);
-    return exchange_->prepare(std::clamp(client_->patience_, 1s, kLongestSilence),
-                              client_->certificates_, is_retry_);
+    exchange_ = Exchange::make(request_, attempt_, response_, body_);
+    return exchange_->prepare(std::clamp(client_->patience_, 1s, kLongestSilence), client_->trust_,
+                              is_retry_);
   }
 
   std::optional<Clock::duration> end_try(int result) override {
+    using enum Exchange::Outcome::Kind;
     const Exchange::Outcome outcome = exchange_->judge(result);
     if (exchange_->status() != 0) client_->has_had_answer_ = true;
     exchange_.reset();
     due_ = Clock::now();
-    if (!outcome.redirect.empty()) {
-      follow(outcome.redirect);
-      return Clock::duration();
+    const bool is_excused = outcome.asked_wait > 0s && ++asked_waits_ <= kMostAskedWaits;
+    if (is_excused || (outcome.asked_wait > 0s && outcome.kind != passing))
+      client_->routes_->pause(url_, std::min(outcome.asked_wait, kLongestAskedWait));
+    if (outcome.kind == whole) {
+      response_.body = body_.finish();
+      return std::nullopt;
     }
-    if (!outcome.passing_problem.empty()) return pause_after(outcome.passing_problem);
-    response_.body = body_.finish();
-    return std::nullopt;
+    if (outcome.kind == redirected) {
+      follow(outcome.text);
+    } else if (outcome.kind == packed) {
+      attempt_.unpacks = true;
+    } else if (may_be_outdated_ && !is_excused && (outcome.kind == refused || is_retry_)) {
+      ask_origin_again();
+    } else if (outcome.is_mended && ++mends_ <= kMostMends) {
+      return 0s;
+    } else if (outcome.kind == refused) {
+      std::rethrow_exception(outcome.error);
+    } else if (!is_excused) {
+      may_be_outdated_ = url_ != request_.url;
+      return pause_after(outcome.text);
+    }
+    return 0s;
   }
 
   // From here on the client may be gone.
@@ -73,8 +127,18 @@ class HttpClient::Fetch final : public Transfer {
   void follow(const std::string& redirect) {
     if (++redirects_ > kMostRedirects)
       throw Error(request_.location + ": the server redirects again and again");
-    client_->access_.check_url(redirect);
-    request_.url = redirect;
+    if (request_.service == nullptr || !request_.service->serves_by_redirect())
+      client_->access_.check_url(redirect);
+    url_ = redirect;
+    // A file that is read in ranges is asked for again and again.
+    if (request_.length) client_->routes_->remember(request_.url, redirect);
+  }
+
+  // A redirect's target is often signed for a short time only.
+  void ask_origin_again() {
+    url_ = client_->routes_->forget(request_.url, url_) ? request_.url : "";
+    may_be_outdated_ = false;
+    redirects_ = 0;
   }
 
   Clock::duration pause_after(const std::string& problem) {
@@ -100,6 +164,9 @@ class HttpClient::Fetch final : public Transfer {
 
   HttpClient* client_;
   HttpRequest request_;
+  std::string url_;               // After any redirects. Empty until the routes have been asked.
+  bool may_be_outdated_ = false;  // `url_` comes from a redirect that was not just received.
+  Attempt attempt_;
   HttpResponse response_;
   ResponseBody body_;
   std::unique_ptr<Exchange> exchange_;  // Of the try that is running.
@@ -111,14 +178,17 @@ class HttpClient::Fetch final : public Transfer {
   std::int64_t most_received_ = 0;
   std::chrono::milliseconds next_pause_ = kFirstPause;
   int redirects_ = 0;
+  int mends_ = 0;
+  int asked_waits_ = 0;
   bool is_retry_ = false;
 };
 
-HttpClient::HttpClient(FileAccess access, const std::atomic<bool>* cancelled)
+HttpClient::HttpClient(FileAccess access, const std::atomic<bool>* cancelled, Routes& routes)
     : access_(std::move(access)),
       cancelled_(cancelled),
+      routes_(&routes),
       patience_(environment_count("HEADRACE_STORAGE_PATIENCE", 120, 1'000'000)),
-      certificates_(environment_text("AWS_CA_BUNDLE", environment_text("SSL_CERT_FILE"))) {}
+      trust_(trust_from_variables()) {}
 
 std::future<HttpResponse> HttpClient::start(HttpRequest request, ReadReady ready) {
   access_.check_url(request.location);

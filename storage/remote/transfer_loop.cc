@@ -153,6 +153,10 @@ void TransferLoop::begin_due_tries() {
     std::unique_ptr<Transfer> transfer = std::move(waiting_.extract(waiting_.begin()).mapped());
     void* handle = nullptr;
     try {
+      if (const Clock::duration wait = transfer->get_ready(); wait > 0s) {
+        waiting_.emplace(Clock::now() + wait, std::move(transfer));
+        continue;
+      }
       handle = transfer->begin_try();
     } catch (...) {
       end(std::move(transfer), std::current_exception());

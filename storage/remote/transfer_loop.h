@@ -25,7 +25,9 @@ class Transfer {
   virtual const std::string& name() const = 0;
   virtual bool is_cancelled() const = 0;
 
-  // What these two throw ends the transfer.
+  // What these three throw ends the transfer.
+  // Comes before each try. Returns how long to wait before it is called again, or 0 to go on.
+  virtual Clock::duration get_ready() = 0;
   // Gives an easy handle of libcurl, which is the loop's until `end_try` or `end`.
   virtual void* begin_try() = 0;
   // Takes its CURLcode. Returns the pause before another try, or nothing if the transfer is whole.

@@ -21,13 +21,14 @@ FOLDERS = [
 ]
 LIBRARIES = {
     "core": "Random123/ spdlog/ xxhash",
-    "storage": "curl/ pugixml",
+    "storage": "curl/ openssl/hmac openssl/sha pugixml",
     "kernels": "hwy/ kissfft/ soxr",
-    "formats": "archive gif_lib isa-l/ jpeglib png.h protozero/ simdjson sndfile tiff webp/ zlib",
+    "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy sndfile "
+    "thrift/ tiff webp/ zlib zstd",
     "graph": "yaml-cpp/",
     "operators": "utf8proc",
     "gpu": "cuda nvjpeg",
-    "net": "boost/ openssl/",
+    "net": "boost/ openssl/ssl",
     "actors": "caf/",
     "tools": "CLI/ httplib",
     "python": "nanobind/",

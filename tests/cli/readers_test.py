@@ -3,6 +3,7 @@
 import collections
 import gzip
 import io
+import itertools
 import json
 import struct
 import tarfile
@@ -91,11 +92,16 @@ def test_missing_fields_and_cut_shards_are_named(tmp_path):
 def test_an_index_is_cached_and_never_trusted(tmp_path, own_cache, monkeypatch):
     shard = write_tar(tmp_path / "a.tar", numbered(0, 4))
     assert labels_of(shard) == [0, 1, 2, 3]
-    (index,) = (own_cache / "indexes").iterdir()
-    written = index.stat().st_ino
-    assert labels_of(shard) == [0, 1, 2, 3] and index.stat().st_ino == written
-    index.write_bytes(index.read_bytes()[:-9] + b"damaged!!")
+    written = {file: file.stat().st_ino for file in (own_cache / "indexes").iterdir()}
+    assert sorted(file.suffix for file in written) == [".summary", ".table", ".tar"]
     assert labels_of(shard) == [0, 1, 2, 3]
+    assert written == {file: file.stat().st_ino for file in written}
+    for damaged in itertools.accumulate(
+        [file] for file in sorted(written, key=lambda file: file.suffix)[::-1]
+    ):
+        for file in damaged:
+            file.write_bytes(file.read_bytes()[:-9] + b"damaged!!")
+        assert labels_of(shard) == [0, 1, 2, 3]
     assert labels_of(write_tar(shard, numbered(0, 1) | numbered(500, 502))) == [0, 500, 501]
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(shard / "cannot exist"))
     assert labels_of(shard) == [0, 500, 501]

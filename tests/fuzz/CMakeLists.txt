@@ -5,7 +5,7 @@ target_link_libraries(make-fuzz-seeds PRIVATE headrace::headrace headrace_synthe
 target_compile_options(make-fuzz-seeds PRIVATE -O0)
 add_custom_target(fuzzers DEPENDS make-fuzz-seeds)
 
-foreach(name frame graph dataset jpeg)
+foreach(name frame graph dataset jpeg parquet)
   if(HEADRACE_FUZZ)
     add_executable(fuzz-${name} ${name}_fuzzer.cc)
     target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)

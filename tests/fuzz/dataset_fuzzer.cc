@@ -10,8 +10,11 @@
 #include "formats/records/example_message.h"
 #include "formats/records/file_list.h"
 #include "formats/records/npy.h"
+#include "formats/records/row_expression.h"
 #include "formats/records/shard_format.h"
+#include "formats/records/token_files.h"
 #include "storage/patterns.h"
+#include "tests/fuzz/memory_source.h"
 
 using namespace headrace;
 
@@ -20,15 +23,26 @@ namespace {
 constexpr std::int64_t kMostPixels = 1 << 16;
 
 void index_shard(const ShardKind& kind, std::string_view data) {
-  const ByteSource source{
-      "shard", std::ssize(data), 512, [&](std::int64_t offset, std::span<std::byte> to) {
-        if (offset < 0 || offset + to.size() > data.size()) std::abort();
-        std::ranges::copy(std::as_bytes(std::span(data.substr(offset, to.size()))), to.begin());
-      }};
-  for (const ShardIndex::Member& member : kind.find_members(source)) {
+  const ByteSource source = source_in_memory(data);
+  kind.members_from_index(data.substr(0, data.find('\0')), source);
+  for (const ShardIndex::Member& member : kind.find_members(source, {})) {
     if (member.offset < 0 || member.size < 0 || member.size > source.size - member.offset)
       std::abort();
   }
+}
+
+void index_tokens(std::string_view data) {
+  const ByteSource source = source_in_memory(data);
+  const auto ignore = [](Document /*document*/) {};
+  const std::optional<TokenLayout> layout = TokenLayout::from_header(source);
+  layout ? find_documents(source, *layout, 0, ignore) : read_megatron_index(source, 12, ignore);
+}
+
+void evaluate(std::string_view text) {
+  const RowExpression expression("where", text);
+  std::vector<Cell> cells(expression.names().size());
+  for (std::size_t index = 0; index < cells.size(); index += 2) cells[index] = {index, "text"};
+  expression.holds_for(cells);
 }
 
 void decode_image(std::span<const std::uint8_t> file, PixelKind kind, DType dtype) {
@@ -54,6 +68,8 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   if (parser == 'n') unpack_array(text);
   if (parser == 't') index_shard(tar_kind(), text);
   if (parser == 'r') index_shard(tfrecord_kind(), text);
+  if (parser == 'k') index_tokens(text);
+  if (parser == 'w') evaluate(text);
   if (parser == 'e') parse_example(text);
   if (parser == 'j') CocoAnnotations::parse(std::string(text), "coco", true);
   if (parser == 'l') parse_file_list(std::string(text), "list", true);

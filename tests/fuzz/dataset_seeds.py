@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import sys
 import tarfile
 from pathlib import Path
@@ -65,6 +66,9 @@ def seeds():
         ).encode()
     )
     yield b'la b.jpg 1\r\n"c,""d"".jpg",2\n'
+    yield b"wnot (a.b > 1.5 or 'x' in `c d`) and len(e) % 2 in [0, 1] or f is None"
+    yield b"k" + written(np.save, np.arange(6, dtype="u2").reshape(2, 3))
+    yield b"kMMIDIDX\0\0" + struct.pack("<QBQQ2i5q", 1, 8, 2, 3, 4, 2, 0, 8, 0, 1, 2)
     yield b"bpart-{08..11}-{a,b}.tar"
     yield b'cpath;text\r\na;"b""\nc"\n'
 

@@ -127,7 +127,7 @@ TEST(ReaderFaults, ListingsReadTheCancelFlag) {
       [&] { scan_folder(folder.path(), {}, Storage(), cancelled); },
       [&] { parse_file_list("a.jpg 0", "list", true, cancelled); },
       [&] { const CsvRows rows("a,b", "rows", CsvRows::Quotes::unstated, cancelled); },
-      [&] { tfrecord_kind().find_members(shard); }};
+      [&] { tfrecord_kind().find_members(shard, {}); }};
   for (const auto& listing : listings)
     EXPECT_THAT(error_of<Error>(listing), HasSubstr("cancelled"));
 }

@@ -5,8 +5,10 @@ import tempfile
 from pathlib import Path
 
 import cluster
+import huge
 import large
 import local
+import tables
 from measure import Bench
 
 import examples
@@ -21,6 +23,9 @@ PARTS = {
     "drop-in": local.drop_in,
     "examples": examples.recipes,
     "storage": storage.s3,
+    "parquet": tables.parquet,
+    "tokens": tables.tokens,
+    "huge": huge.first_batch,
     "chain": local.chain,
     "memory": local.memory,
     "budget": large.budget,
@@ -37,7 +42,7 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--dali", type=Path, metavar="PYTHON", help="a Python that has DALI")
     parser.add_argument(
-        "--torch", type=Path, metavar="PYTHON", help="one with torchvision, headrace"
+        "--torch", type=Path, metavar="PYTHON", help="one with torchvision, datasets, headrace"
     )
     parser.add_argument("--ffcv", type=Path, metavar="PYTHON", help="one that has FFCV")
     parser.add_argument("--spdl", type=Path, metavar="PYTHON", help="one that has SPDL")

@@ -41,7 +41,7 @@ class LocalS3:
         identity = {
             "name": KEY_ID,
             "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
-            "actions": ["Read", "List"],
+            "actions": ["Read", "List", "Write"],
         }
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         self.command = [

@@ -44,6 +44,7 @@ struct CheckRequest {
 };
 
 void check(const PipelineRequest& pipeline, const CheckRequest& request);
+void index(const PipelineRequest& pipeline);
 void explain(const PipelineRequest& pipeline, bool as_dot);
 void preview(const PipelineRequest& request, const std::string& png_path);
 // All operators in brief if `name` is empty.

@@ -268,6 +268,11 @@ int dispatch(int argc, char** argv) {
   check_command.add_option("--save", check_request.save_path, "Writes the serialized graph")
       ->type_name("FILE");
 
+  CLI::App& index_command = add_pipeline_command(
+      app, "index", "Builds the indexes of its shards once, into each reader's index_root",
+      pipeline);
+  add_machine_flags(index_command, pipeline.options);
+
   bool as_dot = false;
   CLI::App& explain_command = add_pipeline_command(
       app, "explain", "Shows the plan: stages, fusions and relation groups", pipeline);
@@ -325,6 +330,7 @@ int dispatch(int argc, char** argv) {
   if (node_command) serve(node_options, pipeline.registry, metrics_address);
   if (run_command) return run(pipeline, run_request);
   if (check_command) check(pipeline, check_request);
+  if (index_command) index(pipeline);
   if (explain_command) explain(pipeline, as_dot);
   if (preview_command) preview(pipeline, png_path);
   if (ops_command && as_markdown) print_operator_reference(pipeline.registry);

@@ -22,7 +22,7 @@ constexpr std::array kRarerImageFilters = {"*.gif", "*.jfif", "*.jpe",  "*.jif",
 
 FileSet::FileSet(const BoundNode& node, const Storage& storage, const Cancellation& cancellation,
                  bool needs_labels) {
-  if (node.has("file_list")) root = folder_of(node.text("file_list"));
+  if (node.has("file_list")) root = parent_location(node.text("file_list"));
   if (node.has("file_root")) root = node.text("file_root");
   root = storage.locate(root);
   if (node.has("file_list")) {

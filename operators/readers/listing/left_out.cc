@@ -8,6 +8,7 @@
 
 #include "core/system/log.h"
 #include "core/system/text.h"
+#include "formats/records/row_codec.h"
 #include "storage/location.h"
 
 namespace headrace {
@@ -19,11 +20,39 @@ constexpr std::size_t kMostExamples = 6;
 
 }  // namespace
 
+void LeftOut::add_several(const std::string& reason, const std::string& example,
+                          std::int64_t count) {
+  Kind& kind = reasons_[reason][extension_of(example)];
+  if (kind.count == 0 || example < kind.example) kind.example = example;
+  kind.count += count;
+}
+
 void LeftOut::add(const std::string& reason, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   ++count_;
-  Kind& kind = reasons_[reason][extension_of(name)];
-  if (kind.count++ == 0 || name < kind.example) kind.example = name;
+  add_several(reason, name, 1);
+}
+
+std::string LeftOut::serialize() const {
+  const std::scoped_lock lock(mutex_);
+  RowWriter out;
+  if (count_ > 0) out.add(count_);
+  for (const auto& [reason, by_extension] : reasons_) {
+    for (const auto& [extension, kind] : by_extension)
+      out.add_text(reason).add_text(kind.example).add(kind.count);
+  }
+  return out.bytes;
+}
+
+void LeftOut::add_serialized(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  RowReader in(bytes);
+  for (count_ += in.count(INT32_MAX); !in.is_over();) {
+    const std::string reason(in.text());
+    const std::string example(in.text());
+    add_several(reason, example, in.count(INT32_MAX));
+  }
 }
 
 void LeftOut::add_expected() {

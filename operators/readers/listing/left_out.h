@@ -20,10 +20,16 @@ class LeftOut {
   // For an entry that `is_hidden`, or that lies in such a folder.
   void add_hidden(const std::string& path);
 
+  // An index holds what its shard left out, so that every job can tell.
+  std::string serialize() const;
+  void add_serialized(std::string_view bytes);
+
   // Logs the warnings. Returns the number of entries that were left out, with or without a warning.
   std::int64_t report(const std::string& place) const;
 
  private:
+  void add_several(const std::string& reason, const std::string& example, std::int64_t count);
+
   struct Kind {
     std::int64_t count = 0;
     std::string example{};  // The first in byte order, so that every run says the same.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "operators/readers/listing/left_out.h"
-#include "storage/storage.h"
+#include "storage/patterns.h"
 
 namespace headrace {
 
@@ -17,7 +17,7 @@ struct PathFilters {
 
 // Returns the files that one entry of a reader's `paths` stands for. If the entry names a folder,
 // the other things in that folder are added to `left_out`. Throws Error if no file is found.
-std::vector<std::string> search_path(const Storage& storage, const std::string& path,
+std::vector<std::string> search_path(FolderListings& listings, const std::string& path,
                                      const PathFilters& filters, LeftOut& left_out);
 
 }  // namespace headrace

@@ -1,125 +1,43 @@
+// How a ShardSet gets its summaries when a job starts. shard_rows.cc has what it does afterwards.
+
 #include "operators/readers/shards/shard_set.h"
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include <cmath>
-#include <mutex>
-#include "core/file.h"
+#include <numeric>
+#include <unordered_map>
+
 #include "core/hash.h"
+#include "core/system/log.h"
 #include "core/system/parallel.h"
-#include "formats/records/compression.h"
-#include "operators/readers/listing/path_search.h"
-#include "storage/cache/disk_cache.h"
+#include "operators/readers/reader.h"
+#include "operators/readers/shards/index_progress.h"
 
 namespace headrace {
 namespace {
 
-namespace fs = std::filesystem;
-
-// A local index reads little more than the headers, while a request to a server costs as much as
-// megabytes do.
-constexpr std::int64_t kLocalBlockBytes = 4096;
-constexpr std::int64_t kStreamingBlockBytes = 8 << 20;
-
-// Tools for shards put these beside them.
-const std::vector<std::string>& sidecar_extensions() {
-  static const std::vector<std::string> extensions = {
-      ".idx", ".index", ".tfindex", ".tfidx", ".json", ".yaml", ".yml",    ".txt",  ".pbtxt",
-      ".md",  ".csv",   ".parquet", ".crc",   ".md5",  ".sha1", ".sha256", ".lock", ".log"};
-  return extensions;
-}
-
-// The same for every working folder, and another for each S3 service.
-std::string full_location(const StoredObject& object, const Storage& storage) {
-  return is_url(object.location) ? storage.url_of(object.location)
-                                 : fs::absolute(object.location).string();
-}
-
-}  // namespace
-
-ShardSet::ShardSet(const BoundNode& node, const Storage& storage, Cancellation cancellation,
-                   const ShardKind& kind)
-    : node_(node), storage_(storage), cancellation_(cancellation), kind_(kind) {
-  for (std::int32_t path = 0; const std::string& pattern : node.list<std::string>("paths")) {
-    LeftOut beside;
-    for (std::string& location :
-         search_path(storage, pattern, {kind.file_filters, sidecar_extensions()}, beside))
-      shards_.push_back({{std::move(location)}, path});
-    ignored_entries_ += beside.report(pattern);
-    ++path;
-  }
-}
-
-ByteSource ShardSet::source_of(const Shard& shard, std::shared_ptr<const File> file,
-                               std::int64_t block_bytes) const {
-  const std::int64_t size = file->size_bytes();
-  const auto read = [this, file = std::move(file)](std::int64_t offset, std::span<std::byte> into) {
-    cancellation_.check();
-    file->read_at(offset, into);
-  };
-  return {shard.object.location, size, block_bytes, read, cancellation_};
-}
-
-std::string ShardSet::index_name(const Shard& shard) const {
-  return fmt::format("{}.{}", cache_name(full_location(shard.object, storage_)), kind_.name);
-}
-
-void ShardSet::probe(Shard& shard) const {
-  std::string head;
-  const StoredObject& object = shard.object = storage_.probe(shard.object.location, head);
-  shard.head_hash = cache_name(head);
-  storage_.cache().note_use(Shelf::shard_indexes, index_name(shard));
-  if (kind_.starts_plainly(head) || !looks_compressed(head)) return;
-  const auto make = [this, &shard, head](const HeldFile::Write& write) {
-    decompress(
-        source_of(shard, storage_.open(shard.object, Storage::Reuse::never), kStreamingBlockBytes),
-        head, write);
-  };
-  shard.unpacked = std::make_shared<HeldFile>(
-      storage_.cache(),
-      HeldFile::Origin{.name = object.location,
-                       .location = full_location(object, storage_),
-                       .version = fmt::format("{} {} {}", object.size_bytes, object.version, head),
-                       .may_reuse = !object.version.empty(),
-                       .make = make,
-                       .cancellation = cancellation_});
-}
-
-std::vector<ShardIndex::Member> ShardSet::members_of(const Shard& shard) const {
-  const StoredObject& object = shard.object;
-  const ByteSource source =
-      shard.unpacked ? source_of(shard, shard.unpacked, kLocalBlockBytes)
-                     : source_of(shard, storage_.open(object, Storage::Reuse::never),
-                                 is_url(object.location) ? kStreamingBlockBytes : kLocalBlockBytes);
-  if (object.version.empty()) return kind_.find_members(source);
-  DiskCache& cache = storage_.cache();
-  const std::string name = index_name(shard);
-  const std::string version = fmt::format("{} {} {}", source.size, object.version, shard.head_hash);
-  std::optional<ShardIndex> index = cache.find<ShardIndex>(Shelf::shard_indexes, name);
-  if (!index || index->version != version) {
-    index = {version, kind_.find_members(source)};
-    cache.store(Shelf::shard_indexes, name, *index);
-  }
-  return std::move(index->members);
-}
+constexpr std::int64_t kKeptPageBytes = 64 << 20;
+// If a catalog has more shards than this, not each is asked for at the start.
+constexpr std::int64_t kMostProbedShards = 64;
 
 // Unpacking all the rest only to count it could take hours, so it is taken to shrink alike.
-void ShardSet::refuse(const std::string& shortage, std::int64_t other_readers_bytes) const {
+// `measured` has the unpacked size of each shard, or 0 where that is unknown.
+[[noreturn]] void refuse_copies(const std::vector<Shard>& shards,
+                                const std::vector<std::int64_t>& measured,
+                                const std::string& shortage, std::int64_t other_readers_bytes) {
   double packed = 0;
   double measured_packed = 0;
-  double measured = 0;
   std::int64_t count = 0;
-  for (const Shard& shard : shards_) {
-    if (!shard.unpacked) continue;
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    if (!shards[index].unpacked) continue;
     ++count;
-    packed += shard.object.size_bytes;
-    if (!shard.is_filled && shard.refused_bytes == 0) continue;
-    measured_packed += shard.object.size_bytes;
-    measured += shard.is_filled ? shard.unpacked->size_bytes() : shard.refused_bytes;
+    packed += shards[index].object.size_bytes;
+    if (measured[index] > 0) measured_packed += shards[index].object.size_bytes;
   }
-  constexpr double kMargin = 1.02;  // For checksums and indexes.
+  constexpr double kMargin = 1.03;  // For checksums and indexes.
+  const double needed =
+      kMargin * std::reduce(measured.begin(), measured.end()) * packed / measured_packed;
   const std::string beside =
       other_readers_bytes == 0
           ? ""
@@ -127,78 +45,247 @@ void ShardSet::refuse(const std::string& shortage, std::int64_t other_readers_by
   throw MachineError(fmt::format(
       "its {} compressed shard(s) need about {:.0f} MiB to be unpacked{}, but {}; raise "
       "--cache-limit-mib, give --cache-dir a larger disk, or store the shards uncompressed",
-      count, std::ceil(kMargin * measured * packed / measured_packed / (1 << 20)), beside,
-      shortage));
+      count, std::ceil(needed / (1 << 20)), beside, shortage));
 }
 
-void ShardSet::index(const Take& take) {
-  ends_.resize(size());
-  visit_in_parallel(size(), [&](std::size_t index) {
-    cancellation_.check();
-    probe(shards_[index]);
-  });
-  const std::int64_t other_readers_bytes = storage_.cache().held_bytes();
-  std::mutex mutex;
-  std::string shortage;  // Once it is set, no further shard is unpacked.
-  const auto is_refused = [&] {
-    const std::scoped_lock lock(mutex);
-    return !shortage.empty();
-  };
-  visit_in_parallel(size(), [&](std::size_t index) {
-    cancellation_.check();
+}  // namespace
+
+ShardSet::ShardSet(const BoundNode& node, const Storage& storage, Indexer& indexer,
+                   Cancellation cancellation)
+    : node_(node),
+      storage_(storage),
+      cancellation_(cancellation),
+      scanner_(node, storage, indexer, cancellation),
+      pages_(kKeptPageBytes) {
+  std::optional<Catalog> catalog = scanner_.catalog_in_root(scanner_.catalog_name());
+  FolderListings listings(storage);
+  if (catalog) listings.expect_page_ends(catalog->listing_cuts);
+  shards_ = scanner_.list(listings, ignored_entries_);
+  tables_ = std::deque<Table>(size());
+  if (catalog) use_catalog(*std::move(catalog), listings);
+
+  const std::vector<std::size_t> unknown = leave_for_later(shards_without_table(), listings);
+  visit_in_parallel(unknown.size(), [&](std::size_t index) { look_up(unknown[index], listings); });
+  const auto outside_root =
+      std::ranges::count_if(tables_, [](const Table& table) { return table.home != Home::root; });
+  if (!scanner_.root().empty() && outside_root > 0) {
+    log_warning(fmt::format(
+        "{}: {} of {} shard(s) have no current index under {}, so each machine makes its own; run "
+        "`headrace index`",
+        node.vertex.describe(), outside_root, size(), scanner_.root()));
+  }
+  fill_copies();
+  index_all(unknown);
+
+  LeftOut left_out;
+  for (std::size_t shard = 0; shard < size(); ++shard) {
+    left_out.add_serialized(summary(shard).left_out);
+    if (summary(shard).row_count == 0)
+      node.has("where") ? left_out.add_expected()
+                        : left_out.add("shard(s) that give no sample", name(shard));
+    ends_.push_back((shard == 0 ? 0 : ends_.back()) + summary(shard).row_count);
+  }
+  ignored_entries_ += left_out.report(node.vertex.describe());
+}
+
+void ShardSet::adopt(std::size_t shard, ShardSummary summary, Home home) const {
+  tables_[shard].summary = std::move(summary);
+  tables_[shard].home = home;
+}
+
+// A listing, a local file's time and the Hub's commit vouch for a shard at little cost. Where only
+// a request for each could, a few are tried. The others are checked by every read of them.
+void ShardSet::use_catalog(Catalog catalog, const FolderListings& listings) {
+  std::unordered_map<std::uint64_t, ShardSummary*> by_identity(catalog.shards.size());
+  for (ShardSummary& summary : catalog.shards) by_identity[summary.identity] = &summary;
+  std::vector<bool> is_tried(size());
+  for (const std::int64_t shard : some_records(std::ssize(shards_), kMostProbedShards))
+    is_tried[shard] = true;
+  std::vector<const ShardSummary*> found(size());
+  std::vector<std::size_t> asked;
+  for (std::size_t index = 0; index < size(); ++index) {
     Shard& shard = shards_[index];
-    if (is_refused()) return;
-    try {
-      if (shard.unpacked) shard.unpacked->fill();
-      shard.is_filled = true;
-    } catch (const CacheFull& full) {
-      shard.refused_bytes = full.needed_bytes();
-      const std::scoped_lock lock(mutex);
-      shortage = full.what();
-      return;
+    const auto entry = by_identity.find(shard.identity);
+    if (entry == by_identity.end()) continue;
+    const ShardSummary& summary = *(found[index] = entry->second);
+    const std::string& location = shard.object.location;
+    std::optional<StoredObject> listed = listings.find(location);
+    const bool is_cheap = !is_url(location) || is_on_hub(location);
+    if (summary.is_packed || !summary.companion_version.empty() ||
+        (!listed && (is_cheap || is_tried[index]))) {
+      asked.push_back(index);
+    } else {
+      shard.object =
+          std::move(listed).value_or(StoredObject{location, summary.size_bytes, summary.version});
     }
-    std::vector<ShardIndex::Member> members = members_of(shard);
-    Hasher hasher;
-    for (const ShardIndex::Member& member : members) {
-      cancellation_.check();
-      hasher.add_text(member.name).add_number(member.size);
+  }
+  std::atomic<bool> is_outdated = false;
+  visit_in_parallel(asked.size(), [&](std::size_t place) {
+    cancellation_.check();
+    const std::size_t index = asked[place];
+    Shard& shard = shards_[index];
+    const std::string location = shard.object.location;
+    if (found[index]->is_packed || (is_tried[index] && !is_on_hub(location))) {
+      scanner_.probe(shard);
+    } else {
+      shard.object = storage_.probe(location);
+      shard.companion_version = scanner_.indexer().companion_version(location);
     }
-    shard.fingerprint = hasher.hex();
-    ends_[index] = take(index, std::move(members));
-    if (ends_[index] == 0) left_out_.add("shard(s) that give no sample", name(index));
+    if (!ShardScanner::describes(*found[index], shard)) is_outdated = true;
   });
-  if (is_refused()) refuse(shortage, other_readers_bytes);
-  ignored_entries_ += left_out_.report(node_.vertex.describe());
-  std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
+  // Once one shard has changed, those that nothing has vouched for are not trusted either.
+  for (std::size_t index = 0; index < size(); ++index) {
+    if (found[index] == nullptr || !ShardScanner::describes(*found[index], shards_[index]))
+      continue;
+    if (!is_outdated || std::ranges::binary_search(asked, index) ||
+        listings.find(shards_[index].object.location))
+      adopt(index, *found[index], Home::root);
+  }
 }
 
-std::shared_ptr<const File> ShardSet::open(std::size_t shard) const {
-  if (shards_[shard].unpacked) return shards_[shard].unpacked;
-  return storage_.open(shards_[shard].object);
+std::vector<std::size_t> ShardSet::shards_without_table() const {
+  std::vector<std::size_t> shards;
+  for (std::size_t shard = 0; shard < size(); ++shard) {
+    if (tables_[shard].home == Home::nowhere) shards.push_back(shard);
+  }
+  return shards;
 }
 
-ShardSet::Place ShardSet::find(std::int64_t record) const {
-  const std::size_t shard = std::ranges::upper_bound(ends_, record) - ends_.begin();
-  return {shard, record - (shard == 0 ? 0 : ends_[shard - 1])};
+void ShardSet::look_up(std::size_t index, const FolderListings& listings) const {
+  cancellation_.check();
+  Shard& shard = shards_[index];
+  if (tables_[index].home != Home::nowhere) return;
+  const std::string location = shard.object.location;
+  // What a listing says spares a request, unless the shard must be read anyway.
+  std::optional<StoredObject> listed =
+      is_on_hub(location) ? storage_.probe(location) : listings.find(location);
+  const bool is_probed = !shard.head_hash.empty();
+  if (listed && !is_probed) {
+    shard.object = *std::move(listed);
+    shard.companion_version = scanner_.indexer().companion_version(location);
+  } else if (!is_probed) {
+    scanner_.probe(shard);
+  }
+  std::optional<ShardSummary> summary = scanner_.summary_in_root(shard);
+  const Home home = summary ? Home::root : Home::cache;
+  if (!summary) summary = scanner_.summary_in_cache(shard);
+  if (shard.head_hash.empty() && (!summary || summary->is_packed)) scanner_.probe(shard);
+  if (summary && ShardScanner::describes(*summary, shard)) adopt(index, *std::move(summary), home);
 }
 
+// Returns the shards that must be indexed now. The first shard is, which shows whether the counts
+// are right, and which fields there are.
+std::vector<std::size_t> ShardSet::leave_for_later(std::vector<std::size_t> unknown,
+                                                   const FolderListings& listings) {
+  const Indexer& indexer = scanner_.indexer();
+  const std::optional<std::int64_t> first_count = indexer.shipped_count(shards_[0].object.location);
+  has_shipped_counts_ = first_count.has_value();
+  if (!first_count || !is_url(shards_[0].object.location)) return unknown;
+  look_up(0, listings);
+  if (shards_[0].unpacked) return unknown;
+  index(0, true);
+  if (summary(0).row_count != *first_count) {
+    log_warning(fmt::format(
+        "{}: has {} samples, but the dataset counts {}; reading all shards to count them", name(0),
+        summary(0).row_count, *first_count));
+    return unknown;
+  }
+  visit_in_parallel(unknown.size(), [&](std::size_t place) {
+    cancellation_.check();
+    const std::string& location = shards_[unknown[place]].object.location;
+    if (unknown[place] == 0 || extension_of(location) != ".tar") return;
+    tables_[unknown[place]].summary.row_count = indexer.shipped_count(location).value_or(0);
+  });
+  std::erase_if(unknown, [&](std::size_t shard) { return summary(shard).row_count > 0; });
+  return unknown;
+}
+
+void ShardSet::fill_copies() {
+  std::vector<std::size_t> packed;
+  for (std::size_t shard = 0; shard < size(); ++shard) {
+    if (shards_[shard].unpacked) packed.push_back(shard);
+  }
+  const std::int64_t other_readers_bytes = storage_.cache().held_bytes();
+  std::vector<std::int64_t> measured(size());
+  IndexProgress progress(node_.vertex.describe() + ", unpacking", std::ssize(packed));
+  try {
+    visit_in_parallel(packed.size(), [&](std::size_t place) {
+      cancellation_.check();
+      HeldFile& copy = *shards_[packed[place]].unpacked;
+      try {
+        copy.fill();
+        measured[packed[place]] = copy.size_bytes();
+      } catch (const CacheFull& full) {
+        measured[packed[place]] = full.needed_bytes();
+        throw;
+      }
+      progress.count_one();
+    });
+  } catch (const CacheFull& full) {
+    refuse_copies(shards_, measured, full.what(), other_readers_bytes);
+  }
+}
+
+// Ranks that start together each take the shards that no other has claimed, and then wait for the
+// rest.
+void ShardSet::index_all(const std::vector<std::size_t>& unknown) {
+  std::vector<std::size_t> left = unknown;
+  const auto is_indexed = [this](std::size_t shard) {
+    return tables_[shard].home != Home::nowhere;
+  };
+  std::erase_if(left, is_indexed);
+  IndexProgress progress(node_.vertex.describe(), std::ssize(left));
+  for (const bool waits : {false, true}) {
+    visit_in_parallel(left.size(), [&](std::size_t place) {
+      cancellation_.check();
+      if (index(left[place], waits)) progress.count_one();
+    });
+    std::erase_if(left, is_indexed);
+  }
+}
+
+bool ShardSet::index(std::size_t index, bool waits) const {
+  if (tables_[index].home != Home::nowhere) return true;
+  const Shard& shard = shards_[index];
+  const auto claim = storage_.cache().claim(scanner_.table_name(shard), waits, cancellation_);
+  if (!claim) return false;
+  if (std::optional<ShardSummary> summary = scanner_.summary_in_cache(shard)) {
+    adopt(index, *std::move(summary), Home::cache);
+    return true;
+  }
+  ShardScanner::Scanned scanned = scanner_.scan(shard);
+  // Without a version, another job may put the table of other contents under the same name.
+  const bool is_stored = !shard.object.version.empty() && scanner_.store_in_cache(shard, scanned);
+  if (!is_stored) tables_[index].bytes = std::move(scanned.table);
+  adopt(index, std::move(scanned.summary), is_stored ? Home::cache : Home::memory);
+  return true;
+}
+
+std::vector<float> ShardSet::take_lengths() {
+  std::vector<float> lengths;
+  for (Table& table : tables_)
+    std::ranges::copy(std::exchange(table.summary.lengths, {}), std::back_inserter(lengths));
+  return lengths;
+}
+
+// With shipped counts it must be the same whether or not the shards have been scanned.
 std::string ShardSet::fingerprint() const {
   Hasher hasher;
-  for (const Shard& shard : shards_) hasher.add_text(shard.fingerprint);
+  for (std::size_t shard = 0; shard < size(); ++shard) {
+    if (has_shipped_counts_) {
+      hasher.add_text(name_in_folder(shards_[shard].object.location))
+          .add_number(summary(shard).row_count);
+    } else {
+      hasher.add_text(summary(shard).fingerprint);
+    }
+  }
   return hasher.hex();
 }
 
 bool ShardSet::has_urls() const {
-  return std::ranges::any_of(
-      shards_, [](const Shard& shard) { return is_url(shard.object.location) && !shard.unpacked; });
-}
-
-Weights ShardSet::weights() const {
-  if (!node_.has("weights")) return {};
-  std::vector<std::int32_t> paths;
-  for (std::size_t shard = 0; shard < size(); ++shard)
-    paths.resize(ends_[shard], shards_[shard].path);
-  return weigh_groups(paths, node_.list<double>("weights"), cancellation_);
+  return is_url(scanner_.root()) || std::ranges::any_of(shards_, [](const Shard& shard) {
+           return is_url(shard.object.location) && !shard.unpacked;
+         });
 }
 
 }  // namespace headrace

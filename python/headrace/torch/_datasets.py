@@ -43,6 +43,8 @@ def why_no_folder(part: Any) -> str | None:
     """Nothing if `part[index]` is known to open an image with Pillow and transform it."""
     module = sys.modules.get("torchvision.datasets.folder")
     name = type(part).__name__
+    if type(part).__module__.startswith("datasets."):
+        return f"a datasets.{name} decodes in Python; readers.parquet reads its files natively"
     if module is None or not isinstance(part, module.DatasetFolder):
         return f"{name} is not torchvision's ImageFolder or DatasetFolder"
     is_exact = type(part) in (module.ImageFolder, module.DatasetFolder)
