@@ -39,15 +39,15 @@ std::vector<std::string> choices_of(std::string_view inside, const std::string& 
 
 // What `folder` holds, each with its location. In S3, a careless join leaves keys with `//`, and
 // those count as if they had one slash.
-std::vector<std::pair<FolderEntry, std::string>> contents_of(FolderListings& listings,
-                                                             const std::string& folder) {
-  std::vector<std::pair<FolderEntry, std::string>> contents;
+std::vector<std::pair<const FolderEntry*, std::string>> contents_of(FolderListings& listings,
+                                                                    const std::string& folder) {
+  std::vector<std::pair<const FolderEntry*, std::string>> contents;
   for (const FolderEntry& entry : listings.of(folder)) {
-    const std::string location = join_location(folder, entry.name);
+    std::string location = join_location(folder, entry.name);
     if (entry.name.empty()) {
       std::ranges::move(contents_of(listings, location + "/"), std::back_inserter(contents));
     } else {
-      contents.emplace_back(entry, location);
+      contents.emplace_back(&entry, std::move(location));
     }
   }
   return contents;
@@ -58,8 +58,8 @@ void add_matches(FolderListings& listings, const std::string& folder, const std:
   const std::size_t slash = rest.find('/');
   const std::string pattern = rest.substr(0, slash);
   for (const auto& [entry, location] : contents_of(listings, folder)) {
-    const std::string& name = entry.name;
-    const bool is_folder = entry.is_folder;
+    const std::string& name = entry->name;
+    const bool is_folder = entry->is_folder;
     if (is_folder != (slash != std::string::npos)) continue;
     if (name != pattern && (is_hidden(name) || !matches_any(name, {pattern}, true))) continue;
     if (is_folder) {
@@ -96,9 +96,9 @@ std::vector<std::string> files_of(FolderListings& listings, const std::string& p
   std::vector<std::string> found;
   std::error_code absent;  // If the machine is at fault, opening or listing the path says so.
   if (file.ends_with('/') || (!is_url(path) && std::filesystem::is_directory(path, absent))) {
-    for (const auto& [entry, location] : contents_of(listings, path)) {
-      if (!entry.is_folder && !is_hidden(entry.name) && matches_any(entry.name, in_folder))
-        found.push_back(location);
+    for (auto& [entry, location] : contents_of(listings, path)) {
+      if (!entry->is_folder && !is_hidden(entry->name) && matches_any(entry->name, in_folder))
+        found.push_back(std::move(location));
     }
     if (found.empty())
       throw FileError(path,
@@ -125,16 +125,16 @@ const std::vector<FolderEntry>& FolderListings::of(const std::string& folder) {
   return entries_[name] = storage_->list(folder, cuts_[name]);
 }
 
-std::optional<StoredObject> FolderListings::find(const std::string& location) const {
+const FolderEntry* FolderListings::find(const std::string& location) const {
   const auto folder = entries_.find(folder_of(location));
-  if (folder == entries_.end()) return std::nullopt;
+  if (folder == entries_.end()) return nullptr;
   const std::string_view written = name_in_folder(location);
   const std::string name = is_web(location) ? unescape_url(written) : std::string(written);
   const auto entry = std::ranges::lower_bound(folder->second, name, {}, &FolderEntry::name);
   if (entry == folder->second.end() || entry->name != name || entry->size_bytes < 0 ||
       entry->version.empty())
-    return std::nullopt;
-  return StoredObject{location, entry->size_bytes, entry->version};
+    return nullptr;
+  return &*entry;
 }
 
 std::vector<std::string> FolderListings::page_ends() const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +16,8 @@ class FolderListings {
 
   const Storage& storage() const { return *storage_; }
   const std::vector<FolderEntry>& of(const std::string& folder);
-  // Nothing unless its folder was listed, and the listing gave it a size and a version.
-  std::optional<StoredObject> find(const std::string& location) const;
+  // Null unless its folder was listed, and the listing gave it a size and a version.
+  const FolderEntry* find(const std::string& location) const;
 
   // Locations that lie a page of a listing apart, for the folders in buckets that were listed.
   std::vector<std::string> page_ends() const;

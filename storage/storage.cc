@@ -136,7 +136,7 @@ std::vector<FolderEntry> Storage::list(const std::string& folder,
     access_.check_read(folder.empty() ? "." : folder);
     entries = list_local(folder.empty() ? "." : folder, cancelled_);
   }
-  std::ranges::sort(entries);
+  if (!std::ranges::is_sorted(entries)) std::ranges::sort(entries);
   entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
   return entries;
 }

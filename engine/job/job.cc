@@ -93,6 +93,13 @@ std::vector<StageRunner> make_runners(const Plan& plan, const Registry& registry
   std::vector<StageRunner> runners;
   runners.reserve(plan.stages.size());
   for (const Stage& stage : plan.stages) runners.emplace_back(plan, stage, registry, resources);
+  for (const StageRunner& runner : runners) {
+    const Dataset* dataset = runner.dataset();
+    const auto& crop_indexes = resources.services->crop_indexes;
+    if (dataset == nullptr || !crop_indexes) continue;
+    const std::int64_t records = dataset->order.record_count;
+    crop_indexes->expect_files(records > 0 ? records : dataset->size.value_or(0));
+  }
   return runners;
 }
 

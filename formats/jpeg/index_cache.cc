@@ -66,6 +66,16 @@ CropIndexCache::~CropIndexCache() {
   writer_->stop();
 }
 
+void CropIndexCache::expect_files(std::int64_t count) {
+  // A thirtieth of a small index, and of a block of the disk.
+  constexpr std::int64_t kLeastBytesInMemory = 32;
+  constexpr std::int64_t kLeastBytesOnDisk = 128;
+  if (count > memory_->limit_bytes() / kLeastBytesInMemory)
+    memory_ = std::make_shared<CropIndexMemory>(0);
+  if (disk_ && count > disk_->options().crop_index_bytes.value_or(0) / kLeastBytesOnDisk)
+    disk_ = nullptr;
+}
+
 SharedCropIndex CropIndexCache::find(const std::string& hash) {
   if (SharedCropIndex index = memory_->find(hash); index || !disk_) return index;
   const auto stored = disk_->find<StoredCropIndex>(Shelf::crop_indexes, cache_name(hash));

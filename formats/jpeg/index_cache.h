@@ -23,6 +23,7 @@ class CropIndexMemory {
   explicit CropIndexMemory(std::int64_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
   bool is_off() const { return limit_bytes_ == 0; }
+  std::int64_t limit_bytes() const { return limit_bytes_; }
   // A counter that rises each time an entry is used or added. `keep` takes it as a time.
   std::int64_t now() const;
 
@@ -55,6 +56,10 @@ class CropIndexCache {
   explicit CropIndexCache(std::shared_ptr<CropIndexMemory> memory,
                           std::shared_ptr<DiskCache> disk = nullptr);
   ~CropIndexCache();  // Waits until what `keep` took is on the disk.
+
+  // Call it before the first sample. Room that could hold the indexes of only a small share of that
+  // many files would fill for nothing, so it is not used.
+  void expect_files(std::int64_t count);
 
   bool is_off() const { return memory_->is_off() && !disk_; }
   // Null if the file with that hash has no index.

@@ -32,6 +32,7 @@ class DiskCache {
 
   // False if the options give that shelf no room.
   bool keeps(Shelf shelf) const;
+  const CacheOptions& options() const { return options_; }
 
   // `name` starts with a `cache_name`. Nothing if the entry is missing or damaged.
   template <typename Entry>

@@ -60,7 +60,8 @@ std::vector<FolderEntry> list_part(const HttpRequest& bucket, const std::string&
         key = unescape_url(key);
       }
       has_reached_last |= !last.empty() && key >= last;
-      add_entry(key, prefix.size(), std::move(entry), entries);
+      if (last.empty() || key <= last || entry.is_folder)
+        add_entry(key, prefix.size(), std::move(entry), entries);
     };
     for (const pugi::xml_node object : page.children("Contents")) {
       add(object.child_value("Key"), {.size_bytes = object.child("Size").text().as_llong(-1),
@@ -88,6 +89,7 @@ std::vector<FolderEntry> list_bucket(const HttpRequest& bucket, const std::strin
     parts[part] = list_part(bucket, prefix, bounds[part], bounds[part + 1], client);
   });
   std::vector<FolderEntry> entries;
+  entries.reserve(parts.size() * parts[0].size());
   for (std::vector<FolderEntry>& part : parts) std::ranges::move(part, std::back_inserter(entries));
   return entries;
 }

@@ -16,7 +16,7 @@ from PIL import Image
 
 SAMPLES_PER_SHARD = 10_000
 SHARD_COUNTS = (4_000, 40_000)
-LONG_STEPS = 600  # Enough to fill the room that a reader has for pages of its index.
+LONG_STEPS = 1500  # Enough to fill the room that a reader has for pages of its index.
 
 
 def write_shard(photos: Path, path: Path) -> None:
@@ -29,10 +29,8 @@ def write_shard(photos: Path, path: Path) -> None:
         files.append(file.getvalue())
     with tarfile.open(path, "w") as shard:
         for number in range(SAMPLES_PER_SHARD):
-            for field, data in (
-                ("jpg", files[number % len(files)]),
-                ("cls", b"%d" % (number % 1000)),
-            ):
+            image = files[number % len(files)] + b"%d of the shard" % number
+            for field, data in (("jpg", image), ("cls", b"%d" % (number % 1000))):
                 member = tarfile.TarInfo(f"{number:09}.{field}")
                 member.size = len(data)
                 shard.addfile(member, io.BytesIO(data))

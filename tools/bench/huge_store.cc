@@ -1,6 +1,8 @@
 // An S3 store on loopback whose folder s3://data/set has any number of shards, and whose
 // s3://data/index has their index. All shards are one tar, so all tables are the one that
-// `headrace index` has made of it. Only the catalog is made here. It prints its port.
+// `headrace index` has made of it. Only the catalog is made here. So that no two samples are the
+// same, it puts the shard's number in place of the mark that follows each image. It prints its
+// port.
 //
 // usage: headrace-huge-store TAR TABLE SUMMARY SHARDS DELAY_MS
 
@@ -19,16 +21,17 @@ namespace headrace {
 namespace {
 
 constexpr const char* kTag = "\"0123456789abcdef0123456789abcdef\"";
+constexpr std::string_view kMark = "the shard";
 constexpr std::int64_t kKeysPerPage = 1000;
 constexpr std::int64_t kKeysPerCut = 950;
 
 std::string key_of(std::int64_t shard) { return fmt::format("set/{:05}.tar", shard); }
 
-std::string catalog_of(ShardSummary summary, std::int64_t count, int port) {
+std::string catalog_of(ShardSummary summary, std::int64_t count) {
   Catalog catalog;
   summary.version = kTag;
   for (std::int64_t shard = 0; shard < count; ++shard) {
-    summary.identity = hash64(fmt::format("http://127.0.0.1:{}/data/{}", port, key_of(shard)));
+    summary.identity = hash64("s3://data/" + key_of(shard));
     catalog.shards.push_back(summary);
     if (shard > 0 && shard % kKeysPerCut == 0)
       catalog.listing_cuts.push_back("s3://data/" + key_of(shard));
@@ -67,8 +70,11 @@ void serve(const std::vector<std::string>& words) {
   httplib::Server server;
   server.new_task_queue = [] { return new httplib::ThreadPool(600); };
   server.set_keep_alive_max_count(100).set_tcp_nodelay(true);
+  int socket = -1;
+  server.set_socket_options([&](int made) { socket = made; });
   const int port = server.bind_to_any_port("127.0.0.1");
-  const std::string catalog = catalog_of(summary, count, port);
+  listen(socket, SOMAXCONN);  // httplib lets only five connections wait.
+  const std::string catalog = catalog_of(summary, count);
   const std::map<std::string, const std::string*> by_extension = {
       {".tar", &tar}, {".table", &table}, {".catalog", &catalog}};
   server.Get(".*", [&](const httplib::Request& request, httplib::Response& response) {
@@ -83,8 +89,13 @@ void serve(const std::vector<std::string>& words) {
     response.set_header("ETag", kTag);
     response.set_content_provider(
         found->second->size(), "binary/octet-stream",
-        [bytes = found->second](std::size_t offset, std::size_t size, httplib::DataSink& sink) {
-          return sink.write(bytes->data() + offset, size);
+        [bytes = found->second, path = request.path](std::size_t offset, std::size_t size,
+                                                     httplib::DataSink& sink) {
+          std::string part = bytes->substr(offset, size);
+          if (const std::size_t mark = part.rfind(kMark);
+              mark != std::string::npos && path.ends_with(".tar"))
+            part.replace(mark, kMark.size(), path.substr(path.size() - kMark.size()));
+          return sink.write(part.data(), size);
         });
   });
   fmt::print("{}\n", port);

@@ -49,7 +49,9 @@ std::vector<Shard> ShardScanner::list(FolderListings& listings, std::int64_t& ig
     if (shards.empty()) shards.reserve(locations.size());
     for (std::string& location : locations) {
       cancellation_.check();
-      const std::uint64_t identity = hash64(storage_.identity_of(location));
+      // The names of the index's files already tell one S3 service from another.
+      const std::uint64_t identity =
+          is_in_bucket(location) ? hash64(location) : hash64(storage_.identity_of(location));
       shards.push_back({.object = {std::move(location)}, .path = path, .identity = identity});
     }
     ignored += beside.report(pattern);

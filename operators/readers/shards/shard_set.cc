@@ -6,7 +6,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <unordered_map>
 
 #include "core/hash.h"
 #include "core/system/log.h"
@@ -17,9 +16,22 @@
 namespace headrace {
 namespace {
 
-constexpr std::int64_t kKeptPageBytes = 64 << 20;
+constexpr std::int64_t kKeptPageBytes = 24 << 20;
 // If a catalog has more shards than this, not each is asked for at the start.
 constexpr std::int64_t kMostProbedShards = 64;
+
+// The summary of each shard, or an empty one. Usually the catalog has them in that order already.
+std::vector<ShardSummary> summaries_of(const std::vector<Shard>& shards,
+                                       std::vector<ShardSummary> all) {
+  if (std::ranges::equal(shards, all, {}, &Shard::identity, &ShardSummary::identity)) return all;
+  std::ranges::sort(all, {}, &ShardSummary::identity);
+  std::vector<ShardSummary> found;
+  for (const Shard& shard : shards) {
+    const auto next = std::ranges::lower_bound(all, shard.identity, {}, &ShardSummary::identity);
+    found.push_back(next != all.end() && next->identity == shard.identity ? *next : ShardSummary());
+  }
+  return found;
+}
 
 // Unpacking all the rest only to count it could take hours, so it is taken to shrink alike.
 // `measured` has the unpacked size of each shard, or 0 where that is unknown.
@@ -96,28 +108,26 @@ void ShardSet::adopt(std::size_t shard, ShardSummary summary, Home home) const {
 // A listing, a local file's time and the Hub's commit vouch for a shard at little cost. Where only
 // a request for each could, a few are tried. The others are checked by every read of them.
 void ShardSet::use_catalog(Catalog catalog, const FolderListings& listings) {
-  std::unordered_map<std::uint64_t, ShardSummary*> by_identity(catalog.shards.size());
-  for (ShardSummary& summary : catalog.shards) by_identity[summary.identity] = &summary;
+  std::vector<ShardSummary> found = summaries_of(shards_, std::move(catalog.shards));
   std::vector<bool> is_tried(size());
   for (const std::int64_t shard : some_records(std::ssize(shards_), kMostProbedShards))
     is_tried[shard] = true;
-  std::vector<const ShardSummary*> found(size());
   std::vector<std::size_t> asked;
+  std::vector<bool> is_assumed(size());
   for (std::size_t index = 0; index < size(); ++index) {
-    Shard& shard = shards_[index];
-    const auto entry = by_identity.find(shard.identity);
-    if (entry == by_identity.end()) continue;
-    const ShardSummary& summary = *(found[index] = entry->second);
-    const std::string& location = shard.object.location;
-    std::optional<StoredObject> listed = listings.find(location);
-    const bool is_cheap = !is_url(location) || is_on_hub(location);
+    const ShardSummary& summary = found[index];
+    if (summary.version.empty()) continue;
+    StoredObject& object = shards_[index].object;
+    const FolderEntry* listed = listings.find(object.location);
+    const bool is_cheap = !is_url(object.location) || is_on_hub(object.location);
     if (summary.is_packed || !summary.companion_version.empty() ||
-        (!listed && (is_cheap || is_tried[index]))) {
+        (listed == nullptr && (is_cheap || is_tried[index]))) {
       asked.push_back(index);
-    } else {
-      shard.object =
-          std::move(listed).value_or(StoredObject{location, summary.size_bytes, summary.version});
+      continue;
     }
+    is_assumed[index] = listed == nullptr;
+    object.size_bytes = listed != nullptr ? listed->size_bytes : summary.size_bytes;
+    object.version = listed != nullptr ? listed->version : summary.version;
   }
   std::atomic<bool> is_outdated = false;
   visit_in_parallel(asked.size(), [&](std::size_t place) {
@@ -125,21 +135,19 @@ void ShardSet::use_catalog(Catalog catalog, const FolderListings& listings) {
     const std::size_t index = asked[place];
     Shard& shard = shards_[index];
     const std::string location = shard.object.location;
-    if (found[index]->is_packed || (is_tried[index] && !is_on_hub(location))) {
+    if (found[index].is_packed || (is_tried[index] && !is_on_hub(location))) {
       scanner_.probe(shard);
     } else {
       shard.object = storage_.probe(location);
       shard.companion_version = scanner_.indexer().companion_version(location);
     }
-    if (!ShardScanner::describes(*found[index], shard)) is_outdated = true;
+    if (!ShardScanner::describes(found[index], shard)) is_outdated = true;
   });
   // Once one shard has changed, those that nothing has vouched for are not trusted either.
   for (std::size_t index = 0; index < size(); ++index) {
-    if (found[index] == nullptr || !ShardScanner::describes(*found[index], shards_[index]))
-      continue;
-    if (!is_outdated || std::ranges::binary_search(asked, index) ||
-        listings.find(shards_[index].object.location))
-      adopt(index, *found[index], Home::root);
+    if (ShardScanner::describes(found[index], shards_[index]) &&
+        !(is_outdated && is_assumed[index]))
+      adopt(index, std::move(found[index]), Home::root);
   }
 }
 
@@ -157,13 +165,12 @@ void ShardSet::look_up(std::size_t index, const FolderListings& listings) const 
   if (tables_[index].home != Home::nowhere) return;
   const std::string location = shard.object.location;
   // What a listing says spares a request, unless the shard must be read anyway.
-  std::optional<StoredObject> listed =
-      is_on_hub(location) ? storage_.probe(location) : listings.find(location);
-  const bool is_probed = !shard.head_hash.empty();
-  if (listed && !is_probed) {
-    shard.object = *std::move(listed);
+  const FolderEntry* listed = listings.find(location);
+  if (shard.head_hash.empty() && (listed != nullptr || is_on_hub(location))) {
+    shard.object = listed != nullptr ? StoredObject{location, listed->size_bytes, listed->version}
+                                     : storage_.probe(location);
     shard.companion_version = scanner_.indexer().companion_version(location);
-  } else if (!is_probed) {
+  } else if (shard.head_hash.empty()) {
     scanner_.probe(shard);
   }
   std::optional<ShardSummary> summary = scanner_.summary_in_root(shard);
