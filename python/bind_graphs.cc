@@ -67,7 +67,8 @@ std::vector<Edge> add(const BuilderHandle& handle, const std::string& op,
                       const CallOptions& options, const Place& place) {
   GraphBuilder& graph = handle.graph();
   std::optional<WithoutGil> unlocked;
-  if (!handle.owned) unlocked.emplace();  // In debug mode the operator runs, or lists a dataset.
+  // In debug mode the operator runs. In any mode, a reader may ask a server about its columns.
+  if (!handle.owned || op.starts_with("readers.")) unlocked.emplace();
   return edges_of(graph.add(op, inputs, keywords_of(keywords), options, location_of(place)));
 }
 
@@ -181,6 +182,7 @@ void bind_graphs(nb::module_& module) {
       .def_static(
           "load",
           [](const std::string& path, const std::map<std::string, std::string>& settings) {
+            const WithoutGil unlocked;
             return load_pipeline(path, registry().schemas(), {settings.begin(), settings.end()});
           })
       .def("sized",

@@ -111,9 +111,9 @@ Diagnosis S3Service::diagnose(const HttpRequest& request, const Attempt& attempt
   const bool has_expired = error.code == "ExpiredToken" || error.code == "TokenRefreshRequired";
   diagnosis.is_passing |= has_expired;
   // AccessDenied for a signed request is the bucket's policy, which new keys would not change.
-  diagnosis.is_mended = has_expired || error.code == "InvalidToken" ||
-                        (is_denied && !(was_signed && error.code == "AccessDenied"));
-  if (diagnosis.is_mended) credentials_.renew(attempt.credentials);
+  const bool wants_others = has_expired || error.code == "InvalidToken" ||
+                            (is_denied && !(was_signed && error.code == "AccessDenied"));
+  diagnosis.is_mended = wants_others && credentials_.renew(attempt.credentials);
   if (is_denied && !was_signed) {
     diagnosis.words +=
         "; no credentials were found: set AWS_PROFILE or AWS_ACCESS_KEY_ID, or for an instance's "
@@ -142,9 +142,9 @@ Diagnosis GoogleService::diagnose(const HttpRequest& /*request*/, const Attempt&
                                   const Refusal& refusal) {
   Diagnosis diagnosis = diagnosis_of(StoreError::parse(refusal.body));
   const bool is_anonymous = attempt.credentials->token.empty();
-  diagnosis.is_mended = refusal.status == 401 || (refusal.status == 403 && is_anonymous);
-  if (diagnosis.is_mended) credentials_.renew(attempt.credentials);
-  if (diagnosis.is_mended && is_anonymous) {
+  const bool wants_others = refusal.status == 401 || (refusal.status == 403 && is_anonymous);
+  diagnosis.is_mended = wants_others && credentials_.renew(attempt.credentials);
+  if (wants_others && is_anonymous) {
     diagnosis.words +=
         "; no credentials were found: install google-auth or gcloud and log in, or set "
         "CLOUDSDK_AUTH_ACCESS_TOKEN";

@@ -13,6 +13,7 @@ using WallClock = std::chrono::system_clock;
 constexpr WallClock::duration kRenewalMargin = 5min;
 // A source may give the same credentials again, or fail, and must not be asked in a tight loop.
 constexpr WallClock::duration kLeastSearchInterval = 500ms;
+constexpr WallClock::duration kSlowSearchInterval = 5min;
 
 }  // namespace
 
@@ -44,12 +45,18 @@ std::shared_ptr<const Credentials> RenewedCredentials::current() {
   return nullptr;
 }
 
-void RenewedCredentials::renew(const std::shared_ptr<const Credentials>& refused) {
+bool RenewedCredentials::renew(const std::shared_ptr<const Credentials>& refused) {
   const std::scoped_lock lock(mutex_);
-  if (current_ != refused) return;
+  if (current_ != refused) return true;
+  // A public bucket may refuse every key that it lacks, and each search holds up all requests.
+  if (refused->key_id.empty() && refused->token.empty()) {
+    if (WallClock::now() < next_slow_search_) return false;
+    next_slow_search_ = WallClock::now() + kSlowSearchInterval;
+  }
   current_ = nullptr;
   next_search_ = {};
   was_refused_ = true;
+  return true;
 }
 
 }  // namespace headrace

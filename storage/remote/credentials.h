@@ -39,8 +39,9 @@ class RenewedCredentials {
   // Null while there are no valid ones and the search for them goes on. Never waits. Throws what
   // the last search threw, if it left none.
   std::shared_ptr<const Credentials> current();
-  // Has them found anew, unless that has been done since `refused` were.
-  void renew(const std::shared_ptr<const Credentials>& refused);
+  // Has them found anew, unless that has been done since `refused` were. False if another try
+  // would be in vain.
+  bool renew(const std::shared_ptr<const Credentials>& refused);
 
  private:
   void take_result();
@@ -52,7 +53,8 @@ class RenewedCredentials {
   std::exception_ptr failure_;
   Credentials::Time next_search_{};
   bool was_refused_ = false;
-  std::future<Credentials> search_;  // Last, since its destructor waits for the thread.
+  Credentials::Time next_slow_search_{};  // While there are none.
+  std::future<Credentials> search_;       // Last, since its destructor waits for the thread.
 };
 
 // The chains of the two clouds. docs/storage.md lists their sources in order.

@@ -144,9 +144,9 @@ Diagnosis HubService::diagnose(const HttpRequest& /*request*/, const Attempt& at
                                const Refusal& refusal) {
   if (!attempt.credentials) return {};
   const std::string code = refusal.header("X-Error-Code");
-  Diagnosis diagnosis{.words = code.empty() ? "" : " (" + code + ")",
-                      .is_mended = refusal.status == 401};
-  if (diagnosis.is_mended) credentials_.renew(attempt.credentials);
+  Diagnosis diagnosis{
+      .words = code.empty() ? "" : " (" + code + ")",
+      .is_mended = refusal.status == 401 && credentials_.renew(attempt.credentials)};
   if (code == "RepoNotFound") diagnosis.job_fault = "the dataset does not exist, or is private";
   if (code == "RevisionNotFound") diagnosis.job_fault = "the dataset has no such revision";
   if (refusal.status == 401 || refusal.status == 403) {

@@ -219,6 +219,19 @@ def test_a_job_outlives_its_credentials(source, s3, web, clouds_code, tmp_path, 
     assert not done.stderr
 
 
+def test_a_public_bucket_that_refuses_missing_keys_starts_one_search(tmp_path, monkeypatch):
+    (tmp_path / "python3").write_text(f"#!/bin/sh\necho asked >>{tmp_path}/log\necho {{}}\n")
+    (tmp_path / "python3").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "false")  # Only that script is asked.
+    with stores.serving() as store:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+        store.objects = {f"/data/{n}.tar": labelled_tar(n, n + 1) for n in range(9)}
+        store.rule = lambda got: got.key not in store.objects and got.refuse(403, "AccessDenied")
+        assert labels("s3://data/{0..8}.tar") == list(range(9))
+    assert (tmp_path / "log").read_text() == "asked\n"
+
+
 def test_a_failing_source_is_named_and_its_output_is_not(s3, tmp_path, monkeypatch):
     monkeypatch.setenv("HEADRACE_STORAGE_PATIENCE", "1")
     for process, words in {

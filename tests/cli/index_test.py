@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tarfile
 import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -309,3 +310,30 @@ def test_filters_of_tables_and_records(tmp_path):
         "tfrecord", ["image_encoded"], where="score > 1 and '5' not in `image/encoded`", **arguments
     )
     assert texts(found) == ["file 3", "file 4"]
+
+
+# The reader's arguments, its output, and what that gives, for each folder of the fixture.
+VERSION_1 = {
+    "webdataset": ({"ext": "cls"}, "in", [[0], [1]]),
+    "tfrecord": ({"features": "label", "types": "int"}, "in", [[0], [1]]),
+    "parquet": ({"columns": "id", "where": "id > 0"}, "in", [[1], [2]]),
+    "parquet-slices": ({"columns": ["id", "file"], "random_shuffle": True}, "in.id", [[7]]),
+    "tokens": ({"sequence_length": 3, "packing": "best_fit"}, "in.tokens", [[3, 4, 1]]),
+}
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_an_index_of_version_1_is_read_as_it_is(name, bucket, own_cache):
+    """Its files were named for a server on another port, so they are found by their extensions."""
+    folder = ROOT / "tests" / "fixtures" / "index-v1" / name
+    bucket.upload(folder, "/b")
+    stored = {file.suffix: f"/b/{file.name}" for file in folder.iterdir()}
+    bucket.rule = lambda got: "/ix/" in got.key and got.serve_object(stored[Path(got.key).suffix])
+    arguments, output, expected = VERSION_1[name]
+    op = {
+        "op": f"readers.{name.split('-')[0]}",
+        "paths": "s3://b/data.bin",
+        "index_root": "s3://b/ix",
+    }
+    assert [sample.tolist() for sample in compute({"in": op | arguments}, [output])[0]] == expected
+    assert not list(own_cache.iterdir())

@@ -96,7 +96,8 @@ std::optional<Catalog> ShardScanner::catalog_in_root(const std::string& name) co
 
 void ShardScanner::probe(Shard& shard) const {
   std::string head;
-  const StoredObject object = shard.object = storage_.probe(shard.object.location, head);
+  const StoredObject object = storage_.probe(shard.object.location, head);
+  shard.note(object.size_bytes, object.version);
   shard.head_hash = cache_name(head);
   shard.companion_version = indexer_.companion_version(object.location);
   storage_.cache().note_use(Shelf::shard_indexes, table_name(shard));

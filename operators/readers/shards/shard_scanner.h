@@ -12,6 +12,12 @@ namespace headrace {
 
 // A file that a reader's `paths` name.
 struct Shard {
+  // It leaves the location alone, which other threads may be reading.
+  void note(std::int64_t size_bytes, std::string version) {
+    object.size_bytes = size_bytes;
+    object.version = std::move(version);
+  }
+
   StoredObject object{};        // It has only its location until it is probed.
   std::int32_t path = 0;        // Which of `paths` named it.
   std::string shipped_index{};  // DALI's, if an argument names one.

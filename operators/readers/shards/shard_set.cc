@@ -167,8 +167,10 @@ void ShardSet::look_up(std::size_t index, const FolderListings& listings) const 
   // What a listing says spares a request, unless the shard must be read anyway.
   const FolderEntry* listed = listings.find(location);
   if (shard.head_hash.empty() && (listed != nullptr || is_on_hub(location))) {
-    shard.object = listed != nullptr ? StoredObject{location, listed->size_bytes, listed->version}
-                                     : storage_.probe(location);
+    const StoredObject object = listed != nullptr
+                                    ? StoredObject{"", listed->size_bytes, listed->version}
+                                    : storage_.probe(location);
+    shard.note(object.size_bytes, object.version);
     shard.companion_version = scanner_.indexer().companion_version(location);
   } else if (shard.head_hash.empty()) {
     scanner_.probe(shard);
