@@ -106,7 +106,7 @@ class Bucket(Store):
 
 
 class S3(Bucket):
-    """Its `keys` give each key id's expiry. A key's secret is `secret-ID`, and its token `token-ID`."""
+    """`keys` gives each key id's expiry. The secret is `secret-ID`, and the token `token-ID`."""
 
     def guard(self):
         form = r"AWS4-HMAC-SHA256 Credential=(\w+)/(.*?), SignedHeaders=(.*?), Signature=(\w+)"

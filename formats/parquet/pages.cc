@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "formats/parquet/page_codecs.h"
 #include "formats/records/buffered_source.h"
@@ -46,12 +47,12 @@ std::string_view take_levels(std::string_view& rest, int most, std::int32_t enco
 }  // namespace
 
 void LeafRows::find_rows(const Column& leaf, Allowance& allowance) {
-  if (entry_count > UINT32_MAX) refuse_damage("a block has too many values");
+  if (!std::in_range<std::uint32_t>(entry_count)) refuse_damage("a block has too many values");
   const std::int64_t rows = repetitions.empty() ? entry_count : std::ranges::count(repetitions, 0);
   allowance.take(rows + 1, sizeof(Start));
   starts.reserve(rows + 1);
   Start next;
-  for (; next.entry < entry_count; ++next.entry) {
+  for (; std::cmp_less(next.entry, entry_count); ++next.entry) {
     if (repetition(next.entry) == 0) starts.push_back(next);
     if (definition(next.entry) == leaf.definition) ++next.value;
   }

@@ -213,7 +213,11 @@ class TensorSink {
       throw SampleError("it holds only a file's path, and not its bytes");
     if (!null_value_)
       throw SampleError("it has a null; give `null_value`, the type `json`, or a `where`");
-    is_element ? texts_.push_back({}) : note_extent(0);
+    if (is_element) {
+      texts_.emplace_back();
+    } else {
+      note_extent(0);
+    }
   }
   void open(const Column& /*column*/) { ++depth_; }
   void close(const Column& /*column*/, std::int64_t count) {
@@ -279,7 +283,8 @@ std::optional<Tensor> copy_as_stored(const RowValue& value, const OutputType& ty
   const LeafRows::Start start = leaf.starts[value.row];
   const LeafRows::Start end = leaf.starts[value.row + 1];
   const std::int64_t count = end.value - start.value;
-  if (type.lists > 1 || count != end.entry - start.entry || dtype_of_leaf(stored) != type.dtype ||
+  const std::int64_t entries = end.entry - start.entry;
+  if (type.lists > 1 || count != entries || dtype_of_leaf(stored) != type.dtype ||
       stored.logical == Logical::decimal || size_of(type.dtype) != leaf.values.width)
     return std::nullopt;
   return tensor_of(

@@ -192,7 +192,8 @@ std::string_view take_sized(std::string_view& rest) {
 
 void decode_levels(std::string_view bytes, int most, std::span<std::uint8_t> levels) {
   decode_runs(bytes, std::bit_width(static_cast<unsigned>(most)), levels);
-  if (!levels.empty() && std::ranges::max(levels) > most) refuse_damage("a level is out of range");
+  if (!levels.empty() && std::cmp_greater(std::ranges::max(levels), most))
+    refuse_damage("a level is out of range");
 }
 
 void Values::decode(std::int32_t encoding, std::string_view page, std::int64_t count,

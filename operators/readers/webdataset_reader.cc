@@ -86,8 +86,8 @@ class WebdatasetReader final : public ShardReader {
                      const RecordReads& reads) const {
     SampleContext& sample = reads.sample();
     for (std::size_t header = stored.size(); const RecordReads::Part& part : stored) {
-      if (header < reads.size() && part.offset > 0 &&
-          !is_tar_header_of(reads[header++].chars(), key, part.size))
+      if (header >= reads.size() || part.offset <= 0) continue;
+      if (!is_tar_header_of(reads[header++].chars(), key, part.size))
         throw Error("the shard's .idx file is out of date; remove it, and the index made from it");
     }
     for (int output = 0; output < std::ssize(stored); ++output) {

@@ -237,7 +237,7 @@ def test_a_failing_source_is_named_and_its_output_is_not(s3, tmp_path, monkeypat
     for process, words in {
         "echo SECRET; echo log in again >&2; exit 3": "(status 3): log in again",
         "echo SECRET": "other than JSON",
-        """echo '{"AccessKeyId": "SECRET", "Expiration": "2001-01-01T00:00:00+02:00"}'""": "expired",
+        """echo '{"AccessKeyId":"SECRET","Expiration":"2001-01-01T00:00:00+02:00"}'""": "expired",
     }.items():
         (tmp_path / "config").write_text(f"[default]\ncredential_process = {process}\n")
         message = contents("--on-error=skip", files="s3://data/a.txt", status=1)

@@ -23,8 +23,8 @@ LIBRARIES = {
     "core": "Random123/ spdlog/ xxhash",
     "storage": "curl/ openssl/hmac openssl/sha pugixml",
     "kernels": "hwy/ kissfft/ soxr",
-    "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy sndfile "
-    "thrift/ tiff webp/ zlib zstd",
+    "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy "
+    "sndfile thrift/ tiff webp/ zlib zstd",
     "graph": "yaml-cpp/",
     "operators": "utf8proc",
     "gpu": "cuda nvjpeg",

@@ -70,6 +70,8 @@ def with_latency(bench: Bench) -> None:
     os.sched_setaffinity(0, {max(cores)})
     with LocalS3(args.weed, bench.scratch / "parquet-store") as server:
         port = server.ports["filer.port"]
+        # Until the server has a volume, it holds back a small file but refuses a large one.
+        server.upload(RECIPE.parent, "bench/first")
         for layout in LAYOUTS:
             server.upload(bench.scratch / layout, f"bench/{layout}")
         storage.delay_requests(port)

@@ -1,6 +1,7 @@
 #include "operators/readers/parquet/block_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace headrace {
 namespace {
@@ -56,7 +57,7 @@ void BlockCache::with_block(const SharedLoads::Key& key, std::string_view stored
     RowReader in(row);
     parquet::Block block = parquet::Block::read(in);
     std::vector<std::uint32_t> kept = rows_in(in.is_over() ? "" : in.text());
-    if (!kept.empty() && kept.back() >= block.row_count)
+    if (!kept.empty() && std::cmp_greater_equal(kept.back(), block.row_count))
       throw Error("the index does not fit its file");
     const std::vector<parquet::ByteRange> wanted = block.ranges();
     const auto bytes = std::make_shared<std::vector<std::string>>(wanted.size());

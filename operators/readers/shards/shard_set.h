@@ -70,19 +70,19 @@ class ShardSet {
 
   void adopt(std::size_t shard, ShardSummary summary, Home home) const;
   void use_catalog(Catalog catalog, const FolderListings& listings);
-  void look_up(std::size_t shard, const FolderListings& listings) const;
+  void look_up(std::size_t index, const FolderListings& listings) const;
   std::vector<std::size_t> shards_without_table() const;
   std::vector<std::size_t> leave_for_later(std::vector<std::size_t> unknown,
                                            const FolderListings& listings);
   void fill_copies();
   void index_all(const std::vector<std::size_t>& unknown);
   // False if another process is at it, unless it `waits`.
-  bool index(std::size_t shard, bool waits) const;
+  bool index(std::size_t index, bool waits) const;
   void index_late(std::size_t shard) const;
   std::function<SharedLoads::Value()> start_page(std::size_t shard, std::int64_t page,
                                                  const ReadReady& ready) const;
   std::optional<TablePage> page_nearby(std::size_t shard, std::int64_t page) const;
-  TablePage mend_page(std::size_t shard, std::int64_t page) const;
+  TablePage mend_page(std::size_t index, std::int64_t page) const;
 
   const BoundNode& node_;
   const Storage& storage_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -191,8 +192,7 @@ class TarIndexer final : public Indexer {
     }
     if (is_whole) return std::move(row.bytes);
     if (when_missing_ == "skip") return std::nullopt;
-    std::vector<std::string> names;
-    for (const auto& [name, range] : sample.fields) names.push_back(name);
+    const auto names = std::views::keys(sample.fields);
     if (when_missing_ == "error") row.add_text(fmt::to_string(fmt::join(names, ", ")));
     return std::move(row.bytes);
   }

@@ -207,7 +207,8 @@ class TokenIndexer final : public Indexer {
       const auto& starts = decoded.leaves(0)[0].starts;
       for (std::int64_t row = 0; row < block.row_count; ++row) {
         const std::int64_t length = starts[row + 1].value - starts[row].value;
-        if (starts[row + 1].entry - starts[row].entry > std::max<std::int64_t>(length, 1))
+        const std::int64_t entries = starts[row + 1].entry - starts[row].entry;
+        if (entries > std::max<std::int64_t>(length, 1))
           throw SampleError(
               fmt::format("row {} has a null among its tokens", block.first_row + row));
         groups.add(source, {starts[row].value, length}, cells.at(block.first_row + row));
