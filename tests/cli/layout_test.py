@@ -21,14 +21,14 @@ FOLDERS = [
 ]
 LIBRARIES = {
     "core": "Random123/ spdlog/ xxhash",
-    "storage": "curl/ openssl/hmac openssl/sha pugixml",
+    "storage": "curl/ openssl/ pugixml",  # OpenSSL both signs requests here, and encrypts in net.
     "kernels": "hwy/ kissfft/ soxr",
     "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy "
     "sndfile thrift/ tiff webp/ zlib zstd",
     "graph": "yaml-cpp/",
     "operators": "utf8proc",
     "gpu": "cuda nvjpeg",
-    "net": "boost/ openssl/ssl",
+    "net": "boost/ openssl/",
     "actors": "caf/",
     "tools": "CLI/ httplib",
     "python": "nanobind/",
@@ -70,11 +70,11 @@ def test_an_include_of_a_later_folder_does_not_compile():
             assert not can_include(folder, later), (folder, later)
 
 
-def test_each_library_belongs_to_one_folder():
+def test_each_library_stays_in_its_folder():
     for folder in [*FOLDERS, "tools", "python"]:
         for path in [*(ROOT / folder).rglob("*.h"), *(ROOT / folder).rglob("*.cc")]:
             text = path.read_text()
             assert not re.search(r'#include "\.', text), f"{path} goes around the include path"
-            for owner, names in LIBRARIES.items():
-                used = [name for name in names.split() if f"#include <{name}" in text]
-                assert owner == folder or not used, path
+            names = " ".join(LIBRARIES.values()).split()
+            used = {name for name in names if f"#include <{name}" in text}
+            assert used <= set(LIBRARIES.get(folder, "").split()), path
