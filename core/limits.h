@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// Every limit here is listed in docs/pipeline-files.md, docs/datasets.md or docs/cluster.md.
+// Every limit here is listed in docs/pipeline-files.md, docs/datasets.md, docs/video.md or
+// docs/cluster.md.
 namespace headrace::limits {
 
 inline constexpr int kRank = 8;
@@ -27,6 +28,9 @@ inline constexpr std::int64_t kParquetColumns = 1'000'000;
 inline constexpr std::int64_t kParquetBlockBytes = std::int64_t{2} << 30;
 inline constexpr std::int64_t kAnnotationBytes = (std::int64_t{4} << 30) - 1;
 inline constexpr std::int64_t kAudioSamples = 1'000'000'000;
+inline constexpr std::int64_t kVideoPixels = std::int64_t{1} << 26;  // Of one frame.
+inline constexpr std::int64_t kVideoPackets = 10'000'000;
+inline constexpr std::int64_t kClipFrames = 100'000;
 inline constexpr std::int64_t kPipelineFileBytes = std::int64_t{16} << 20;
 inline constexpr std::int64_t kPipelineValues = 2'000'000;
 inline constexpr std::int64_t kTensorBytes = std::int64_t{16} << 30;

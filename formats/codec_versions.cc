@@ -8,6 +8,8 @@
 
 #include <string_view>
 
+#include "formats/video/tracks.h"
+
 // jpeglib.h needs the standard library's FILE to be declared first.
 #include <jpeglib.h>
 
@@ -24,7 +26,8 @@ std::vector<std::string> codec_versions() {
       fmt::format("libpng {}", png_get_libpng_ver(nullptr)),
       std::string(tiff.substr(0, tiff.find('\n'))),
       fmt::format("libwebp {}.{}.{}", webp >> 16, webp >> 8 & 0xff, webp & 0xff),
-      sf_version_string()};
+      sf_version_string(),
+      video::ffmpeg_version()};
 }
 
 }  // namespace headrace

@@ -24,6 +24,9 @@ struct BoundNode {
   bool has_mask_in_set = false;        // Its first input is a mask, and one of several input sets.
   // Its first input has no layout, and only each sample's shape can show that it is HWC.
   bool assumes_layout = false;
+  // Set if it runs once for each frame of a clip. This is the vertex as its operator sees it, with
+  // the specs of one frame. See graph/build/frames.h.
+  std::shared_ptr<const BoundNode> frame{};
 
   // True if the pipeline gives the argument, as a value or per sample.
   bool has(const std::string& argument) const;

@@ -14,6 +14,7 @@
 #include "graph/passes/fusion.h"
 #include "graph/passes/line_up.h"
 #include "graph/passes/own_outputs.h"
+#include "graph/passes/packed_clips.h"
 #include "graph/passes/partition.h"
 #include "graph/passes/prune_and_merge.h"
 
@@ -117,6 +118,7 @@ Plan make_plan(Graph graph, const SchemaSet& schemas, PlanOptions options) {
     plan.vertices = bind_vertices(graph, schemas);
   if (options.optimize) plan.merged = merge_duplicates(graph, schemas);
   if (!plan.merged.empty()) plan.vertices = bind_vertices(graph, schemas);
+  if (decode_clips_apart(graph, plan.vertices)) plan.vertices = bind_vertices(graph, schemas);
   if (options.optimize && fuse_expressions(graph, plan.vertices, schemas)) {
     plan.inlined = prune(graph, schemas);
     plan.vertices = bind_vertices(graph, schemas);

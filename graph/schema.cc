@@ -19,6 +19,11 @@ void complete(Schema& schema) {
     schema.arguments.push_back(arg::integer(
         "seed", "Replaces the pipeline's seed and the operator's name as the key of its draws."));
   }
+  if (schema.random && schema.takes_image && !schema.mixes_batch &&
+      schema.find_argument("per_frame") == nullptr) {
+    schema.arguments.push_back(
+        arg::flag("per_frame", "Draws for each frame of a clip, in place of once for all."));
+  }
   // Pipeline files give these a meaning of their own.
   std::set<std::string> taken = {"op", "inputs", "device", "place", "preserve", "if"};
   for (ArgumentSpec& argument : schema.arguments) {
@@ -53,10 +58,13 @@ std::string as_output_name(std::string name) {
 }  // namespace
 
 std::vector<std::string> Schema::outputs_of(const Vertex& vertex) const {
+  if (name_outputs) {
+    std::vector<std::string> names = name_outputs(*this, vertex);
+    std::ranges::transform(names, names.begin(), as_output_name);
+    return names;
+  }
   if (outputs_argument.empty()) return outputs;
-  const ArgumentSpec& spec = *find_argument(outputs_argument);
-  const auto given = vertex.arguments.find(outputs_argument);
-  const Value value = given == vertex.arguments.end() ? spec.fallback : spec.coerce(given->second);
+  const Value value = value_in(vertex, outputs_argument);
   if (value == Value(1)) return outputs;
   std::vector<std::string> names;
   if (value.holds<std::int64_t>()) {
@@ -67,6 +75,12 @@ std::vector<std::string> Schema::outputs_of(const Vertex& vertex) const {
       names.push_back(as_output_name(name.get<std::string>()));
   }
   return names;
+}
+
+Value Schema::value_in(const Vertex& vertex, const std::string& argument) const {
+  const ArgumentSpec& spec = *find_argument(argument);
+  const auto given = vertex.arguments.find(argument);
+  return given == vertex.arguments.end() ? spec.fallback : spec.coerce(given->second);
 }
 
 const ArgumentSpec* Schema::find_argument(std::string_view argument) const {

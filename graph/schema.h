@@ -63,6 +63,9 @@ struct Schema {
   int max_inputs = 0;
   std::vector<std::string> outputs{"output"};
   std::string outputs_argument{};  // If set, that argument names or counts the outputs instead.
+  // If set, this names them instead, and `outputs` only shows which there can be. The vertex's
+  // arguments have not been checked, so read them by `value_in`.
+  std::function<std::vector<std::string>(const Schema&, const Vertex&)> name_outputs{};
   std::vector<ArgumentSpec> arguments{};
   std::map<std::string, std::string> renamed_arguments{};  // Old name to new name.
   std::map<std::string, std::string> removed_arguments{};  // Name to advice.
@@ -96,10 +99,16 @@ struct Schema {
   // For such a cutout operator, the random crop whose draws it repeats.
   std::string repeats_draws_of{};
 
+  // For an operator that gives frames, the decoder that can take them while they are still packed.
+  // See graph/passes/packed_clips.h.
+  std::string unpacked_by{};
+
   Treatment treatment = Treatment::changes;
   // True if it must know which axes of its first input are height, width and channels. An input
   // without a layout then gets the only one that fits, or is refused.
   std::function<bool(const BoundNode&)> takes_image{};
+  // Given a clip, it runs once for each frame. That goes without saying if it `takes_image`.
+  bool takes_frames = false;
   // For a decoder, returns whether that vertex turns images upright.
   std::function<bool(const BoundNode&)> turns_upright{};
   bool annotates = false;       // Its outputs may describe a photo. See graph/passes/line_up.h.
@@ -113,6 +122,8 @@ struct Schema {
   std::function<std::vector<TensorSpec>(const BoundNode&)> infer{};
 
   std::vector<std::string> outputs_of(const Vertex& vertex) const;
+  // The vertex's value of an argument, else its default, else null.
+  Value value_in(const Vertex& vertex, const std::string& argument) const;
   const ArgumentSpec* find_argument(std::string_view argument) const;
   bool pins_to_cpu(int input) const;
 };

@@ -27,6 +27,7 @@ Registry Registry::builtin() {
   add_box_operators(registry);
   add_callback_operators(registry);
   add_canvas_operators(registry);
+  add_clip_operators(registry);
   add_coco_reader(registry);
   add_color_operators(registry);
   add_crop_operators(registry);
@@ -36,6 +37,7 @@ Registry Registry::builtin() {
   add_image_decoder(registry);
   add_image_encoders(registry);
   add_index_shards_operator(registry);
+  add_lerobot_reader(registry);
   add_manifest_reader(registry);
   add_mixing_operators(registry);
   add_normalize_operator(registry);
@@ -54,6 +56,8 @@ Registry Registry::builtin() {
   add_spectrum_operators(registry);
   add_tfrecord_reader(registry);
   add_token_reader(registry);
+  add_video_decoders(registry);
+  add_video_reader(registry);
   add_warp_operators(registry);
   add_webdataset_reader(registry);
   add_writers(registry);
@@ -78,7 +82,7 @@ void Registry::add_function(Schema schema, std::function<void(SampleContext&)> r
 std::unique_ptr<StepOperator> Registry::create(const BoundNode& node,
                                                const Resources& resources) const {
   try {
-    return factories_.at(node.vertex.op)(node, resources);
+    return factories_.at(node.vertex.op)(node.frame ? *node.frame : node, resources);
   } catch (const std::exception& error) {
     const std::string message = node.vertex.describe() + ": " + error.what();
     if (owner_of(error) == FaultOwner::machine) throw MachineError(message);

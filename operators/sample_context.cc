@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/system/memory_budget.h"
+#include "graph/build/frames.h"
 
 namespace headrace {
 
@@ -20,9 +21,31 @@ SampleArgument::SampleArgument(const BoundNode& node, const std::string& name)
   }
 }
 
+RandomStream SampleContext::random() const {
+  RandomKey key = wiring_->node->random_key;
+  constexpr std::uint64_t kOddStep = 0x9e3779b97f4a7c15;
+  if (frame_ > 0 && node().has("per_frame") && node().flag("per_frame"))
+    key.name_hash += static_cast<std::uint64_t>(frame_) * kOddStep;
+  return {key, epoch(), sample_id()};
+}
+
+void SampleContext::set_frame(std::int64_t frame, std::int64_t count) {
+  frame_ = frame;
+  frame_count_ = count;
+}
+
+std::int64_t SampleContext::input_frames() const {
+  const std::int64_t count = source(0).shape()[0];
+  if (count == 0) throw SampleError("the clip has no frames");
+  return count;
+}
+
+bool SampleContext::gives_clip() const { return is_clip(wiring_->node->outputs[0]); }
+
 const Tensor& SampleContext::input(int index) const {
   if (index < 0 || index >= input_count()) throw Error(fmt::format("there is no input {}", index));
-  return source(index);
+  if (index > 0 || !wiring_->node->frame) return source(index);
+  return input_frame_ = source(0).slice(frame_);
 }
 
 bool SampleContext::has_input(int index) const {
@@ -37,8 +60,17 @@ void SampleContext::route_to(int output) {
 std::vector<double> SampleContext::numbers(const SampleArgument& argument) const {
   if (!argument.has_value())
     throw Error(fmt::format("argument '{}' has no value", argument.spec_->name));
-  return argument.source_ < 0 ? argument.constant_
-                              : argument.spec_->numbers_of(source(argument.source_));
+  if (argument.source_ < 0) return argument.constant_;
+  const Tensor& values = source(argument.source_);
+  const TensorSpec& spec = work_->inputs[wiring_->first_source + argument.source_]->spec;
+  if (!wiring_->node->frame || !spec.layout.starts_with('F'))
+    return argument.spec_->numbers_of(values);
+  const std::int64_t count = values.shape()[0];
+  if (count != frame_count_ && count != 1) {
+    throw SampleError(fmt::format("argument '{}' has values for {} frames, but the clip has {}",
+                                  argument.spec_->name, count, frame_count_));
+  }
+  return argument.spec_->numbers_of(values.slice(frame_ % count));
 }
 
 double SampleContext::number(const SampleArgument& argument) const {
@@ -58,6 +90,17 @@ const TensorSpec& SampleContext::checked_spec(int output, const Shape& shape) co
 }
 
 Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
+  if (frame_count_ == 0) return allocate_whole(index, shape);
+  if (frame_ == 0) {
+    allocate_whole(index, shape.with_outer(frame_count_));
+  } else if (shape != output_frame_.shape()) {
+    throw SampleError(fmt::format("frame {} would have shape {}, but the first has {}", frame_,
+                                  to_string(shape), to_string(output_frame_.shape())));
+  }
+  return output_frame_ = slot(index).tensor.slice(frame_);
+}
+
+Tensor& SampleContext::allocate_whole(int index, const Shape& shape) {
   const TensorSpec& spec = checked_spec(index, shape);
   ++allocated_count_;
   Tensor& tensor = slot(index).tensor;
@@ -74,7 +117,8 @@ Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
 }
 
 void SampleContext::adopt_output(int index, Tensor tensor, bool lies_with_batch) {
-  const TensorSpec& spec = checked_spec(index, tensor.shape());
+  const TensorSpec& spec =
+      frame_count_ > 0 ? node().outputs.at(index) : checked_spec(index, tensor.shape());
   if (spec.device != Device::cpu || tensor.device() != Device::cpu)
     throw Error("can adopt an output only on the CPU");
   if (tensor.dtype() != spec.dtype) {
@@ -82,7 +126,8 @@ void SampleContext::adopt_output(int index, Tensor tensor, bool lies_with_batch)
         fmt::format("made {} where {} was declared", name_of(tensor.dtype()), name_of(spec.dtype)));
   }
   const bool must_be_pinned = work_->cpu_outputs != work_->scratch;
-  if ((spec.shape.is_fixed() && !lies_with_batch) || must_be_pinned || tensor.buffer() == nullptr) {
+  if ((spec.shape.is_fixed() && !lies_with_batch) || must_be_pinned || frame_count_ > 0 ||
+      tensor.buffer() == nullptr) {
     std::ranges::copy(tensor.bytes(),
                       allocate_output(index, tensor.shape()).mutable_bytes().begin());
     return;

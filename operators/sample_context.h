@@ -66,7 +66,7 @@ class SampleContext {
   std::int64_t sample_id() const { return work_->step->sample_ids[index_]; }
   // Returns a random stream that depends only on the seed, the operator's name, the epoch and the
   // sample. Each call starts it from the beginning, so call this once and keep the result.
-  RandomStream random() const { return {wiring_->node->random_key, epoch(), sample_id()}; }
+  RandomStream random() const;
 
   int input_count() const { return static_cast<int>(wiring_->node->inputs.size()); }
   const Tensor& input(int index) const;
@@ -91,7 +91,9 @@ class SampleContext {
   std::int64_t integer(const std::string& argument) const {
     return saturate_cast<std::int64_t>(number(argument));
   }
-  const BoundNode& node() const { return *wiring_->node; }
+  const BoundNode& node() const {
+    return wiring_->node->frame ? *wiring_->node->frame : *wiring_->node;
+  }
 
   // Returns the tensor to fill. Call it once per output, with a shape that fits what the schema's
   // `infer` gave for that output.
@@ -164,10 +166,25 @@ class SampleContext {
   // For the engine. Empty unless the task has called that.
   SampleStart take_next_start() { return std::exchange(next_start_, nullptr); }
 
+  // For the engine, which runs an image operator once for each frame of a clip, from the first. The
+  // first input, the first output and arguments that have frames then stand for that frame.
+  void set_frame(std::int64_t frame, std::int64_t count);
+  // The frames of the first input. Throws SampleError if it has none.
+  std::int64_t input_frames() const;
+  bool gives_clip() const;
+
+  // Null unless the sample is being computed in a bundle.
+  Bundle* bundle() const { return work_->bundles.empty() ? nullptr : work_->bundles[index_]; }
+  // The first input of another sample of that bundle.
+  const Tensor& input_of(std::size_t place) const {
+    return (*work_->inputs[wiring_->first_source])[place];
+  }
+
   // Throws Error if the operator returned without allocating every output.
   void check_complete() const;
 
  private:
+  Tensor& allocate_whole(int index, const Shape& shape);
   const TensorSpec& checked_spec(int output, const Shape& shape) const;
   static void check_count(const Shape& shape, std::size_t count);
   const Tensor& source(int index) const {
@@ -180,6 +197,10 @@ class SampleContext {
   std::size_t index_;
   std::size_t allocated_count_ = 0;
   SampleStart next_start_;
+  std::int64_t frame_ = 0;
+  std::int64_t frame_count_ = 0;  // 0 unless a frame is set.
+  mutable Tensor input_frame_;
+  Tensor output_frame_;
 };
 
 }  // namespace headrace

@@ -31,6 +31,12 @@ struct Step {
 
 using SharedStep = std::shared_ptr<const Step>;
 
+// Samples of a step that share work, such as clips that overlap. One thread computes them in turn.
+struct Bundle {
+  std::vector<std::size_t> places{};
+  std::shared_ptr<void> kept{};  // What the operator keeps from one of them to the next.
+};
+
 // One step at one stage. Threads share it, and each writes only its own samples of `outputs`.
 struct StageWork {
   SharedStep step{};
@@ -41,6 +47,8 @@ struct StageWork {
   BufferPool* gpu_outputs = nullptr;
   GpuRecorder* recorder = nullptr;  // Set if the stage has work for the GPU.
   Counters* counters = nullptr;
+  // By sample. Null, or empty altogether, for samples that are computed on their own.
+  std::vector<Bundle*> bundles{};
 
   BufferPool& pool_for(const TensorSpec& spec) const {
     return spec.device == Device::gpu ? *gpu_outputs : *cpu_outputs;

@@ -37,7 +37,7 @@ def function(schema: Any, name: str, decorator: str) -> str:
         return (
             ("@overload\n" if overloaded else "")
             + f"{decorator}def {name}({inputs}, {keywords(schema)})"
-            + f" -> {'Any' if schema.outputs_argument else result}:\n    {schema.doc!r}\n"
+            + f" -> {result if schema.has_fixed_outputs else 'Any'}:\n    {schema.doc!r}\n"
         )
 
     if not schema.max_inputs:

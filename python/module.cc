@@ -42,7 +42,10 @@ void bind_schemas(nb::module_& module) {
       .def_ro("min_inputs", &Schema::min_inputs)
       .def_ro("max_inputs", &Schema::max_inputs)
       .def_ro("outputs", &Schema::outputs)
-      .def_ro("outputs_argument", &Schema::outputs_argument)
+      .def_prop_ro("has_fixed_outputs",
+                   [](const Schema& schema) {
+                     return schema.outputs_argument.empty() && !schema.name_outputs;
+                   })
       .def_prop_ro("arguments", [](const Schema& schema) { return schema.arguments; })
       .def_prop_ro("doc", [](const Schema& schema) {
         std::string text = schema.doc + "\n";

@@ -54,6 +54,13 @@ std::vector<Json> Json::items() const {
   return items;
 }
 
+std::vector<std::string> Json::keys() const {
+  std::vector<std::string> keys;
+  if (!json_in(value_).is_object()) return keys;
+  for (const auto& member : json_in(value_).items()) keys.push_back(member.key());
+  return keys;
+}
+
 std::optional<std::string> Json::text() const {
   const nlohmann::json& value = json_in(value_);
   return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;

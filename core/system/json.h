@@ -23,6 +23,7 @@ class Json {
   bool is_list() const;
   // Empty for any other kind of value.
   std::vector<Json> items() const;
+  std::vector<std::string> keys() const;
   std::optional<std::string> text() const;
   // Wide enough for every 64-bit integer. True and false are 1 and 0.
   std::optional<long double> number() const;

@@ -130,17 +130,39 @@ class RunningPasses final : public Passes {
       : Passes(std::move(stage), std::move(work), std::move(done)),
         task_(std::move(task)),
         threads_(&threads),
-        sleep_watch_(std::move(sleep_watch)) {}
+        sleep_watch_(std::move(sleep_watch)),
+        bundles_(runner_->find_bundles(*work_)) {
+    if (bundles_.empty()) return;
+    work_->bundles.resize(pass_.size());
+    for (Bundle& bundle : bundles_) {
+      for (const std::size_t index : bundle.places) work_->bundles[index] = &bundle;
+    }
+    // A bundle's first sample stands for it.
+    std::erase_if(pass_, [this](std::size_t index) {
+      return work_->bundles[index] != nullptr && work_->bundles[index]->places.front() != index;
+    });
+  }
 
   void begin_pass() override {
     threads_->submit({.owner = stage_.job.get(),
                       .order = work_->step->order,
                       .count = pass_.size(),
-                      .run = [this](std::size_t place) { visit(pass_[place]); },
+                      .run = [this](std::size_t place) { visit_bundle(pass_[place]); },
                       .done = [this, alive = shared_from_this()] { end_pass(); }});
   }
 
  private:
+  // The bundle ends here, so a sample that is postponed comes back on its own.
+  void visit_bundle(std::size_t first) {
+    Bundle* bundle = bundles_.empty() ? nullptr : work_->bundles[first];
+    if (bundle == nullptr) return visit(first);
+    for (const std::size_t index : bundle->places) {
+      visit(index);
+      work_->bundles[index] = nullptr;
+    }
+    bundle->kept.reset();
+  }
+
   void visit(std::size_t index) {
     if (is_cancelled()) return;
     const auto begin = Meters::Clock::now();
@@ -176,6 +198,7 @@ class RunningPasses final : public Passes {
   SampleTask task_;
   ComputePool* threads_;
   std::shared_ptr<SleepWatch> sleep_watch_;
+  std::vector<Bundle> bundles_;
   std::atomic<bool> has_lasting_fault_ = false;
 };
 

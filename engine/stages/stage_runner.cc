@@ -162,7 +162,15 @@ void StageRunner::run(StageWork& work, std::size_t index, const SampleTask& task
     SampleContext sample(work, wirings_.front(), index);
     if (head().assumes_layout) check_assumed_layout(sample.input(0).shape());
     if (!fused_.empty()) return run_fused(work, index, active);
-    task(sample);
+    // An image operator goes through the frames by itself, as a fused chain does.
+    if (head().frame && first_operator().as_image_operator() == nullptr) {
+      for (std::int64_t frame = 0, count = sample.input_frames(); frame < count; ++frame) {
+        sample.set_frame(frame, count);
+        task(sample);
+      }
+    } else {
+      task(sample);
+    }
     if (!is_split_) sample.check_complete();
   });
 }
@@ -209,16 +217,15 @@ void StageRunner::attempt(StageWork& work, std::size_t index,
 }
 
 void StageRunner::run_fused(StageWork& work, std::size_t index, std::size_t& active) const {
-  SampleContext first(work, wirings_.front(), index);
-  const std::unique_ptr<ImageSource> source = fused_.front()->open(first);
-  ImageRecipe recipe(source->extent());
-  for (; active < fused_.size(); ++active) {
-    SampleContext member(work, wirings_[active], index);
-    fused_[active]->extend(recipe, member);
-  }
-  active = 0;  // Only the source can find a sample bad from here on.
-  SampleContext last(work, wirings_.back(), index);
-  fused_.back()->finish(recipe, *source, last);
+  std::vector<SampleContext> members;
+  members.reserve(wirings_.size());
+  for (const VertexWiring& wiring : wirings_) members.emplace_back(work, wiring, index);
+  run_chain(fused_, members, active);
+}
+
+std::vector<Bundle> StageRunner::find_bundles(const StageWork& work) const {
+  const ImageOperator* first = first_operator().as_image_operator();
+  return first != nullptr ? first->find_bundles(*work.inputs.front()) : std::vector<Bundle>();
 }
 
 void StageRunner::fail(StageWork& work, std::size_t index, std::size_t member,

@@ -35,6 +35,8 @@ class StageRunner {
   void prepare(StageWork& work) const;
   void run(StageWork& work, std::size_t index, const SampleTask& task) const;
   static void forget(StageWork& work, std::size_t index);
+  // The samples that one thread should run in turn, if there are any.
+  std::vector<Bundle> find_bundles(const StageWork& work) const;
   // `run` in two halves. Null if the sample has a gap, and then `ready` is never called.
   std::unique_ptr<StartedSample> start(StageWork& work, std::size_t index, const SampleStart& start,
                                        SampleReady ready) const;

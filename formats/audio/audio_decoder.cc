@@ -3,122 +3,191 @@
 #include <fmt/format.h>
 #include <sndfile.h>
 
-#include <cstring>
-#include <memory>
-#include <mutex>
+#include <algorithm>
+#include <cmath>
 
 #include "core/limits.h"
+#include "formats/audio/mended_file.h"
+#include "formats/audio/mpeg_frames.h"
 #include "formats/codec_failure.h"
 #include "formats/memory_file.h"
+#include "formats/video/sound_track.h"
 
 namespace headrace {
 namespace {
 
-[[noreturn]] void fail(std::string_view reason) {
-  fail_in_codec("cannot decode the audio", reason);
-}
+constexpr const char* kTruncated = "the file is truncated";
 
-// libsndfile decodes what there is of a truncated Ogg or WAV file and reports no error, so this
-// checks their framing. A WAV that was written to a pipe states a huge length in place of its own,
-// and is not taken for truncated.
-bool is_cut_short(std::string_view file) {
-  if (file.starts_with("OggS")) {
-    constexpr std::size_t kPageHeaderBytes = 27;
-    bool ends_stream = false;
-    while (file.starts_with("OggS") && file.size() >= kPageHeaderBytes) {
-      const auto segments = file.substr(kPageHeaderBytes, static_cast<std::uint8_t>(file[26]));
-      std::size_t size = kPageHeaderBytes + static_cast<std::uint8_t>(file[26]);
-      for (const char segment : segments) size += static_cast<std::uint8_t>(segment);
-      if (size > file.size()) return true;
-      ends_stream = (file[5] & 4) != 0;
-      file.remove_prefix(size);
+// A file that libsndfile has opened.
+class SoundFile {
+ public:
+  // `file` must outlive it. The library keeps the reason of a failure in a global, which only a
+  // lock around every opening could protect. So that reason is not asked for.
+  explicit SoundFile(const MendedFile& file)
+      : file_(file),
+        input_{{reinterpret_cast<const std::uint8_t*>(file.bytes.data()), file.bytes.size()}} {
+    SF_VIRTUAL_IO io{[](void* self) -> sf_count_t { return std::ssize(of(self).input_.bytes); },
+                     [](sf_count_t offset, int whence, void* self) {
+                       return of(self).input_.seek(offset, whence);
+                     },
+                     [](void* to, sf_count_t size, void* self) { return of(self).copy(to, size); },
+                     nullptr, [](void* self) { return of(self).input_.position; }};
+    sound_.reset(sf_open_virtual(&io, SFM_READ, &info_, this));
+    if (sound_) return;
+    if (errno == ENOMEM) throw std::bad_alloc();
+    throw SampleError("its header is damaged, or it is not WAV, FLAC, Ogg, MP3, AAC or a video");
+  }
+  SoundFile(const SoundFile&) = delete;
+  SoundFile& operator=(const SoundFile&) = delete;
+  ~SoundFile() = default;
+
+  const SF_INFO& info() const { return info_; }
+  bool has_length() const { return info_.frames != SF_COUNT_MAX; }
+  // False unless the last frame that the header states is there.
+  bool reaches_its_end() {
+    std::vector<float> last(info_.channels);
+    return has_length() && info_.frames > 0 && seek(info_.frames - 1) &&
+           sf_readf_float(sound_.get(), last.data(), 1) == 1;
+  }
+  bool seek(std::int64_t frame) { return sf_seek(sound_.get(), frame, SEEK_SET) == frame; }
+
+  // Adds up to `most` frames to `sound`. A damaged header may claim any length, which must make a
+  // bad sample and not exhaust the machine's memory. So one that is unlikely is not believed.
+  std::int64_t read(std::int64_t most, Sound& sound, BufferPool& pool) {
+    constexpr std::int64_t kPieceSamples = 1 << 14;
+    constexpr std::int64_t kLikelySamplesPerByte = 32;
+    const std::int64_t stated = std::min(most, file_.stated_frames.value_or(info_.frames));
+    if (stated <= kLikelySamplesPerByte * std::ssize(file_.bytes) / info_.channels)
+      sound.make_room(sound.frames() + stated, pool);
+    std::vector<float> piece(kPieceSamples);
+    std::int64_t total = 0;
+    while (total < most) {
+      const std::int64_t wanted = std::min(kPieceSamples / info_.channels, most - total);
+      const std::int64_t count = sf_readf_float(sound_.get(), piece.data(), wanted);
+      std::copy_n(piece.begin(), count * info_.channels, sound.extend(count, pool).begin());
+      total += count;
+      // What follows the stated end of a FLAC may be a tag.
+      if (sf_error(sound_.get()) != SF_ERR_NO_ERROR && total != file_.stated_frames) {
+        if (errno == ENOMEM) throw std::bad_alloc();
+        throw SampleError(sf_strerror(sound_.get()));
+      }
+      if (count < wanted) break;
     }
-    return !ends_stream;
+    return total;
   }
-  if (!file.starts_with("RIFF")) return false;
-  constexpr std::uint32_t kUnknownToAPipe = 0x7ffff000;
-  for (std::size_t offset = 12; offset + 8 <= file.size();) {
-    std::uint32_t size = 0;
-    std::memcpy(&size, &file[offset + 4], sizeof(size));
-    if (file.substr(offset, 4) == "data")
-      return size < kUnknownToAPipe && offset + 8 + size > file.size();
-    offset += std::size_t{8} + size + size % 2;
+
+ private:
+  static SoundFile& of(void* self) { return *static_cast<SoundFile*>(self); }
+
+  sf_count_t copy(void* to, sf_count_t size) {
+    const std::int64_t start = input_.position;
+    const std::int64_t count = input_.read(to, size);
+    const auto patch_start = static_cast<std::int64_t>(file_.patch_offset);
+    const std::int64_t first = std::max(start, patch_start);
+    const std::int64_t end = std::min(start + count, patch_start + std::ssize(file_.patch));
+    if (first < end)
+      file_.patch.copy(static_cast<char*>(to) + (first - start), end - first, first - patch_start);
+    return count;
   }
-  return false;
-}
 
-std::shared_ptr<SNDFILE> open_sound(MemoryFile& file, SF_INFO& info) {
-  SF_VIRTUAL_IO io{
-      [](void* from) -> sf_count_t { return std::ssize(MemoryFile::of(from).bytes); },
-      [](sf_count_t offset, int whence, void* from) {
-        return MemoryFile::of(from).seek(offset, whence);
-      },
-      [](void* to, sf_count_t size, void* from) { return MemoryFile::of(from).read(to, size); },
-      nullptr, [](void* from) { return MemoryFile::of(from).position; }};
-  static std::mutex guards_its_last_error;
-  const std::scoped_lock lock(guards_its_last_error);
-  SNDFILE* sound = sf_open_virtual(&io, SFM_READ, &info, &file);
-  if (sound == nullptr) fail(sf_strerror(nullptr));
-  return {sound, sf_close};
-}
+  const MendedFile& file_;
+  MemoryFile input_;
+  SF_INFO info_{};
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, sf_close};
+};
 
-// Returns fewer frames than asked for only at the end.
-std::int64_t read_frames(SNDFILE* input, float* samples, std::int64_t frames) {
-  const std::int64_t count = sf_readf_float(input, samples, frames);
-  if (sf_error(input) != SF_ERR_NO_ERROR) fail(sf_strerror(input));
-  return count;
-}
-
-void check_length(std::int64_t frames, std::int64_t channels) {
-  if (frames > limits::kAudioSamples / channels)
-    fail(fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
-}
-
-// Finds the true length by decoding the file in small pieces, none of which is kept.
-std::int64_t count_frames(std::span<const std::uint8_t> bytes) {
-  constexpr std::int64_t kPieceSamples = 1 << 16;
-  MemoryFile file{bytes};
-  SF_INFO info{};
-  const std::shared_ptr<SNDFILE> input = open_sound(file, info);
-  std::vector<float> piece(kPieceSamples);
-  const std::int64_t wanted = kPieceSamples / info.channels;
-  std::int64_t frames = 0;
-  for (std::int64_t count = wanted; count == wanted && frames < info.frames; frames += count) {
-    check_length(frames, info.channels);
-    count = read_frames(input.get(), piece.data(), wanted);
+Sound decode_whole(std::string_view bytes, BufferPool& pool) {
+  Sound sound;
+  for (const MendedFile& link : mend_sound(bytes, false)) {
+    SoundFile file(link);
+    const SF_INFO& info = file.info();
+    if (sound.rate != 0 && (sound.rate != info.samplerate || sound.channels != info.channels))
+      throw SampleError("its rate or its channels change on the way");
+    sound.rate = info.samplerate;
+    sound.channels = info.channels;
+    const std::int64_t frames = file.read(info.frames, sound, pool);
+    // Only a FLAC's last block is short, so a file that ends in one is whole whatever it states.
+    if (frames < link.stated_frames.value_or(file.has_length() ? info.frames : 0) &&
+        frames % link.block_frames == 0)
+      throw SampleError(kTruncated);
   }
-  return frames;
+  return sound;
+}
+
+std::int64_t frames_of(const SoundWindow& window, std::int64_t rate) {
+  return window.duration ? std::llround(*window.duration * static_cast<double>(rate)) : INT64_MAX;
+}
+
+Sound decode_window(std::string_view bytes, const SoundWindow& window, BufferPool& pool) {
+  if (const std::vector<MendedFile> links = mend_sound(bytes, true); links.size() == 1) {
+    SoundFile file(links.front());
+    const SF_INFO& info = file.info();
+    Sound sound{.channels = info.channels, .rate = info.samplerate};
+    const std::int64_t begin = window.begin(file.has_length() ? info.frames : 0, sound.rate);
+    if (begin < info.frames && file.reaches_its_end() && file.seek(begin)) {
+      const std::int64_t count = std::min(frames_of(window, sound.rate), info.frames - begin);
+      if (file.read(count, sound, pool) < count) throw SampleError(kTruncated);
+      return sound;
+    }
+  }
+  // The header cannot be used to find the window.
+  Sound sound = decode_whole(bytes, pool);
+  const std::int64_t begin = std::min(window.begin(sound.frames(), sound.rate), sound.frames());
+  sound.samples.erase(sound.samples.begin(), sound.samples.begin() + begin * sound.channels);
+  sound.samples.resize(std::min(sound.frames(), frames_of(window, sound.rate)) * sound.channels);
+  return sound;
+}
+
+// These need no look by FFmpeg, which then need not be installed.
+bool is_for_libsndfile(std::string_view file) {
+  if (file.starts_with("RIFF")) {
+    constexpr std::string_view kMp3Tag("\x55\0", 2);
+    const std::size_t format = file.substr(0, 4096).find("fmt ");
+    const bool holds_mp3 = format != std::string_view::npos &&
+                           file.substr(std::min(format + 8, file.size()), 2) == kMp3Tag;
+    return file.substr(std::min<std::size_t>(8, file.size()), 4) != "AVI " && !holds_mp3;
+  }
+  const auto starts = [&](auto... magic) { return (file.starts_with(magic) || ...); };
+  return starts("fLaC", "OggS", "RF64", "riff", "RIFX", "FORM", "caff", "NIST", ".snd");
 }
 
 }  // namespace
 
-Sound decode_sound(std::span<const std::uint8_t> bytes, BufferPool& pool) {
+void Sound::make_room(std::int64_t count, BufferPool& pool) {
+  if (count > limits::kAudioSamples / channels)
+    throw SampleError(
+        fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
+  const std::int64_t room = static_cast<std::int64_t>(samples.capacity());
+  if (count * channels <= room) return;
+  const std::int64_t wanted = std::max(count * channels, std::min(2 * room, limits::kAudioSamples));
+  reserved = pool.reserve(wanted * std::int64_t{sizeof(float)});
+  samples.reserve(wanted);
+}
+
+std::span<float> Sound::extend(std::int64_t count, BufferPool& pool) {
+  make_room(frames() + count, pool);
+  samples.resize(samples.size() + count * channels);
+  return std::span(samples).last(count * channels);
+}
+
+std::int64_t SoundWindow::begin(std::int64_t length, std::int64_t rate) const {
+  const double start = offset * static_cast<double>(rate);
+  const double spare =
+      static_cast<double>(length) - start - duration.value_or(0) * static_cast<double>(rate);
+  return std::llround(start + (duration ? position * std::max(spare, 0.0) : 0));
+}
+
+Sound decode_sound(std::string_view file, const SoundWindow& window, BufferPool& pool) try {
   forget_earlier_failures();
-  if (is_cut_short({reinterpret_cast<const char*>(bytes.data()), bytes.size()}))
-    fail("the file is truncated");
-  MemoryFile file{bytes};
-  SF_INFO info{};
-  const std::shared_ptr<SNDFILE> input = open_sound(file, info);
-  // A damaged header may claim any length. That must make a bad sample, not exhaust the machine's
-  // memory. So if the stated length is unknown, or unlikely for the file's size, the frames are
-  // counted before any memory is taken.
-  constexpr std::int64_t kLikelySamplesPerByte = 32;
-  constexpr std::int64_t kHarmlessSamples = 1 << 22;
-  const std::int64_t likely = std::max(kHarmlessSamples, kLikelySamplesPerByte * std::ssize(bytes));
-  const std::int64_t room =
-      info.frames <= likely / info.channels ? info.frames : count_frames(bytes);
-  check_length(room, info.channels);
-  Sound sound{.channels = info.channels,
-              .rate = info.samplerate,
-              .reserved = pool.reserve(room * info.channels * std::int64_t{sizeof(float)})};
-  sound.samples.resize(room * info.channels);
-  const std::int64_t frames = read_frames(input.get(), sound.samples.data(), room);
-  const bool length_is_exact =
-      info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
-  if (length_is_exact && frames < info.frames) fail("the file is truncated");
-  if (frames == 0) fail("it holds no sound");
-  sound.samples.resize(frames * info.channels);
-  return sound;
+  const std::string_view bare = without_tags(file);
+  std::optional<Sound> sound;
+  if (!is_for_libsndfile(bare)) sound = video::decode_sound_in(bare, window, pool);
+  if (!sound)
+    sound = window.is_whole() ? decode_whole(bare, pool) : decode_window(bare, window, pool);
+  if (!sound->samples.empty()) return *std::move(sound);
+  throw SampleError(window.is_whole() ? "it holds no sound" : "it holds no sound in that window");
+} catch (const SampleError& error) {
+  throw SampleError(std::string("cannot decode the audio: ") + error.what());
 }
 
 }  // namespace headrace

@@ -9,6 +9,13 @@
 
 namespace headrace {
 
+ByteSource ByteSource::of(std::string_view bytes) {
+  const auto read = [bytes](std::int64_t offset, std::span<std::byte> into) {
+    bytes.copy(reinterpret_cast<char*>(into.data()), into.size(), offset);
+  };
+  return {.size = std::ssize(bytes), .read = read};
+}
+
 ArchiveInput::ArchiveInput(const ByteSource& source,
                            const std::function<void(archive*)>& choose_formats)
     : source_(source), archive_(archive_read_new(), archive_read_free) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/system/cancellation.h"
 
@@ -15,6 +16,9 @@ namespace headrace {
 
 // Bytes with random access.
 struct ByteSource {
+  // `bytes` must outlive it.
+  static ByteSource of(std::string_view bytes);
+
   std::string name{};
   std::int64_t size = 0;
   std::int64_t block_bytes = 0;  // How many bytes are worth reading at once.

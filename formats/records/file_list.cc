@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/system/text.h"
@@ -25,16 +26,42 @@ std::string_view unquote(std::string_view field) {
   return is_quoted(field) ? field.substr(1, field.size() - 2) : field;
 }
 
+// Takes the last field off `line`.
+std::string_view pop_field(std::string_view& line) {
+  const std::size_t start =
+      std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin();
+  const std::string_view field = unquote(line.substr(start));
+  line = trim(line.substr(0, start));
+  if (!line.empty() && is_punctuation(line.back())) line = trim(line.substr(0, line.size() - 1));
+  return field;
+}
+
+// Takes up to two numbers off `line`, as long as one is left for the label.
+FileTable::Times pop_times(std::string_view& line) {
+  constexpr double kLongestSeconds = 1e9;
+  FileTable::Times times;
+  for (int count = 0; count < 2; ++count) {
+    std::string_view rest = line;
+    const std::optional<double> last = parse_number<double>(pop_field(rest));
+    if (std::string_view before = rest; !last || !parse_number<double>(pop_field(before))) break;
+    if (std::isnan(*last) || std::abs(*last) > kLongestSeconds)
+      throw Error(fmt::format("{} is no time in seconds", *last));
+    times = {*last, times.start};
+    line = rest;
+  }
+  if (times.end > 0 && times.end <= times.start)
+    throw Error(fmt::format("the end, {}, is not after the start, {}", times.end, times.start));
+  return times;
+}
+
 // `line` is trimmed, not empty, and part of `table.text`.
-void add_line(std::string_view line, bool has_labels, FileTable& table) {
-  const std::size_t label_start =
-      has_labels ? std::find_if(line.rbegin(), line.rend(), is_separator).base() - line.begin()
-                 : line.size();
-  const auto label =
-      !has_labels ? 0 : parse_number<std::int32_t>(unquote(line.substr(label_start)));
-  std::string_view field = trim(line.substr(0, label_start));
-  if (!field.empty() && is_punctuation(field.back()))
+void add_line(std::string_view line, ListColumns columns, FileTable& table) {
+  std::string_view field = line;
+  if (columns == ListColumns::label_and_times) table.times.push_back(pop_times(field));
+  if (columns == ListColumns::none && is_punctuation(field.back()))
     field = trim(field.substr(0, field.size() - 1));
+  const auto label =
+      columns == ListColumns::none ? 0 : parse_number<std::int32_t>(pop_field(field));
   const std::string_view path = unquote(field);
   if (!label || path.empty()) {
     throw Error(fmt::format("expected a path and then a 32-bit integer label, but found '{}'{}",
@@ -52,7 +79,7 @@ void add_line(std::string_view line, bool has_labels, FileTable& table) {
 
 }  // namespace
 
-FileTable parse_file_list(std::string contents, const std::string& list_path, bool has_labels,
+FileTable parse_file_list(std::string contents, const std::string& list_path, ListColumns columns,
                           const Cancellation& cancellation) {
   FileTable table{.text = std::move(contents)};
   std::string_view rest = text_of_file(table.text, list_path);
@@ -66,7 +93,7 @@ FileTable parse_file_list(std::string contents, const std::string& list_path, bo
     try {
       if (line.find('\r') != std::string_view::npos)
         throw Error("the line holds a stray carriage return");
-      if (!line.empty()) add_line(line, has_labels, table);
+      if (!line.empty()) add_line(line, columns, table);
     } catch (const Error& error) {
       throw Error(fmt::format("{}:{}: {}", list_path, number, error.what()));
     }

@@ -15,8 +15,15 @@ struct FileTable {
     std::int32_t label;
   };
 
+  // A part of a video, in seconds.
+  struct Times {
+    double start = 0;
+    double end = 0;
+  };
+
   std::string text{};
   std::vector<Entry> entries{};
+  std::vector<Times> times{};  // Of each entry, if it comes from a list that may have them.
   std::vector<std::string> class_names{};
   std::int64_t ignored_entries = 0;
 

@@ -98,7 +98,7 @@ void LaunchBatch::render(std::size_t index, const ImageRecipe& recipe, ImageSour
   };
   if (takes(JpegRoute::hybrid) || takes(JpegRoute::cpu))
     context_.jpeg.finish(*sample.decode, scratch_);
-  sample.render = make_render_job(recipe, sampling, target);
+  sample.renders.push_back(make_render_job(recipe, sampling, target));
 }
 
 bool LaunchBatch::has_blocking_work() const {
@@ -127,14 +127,14 @@ void LaunchBatch::do_blocking_work(const Attempt& attempt) {
     if (!sample.awaits_decode(JpegRoute::hardware) && !sample.awaits_decode(JpegRoute::cpu))
       continue;
     attempt(index, [&] { context_.jpeg.finish(*sample.decode, scratch_); });
-    if (!sample.decode->is_done) sample.render.reset();
+    if (!sample.decode->is_done) sample.renders.clear();
   }
 }
 
 void LaunchBatch::enqueue_decodes(Stream& stream, std::vector<Buffer>& held) {
   std::vector<KernelBatch::Image> for_kernels;
   for (const SampleWork& sample : samples_) {
-    if (!sample.render || !sample.decode) continue;
+    if (sample.renders.empty() || !sample.decode) continue;
     const DecodeJob& job = *sample.decode;
     std::byte* pixels = job.pixels.buffer().get();
     held.insert(held.end(), {job.pixels.buffer(), job.staged.buffer()});
@@ -227,10 +227,10 @@ void LaunchBatch::report(const Attempt& attempt) {
       attempt(index, [] { throw SampleError(kZeroDivisor); });
     SampleWork& sample = samples_[index];
     if (!kernel_batch_ || !sample.awaits_decode(JpegRoute::kernels)) {
-      sample.render.reset();
+      sample.renders.clear();
     } else if (sample.decode->kernels->read_findings(kernel_batch_->findings(image++))) {
       context_.jpeg.note_done(*sample.decode);
-      sample.render.reset();
+      sample.renders.clear();
     } else {
       sample.decode->route = JpegRoute::cpu;
     }
@@ -265,10 +265,11 @@ Launch LaunchBatch::stage_renders(Stream& stream, std::vector<Buffer>& held) {
   Grid<RenderTask> grid;
   std::int64_t table_bytes = 0;
   for (const SampleWork& sample : samples_) {
-    if (!sample.render) continue;
-    jobs.push_back(&*sample.render);
-    grid.add(sample.render->task, sample.render->block_count);
-    table_bytes += std::ssize(sample.render->table.bytes());
+    for (const RenderJob& render : sample.renders) {
+      jobs.push_back(&render);
+      grid.add(render.task, render.block_count);
+      table_bytes += std::ssize(render.table.bytes());
+    }
   }
   if (jobs.empty()) return {};
   Upload upload(context_.pinned, context_.device, table_bytes + grid.size_bytes(), held);
@@ -305,13 +306,13 @@ std::int64_t LaunchBatch::scratch_bytes() const {
   std::int64_t bytes = 0;
   for (const SampleWork& sample : samples_) {
     for (const Tensor& tensor : sample.scratch) bytes += tensor.size_bytes();
-    if (sample.render && sample.decode) {
+    if (!sample.renders.empty() && sample.decode) {
       const DecodeJob& job = *sample.decode;
       bytes += job.pixels.size_bytes() + job.staged.size_bytes();
       if (job.kernels) bytes += job.kernels->working_bytes() + 2 * job.kernels->upload_bytes();
     }
-    if (sample.render)
-      bytes += 2 * std::ssize(sample.render->table.bytes());  // Pinned, and on the device.
+    for (const RenderJob& render : sample.renders)
+      bytes += 2 * std::ssize(render.table.bytes());  // Pinned, and on the device.
   }
   return bytes;
 }

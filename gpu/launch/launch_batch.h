@@ -70,7 +70,7 @@ class LaunchBatch final : public GpuRecorder {
   };
   struct SampleWork {
     bool awaits_decode(JpegRoute route) const {
-      return render && decode && !decode->is_done && decode->route == route;
+      return !renders.empty() && decode && !decode->is_done && decode->route == route;
     }
     bool has_new_index() const {
       return decode && decode->kernels && decode->kernels->has_new_index();
@@ -79,7 +79,7 @@ class LaunchBatch final : public GpuRecorder {
     std::vector<SweepJob> sweeps;
     std::vector<Tensor> scratch;
     std::optional<DecodeJob> decode;
-    std::optional<RenderJob> render;
+    std::vector<RenderJob> renders;  // One for each frame of a clip.
     std::optional<Conversion> conversion;
     std::optional<Evaluation> evaluation;
   };

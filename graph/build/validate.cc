@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "core/limits.h"
 #include "core/system/text.h"
+#include "graph/build/frames.h"
 #include "graph/build/image_layout.h"
 #include "graph/build/meaning.h"
 #include "graph/passes/devices.h"
@@ -70,7 +71,9 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
     bound.inputs.push_back(spec_on(port, needed, fmt::format("input {}", index)));
   }
   for (const auto& [name, port] : bound.vertex.argument_inputs) {
-    bound.spec(name).check_source(spec_on(port, Device::cpu, fmt::format("argument '{}'", name)));
+    const TensorSpec spec = spec_on(port, Device::cpu, fmt::format("argument '{}'", name));
+    const bool is_per_frame = spec.layout.starts_with('F') && runs_by_frame(bound);
+    bound.spec(name).check_source(is_per_frame ? frame_of(spec) : spec);
   }
 }
 
@@ -107,6 +110,19 @@ void infer_outputs(BoundNode& bound, std::int64_t batch_size, const SchemaSet& s
   }
 }
 
+void infer_by_frame(BoundNode& bound, std::int64_t batch_size, const SchemaSet& schemas) {
+  if (bound.vertex.decision && bound.has("per_frame") && bound.flag("per_frame"))
+    throw GraphError("input sets cannot share a window that is drawn `per_frame`");
+  BoundNode frame = bound;
+  frame.inputs[0] = frame_of(frame.inputs[0]);
+  infer_outputs(frame, batch_size, schemas);
+  for (const TensorSpec& spec : frame.outputs) {
+    const TensorSpec& clip = bound.outputs.emplace_back(clip_of(spec, bound.inputs[0].shape[0]));
+    if (clip.shape.is_fixed()) checked_bytes(clip.dtype, clip.shape.with_outer(batch_size));
+  }
+  bound.frame = std::make_shared<const BoundNode>(std::move(frame));
+}
+
 }  // namespace
 
 BoundNode bind_vertex(const Vertex& vertex, const Graph& graph, const SchemaSet& schemas,
@@ -131,7 +147,11 @@ BoundNode bind_vertex(const Vertex& vertex, const Graph& graph, const SchemaSet&
   bind_sources(bound, earlier);
   bound.has_mask_in_set =
       !bound.inputs.empty() && bound.inputs[0].meaning == Meaning::mask && is_in_set(vertex, graph);
-  infer_outputs(bound, graph.batch_size, schemas);
+  if (runs_by_frame(bound)) {
+    infer_by_frame(bound, graph.batch_size, schemas);
+  } else {
+    infer_outputs(bound, graph.batch_size, schemas);
+  }
   return bound;
 }
 

@@ -24,6 +24,8 @@ class DatasetOrder {
     std::optional<std::int64_t> samples_per_epoch{};
     Weights weights{};
     Blocks blocks{};  // They count only for a shuffle.
+    // If above 1, a shuffle keeps this many neighbouring records together, in place of blocks.
+    std::int64_t run_length = 1;
     // With a length for each record, runs of `bucket_size` samples have similar lengths.
     std::vector<float> lengths{};
     std::int64_t bucket_size = 0;
@@ -44,6 +46,7 @@ class DatasetOrder {
 
   // The record at a place of the order before it is sorted into buckets.
   std::int64_t record_at(std::uint64_t seed, std::int64_t epoch, std::int64_t place) const;
+  std::int64_t place_in_runs(std::uint64_t seed, std::int64_t epoch, std::int64_t place) const;
   BlockOrder order_blocks(std::uint64_t seed, std::int64_t epoch) const;
   std::vector<std::int64_t> sort_pool(std::uint64_t seed, std::int64_t epoch,
                                       std::int64_t pool) const;
@@ -52,6 +55,7 @@ class DatasetOrder {
   std::int64_t samples_per_epoch_ = 0;
   std::optional<EpochDraw> draw_;  // Only for a weighted order.
   Blocks blocks_;
+  std::int64_t run_length_ = 1;
   std::vector<float> lengths_;
   std::int64_t bucket_size_ = 0;
   std::int64_t pool_size_ = 0;  // The samples that are sorted together.

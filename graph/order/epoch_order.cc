@@ -34,6 +34,11 @@ DatasetOrder::DatasetOrder(Request request)
     order_.record_count = request.record_count;
     draw_.emplace(request.record_count, samples_per_epoch_, std::move(request.weights));
   }
+  if (request.shuffle && request.run_length > 1 && request.run_length < samples_per_epoch_) {
+    order_.kind = EpochOrder::Kind::blocks;
+    order_.layout = static_cast<std::uint64_t>(run_length_ = request.run_length);
+    return;
+  }
   // One window of all blocks is a shuffle of the whole dataset.
   const std::int64_t block_count = std::ssize(request.blocks.ends);
   if (request.shuffle && request.blocks.window > 0 && request.blocks.window < block_count) {
@@ -60,6 +65,18 @@ DatasetOrder::DatasetOrder(Request request)
                              .hex());
 }
 
+// Take 11 records in runs of 3. They are turned by a random amount, say 4, and cut into (4 5 6)
+// (7 8 9) (10 0 1) and the rest, 2 3. The runs are shuffled, and the rest stays last, so that runs
+// start where batches do. The turn gives each epoch other runs, and another rest.
+std::int64_t DatasetOrder::place_in_runs(std::uint64_t seed, std::int64_t epoch,
+                                         std::int64_t place) const {
+  const RandomKey key{seed, hash64("headrace.runs")};
+  const std::int64_t runs = samples_per_epoch_ / run_length_;
+  if (place < runs * run_length_)
+    place = Permutation(runs, key, epoch)(place / run_length_) * run_length_ + place % run_length_;
+  return (place + RandomStream(key, epoch, -1).below(samples_per_epoch_)) % samples_per_epoch_;
+}
+
 BlockOrder DatasetOrder::order_blocks(std::uint64_t seed, std::int64_t epoch) const {
   Blocks of_samples = blocks_;
   if (draw_) {
@@ -70,7 +87,9 @@ BlockOrder DatasetOrder::order_blocks(std::uint64_t seed, std::int64_t epoch) co
 
 std::int64_t DatasetOrder::record_at(std::uint64_t seed, std::int64_t epoch,
                                      std::int64_t place) const {
-  if (block_orders_) {
+  if (run_length_ > 1) {
+    place = place_in_runs(seed, epoch, place);
+  } else if (block_orders_) {
     const auto blocks =
         block_orders_->get({seed, epoch, 0}, [&] { return order_blocks(seed, epoch); });
     place = (*blocks)(place);
@@ -123,7 +142,8 @@ void EpochOrder::find_samples(std::int64_t size, std::int64_t epoch,
 
 std::string_view EpochOrder::difference_from(const EpochOrder& other) const {
   if (layout != other.layout)
-    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by`";
+    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by` and "
+           "`clips_together`";
   if (kind != other.kind) return "sampling: only one has weights or samples_per_epoch";
   if (shuffle != other.shuffle) return "random_shuffle";
   const bool is_random = shuffle || record_count > 0;

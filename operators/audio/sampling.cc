@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kHighestRate = 10'000'000;
 constexpr double kLargestRatio = 1024;
+constexpr double kLongestSeconds = 1e8;
 constexpr std::int64_t kMostChannels = 1024;
 
 std::int64_t resampled_frames(std::int64_t frames, std::int64_t channels, double from, double to) {
@@ -41,7 +42,9 @@ void downmix(Sound& sound) {
 
 void decode(SampleContext& sample) {
   const BoundNode& node = sample.node();
-  Sound sound = decode_sound(sample.input(0).values<std::uint8_t>(), sample.pool());
+  SoundWindow window{.offset = sample.number("offset"), .position = sample.number("window_pos")};
+  if (node.has("duration")) window.duration = sample.number("duration");
+  Sound sound = decode_sound(sample.input(0).chars(), window, sample.pool());
   if (node.flag("downmix")) downmix(sound);
   const auto stored_rate = static_cast<double>(sound.rate);
   const double rate = node.has("sample_rate") ? sample.number("sample_rate") : stored_rate;
@@ -61,6 +64,8 @@ void decode(SampleContext& sample) {
 
 std::vector<TensorSpec> infer_decode(const BoundNode& node) {
   expect_file_bytes(node);
+  if (node.has("window_pos") && !node.has("duration"))
+    throw GraphError("'window_pos' needs 'duration'");
   return {{dtype_named(node.text("dtype")),
            node.flag("downmix") ? Shape{kVaries} : Shape{kVaries, kVaries}},
           {DType::float32}};
@@ -129,8 +134,9 @@ void add_audio_sampling_operators(Registry& registry) {
   };
   registry.add_function(
       {.name = "decoders.audio",
-       .doc = "Decodes WAV, FLAC and Ogg to [frames, channels]. Full scale is 1 in float32. A file "
-              "that is cut short is a bad sample.",
+       .doc =
+           "Decodes WAV, FLAC, Ogg, MP3, AAC, M4A and the sound of videos to [frames, channels]. "
+           "Full scale is 1 in float32. A file that is cut short is a bad sample.",
        .tolerance = "librosa, within 1e-5",
        .min_inputs = 1,
        .max_inputs = 1,
@@ -138,7 +144,18 @@ void add_audio_sampling_operators(Registry& registry) {
        .arguments = {arg::flag("downmix", "Takes the mean of the channels, and gives [frames]."),
                      rate("sample_rate", "Resamples to this rate, as `audio_resample` does."),
                      arg::text("dtype", "The output's element type.", "float32")
-                         .one_of({"float32", "int16"})},
+                         .one_of({"float32", "int16"}),
+                     arg::real("offset", "Where to start, in seconds.", 0)
+                         .within(0, kLongestSeconds)
+                         .per_sample(),
+                     arg::real("duration", "The most seconds to decode; by default all.")
+                         .within(0, kLongestSeconds)
+                         .per_sample(),
+                     arg::real(
+                         "window_pos",
+                         "Moves that window: 0 leaves it at `offset`, and 1 puts it at the end.", 0)
+                         .within(0, 1)
+                         .per_sample()},
        .role = Role::decoder,
        .infer = infer_decode},
       decode);

@@ -183,7 +183,8 @@ void add_color_operators(Registry& registry) {
                          contrast,
                          arg::real("contrast_center", "By default half of white.").per_sample(),
                          dtype},
-           .supports_gpu = true}),
+           .supports_gpu = true,
+           .takes_frames = true}),
       brightness_contrast);
   registry.add_function(
       with_output(infer_rgb,

@@ -197,7 +197,7 @@ std::vector<TensorSpec> infer_normalize(const BoundNode& node) {
   if (node.flag("pad_output") && channels != kVaries) channels = padded_channels(channels);
   check_per_channel(node, "fill_values", channels);
   image.dtype = dtype_named(node.text("dtype"));
-  image.layout = node.text("output_layout") == "chw" ? "CHW" : "HWC";
+  image.layout = node.text("output_layout").ends_with("chw") ? "CHW" : "HWC";
   return {image.tensor_spec()};
 }
 
@@ -236,7 +236,9 @@ std::vector<ArgumentSpec> normalize_arguments() {
       arg::flag("mirror", "Swaps left and right, after the crop.").per_sample(),
       arg::text("dtype", "The output's element type.", "float32")
           .one_of({"float32", "float16", "bfloat16", "uint8", "int8"}),
-      arg::text("output_layout", "The order of the output's axes.", "chw").one_of({"chw", "hwc"}),
+      arg::text("output_layout", "The order of the output's axes. A clip's frames come first.",
+                "chw")
+          .one_of({"chw", "hwc", "fchw", "fhwc"}),
       arg::flag("pad_output", "Pads the channels to a power of two."),
   };
   std::ranges::copy(crop_window_arguments(), std::back_inserter(arguments));

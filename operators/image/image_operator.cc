@@ -7,7 +7,7 @@
 namespace headrace {
 namespace {
 
-Shape shape_of(Extent extent, const std::string& layout) {
+Shape shape_of(Extent extent, std::string_view layout) {
   if (layout == "HW") return {extent.height, extent.width};
   if (layout == "CHW") return {extent.channels, extent.height, extent.width};
   return {extent.height, extent.width, extent.channels};
@@ -15,11 +15,35 @@ Shape shape_of(Extent extent, const std::string& layout) {
 
 }  // namespace
 
+void run_chain(std::span<const ImageOperator* const> chain, std::span<SampleContext> samples,
+               std::size_t& active) {
+  const std::vector<std::unique_ptr<ImageSource>> frames =
+      chain.front()->open_frames(samples.front());
+  const bool has_frames = samples.back().gives_clip();
+  for (std::int64_t frame = 0; frame < std::ssize(frames); ++frame) {
+    ImageRecipe recipe(frames[frame]->extent());
+    for (active = 0; active < chain.size(); ++active) {
+      if (has_frames) samples[active].set_frame(frame, std::ssize(frames));
+      chain[active]->extend(recipe, samples[active]);
+    }
+    active = 0;  // Only the source can find a sample bad from here on.
+    chain.back()->finish(recipe, *frames[frame], samples.back());
+  }
+}
+
 void ImageOperator::run(SampleContext& sample) const {
-  const std::unique_ptr<ImageSource> source = open(sample);
-  ImageRecipe recipe(source->extent());
-  extend(recipe, sample);
-  finish(recipe, *source, sample);
+  std::size_t active = 0;
+  run_chain(std::array{this}, {&sample, 1}, active);
+}
+
+std::vector<std::unique_ptr<ImageSource>> ImageOperator::open_frames(SampleContext& sample) const {
+  const bool has_frames = sample.gives_clip();
+  std::vector<std::unique_ptr<ImageSource>> frames(has_frames ? sample.input_frames() : 1);
+  for (std::int64_t frame = 0; frame < std::ssize(frames); ++frame) {
+    if (has_frames) sample.set_frame(frame, std::ssize(frames));
+    frames[frame] = open(sample);
+  }
+  return frames;
 }
 
 std::unique_ptr<ImageSource> ImageOperator::open(SampleContext& sample) const {
@@ -31,7 +55,8 @@ std::unique_ptr<ImageSource> ImageOperator::open(SampleContext& sample) const {
 
 void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
                            SampleContext& sample) const {
-  const std::string& layout = node_.outputs[0].layout;
+  std::string_view layout = node_.outputs[0].layout;
+  if (layout.starts_with('F')) layout.remove_prefix(1);  // A decoder of clips.
   const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
   const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
   const ImageView target = ImageView::of(output, layout == "CHW");
@@ -46,10 +71,10 @@ ImageSpec ImageSpec::of_input(const BoundNode& node) {
   if (layout == "HWC") return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
   if (shape.rank() == 2 && (layout.empty() || layout == "HW"))
     return {dtype, {shape[1], shape[0], 1}, "HW"};
-  const bool encoded = dtype == DType::uint8 && shape.rank() == 1;
+  const char* advice = shape.rank() == 4 ? "; a clip needs the layout FHWC or FCHW" : "";
+  if (dtype == DType::uint8 && shape.rank() == 1) advice = "; decode it with decoders.image first";
   throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
-                               to_string(node.inputs[0]),
-                               encoded ? "; decode it with decoders.image first" : ""));
+                               to_string(node.inputs[0]), advice));
 }
 
 Extent extent_of(const Shape& shape) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "kernels/image/recipe.h"
 #include "operators/operator.h"
@@ -9,7 +11,8 @@ namespace headrace {
 
 // An operator that only edits an ImageRecipe (see kernels/image/recipe.h), so that it can be fused
 // with its neighbours. A fused chain calls `open` on its first operator, `extend` on each, and
-// `finish` on its last. An operator on its own does all three.
+// `finish` on its last. An operator on its own does all three. For a clip, the last two are done
+// for each frame.
 class ImageOperator : public Operator {
  public:
   explicit ImageOperator(const BoundNode& node) : node_(node) {}
@@ -19,6 +22,11 @@ class ImageOperator : public Operator {
 
   // Returns the source of the pixels. By default, that is the image in the first input.
   virtual std::unique_ptr<ImageSource> open(SampleContext& sample) const;
+  // The same for each frame of a clip, or for the one image. By default it calls `open`.
+  virtual std::vector<std::unique_ptr<ImageSource>> open_frames(SampleContext& sample) const;
+  // Which samples of a step should be computed together. It runs on an actor's thread, and must not
+  // throw. By default there are none.
+  virtual std::vector<Bundle> find_bundles(const Batch& /*input*/) const { return {}; }
   // Adds this operator's work to `recipe`. It must not read the first input, since a fused chain
   // never makes the images between its operators.
   virtual void extend(ImageRecipe& recipe, SampleContext& sample) const = 0;
@@ -27,6 +35,11 @@ class ImageOperator : public Operator {
  private:
   const BoundNode& node_;
 };
+
+// Runs a chain of them on one sample, of which each has its own view in `samples`. It keeps
+// `active` at the one that a failure is to be put down to.
+void run_chain(std::span<const ImageOperator* const> chain, std::span<SampleContext> samples,
+               std::size_t& active);
 
 // An image's spec, for inference. An extent may be kVaries.
 struct ImageSpec {

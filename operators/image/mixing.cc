@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "graph/build/frames.h"
 #include "kernels/sweeps/tasks.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
@@ -93,7 +94,8 @@ void cutmix(SampleContext& sample, const Partner& partner) {
   Strided from = *partner[0];
   Strided to = sample.allocate_output(0, shape);
   copy_elements(sample, sample.input(0), to);
-  const int first = sample.node().inputs[0].layout == "CHW" ? 1 : 0;
+  const std::string& layout = sample.node().inputs[0].layout;
+  const int first = layout.empty() ? 0 : static_cast<int>(layout.find('H'));
   for (const int axis : {first, first + 1}) {
     const std::int64_t centre = random.below(shape[axis]);
     const auto reach = static_cast<std::int64_t>(half_side * static_cast<double>(shape[axis]));
@@ -109,7 +111,7 @@ void cutmix(SampleContext& sample, const Partner& partner) {
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
   if (node.schema->takes_image) {
-    ImageSpec::of_input(node);
+    if (!is_clip(node.inputs[0])) ImageSpec::of_input(node);
   } else {
     expect_input(node, 0,
                  node.inputs[0].dtype == DType::uint8 || node.inputs[0].dtype == DType::float32,

@@ -18,7 +18,7 @@ namespace {
 class FileReader final : public Reader {
  public:
   FileReader(const BoundNode& node, const Resources& resources)
-      : Reader(node, resources), files_(node, storage(), cancellation(), true) {
+      : Reader(node, resources), files_(node, storage(), cancellation(), ListColumns::label) {
     Contents contents{.count = files_.size(),
                       .fingerprint = files_.fingerprint,
                       .has_urls = files_.has_urls,

@@ -106,7 +106,7 @@ class NumpyReader final : public Reader {
       : Reader(node, resources),
         declared_(node.outputs[0]),
         max_bytes_(node.integer("max_file_bytes")),
-        files_(node, storage(), cancellation(), false) {
+        files_(node, storage(), cancellation(), ListColumns::none) {
     Contents contents{.count = files_.size(),
                       .fingerprint = files_.fingerprint,
                       .has_urls = files_.has_urls,

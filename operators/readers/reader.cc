@@ -48,6 +48,7 @@ void Reader::announce(Contents contents) {
                                .shuffle = node_.flag("random_shuffle"),
                                .weights = std::move(contents.weights),
                                .blocks = std::move(contents.blocks),
+                               .run_length = contents.run_length,
                                .lengths = std::move(contents.lengths)};
   if (!wanted.lengths.empty()) wanted.bucket_size = node_.integer("bucket_size");
   if (node_.has("samples_per_epoch")) wanted.samples_per_epoch = node_.integer("samples_per_epoch");

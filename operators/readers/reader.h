@@ -33,6 +33,7 @@ class Reader : public StepOperator, public Source {
     bool has_urls = false;
     Weights weights{};
     Blocks blocks{};
+    std::int64_t run_length = 1;   // See DatasetOrder::Request.
     std::vector<float> lengths{};  // Of each record, for `bucket_by`.
     std::vector<std::string> class_names{};
     std::int64_t ignored_entries = 0;

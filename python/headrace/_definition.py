@@ -1,7 +1,7 @@
 """Nodes, and calls of operators on them. Every rule of the graph is in C++."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
@@ -148,6 +148,9 @@ def _literal(value: Any, depth: int = 0) -> Any:
         return str(value).removeprefix("torch.").encode()
     if isinstance(value, Sequence) and depth < 2:
         return [_literal(item, depth + 1) for item in value]
+    if isinstance(value, Mapping) and value and depth == 0:  # Such as LeRobot's delta_timestamps.
+        lists = {key: np.ravel(items).tolist() for key, items in value.items()}
+        return [f"{key}={','.join(map(str, items))}".encode() for key, items in lists.items()]
     if isinstance(value, Node):
         raise _core.GraphError("nodes go together only in a list of nothing but nodes, as an input")
     raise _core.GraphError(f"cannot take a {type(value).__name__}")

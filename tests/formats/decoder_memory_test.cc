@@ -43,7 +43,7 @@ TEST(DecoderMemory, ThePoolCountsASoundForAsLongAsItLives) {
   const Tensor file = bytes_of(header + std::string(5000, '\x40'));
   BufferPool pool;
   {
-    const Sound sound = decode_sound(file.values<std::uint8_t>(), pool);
+    const Sound sound = decode_sound(file.chars(), {}, pool);
     EXPECT_EQ(sound.samples, std::vector<float>(5000, 0.5F));
     EXPECT_EQ(pool.stats().bytes_in_use, 20'000);
   }

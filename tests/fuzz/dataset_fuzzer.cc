@@ -64,7 +64,7 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   if (parser == 'i') decode_image(bytes, PixelKind::rgb, DType::uint8);
   if (parser == 'g') decode_image(bytes, PixelKind::gray, DType::uint16);
   if (parser == 'm') decode_image(bytes, PixelKind::indices, DType::uint8);
-  if (BufferPool pool; parser == 's') decode_sound(bytes, pool);
+  if (BufferPool pool; parser == 's') decode_sound(text, {}, pool);
   if (parser == 'n') unpack_array(text);
   if (parser == 't') index_shard(tar_kind(), text);
   if (parser == 'r') index_shard(tfrecord_kind(), text);
@@ -72,7 +72,7 @@ void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   if (parser == 'w') evaluate(text);
   if (parser == 'e') parse_example(text);
   if (parser == 'j') CocoAnnotations::parse(std::string(text), "coco", true);
-  if (parser == 'l') parse_file_list(std::string(text), "list", true);
+  if (parser == 'l') parse_file_list(std::string(text), "list", ListColumns::label_and_times);
   if (parser == 'b' && text.size() < 64) expand_braces(std::string(text));
   if (parser != 'c') return;
   CsvRows rows(text, "table", CsvRows::Quotes::enclose_cells);

@@ -125,7 +125,7 @@ TEST(ReaderFaults, ListingsReadTheCancelFlag) {
                          cancelled};
   const std::vector<std::function<void()>> listings = {
       [&] { scan_folder(folder.path(), {}, Storage(), cancelled); },
-      [&] { parse_file_list("a.jpg 0", "list", true, cancelled); },
+      [&] { parse_file_list("a.jpg 0", "list", ListColumns::label, cancelled); },
       [&] { const CsvRows rows("a,b", "rows", CsvRows::Quotes::unstated, cancelled); },
       [&] { tfrecord_kind().find_members(shard, {}); }};
   for (const auto& listing : listings)

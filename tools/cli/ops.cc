@@ -14,6 +14,8 @@ std::string describe_ports(const Schema& schema) {
       schema.outputs.size() == 1 ? "1" : fmt::format("`{}`", fmt::join(schema.outputs, "`, `"));
   if (!schema.outputs_argument.empty())
     outputs = fmt::format("as `{}` says", schema.outputs_argument);
+  if (schema.name_outputs)
+    outputs = schema.outputs.size() > 1 ? outputs + ", as asked for" : "as its arguments say";
   std::string facts = fmt::format("Inputs: {}. Outputs: {}. Runs on the CPU{}.", inputs, outputs,
                                   schema.supports_gpu ? " or a GPU" : "");
   if (schema.mixes_batch)

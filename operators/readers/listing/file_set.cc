@@ -6,7 +6,6 @@
 
 #include "core/hash.h"
 #include "core/system/environment.h"
-#include "formats/records/file_list.h"
 #include "operators/readers/listing/class_names.h"
 
 namespace headrace {
@@ -21,13 +20,13 @@ constexpr std::array kRarerImageFilters = {"*.gif", "*.jfif", "*.jpe",  "*.jif",
 }  // namespace
 
 FileSet::FileSet(const BoundNode& node, const Storage& storage, const Cancellation& cancellation,
-                 bool needs_labels) {
+                 ListColumns columns) {
   if (node.has("file_list")) root = parent_location(node.text("file_list"));
   if (node.has("file_root")) root = node.text("file_root");
   root = storage.locate(root);
   if (node.has("file_list")) {
     const std::string list = storage.locate(node.text("file_list"));
-    table = parse_file_list(read_listing(storage, list, limits::kFileListBytes), list, needs_labels,
+    table = parse_file_list(read_listing(storage, list, limits::kFileListBytes), list, columns,
                             cancellation);
   } else if (node.has("files")) {
     const std::vector<std::int64_t> labels = node.list<std::int64_t>("labels");
@@ -39,7 +38,7 @@ FileSet::FileSet(const BoundNode& node, const Storage& storage, const Cancellati
     filters.classes = node.list<std::string>("dir_filters");
     filters.case_sensitive = node.flag("case_sensitive_filter");
     table = scan_folder(root, filters, storage, cancellation);
-    if (needs_labels) warn_of_alike_classes(table.class_names, root, cancellation);
+    if (columns != ListColumns::none) warn_of_alike_classes(table.class_names, root, cancellation);
   }
   Hasher hasher;
   has_urls = is_url(root);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/records/file_table.h"
+#include "formats/records/file_list.h"
 #include "graph/bound_node.h"
 #include "operators/readers/listing/folder_scan.h"
 #include "operators/readers/reader.h"
@@ -13,7 +13,7 @@ namespace headrace {
 // The files that a reader's `file_root`, `file_list` or `files` give.
 struct FileSet {
   FileSet(const BoundNode& node, const Storage& storage, const Cancellation& cancellation,
-          bool needs_labels);
+          ListColumns columns);
 
   std::int64_t size() const { return std::ssize(table.entries); }
   std::string location(std::int64_t index) const {

@@ -34,6 +34,36 @@ std::optional<std::vector<std::string>> ParquetFile::class_names(const std::stri
   return names;
 }
 
+parquet::Chunk sum_of_chunks(const ParquetFile& file, const parquet::Column& leaf) {
+  parquet::Chunk sum;
+  for (const parquet::RowGroup& group : file.footer().groups) {
+    const parquet::Chunk& chunk = group.chunks[leaf.chunk];
+    sum.codec = std::max(sum.codec, chunk.codec);
+    sum.value_count = std::min(sum.value_count + chunk.value_count, limits::kSamples);
+    sum.unpacked_bytes = std::min(sum.unpacked_bytes + chunk.unpacked_bytes, limits::kSamples);
+  }
+  return sum;
+}
+
+bool suits_slices(const ParquetFile& file, const parquet::Column& leaf) {
+  return parquet::suits_slices(leaf, sum_of_chunks(file, leaf));
+}
+
+std::vector<std::optional<parquet::Slice>> slices_of(const ParquetFile& file,
+                                                     const parquet::Column& leaf) {
+  std::vector<std::optional<parquet::Slice>> slices;
+  for (std::int64_t end = 0; const parquet::RowGroup& group : file.footer().groups) {
+    end += group.row_count;
+    parquet::find_slices(file.source(), leaf, group.chunks[leaf.chunk], [&](const auto& slice) {
+      if (std::ssize(slices) == std::min(end, limits::kShardMembers))
+        parquet::refuse_damage("a column has more rows than its row group");
+      slices.push_back(slice);
+    });
+    if (std::ssize(slices) != end) parquet::refuse_damage("a column lacks some of its rows");
+  }
+  return slices;
+}
+
 parquet::RowValue RowCursor::at(std::int64_t row, std::size_t column) {
   if (blocks_.empty()) blocks_ = parquet::plan_blocks(file_->source(), file_->footer(), columns_);
   const auto holds = [&](const parquet::Block& block) {

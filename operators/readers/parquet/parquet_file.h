@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/parquet/row_values.h"
+#include "formats/parquet/slices.h"
 #include "operators/readers/shards/indexer.h"
 
 namespace headrace {
@@ -32,6 +33,13 @@ class ParquetFile {
   parquet::Footer footer_;
   parquet::Column root_;
 };
+
+// A leaf's chunks in all row groups, as if they were one. It has the least suitable codec.
+parquet::Chunk sum_of_chunks(const ParquetFile& file, const parquet::Column& leaf);
+// See formats/parquet/slices.h. The second reads the whole column, and gives a slice for each row.
+bool suits_slices(const ParquetFile& file, const parquet::Column& leaf);
+std::vector<std::optional<parquet::Slice>> slices_of(const ParquetFile& file,
+                                                     const parquet::Column& leaf);
 
 // Gives the rows of some columns in rising order, and decodes only the blocks that hold them.
 class RowCursor {

@@ -18,18 +18,6 @@ using parquet::OutputType;
 constexpr std::int64_t kMostSideBytes = 1 << 10;
 constexpr std::int64_t kLargestValueHere = 4 << 10;
 
-// A leaf's chunks in all row groups, as if they were one. It has the least suitable codec.
-parquet::Chunk sum_of_chunks(const ParquetFile& file, const Column& leaf) {
-  parquet::Chunk sum;
-  for (const parquet::RowGroup& group : file.footer().groups) {
-    const parquet::Chunk& chunk = group.chunks[leaf.chunk];
-    sum.codec = std::max(sum.codec, chunk.codec);
-    sum.value_count = std::min(sum.value_count + chunk.value_count, limits::kSamples);
-    sum.unpacked_bytes = std::min(sum.unpacked_bytes + chunk.unpacked_bytes, limits::kSamples);
-  }
-  return sum;
-}
-
 // Which columns are read in slices. Empty if the file is better read in blocks.
 std::vector<bool> choose_slices(const ParquetFile& file, const std::vector<Column>& columns,
                                 const std::vector<OutputType>& types) {
@@ -38,7 +26,7 @@ std::vector<bool> choose_slices(const ParquetFile& file, const std::vector<Colum
   for (const Column& column : columns) {
     const Column* leaf = column.only_leaf();
     const bool is_bytes = types[is_sliced.size()].kind == OutputType::Kind::bytes;
-    is_sliced.push_back(is_bytes && parquet::suits_slices(*leaf, sum_of_chunks(file, *leaf)));
+    is_sliced.push_back(is_bytes && suits_slices(file, *leaf));
     if (is_sliced.back()) continue;
     std::vector<const Column*> leaves;
     column.add_leaves(leaves);
@@ -51,20 +39,6 @@ std::vector<bool> choose_slices(const ParquetFile& file, const std::vector<Colum
   const bool suits = std::ranges::count(is_sliced, true) > 0 &&
                      side_bytes <= 1.0 * kMostSideBytes * file.row_count();
   return suits ? is_sliced : std::vector<bool>();
-}
-
-std::vector<std::optional<parquet::Slice>> slices_of(const ParquetFile& file, const Column& leaf) {
-  std::vector<std::optional<parquet::Slice>> slices;
-  for (std::int64_t end = 0; const parquet::RowGroup& group : file.footer().groups) {
-    end += group.row_count;
-    parquet::find_slices(file.source(), leaf, group.chunks[leaf.chunk], [&](const auto& slice) {
-      if (std::ssize(slices) == std::min(end, limits::kShardMembers))
-        parquet::refuse_damage("a column has more rows than its row group");
-      slices.push_back(slice);
-    });
-    if (std::ssize(slices) != end) parquet::refuse_damage("a column lacks some of its rows");
-  }
-  return slices;
 }
 
 class ParquetIndexer final : public Indexer {

@@ -18,10 +18,9 @@ constexpr const char* kIndexShardsOp = "index_shards";
 // Null for an operator that reads no shards.
 MakeIndexer* indexer_for(const std::string& op) {
   static const std::map<std::string, MakeIndexer*> makers = {
-      {"readers.parquet", make_parquet_indexer},
-      {"readers.tfrecord", make_tfrecord_indexer},
-      {"readers.tokens", make_token_indexer},
-      {"readers.webdataset", make_webdataset_indexer}};
+      {"readers.lerobot", make_lerobot_indexer},   {"readers.parquet", make_parquet_indexer},
+      {"readers.tfrecord", make_tfrecord_indexer}, {"readers.tokens", make_token_indexer},
+      {"readers.video", make_video_indexer},       {"readers.webdataset", make_webdataset_indexer}};
   return makers.contains(op) ? makers.at(op) : nullptr;
 }
 
@@ -151,7 +150,9 @@ void add_index_shards_operator(Registry& registry) {
       .name = kIndexShardsOp,
       .doc = "What `headrace index` runs. Each sample is the index of one of a reader's shards.",
       .arguments = {arg::text("reader", "A serialized graph of that reader alone.").required(),
-                    arg::texts("paths", "The reader's.").required().location(),
+                    arg::texts("paths", "The reader's.").location(),
+                    arg::text("file_root", "The reader's.").location(),
+                    arg::text("file_list", "The reader's.").location(),
                     arg::text("index_root", "The reader's.").location(),
                     arg::texts("index_paths", "The reader's.").location()},
       .role = Role::reader,

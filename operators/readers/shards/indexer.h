@@ -40,6 +40,10 @@ class Indexer {
   Indexer& operator=(const Indexer&) = delete;
   virtual ~Indexer() = default;
 
+  // What names the dataset. By default that is the reader's `paths`.
+  virtual std::vector<std::string> paths(const BoundNode& node) const {
+    return node.list<std::string>("paths");
+  }
   // The shards that one entry of `paths` stands for.
   virtual std::vector<std::string> find(FolderListings& listings, const std::string& pattern,
                                         LeftOut& left_out) = 0;
@@ -60,8 +64,8 @@ class Indexer {
 
 // `storage` must outlive the indexer, and so must `node`.
 using MakeIndexer = std::unique_ptr<Indexer>(const BoundNode& node, const Storage& storage);
-MakeIndexer make_parquet_indexer, make_tfrecord_indexer, make_token_indexer,
-    make_webdataset_indexer;
+MakeIndexer make_lerobot_indexer, make_parquet_indexer, make_tfrecord_indexer, make_token_indexer,
+    make_video_indexer, make_webdataset_indexer;
 
 // The operator's name and the values of those arguments, for Indexer::settings.
 std::string settings_of(const BoundNode& node, const std::vector<std::string>& arguments);

@@ -43,7 +43,7 @@ ShardScanner::ShardScanner(const BoundNode& node, const Storage& storage, Indexe
 
 std::vector<Shard> ShardScanner::list(FolderListings& listings, std::int64_t& ignored) {
   std::vector<Shard> shards;
-  for (std::int32_t path = 0; const std::string& pattern : node_.list<std::string>("paths")) {
+  for (std::int32_t path = 0; const std::string& pattern : indexer_.paths(node_)) {
     LeftOut beside;
     std::vector<std::string> locations = indexer_.find(listings, pattern, beside);
     if (shards.empty()) shards.reserve(locations.size());
@@ -74,7 +74,7 @@ std::vector<Shard> ShardScanner::list(FolderListings& listings, std::int64_t& ig
 std::string ShardScanner::catalog_name() const {
   Hasher hasher;
   hasher.add_text(settings_);
-  for (const std::string& pattern : node_.list<std::string>("paths"))
+  for (const std::string& pattern : indexer_.paths(node_))
     hasher.add_text(storage_.identity_of(join_location(storage_.locate(pattern), "catalog")));
   return hasher.hex() + ".catalog";
 }
@@ -243,10 +243,13 @@ bool ShardScanner::store_in_cache(const Shard& shard, const Scanned& scanned) co
 
 std::vector<ArgumentSpec> shard_arguments(const std::string& noun) {
   std::vector<ArgumentSpec> arguments = path_arguments(noun);
-  arguments.push_back(
-      arg::text("index_root", "The folder or URL where `headrace index` puts the index.")
-          .location());
+  arguments.push_back(index_root_argument());
   return arguments;
+}
+
+ArgumentSpec index_root_argument() {
+  return arg::text("index_root", "The folder or URL where `headrace index` puts the index.")
+      .location();
 }
 
 ArgumentSpec shipped_index_argument() {

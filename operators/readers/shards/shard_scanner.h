@@ -96,6 +96,7 @@ class ShardScanner {
 
 // `index_root`, and what else every reader of shards has.
 std::vector<ArgumentSpec> shard_arguments(const std::string& noun);
+ArgumentSpec index_root_argument();
 ArgumentSpec shipped_index_argument();
 ArgumentSpec shuffle_window_argument(const std::string& doc);
 

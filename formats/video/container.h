@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/records/archive_input.h"
+#include "formats/video/ffmpeg.h"
+
+namespace headrace::video {
+
+// FFmpeg's demuxer over a ByteSource. It can open nothing else, whatever the file refers to.
+class Container {
+ public:
+  enum class Kind : std::uint8_t { mp4, matroska, avi, transport, mp3, adts, wav, other };
+
+  // Only finds the kind. `source` must outlive it.
+  explicit Container(const ByteSource& source);
+  Container(const Container&) = delete;
+  Container& operator=(const Container&) = delete;
+  ~Container() = default;
+
+  Kind kind() const { return kind_; }
+  // Reads the header. The kind must not be `other`.
+  void open();
+
+  // The default track of that type, or else the largest. Null if it has none. Packets come only
+  // from tracks that have been chosen.
+  const AVStream* choose(AVMediaType type);
+  // Valid until the next call. Null at the end, and where the file is damaged.
+  const AVPacket* next();
+  // Once `next` has given null: what is wrong with the rest of the file, or nothing.
+  const std::string& damage() const { return damage_; }
+
+  Framing framing_of(const AVStream& stream) const;
+  // Finds the bytes of a packet in the file. `previous` is that of the one before it in its track.
+  PacketPlace locate(const AVPacket& packet, const Framing& framing, const PacketPlace& previous);
+
+ private:
+  static int read(void* handle, std::uint8_t* into, int wanted);
+  static std::int64_t seek(void* handle, std::int64_t offset, int whence);
+  // Fewer at the end of the file.
+  std::string bytes_at(std::int64_t offset, std::int64_t size);
+  std::optional<PacketPlace> search(std::string_view bytes, const Framing& framing,
+                                    std::int64_t offset, std::int64_t skipped);
+  bool ends_early();
+  void rethrow();
+
+  const ByteSource& source_;
+  std::deque<std::pair<std::int64_t, std::string>> blocks_;  // By offset, the latest last.
+  std::int64_t position_ = 0;
+  std::int64_t allowance_bytes_;  // What FFmpeg may still read.
+  std::exception_ptr failure_;    // It cannot pass through FFmpeg.
+  Owned<AVIOContext> input_;
+  const AVInputFormat* demuxer_ = nullptr;
+  Kind kind_ = Kind::other;
+  Owned<AVFormatContext> format_;
+  std::vector<const AVStream*> chosen_;  // Null for a type of which it has none.
+  Owned<AVPacket> packet_;
+  std::int64_t packet_count_ = 0;
+  std::string damage_;
+};
+
+// The time of `ticks` in microseconds, within a range in which sums do not overflow.
+std::int64_t time_of(std::int64_t ticks, const AVStream& stream);
+
+}  // namespace headrace::video

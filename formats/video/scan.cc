@@ -1,0 +1,226 @@
+#include "formats/video/scan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/hash.h"
+#include "formats/video/bitstream.h"
+#include "formats/video/container.h"
+#include "formats/video/frame_decoder.h"
+#include "formats/video/sound_track.h"
+
+namespace headrace::video {
+namespace {
+
+constexpr std::int64_t kUsualFrameTime = kSecond / 25;
+
+// What the container says of a packet.
+struct Stamp {
+  std::optional<std::int64_t> shown{};
+  std::optional<std::int64_t> decoded{};
+  std::int64_t duration = 0;
+  bool is_hidden = false;  // By an edit list.
+};
+
+Stamp stamp_of(const AVPacket& packet, const AVStream& stream) {
+  const auto time = [&](std::int64_t ticks) {
+    return ticks == AV_NOPTS_VALUE ? std::nullopt : std::optional(time_of(ticks, stream));
+  };
+  return {time(packet.pts), time(packet.dts), time_of(packet.duration, stream),
+          (packet.flags & AV_PKT_FLAG_DISCARD) != 0};
+}
+
+const AVStream& open_video(Container& container) {
+  if (container.kind() > Container::Kind::transport)
+    throw SampleError("it is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS file");
+  container.open();
+  const AVStream* stream = container.choose(AVMEDIA_TYPE_VIDEO);
+  if (stream == nullptr) throw SampleError("it has no video track");
+  return *stream;
+}
+
+bool rises(const std::vector<std::optional<std::int64_t>>& times) {
+  return std::ranges::count(times, std::optional<std::int64_t>()) == 0 &&
+         std::ranges::adjacent_find(times, std::greater_equal()) == times.end();
+}
+
+class Scanner {
+ public:
+  Scanner(const ByteSource& source, bool with_sound) : source_(source) {
+    const bool is_regular = read_packets(with_sound);
+    if (packets().empty()) throw SampleError(damage_.empty() ? "it has no frames" : damage_);
+    if (!is_regular || !order_by_times()) order_by_decoding();
+    if (!damage_.empty()) drop_last_frames();
+    mark_leading_packets();
+    std::erase_if(order_, [this](std::int64_t number) { return stamps_[number].is_hidden; });
+    if (order_.empty())
+      throw SampleError(damage_.empty() ? "none of its frames can be decoded" : damage_);
+    for (std::int64_t frame = 0; const std::int64_t number : order_)
+      packets()[number].frame = frame++;
+    time_frames();
+  }
+
+  Scan take() { return {std::move(index_), std::move(damage_)}; }
+
+ private:
+  std::vector<VideoPacket>& packets() { return index_.packets; }
+
+  // Returns false if the packets show that their times do not number the frames.
+  bool read_packets(bool with_sound) {
+    Container container(source_);
+    const AVStream& stream = open_video(container);
+    const AVStream* sound = with_sound ? container.choose(AVMEDIA_TYPE_AUDIO) : nullptr;
+    BitstreamSurvey survey(codec_of(stream));
+    index_.framing = container.framing_of(stream);
+    Hasher hasher;
+    bool has_gaps = false;
+    bool starts_cleanly = false;
+    while (const AVPacket* packet = container.next()) {
+      if (packet->stream_index != stream.index) {
+        add_sound_packet(container, *sound, *packet, index_.sound);
+        continue;
+      }
+      VideoPacket found = survey.add(*packet);
+      found.place = container.locate(*packet, index_.framing,
+                                     packets().empty() ? PacketPlace() : packets().back().place);
+      if (packets().empty()) starts_cleanly = found.is_start;
+      packets().push_back(std::move(found));
+      stamps_.push_back(stamp_of(*packet, stream));
+      hasher.add_text(bytes_of(*packet)).add_number(packet->pts).add_number(packet->flags);
+      has_gaps = has_gaps || (packet->flags & AV_PKT_FLAG_CORRUPT) != 0;
+    }
+    damage_ = container.damage();
+    index_.codec = survey.finish(packets());
+    RowWriter codec;
+    index_.codec.write(codec);
+    index_.identity = hash64(hasher.add_text(codec.bytes).hex());
+    has_b_frames_ = survey.has_b_frames();
+    return survey.has_frame_per_packet() && starts_cleanly && !has_gaps;
+  }
+
+  // Returns false unless the times are all there, differ, and agree with the stream.
+  bool order_by_times() {
+    std::vector<std::int64_t> times;
+    std::int64_t latest = INT64_MIN;
+    for (std::size_t number = 0; number < stamps_.size(); ++number) {
+      const Stamp& stamp = stamps_[number];
+      // AVI has only the times of decoding.
+      const std::optional<std::int64_t> time =
+          stamp.shown || has_b_frames_ ? stamp.shown : stamp.decoded;
+      if (!time) return false;
+      times.push_back(*time);
+      if (stamp.is_hidden) continue;
+      // Time jumps back where recordings were joined. And what comes before the first key frame may
+      // or may not be decodable.
+      if (*time < times.front() || (packets()[number].is_start && *time <= latest)) return false;
+      latest = std::max(latest, *time);
+    }
+    // Raw streams that were put into a container are stamped in the order of decoding.
+    if (has_b_frames_ && std::ranges::is_sorted(times)) return false;
+    order_.resize(times.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::stable_sort(order_, {}, [&](std::int64_t number) { return times[number]; });
+    std::vector<std::optional<std::int64_t>> shown;
+    for (const std::int64_t number : order_) {
+      if (!stamps_[number].is_hidden) shown.emplace_back(times[number]);
+    }
+    return rises(shown);
+  }
+
+  void order_by_decoding() {
+    order_.clear();
+    Container container(source_);
+    open_video(container);
+    FrameDecoder decoder(index_.codec, BufferPool(), FrameDecoder::Doubtful::held_back);
+    std::vector<bool> has_frame(stamps_.size());
+    const auto take = [&](std::int64_t number, const Frame& /*frame*/, bool /*is_sound*/) {
+      if (number < 0 || number >= std::ssize(has_frame) || has_frame[number]) return;
+      has_frame[number] = true;
+      order_.push_back(number);
+    };
+    for (std::int64_t number = 0; number < std::ssize(stamps_); ++number) {
+      source_.cancellation.check();
+      const AVPacket* packet = container.next();
+      if (packet == nullptr) break;
+      const std::optional<std::string> fault = decoder.send(bytes_of(*packet), number, take);
+      // A recording may start in the middle of a group.
+      if (!fault || order_.empty()) continue;
+      damage_ = *fault;
+      break;
+    }
+    decoder.drain(take);
+  }
+
+  // The packets that are lost may hold frames that come before the last ones here. Of I0 P4 B2 B1
+  // B3 P8 B6, only the frames up to 4 are certain, which are those of the packets before P8.
+  void drop_last_frames() {
+    if (order_.empty()) return;
+    const std::int64_t last = order_.back();
+    order_.erase(std::ranges::find_if(order_, [&](std::int64_t number) { return number >= last; }),
+                 order_.end());
+  }
+
+  void mark_leading_packets() {
+    std::vector<std::int64_t> ranks(stamps_.size(), -1);
+    for (std::int64_t rank = 0; const std::int64_t number : order_) ranks[number] = rank++;
+    std::int64_t start = 0;
+    std::int64_t frames_so_far = 0;
+    for (std::int64_t number = 0; number < std::ssize(ranks); ++number) {
+      VideoPacket& packet = packets()[number];
+      if (packet.is_start && ranks[number] < 0 && number > 0) packet.is_start = false;
+      if (packet.is_start) start = number;
+      if (ranks[number] < 0) {
+        // Those that refer to what came before the file can only fail.
+        packet.leads = frames_so_far < 2;
+      } else {
+        packet.leads = ranks[number] < ranks[start] && (start > 0 || stamps_[number].is_hidden);
+        ++frames_so_far;
+      }
+    }
+  }
+
+  void time_frames() {
+    std::vector<std::optional<std::int64_t>> times;
+    for (const std::int64_t number : order_) times.push_back(stamps_[number].shown);
+    if (!rises(times)) {
+      // The nth frame is shown as the nth of their packets is decoded, but for a constant delay.
+      std::ranges::sort(order_);
+      std::ranges::transform(order_, times.begin(),
+                             [&](std::int64_t number) { return stamps_[number].decoded; });
+    }
+    std::int64_t duration = stamps_[order_.back()].duration;
+    if (duration <= 0) duration = kUsualFrameTime;
+    duration = std::min(duration, 3600 * kSecond);
+    // A frame whose time is missing or goes back follows the one before it.
+    index_.times = {0};
+    for (std::size_t frame = 1; frame < times.size(); ++frame) {
+      const std::int64_t step = times[frame].value_or(0) - times[frame - 1].value_or(0);
+      const bool is_known = times[frame] && times[frame - 1] && step > 0;
+      index_.times.push_back(index_.times.back() +
+                             (is_known ? std::min(step, 3600 * kSecond) : duration));
+    }
+    const std::size_t count = index_.times.size();
+    if (stamps_[order_.back()].duration <= 0 && count > 1)
+      duration = index_.times[count - 1] - index_.times[count - 2];
+    index_.times.push_back(index_.times.back() + duration);
+    shift_sound(index_.sound, times.front().value_or(0));
+  }
+
+  const ByteSource& source_;
+  VideoIndex index_;
+  std::string damage_;
+  std::vector<Stamp> stamps_;
+  bool has_b_frames_ = false;
+  std::vector<std::int64_t> order_;  // The packets that give a frame, in the order of those.
+};
+
+}  // namespace
+
+Scan scan_video(const ByteSource& source, bool with_sound) {
+  if (source.size == 0) throw SampleError("the file is empty");
+  return Scanner(source, with_sound).take();
+}
+
+}  // namespace headrace::video
