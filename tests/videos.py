@@ -111,7 +111,9 @@ def made(name):
 
 def frames_in_order(path, pixels="rgb24"):
     """Of the largest track."""
-    found = subprocess.check_output(["ffprobe", "-v", "quiet", "-show_streams", "-of", "json", path])
+    found = subprocess.check_output(
+        ["ffprobe", "-v", "quiet", "-show_streams", "-of", "json", path]
+    )
     track = max(json.loads(found)["streams"], key=lambda each: each.get("width", 0))
     shape = [track["height"], track["width"]]
     if any(side.get("rotation", 0) % 180 for side in track.get("side_data_list", [])):

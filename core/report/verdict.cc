@@ -27,6 +27,12 @@ Verdict blame(const Profile& profile, const OperatorProfile& slow) {
     return verdict("operator", "give Python more workers, or let built-in operators do its work");
   if (slow.gpu_seconds > slow.busy_seconds)
     return verdict(slow.kind == Kind::decoder ? "decode" : "operator", "move work off the GPU");
+  if (slow.counters.contains("video_packets")) {
+    return verdict("decode",
+                   "add cores or nodes, give readers.video clips_together, or store videos smaller "
+                   "and with more "
+                   "key frames");
+  }
   if (slow.kind == Kind::decoder) {
     return verdict("decode",
                    "add cores or nodes, decode on a GPU, or set downscale_to for large photos");

@@ -9,6 +9,7 @@ namespace {
 struct FrameHeader {
   std::size_t size = 0;  // Of the frame, or 0 if this is none.
   std::int64_t rate = 0;
+  std::int64_t samples = 0;
 };
 
 std::uint32_t big_endian(std::string_view bytes, std::size_t place) {
@@ -34,23 +35,28 @@ FrameHeader mp3_header(std::string_view bytes) {
   const int bit_rate = kBitRates[version == 3 ? layer - 1 : 2][header >> 12 & 15];
   const int samples = layer == 1 && version != 3 ? 576 : 1152;
   if (bit_rate == 0) return {};
-  return {samples * 125 * bit_rate / rate + (header >> 9 & 1), rate};
+  return {samples * 125 * bit_rate / rate + (header >> 9 & 1), rate, samples};
 }
 
 FrameHeader adts_header(std::string_view bytes) {
-  if ((big_endian(bytes, 0) >> 16 & 0xfff6) != 0xfff0) return {};
-  return {big_endian(bytes, 3) >> 13 & 0x1fff};
+  constexpr std::array<int, 16> kRates = {96'000, 88'200, 64'000, 48'000, 44'100, 32'000, 24'000,
+                                          22'050, 16'000, 12'000, 11'025, 8'000,  7'350};
+  const std::uint32_t start = big_endian(bytes, 0);
+  const std::uint32_t end = big_endian(bytes, 3);
+  const int rate = kRates[start >> 10 & 15];
+  if ((start >> 16 & 0xfff6) != 0xfff0 || rate == 0) return {};
+  return {end >> 13 & 0x1fff, rate, std::int64_t{1024} * ((end & 3) + 1)};
 }
 
 // Junk comes before a frame, unless it ends the file.
 MpegFrame find_frame(std::string_view packet, FrameHeader (*header_of)(std::string_view)) {
   constexpr std::size_t kHeaderBytes = 7;
-  if (packet.size() < kHeaderBytes && packet.starts_with('\xff')) return {packet, true};
+  if (packet.size() < kHeaderBytes && packet.starts_with('\xff')) return {packet, true, 1};
   for (std::size_t place = 0; place < packet.size(); place = packet.find('\xff', place + 1)) {
     const std::string_view rest = packet.substr(place);
-    const auto [size, rate] = header_of(rest);
+    const auto [size, rate, samples] = header_of(rest);
     if (size > 0 && (place == 0 || size == rest.size()))
-      return {rest.substr(0, size), size > rest.size(), rate};
+      return {rest.substr(0, size), size > rest.size(), rate, samples};
   }
   return {};
 }

@@ -9,6 +9,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr auto kStartCode = "\0\0\1"sv;
+// A packet of MPEG-4 that is this short may only hold a place.
+constexpr std::size_t kLongestPlaceholder = 19;
 
 int byte_at(std::string_view bytes, std::size_t place) {
   return place < bytes.size() ? static_cast<std::uint8_t>(bytes[place]) : 0;
@@ -97,10 +99,13 @@ void BitstreamSurvey::read_units(std::string_view bytes, VideoPacket& packet) {
   std::string headers;
   bool has_sequence_header = false;
   bool has_slices = false;
+  bool has_other_units = false;
   bool is_reference = false;
   int layer = 0;
   for (const std::string_view unit : units_of(bytes, length_bytes_)) {
     const int type = is_hevc ? byte_at(unit, 0) >> 1 & 0x3f : byte_at(unit, 0) & 0x1f;
+    has_other_units =
+        has_other_units || (is_hevc ? type >= 32 && type <= 40 : type >= 6 && type <= 12);
     if (is_hevc ? type < 32 : type >= 1 && type <= 5) {
       has_slices = true;
       is_reference =
@@ -124,7 +129,8 @@ void BitstreamSurvey::read_units(std::string_view bytes, VideoPacket& packet) {
       !is_hevc && (parser_->picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD ||
                    parser_->picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD);
   if (is_field) packet.is_spare = false;
-  if (is_field || !has_slices) has_frame_per_packet_ = false;
+  // A packet in which nothing is known is taken for a damaged frame, which keeps its number.
+  if (is_field || (!has_slices && has_other_units)) has_frame_per_packet_ = false;
 }
 
 void BitstreamSurvey::read_mpeg(std::string_view bytes, VideoPacket& packet) {
@@ -132,15 +138,15 @@ void BitstreamSurvey::read_mpeg(std::string_view bytes, VideoPacket& packet) {
   const auto picture_code = is_mpeg4 ? "\0\0\1\xb6"sv : "\0\0\1\0"sv;
   const std::size_t picture = bytes.find(picture_code);
   if (picture == std::string_view::npos) {
-    has_frame_per_packet_ = packet.is_start = packet.is_spare = false;
+    packet.is_start = packet.is_spare = false;
+    if (bytes.starts_with(kStartCode) || bytes.size() <= kLongestPlaceholder)
+      has_frame_per_packet_ = false;
     return;
   }
   if (codec_.setup.empty() && packet.is_start) codec_.setup = bytes.substr(0, picture);
   if (picture > 0) packet.is_spare = false;
   if (!is_mpeg4) return;
   is_packed_ = is_packed_ || bytes.find(picture_code, picture + 1) != std::string_view::npos;
-  // One that is this short may only hold a place.
-  constexpr std::size_t kLongestPlaceholder = 19;
   if (bytes.size() <= kLongestPlaceholder) packet.is_start = false;
   if (is_packed_ || bytes.size() <= kLongestPlaceholder) has_frame_per_packet_ = false;
 }

@@ -91,6 +91,7 @@ const AVPacket* Container::next() {
     if (std::ranges::count(chosen_, format_->streams[packet_->stream_index]) == 0) continue;
     if (++packet_count_ > limits::kVideoPackets)
       throw SampleError(fmt::format("it has over {} packets", limits::kVideoPackets));
+    if (packet_->pos >= 0) last_position_ = packet_->pos;
     if (packet_->size > 0) return packet_.get();
   }
 }
@@ -103,17 +104,22 @@ bool Container::ends_early() {
       listed += stream != nullptr ? ffmpeg().avformat_index_get_entries_count(stream) : 0;
     return packet_count_ < listed;
   }
+  if (kind_ == Kind::transport && last_position_ >= 0)
+    return (source_.size - last_position_) % cell_bytes() != 0;
   if (kind_ != Kind::avi) return false;
   std::uint32_t stated = 0;  // A file that was written to a pipe states 0, or the most.
   bytes_at(4, sizeof(stated)).copy(reinterpret_cast<char*>(&stated), sizeof(stated));
   return stated != UINT32_MAX && stated > source_.size;
 }
 
+std::int64_t Container::cell_bytes() const {
+  std::int64_t bytes = 0;
+  ffmpeg().av_opt_get_int(format_->priv_data, "ts_packetsize", 0, &bytes);
+  return std::max<std::int64_t>(bytes, 188);
+}
+
 Framing Container::framing_of(const AVStream& stream) const {
-  if (kind_ != Kind::transport) return {};
-  std::int64_t cell_bytes = 0;
-  ffmpeg().av_opt_get_int(format_->priv_data, "ts_packetsize", 0, &cell_bytes);
-  return {std::max<std::int64_t>(cell_bytes, 188), stream.id};
+  return kind_ == Kind::transport ? Framing{cell_bytes(), stream.id} : Framing();
 }
 
 // Looks in the payload from `offset` on, after its first `skipped` bytes.

@@ -45,6 +45,7 @@ class Container {
   std::string bytes_at(std::int64_t offset, std::int64_t size);
   std::optional<PacketPlace> search(std::string_view bytes, const Framing& framing,
                                     std::int64_t offset, std::int64_t skipped);
+  std::int64_t cell_bytes() const;
   bool ends_early();
   void rethrow();
 
@@ -60,6 +61,7 @@ class Container {
   std::vector<const AVStream*> chosen_;  // Null for a type of which it has none.
   Owned<AVPacket> packet_;
   std::int64_t packet_count_ = 0;
+  std::int64_t last_position_ = -1;  // Of a packet in the file.
   std::string damage_;
 };
 

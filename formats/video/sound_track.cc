@@ -141,33 +141,43 @@ WholeTrack read_track(Container& container, std::string_view file) {
   const bool is_mp3 = container.kind() == Kind::mp3 || container.kind() == Kind::wav;
   auto [track, duration] = WholeTrack();
   std::int64_t skipped = stream->codecpar->initial_padding;
-  std::int64_t rate = 0;
+  std::int64_t rate = std::max(stream->codecpar->sample_rate, 1);
+  if (stream->codecpar->codec_id == AV_CODEC_ID_OPUS) rate = 48'000;
+  const auto time_for = [&](std::int64_t samples) { return (samples * kSecond + rate / 2) / rate; };
+  std::int64_t counted = 0;
   bool ends_in_part = false;
   while (const AVPacket* packet = container.next()) {
+    SoundPacket next = timed_packet(*stream, *packet, track);
     std::string_view bytes = bytes_of(*packet);
     if (is_mp3 || container.kind() == Kind::adts) {
+      // These files have no times, and FFmpeg's are put off by junk.
       const MpegFrame frame = is_mp3 ? find_mp3_frame(bytes) : find_adts_frame(bytes);
       if (frame.bytes.empty()) continue;
       bytes = frame.bytes;
       ends_in_part = frame.is_partial;
       rate = frame.rate;
+      next.time = time_for(counted);
+      duration = time_for(counted += frame.samples);
+    } else {
+      duration = next.time + time_of(packet->duration, *stream);
     }
     if (track.packets.empty() && padding_of(*packet)[0] > 0) skipped = padding_of(*packet)[0];
-    track.packets.push_back(timed_packet(*stream, *packet, track));
-    track.packets.back().place.copy = bytes;
-    duration = track.packets.back().time + time_of(packet->duration, *stream);
+    next.place.copy = bytes;
+    track.packets.push_back(std::move(next));
   }
   if (!container.damage().empty()) throw SampleError(container.damage());
   if (ends_in_part || (is_mp3 && lacks_stated_frames(file, std::ssize(track.packets))))
     throw SampleError("the file is truncated");
   if (track.packets.empty()) throw SampleError("it holds no sound");
+  // FFmpeg puts the padding where the header says that the sound ends, even if it goes on.
+  if (is_mp3 && track.packets.back().padding == 0) {
+    for (SoundPacket& packet : track.packets) packet.padding = 0;
+  }
   track.codec = codec_of(*stream);
-  if (track.codec.name == "opus") rate = 48'000;
-  if (rate == 0) rate = std::max<std::int64_t>(track.codec.rate, 1);
-  const auto time_for = [&](std::int64_t samples) { return (samples * kSecond + rate / 2) / rate; };
   track.start_time = track.packets.front().time;
   const std::int64_t origin = track.start_time + time_for(std::max<std::int64_t>(skipped, 0));
-  duration -= origin + time_for(track.packets.back().padding);
+  duration -= origin;
+  for (const SoundPacket& packet : track.packets) duration -= time_for(packet.padding);
   shift_sound(track, origin);
   return {std::move(track), duration};
 }

@@ -318,6 +318,17 @@ VERSION_1 = {
     "tfrecord": ({"features": "label", "types": "int"}, "in", [[0], [1]]),
     "parquet": ({"columns": "id", "where": "id > 0"}, "in", [[1], [2]]),
     "parquet-slices": ({"columns": ["id", "file"], "random_shuffle": True}, "in.id", [[7]]),
+    "video": (
+        {
+            "sequence_length": 2,
+            "stride": 3,
+            "step": 1,
+            "enable_timestamps": True,
+            "enable_audio": True,
+        },
+        "in.times",
+        [[0, 0.12], [0.04, 0.16]],
+    ),
     "tokens": ({"sequence_length": 3, "packing": "best_fit"}, "in.tokens", [[3, 4, 1]]),
 }
 
@@ -332,8 +343,9 @@ def test_an_index_of_version_1_is_read_as_it_is(name, bucket, own_cache):
     arguments, output, expected = VERSION_1[name]
     op = {
         "op": f"readers.{name.split('-')[0]}",
-        "paths": "s3://b/data.bin",
+        "files" if name == "video" else "paths": "s3://b/data.bin",
         "index_root": "s3://b/ix",
     }
-    assert [sample.tolist() for sample in compute({"in": op | arguments}, [output])[0]] == expected
+    outputs = [output, *["in.frames"] * (name == "video")]
+    assert [sample.tolist() for sample in compute({"in": op | arguments}, outputs)[0]] == expected
     assert not list(own_cache.iterdir())

@@ -24,7 +24,7 @@ LIBRARIES = {
     "storage": "curl/ openssl/ pugixml",  # OpenSSL both signs requests here, and encrypts in net.
     "kernels": "hwy/ kissfft/ soxr",
     "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy "
-    "sndfile thrift/ tiff webp/ zlib zstd",
+    "libav ogg/ sndfile thrift/ tiff webp/ zlib zstd",
     "graph": "yaml-cpp/",
     "operators": "utf8proc",
     "gpu": "cuda nvjpeg",
@@ -78,3 +78,4 @@ def test_each_library_stays_in_its_folder():
             names = " ".join(LIBRARIES.values()).split()
             used = {name for name in names if f"#include <{name}" in text}
             assert used <= set(LIBRARIES.get(folder, "").split()), path
+            assert "libav" not in used or path.parent.name == "video", path

@@ -13,6 +13,8 @@
 #include "formats/records/row_expression.h"
 #include "formats/records/shard_format.h"
 #include "formats/records/token_files.h"
+#include "formats/video/clip_decoder.h"
+#include "formats/video/scan.h"
 #include "storage/patterns.h"
 #include "tests/fuzz/memory_source.h"
 
@@ -59,12 +61,28 @@ void unpack_array(std::string_view file) {
   layout.unpack(file.substr(layout.data_offset), tensor);
 }
 
+// Its first frames, through the stored form of the index.
+void decode_video(std::string_view file) {
+  const video::VideoIndex index = video::scan_video(source_in_memory(file), true).index;
+  const video::VideoIndex section = video::VideoIndex::parse(index.sections(4).front().serialize());
+  const video::ClipPlan plan({section},
+                             {{section.end_frame() - 1, 0}, false, !index.sound.packets.empty()});
+  const auto view = [&](video::ByteSpan bytes) { return file.substr(bytes.offset, bytes.size); };
+  const std::string bytes = plan.pack(view);
+  const auto clip = video::PackedClip::parse(bytes);
+  BufferPool pool;
+  for (const auto& image : images_of(clip, video::ClipDecoder().decode(clip, pool), DType::uint8))
+    image->read({0, 0, image->extent().width, image->extent().height}, pool);
+  if (!index.sound.packets.empty()) plan.sound(view, pool);
+}
+
 void parse(std::uint8_t parser, std::span<const std::uint8_t> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (parser == 'i') decode_image(bytes, PixelKind::rgb, DType::uint8);
   if (parser == 'g') decode_image(bytes, PixelKind::gray, DType::uint16);
   if (parser == 'm') decode_image(bytes, PixelKind::indices, DType::uint8);
   if (BufferPool pool; parser == 's') decode_sound(text, {}, pool);
+  if (parser == 'v') decode_video(text);
   if (parser == 'n') unpack_array(text);
   if (parser == 't') index_shard(tar_kind(), text);
   if (parser == 'r') index_shard(tfrecord_kind(), text);

@@ -5,10 +5,12 @@ import json
 import struct
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import videos
 from handmade import run_length_bmp, tfrecord
 from PIL import Image
 
@@ -47,6 +49,21 @@ def seeds():
     )
     for form in ("WAV", "FLAC", "OGG"):
         yield b"s" + written(soundfile.write, np.zeros(9), 8000, format=form)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("a.mp3", "a.aac", "a.m4a", "a.opus"):
+            videos.ffmpeg("-f lavfi -i sine=d=0.2:r=8000", Path(folder, name))
+            yield b"s" + Path(folder, name).read_bytes()
+        for name, options in {
+            "a.mp4": videos.X265,
+            "a.mkv": "",
+            "a.webm": "",
+            "a.avi": "",
+            "a.ts": "",
+        }.items():
+            videos.ffmpeg(
+                videos.source(5, "32x32"), "-f lavfi -i sine=d=0.2", options, Path(folder, name)
+            )
+            yield b"v" + Path(folder, name).read_bytes()
     for array in (pixels, pixels.T.astype(">f4")):
         yield b"n" + written(np.save, array)
     yield b"t" + written(write_tar)[:4096]

@@ -167,6 +167,23 @@ TEST_P(OnDevice, RandomProgramsEqualTheCpuInGraphAndDebugMode) {
   }
 }
 
+TEST_P(OnDevice, ClipsEqualTheCpu) {
+  std::vector<Tensor> clips;
+  for (const std::int64_t frames : {1, 4, 3}) {
+    const Tensor film = synthetic_image(frames, 31, frames * 23);
+    clips.emplace_back(DType::uint8, Shape{frames, 23, 31, 3}, film.buffer());
+  }
+  expect_same_as_cpu(
+      clips,
+      [](GraphBuilder& graph, Edge clip) -> Edge {
+        clip = graph.add("gaussian_blur", {clip}, {{"sigma", 1}});
+        clip = graph.add("sequence_rearrange", {clip}, {{"new_order", Numbers{0, 0}}});
+        clip = graph.add("random_resized_crop", {clip}, {{"size", 9}, {"per_frame", true}});
+        return graph.add("crop_mirror_normalize", {clip}, {{"std", 50}});
+      },
+      "FHWC");
+}
+
 TEST_P(OnDevice, ExpressionsEqualTheCpuForEveryDtype) {
   const std::vector<double> values = {0, 1, -1, 2, -7.5, 0.3, 100, 255, 70000, -3e9, 1e19, NAN};
   const std::vector<Tensor> samples = {Tensor::of<double>({12}, values),

@@ -9,6 +9,7 @@ import huge
 import large
 import local
 import tables
+import video
 from measure import Bench
 
 import examples
@@ -26,6 +27,8 @@ PARTS = {
     "parquet": tables.parquet,
     "tokens": tables.tokens,
     "huge": huge.first_batch,
+    "video": video.clips,
+    "robot": video.robot,
     "chain": local.chain,
     "memory": local.memory,
     "budget": large.budget,
@@ -42,11 +45,13 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--dali", type=Path, metavar="PYTHON", help="a Python that has DALI")
     parser.add_argument(
-        "--torch", type=Path, metavar="PYTHON", help="one with torchvision, datasets, headrace"
+        "--torch", type=Path, metavar="PYTHON", help="one like build/trainers, with headrace"
     )
     parser.add_argument("--ffcv", type=Path, metavar="PYTHON", help="one that has FFCV")
     parser.add_argument("--spdl", type=Path, metavar="PYTHON", help="one that has SPDL")
     parser.add_argument("--tf", type=Path, metavar="PYTHON", help="one that has TensorFlow")
+    parser.add_argument("--lerobot", type=Path, metavar="PYTHON", help="one that has LeRobot")
+    parser.add_argument("--videos", type=Path, help="class folders of videos")
     parser.add_argument("--weed", type=Path, help="the program of SeaweedFS")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--steps", type=int, default=100, help="of the recipe, per measurement")

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <limits>
 
 #include "actors/pipeline.h"
 #include "core/file.h"
 #include "core/system/text.h"
 #include "formats/image/image_encoder.h"
+#include "graph/build/frames.h"
 #include "kernels/image/recipe.h"
 #include "tools/cli/commands.h"
 
@@ -15,6 +17,7 @@ namespace headrace::cli {
 namespace {
 
 constexpr std::int64_t kMostSamples = 256;
+constexpr std::int64_t kMostFrames = 8;
 constexpr std::int64_t kSmallestTile = 96;
 constexpr std::int64_t kLargestTile = 224;
 constexpr std::int64_t kGap = 4;
@@ -23,6 +26,24 @@ constexpr std::array<std::uint8_t, 3> kOutline = {0, 255, 0};
 
 bool is_image(const TensorSpec& spec) {
   return spec.layout == "HWC" || spec.layout == "CHW" || spec.layout == "HW" || spec.layout == "ft";
+}
+
+// A clip becomes a strip: a batch for each of some frames, which are spread from its first to its
+// last.
+std::vector<Batch> frames_of(const Batch& clips) {
+  std::int64_t count = 0;
+  for (const Sample& clip : clips.samples)
+    count = std::max(count, std::min(clip.tensor.shape()[0], kMostFrames));
+  std::vector<Batch> frames(count, {frame_of(clips.spec)});
+  for (std::int64_t place = 0; place < count; ++place) {
+    for (const Sample& clip : clips.samples) {
+      const std::int64_t last = clip.tensor.shape()[0] - 1;
+      if (last < 0) throw SampleError("a clip has no frames");
+      frames[place].samples.push_back(
+          {clip.tensor.slice(place * last / std::max<std::int64_t>(count - 1, 1))});
+    }
+  }
+  return frames;
 }
 
 // As three channels: the first three, or the first one repeated.
@@ -149,14 +170,19 @@ void preview(const PipelineRequest& request, const std::string& png_path) {
   Pipeline pipeline(std::move(graph), options, registry);
   const StepResult step = pipeline.to_host(pipeline.next().value_or(StepResult()));
   std::vector<const Batch*> images;
+  std::deque<Batch> frames;
   const Batch* boxes = nullptr;
   for (const NamedBatch& output : step.outputs) {
     if (output.name == "boxes" && output.batch.spec.shape == Shape{kVaries, 4})
       boxes = &output.batch;
     if (is_image(output.batch.spec)) images.push_back(&output.batch);
+    if (!is_clip(output.batch.spec)) continue;
+    for (Batch& frame : frames_of(output.batch))
+      images.push_back(&frames.emplace_back(std::move(frame)));
   }
   if (images.empty())
-    throw GraphError(request.path + ": no output is an image with layout HWC, CHW, HW or ft");
+    throw GraphError(request.path +
+                     ": no output is an image with layout HWC, CHW, HW or ft, or a clip");
   write_file(png_path, encode_png(contact_sheet(images, boxes)));
   fmt::print("contact sheet: {}\n", printable(png_path));
 }
