@@ -92,7 +92,12 @@ const TensorSpec& SampleContext::checked_spec(int output, const Shape& shape) co
 Tensor& SampleContext::allocate_output(int index, const Shape& shape) {
   if (frame_count_ == 0) return allocate_whole(index, shape);
   if (frame_ == 0) {
-    allocate_whole(index, shape.with_outer(frame_count_));
+    const Shape whole = shape.with_outer(frame_count_);
+    if (whole.elements() > limits::kTensorBytes / size_of(node().outputs.at(index).dtype)) {
+      throw SampleError(fmt::format("a clip of shape {} would pass the limit of {} GiB",
+                                    to_string(whole), limits::kTensorBytes >> 30));
+    }
+    allocate_whole(index, whole);
   } else if (shape != output_frame_.shape()) {
     throw SampleError(fmt::format("frame {} would have shape {}, but the first has {}", frame_,
                                   to_string(shape), to_string(output_frame_.shape())));

@@ -87,6 +87,7 @@ KINDS = {
     "av1_every_2.mp4": f"{AV1} -g 2",
     "av1.webm": "-c:v libaom-av1 -cpu-used 8 -g 16",
     "vp8.webm": "-c:v libvpx -g 16",
+    "live.webm": "-c:v libvpx -g 16 -live 1",
     "vp8_hidden.webm": with_hidden_frames,
     "vp9.webm": f"{VP9} -g 16",
     "vp9_odd.mp4": f"{VP9} -g 16 -s 97x63",

@@ -57,7 +57,7 @@ std::int64_t x264_build_in(std::string_view bytes) {
 BitstreamSurvey::BitstreamSurvey(Codec codec)
     : codec_(std::move(codec)), context_(make_decoder(codec_, AVMEDIA_TYPE_VIDEO)) {
   const AVCodecID id = context_->codec_id;
-  if (id != AV_CODEC_ID_AV1 && id != AV_CODEC_ID_MJPEG) {
+  if (id != AV_CODEC_ID_MJPEG) {
     parser_.reset(allocated(ffmpeg().av_parser_init(id)));
     parser_->flags |= PARSER_FLAG_COMPLETE_FRAMES;
   }
@@ -69,7 +69,7 @@ BitstreamSurvey::BitstreamSurvey(Codec codec)
 VideoPacket BitstreamSurvey::add(const AVPacket& packet) {
   const AVCodecID id = context_->codec_id;
   const std::string_view bytes = bytes_of(packet);
-  VideoPacket found{.is_start = id == AV_CODEC_ID_MJPEG || (packet.flags & AV_PKT_FLAG_KEY) != 0};
+  VideoPacket found{.is_start = id == AV_CODEC_ID_MJPEG};
   if (parser_) {
     const Complaints ignored;  // The decoder will have them again.
     std::uint8_t* unused = nullptr;
@@ -87,7 +87,7 @@ VideoPacket BitstreamSurvey::add(const AVPacket& packet) {
   } else if (id == AV_CODEC_ID_VP8 || id == AV_CODEC_ID_VP9) {
     if (id == AV_CODEC_ID_VP8 ? (bytes[0] & 0x10) == 0 : !is_shown_in_vp9(bytes))
       has_frame_per_packet_ = false;
-  } else if (parser_) {
+  } else if (codec_.name.starts_with("mpeg")) {
     read_mpeg(bytes, found);
   }
   is_first_ = false;

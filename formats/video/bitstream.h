@@ -29,7 +29,7 @@ class BitstreamSurvey {
 
   Codec codec_;
   Owned<AVCodecContext> context_;       // The parser needs one. It is never opened.
-  Owned<AVCodecParserContext> parser_;  // Null for AV1.
+  Owned<AVCodecParserContext> parser_;  // Null for MJPEG.
   int length_bytes_ = 0;                // Before each NAL unit, or 0 if it has a start code.
   bool has_new_headers_ = false;        // Some packet has had headers that are not the setup's.
   std::vector<int> layers_;             // Of each packet of HEVC.

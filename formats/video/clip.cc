@@ -1,5 +1,7 @@
 #include "formats/video/clip.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -11,6 +13,7 @@ namespace headrace::video {
 namespace {
 
 constexpr std::string_view kClipMagic = "HRCLIP";
+constexpr std::int64_t kMostPixels = limits::kVideoPixels * limits::kClipFrames;
 // Reading this much for nothing costs less than a further read does.
 constexpr std::int64_t kLargestGapBytes = 256 << 10;
 
@@ -46,7 +49,7 @@ std::vector<Piece> pieces_for(const VideoIndex& section, const std::vector<std::
 
 PackedClip::Reach read_reach(RowReader& in) {
   if (in.text() != kClipMagic) throw Error("it is no clip");
-  return {static_cast<std::uint64_t>(in.number()), in.number(), in.number()};
+  return {static_cast<std::uint64_t>(in.number()), in.number(), in.number(), in.count(kMostPixels)};
 }
 
 }  // namespace
@@ -66,6 +69,9 @@ std::string PackedClip::serialize() const {
   RowWriter out;
   out.add_text(kClipMagic).add(static_cast<std::int64_t>(video));
   out.add(pieces.front().number).add(pieces.back().number);
+  constexpr std::int64_t kFullHd = std::int64_t{1920} * 1080;
+  const std::int64_t pixels = codec.width > 0 ? codec.width * codec.height : kFullHd;
+  out.add(std::clamp<std::int64_t>(pixels, 0, limits::kVideoPixels) * std::ssize(frames));
   codec.write(out);
   out.add(std::ssize(frames));
   for (const std::int64_t frame : frames) out.add(frame + 1);
@@ -104,6 +110,8 @@ std::optional<PackedClip::Reach> PackedClip::reach_of(std::string_view bytes) tr
 
 ClipPlan::ClipPlan(std::vector<VideoIndex> sections, const Wish& wish)
     : sections_(std::move(sections)) {
+  if (std::ssize(wish.places) > limits::kClipFrames)
+    throw SampleError(fmt::format("a clip can have at most {} frames", limits::kClipFrames));
   for (const std::int64_t place : wish.places) {
     frames_.push_back(kNoFrame);
     times_.push_back(-1);

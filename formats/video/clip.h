@@ -31,6 +31,7 @@ struct PackedClip {
     std::uint64_t video = 0;
     std::int64_t first_packet = 0;
     std::int64_t last_packet = 0;
+    std::int64_t pixels = 0;  // Of all its frames, as far as the container tells.
   };
 
   std::string serialize() const;

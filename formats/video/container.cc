@@ -66,15 +66,14 @@ const AVStream* Container::choose(AVMediaType type) {
     if (stream->codecpar->codec_type != type || is_cover) continue;
     if (best == nullptr || rank(*stream) > rank(*best)) best = stream;
   }
-  if (best != nullptr) best->discard = AVDISCARD_DEFAULT;
-  chosen_.push_back(best);
+  if (best != nullptr) chosen_.emplace_back(best)->discard = AVDISCARD_DEFAULT;
   return best;
 }
 
 const AVPacket* Container::next() {
   const Ffmpeg& av = ffmpeg();
   while (true) {
-    const Complaints complaints;
+    const Complaints complaints(format_.get());
     av.av_packet_unref(packet_.get());
     const int code = av.av_read_frame(format_.get(), packet_.get());
     rethrow();
@@ -89,6 +88,10 @@ const AVPacket* Container::next() {
       return nullptr;
     }
     if (std::ranges::count(chosen_, format_->streams[packet_->stream_index]) == 0) continue;
+    if (changes_setup()) {
+      damage_ = "the settings of its codec change there, which is not supported";
+      return nullptr;
+    }
     if (++packet_count_ > limits::kVideoPackets)
       throw SampleError(fmt::format("it has over {} packets", limits::kVideoPackets));
     if (packet_->pos >= 0) last_position_ = packet_->pos;
@@ -96,13 +99,25 @@ const AVPacket* Container::next() {
   }
 }
 
+// An MP4 that was edited together may have several headers for one track.
+bool Container::changes_setup() const {
+  std::size_t size = 0;
+  const std::uint8_t* setup =
+      ffmpeg().av_packet_get_side_data(packet_.get(), AV_PKT_DATA_NEW_EXTRADATA, &size);
+  const AVCodecParameters& codec = *format_->streams[packet_->stream_index]->codecpar;
+  return setup != nullptr &&
+         !std::equal(setup, setup + size, codec.extradata, codec.extradata + codec.extradata_size);
+}
+
 // For a file that is cut just between two packets.
 bool Container::ends_early() {
   if (kind_ == Kind::mp4) {
-    std::int64_t listed = 0;
-    for (const AVStream* stream : chosen_)
-      listed += stream != nullptr ? ffmpeg().avformat_index_get_entries_count(stream) : 0;
-    return packet_count_ < listed;
+    for (AVStream* stream : chosen_) {
+      for (int entry = ffmpeg().avformat_index_get_entries_count(stream); entry-- > 0;) {
+        const AVIndexEntry& listed = *ffmpeg().avformat_index_get_entry(stream, entry);
+        if (listed.pos > source_.size - listed.size) return true;
+      }
+    }
   }
   if (kind_ == Kind::transport && last_position_ >= 0)
     return (source_.size - last_position_) % cell_bytes() != 0;

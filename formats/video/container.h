@@ -46,6 +46,7 @@ class Container {
   std::optional<PacketPlace> search(std::string_view bytes, const Framing& framing,
                                     std::int64_t offset, std::int64_t skipped);
   std::int64_t cell_bytes() const;
+  bool changes_setup() const;
   bool ends_early();
   void rethrow();
 
@@ -58,7 +59,7 @@ class Container {
   const AVInputFormat* demuxer_ = nullptr;
   Kind kind_ = Kind::other;
   Owned<AVFormatContext> format_;
-  std::vector<const AVStream*> chosen_;  // Null for a type of which it has none.
+  std::vector<AVStream*> chosen_;
   Owned<AVPacket> packet_;
   std::int64_t packet_count_ = 0;
   std::int64_t last_position_ = -1;  // Of a packet in the file.

@@ -36,7 +36,6 @@ Ffmpeg load_ffmpeg() {
   loaded.name = reinterpret_cast<decltype(loaded.name)>(expect(dlsym(library, #name)));
   HEADRACE_FFMPEG_FUNCTIONS(HEADRACE_FFMPEG_LOOK_UP)
 #undef HEADRACE_FFMPEG_LOOK_UP
-  loaded.av_log_set_callback(Complaints::take);
   return loaded;
 }
 
@@ -96,7 +95,10 @@ const Ffmpeg& ffmpeg() {
 
 std::string ffmpeg_version() { return LIBAVCODEC_IDENT; }
 
-Complaints::Complaints() : outer_(std::exchange(complaints_of_thread, this)) {
+Complaints::Complaints(const void* source) : outer_(complaints_of_thread), source_(source) {
+  // Every time, since another user of the library may have put its own in this one's place.
+  ffmpeg().av_log_set_callback(take);
+  complaints_of_thread = this;
   forget_earlier_failures();
 }
 
@@ -106,6 +108,7 @@ void Complaints::take(void* source, int level, const char* format, va_list argum
   Complaints* own = complaints_of_thread;
   if (own == nullptr) return ffmpeg().av_log_default_callback(source, level, format, arguments);
   if ((level & 0xff) > AV_LOG_ERROR || !own->empty()) return;
+  if (own->source_ != nullptr && own->source_ != source) return;
   std::array<char, 200> line{};
   if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0)
     own->first_ = trim(std::string_view(line.data(), std::strcspn(line.data(), "\n")));

@@ -24,7 +24,7 @@ namespace headrace::video {
   each(av_frame_alloc) each(av_frame_free) each(av_buffer_create) each(av_free) each(av_malloc)   \
   each(av_mallocz) each(av_strerror) each(av_opt_set_int) each(av_pix_fmt_desc_get)               \
   each(av_image_fill_linesizes) each(av_image_fill_plane_sizes) each(av_rescale_q)                \
-  each(av_opt_get_int)                                                                            \
+  each(av_opt_get_int) each(avformat_index_get_entry)                                                \
   each(av_channel_layout_default) each(av_log_set_callback) each(av_log_default_callback)         \
   each(av_packet_alloc) each(av_packet_free) each(av_packet_unref) each(av_new_packet)            \
   each(av_packet_get_side_data) each(av_parser_init) each(av_parser_parse2) each(av_parser_close) \
@@ -70,7 +70,8 @@ T* allocated(T* pointer) {
 // users of FFmpeg in the process keep their messages.
 class Complaints {
  public:
-  Complaints();
+  // With a `source`, it keeps only the errors of that object of FFmpeg's.
+  explicit Complaints(const void* source = nullptr);
   Complaints(const Complaints&) = delete;
   Complaints& operator=(const Complaints&) = delete;
   ~Complaints();
@@ -84,6 +85,7 @@ class Complaints {
 
  private:
   Complaints* outer_;
+  const void* source_;
   std::string first_;
 };
 

@@ -1,10 +1,11 @@
-// Decoded frames as the sources of an image chain.
+#include "formats/video/frame_images.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/error.h"
 #include "formats/image/image_decoder.h"
-#include "formats/video/clip_decoder.h"
 #include "formats/video/frame_decoder.h"
 #include "kernels/video/colours.h"
 
@@ -105,16 +106,22 @@ class FrameImage final : public ImageDecoder {
   int orientation_;
 };
 
-// Black, or a frame of another size, as video calls have when their bandwidth changes.
-class StandIn final : public ImageSource {
+// A place in a clip. Its frame may be black, or have another size, as in a video call whose
+// bandwidth changes.
+class ClipImage final : public ImageSource {
  public:
-  // `image` may be null.
-  StandIn(std::unique_ptr<ImageSource> image, DType dtype, Extent extent)
-      : image_(std::move(image)), dtype_(dtype), extent_(extent) {}
+  // `open` is empty for black.
+  ClipImage(std::function<std::shared_ptr<ImageSource>()> open, DType dtype, Extent extent)
+      : open_(std::move(open)), dtype_(dtype), extent_(extent) {}
 
   Extent extent() const override { return extent_; }
 
+  bool read_bands(Region region, BufferPool& pool, const BandSink& sink) override {
+    return has_own_size() && image_->read_bands(region, pool, sink);
+  }
+
   ImageView read(Region region, BufferPool& pool) override {
+    if (has_own_size()) return image_->read(region, pool);
     ImageView pixels = ImageView::take(pool, dtype_, {region.width, region.height, 3});
     if (!image_) {
       std::memset(pixels.origin, 0, pixels.row_bytes * region.height);
@@ -131,31 +138,47 @@ class StandIn final : public ImageSource {
   }
 
  private:
-  std::unique_ptr<ImageSource> image_;
+  bool has_own_size() {
+    if (open_) image_ = std::exchange(open_, nullptr)();
+    return image_ && image_->extent().width == extent_.width &&
+           image_->extent().height == extent_.height;
+  }
+
+  std::function<std::shared_ptr<ImageSource>()> open_;
+  std::shared_ptr<ImageSource> image_;
   DType dtype_;
   Extent extent_;
 };
 
 }  // namespace
 
-std::vector<std::unique_ptr<ImageSource>> images_of(const PackedClip& clip,
-                                                    const DecodedFrames& decoded, DType dtype) {
-  std::vector<std::unique_ptr<ImageSource>> images(clip.frames.size());
-  Extent first;
-  for (std::size_t place = 0; place < images.size(); ++place) {
-    if (clip.frames[place] == kNoFrame) continue;
-    images[place] = upright(std::make_unique<FrameImage>(decoded.at(clip.frames[place]), dtype,
-                                                         clip.codec.orientation));
-    if (first.width == 0) first = images[place]->extent();
-  }
-  for (std::unique_ptr<ImageSource>& image : images) {
-    if (!image || image->extent().width != first.width || image->extent().height != first.height)
-      image = std::make_unique<StandIn>(std::move(image), dtype, first);
+std::vector<std::unique_ptr<ImageSource>> images_of(const PackedClip& clip, DType dtype,
+                                                    const FetchFrame& fetch) {
+  const auto open = [fetch, dtype, turn = clip.codec.orientation](std::int64_t frame) {
+    return std::shared_ptr(upright(std::make_unique<FrameImage>(fetch(frame), dtype, turn)));
+  };
+  const std::int64_t& first_frame =
+      *std::ranges::find_if(clip.frames, [](std::int64_t frame) { return frame != kNoFrame; });
+  const std::shared_ptr<ImageSource> first = open(first_frame);
+  std::vector<std::unique_ptr<ImageSource>> images;
+  images.reserve(clip.frames.size());
+  for (const std::int64_t& frame : clip.frames) {
+    std::function<std::shared_ptr<ImageSource>()> opener;
+    if (frame != kNoFrame) opener = std::bind_front(open, frame);
+    if (&frame == &first_frame) opener = [first] { return std::shared_ptr(first); };
+    images.push_back(std::make_unique<ClipImage>(std::move(opener), dtype, first->extent()));
   }
   return images;
 }
 
-ImageView first_plane_of(const std::shared_ptr<const Frame>& frame) {
+std::vector<std::unique_ptr<ImageSource>> decode_images(const PackedClip& clip, DType dtype,
+                                                        IdleDecoders& idle, BufferPool& pool) {
+  return images_of(
+      clip, dtype,
+      std::bind_front(&ClipDecoder::take, std::make_shared<ClipDecoder>(clip, idle, pool)));
+}
+
+ImageView first_plane_of(const SharedFrame& frame) {
   const AVFrame& picture = *frame->picture;
   const DType dtype = format_of(picture).comp[0].depth > 8 ? DType::uint16 : DType::uint8;
   auto* origin = reinterpret_cast<std::byte*>(picture.data[0]);

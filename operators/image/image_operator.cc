@@ -17,8 +17,7 @@ Shape shape_of(Extent extent, std::string_view layout) {
 
 void run_chain(std::span<const ImageOperator* const> chain, std::span<SampleContext> samples,
                std::size_t& active) {
-  const std::vector<std::unique_ptr<ImageSource>> frames =
-      chain.front()->open_frames(samples.front());
+  std::vector<std::unique_ptr<ImageSource>> frames = chain.front()->open_frames(samples.front());
   const bool has_frames = samples.back().gives_clip();
   for (std::int64_t frame = 0; frame < std::ssize(frames); ++frame) {
     ImageRecipe recipe(frames[frame]->extent());
@@ -28,6 +27,7 @@ void run_chain(std::span<const ImageOperator* const> chain, std::span<SampleCont
     }
     active = 0;  // Only the source can find a sample bad from here on.
     chain.back()->finish(recipe, *frames[frame], samples.back());
+    frames[frame].reset();
   }
 }
 

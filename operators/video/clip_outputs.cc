@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "formats/video/frame_images.h"
+
 namespace headrace {
 namespace {
 
@@ -33,19 +35,19 @@ Shape checked_clip_shape(const TensorSpec& spec, std::int64_t count, Extent exte
                                 to_string(spec.shape)));
 }
 
-void give_frames(std::string_view clip, int output, video::ClipDecoder& decoder,
+void give_frames(std::string_view clip, int output, video::IdleDecoders& decoders,
                  SampleContext& sample) {
   if (sample.node().flag("packed")) return sample.set_output(output, clip);
   const TensorSpec& spec = sample.node().outputs[output];
-  const auto packed = video::PackedClip::parse(clip);
-  const std::vector<std::unique_ptr<ImageSource>> images =
-      images_of(packed, decoder.decode(packed, sample.pool()), spec.dtype);
+  std::vector<std::unique_ptr<ImageSource>> images =
+      decode_images(video::PackedClip::parse(clip), spec.dtype, decoders, sample.pool());
   const Extent extent = images.front()->extent();
   const Tensor& frames =
       sample.allocate_output(output, checked_clip_shape(spec, std::ssize(images), extent));
   for (std::int64_t frame = 0; frame < std::ssize(images); ++frame) {
     render(ImageRecipe(extent), *images[frame],
            ImageView::of(spec.shape.rank() == 4 ? frames.slice(frame) : frames), sample.pool());
+    images[frame].reset();
   }
 }
 
@@ -86,9 +88,9 @@ std::vector<TensorSpec> infer_clip_outputs(const BoundNode& node, std::int64_t f
 }
 
 void give_clip(const video::ClipPlan& plan, const video::ClipPlan::ViewBytes& view, int other_count,
-               video::ClipDecoder& decoder, SampleContext& sample) {
+               video::IdleDecoders& decoders, SampleContext& sample) {
   const BoundNode& node = sample.node();
-  give_frames(plan.pack(view), 0, decoder, sample);
+  give_frames(plan.pack(view), 0, decoders, sample);
   int output = 1 + other_count;
   const Shape per_frame{std::ssize(plan.frames())};
   if (node.flag("enable_frame_num")) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "formats/video/clip_decoder.h"
+#include "kernels/image/image_view.h"
 #include "operators/sample_context.h"
 
 // The outputs of the operators that give clips.
@@ -15,7 +16,7 @@ Schema with_packed_frames(Schema schema);
 TensorSpec packed_or(const BoundNode& node, TensorSpec frames);
 // Makes that output of a packed clip. If it is not to stay packed, it is FHWC, or HWC for one
 // frame.
-void give_frames(std::string_view clip, int output, video::ClipDecoder& decoder,
+void give_frames(std::string_view clip, int output, video::IdleDecoders& decoders,
                  SampleContext& sample);
 // Throws SampleError unless `count` frames of that extent fit `spec`.
 Shape checked_clip_shape(const TensorSpec& spec, std::int64_t count, Extent extent);
@@ -28,6 +29,6 @@ std::vector<TensorSpec> infer_clip_outputs(const BoundNode& node, std::int64_t f
                                            std::vector<TensorSpec> others = {});
 // Makes all but those others, of which there are `other_count`.
 void give_clip(const video::ClipPlan& plan, const video::ClipPlan::ViewBytes& view, int other_count,
-               video::ClipDecoder& decoder, SampleContext& sample);
+               video::IdleDecoders& decoders, SampleContext& sample);
 
 }  // namespace headrace

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "formats/video/frame_images.h"
 #include "formats/video/scan.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
@@ -11,6 +12,9 @@ namespace {
 
 // More would leave threads without work, and hold many frames at once.
 constexpr std::size_t kLargestBundle = 8;
+constexpr std::int64_t kMostBundledPixels = 150'000'000;
+
+using Frames = std::map<std::int64_t, video::SharedFrame>;
 
 class DecodeClip final : public ImageOperator {
  public:
@@ -31,10 +35,12 @@ class DecodeClip final : public ImageOperator {
     video::PackedClip::Reach so_far;
     for (const auto& [reach, place] : clips) {
       if (bundles.empty() || bundles.back().places.size() == kLargestBundle ||
-          reach.video != so_far.video || reach.first_packet > so_far.last_packet) {
+          reach.video != so_far.video || reach.first_packet > so_far.last_packet ||
+          so_far.pixels + reach.pixels > kMostBundledPixels) {
         bundles.emplace_back();
-        so_far = reach;
+        so_far = {reach.video};
       }
+      so_far.pixels += reach.pixels;
       so_far.last_packet = std::max(so_far.last_packet, reach.last_packet);
       bundles.back().places.push_back(place);
     }
@@ -44,24 +50,22 @@ class DecodeClip final : public ImageOperator {
 
   std::vector<std::unique_ptr<ImageSource>> open_frames(SampleContext& sample) const override {
     const auto clip = video::PackedClip::parse(sample.input(0).chars());
-    const video::DecodedFrames* shared = frames_of_bundle(sample);
+    const Frames* shared = frames_of_bundle(sample);
     std::vector<std::unique_ptr<ImageSource>> images =
-        images_of(clip, shared != nullptr ? *shared : decode(clip, sample), spec_.dtype);
+        shared != nullptr ? images_of(clip, spec_.dtype,
+                                      [shared](std::int64_t frame) { return shared->at(frame); })
+                          : decode_images(clip, spec_.dtype, decoders_, sample.pool());
     checked_clip_shape(spec_, std::ssize(images), images.front()->extent());
-    if (shared != nullptr) sample.counters().add("video_clips_shared");
+    shared != nullptr ? sample.counters().add("video_clips_shared")
+                      : sample.counters().add("video_packets", std::ssize(clip.pieces));
     return images;
   }
   void extend(ImageRecipe& /*recipe*/, SampleContext& /*sample*/) const override {}
 
  private:
-  video::DecodedFrames decode(const video::PackedClip& clip, const SampleContext& sample) const {
-    sample.counters().add("video_packets", std::ssize(clip.pieces));
-    return decoder_.decode(clip, sample.pool());
-  }
-
   // The first sample of a bundle decodes for all. If that meets damage, each decodes for itself, so
   // that whether a clip is bad never depends on the others of its step.
-  const video::DecodedFrames* frames_of_bundle(const SampleContext& sample) const {
+  const Frames* frames_of_bundle(const SampleContext& sample) const {
     Bundle* bundle = sample.bundle();
     if (bundle == nullptr) return nullptr;
     if (sample.index() == bundle->places.front() && !bundle->kept) {
@@ -72,16 +76,18 @@ class DecodeClip final : public ImageOperator {
           all.frames.insert(all.frames.end(), clip.frames.begin(), clip.frames.end());
           merge_pieces(all.pieces, clip.pieces);
         }
-        bundle->kept = std::make_shared<video::DecodedFrames>(decode(all, sample));
+        sample.counters().add("video_packets", std::ssize(all.pieces));
+        bundle->kept = std::make_shared<Frames>(
+            video::ClipDecoder(std::move(all), decoders_, sample.pool()).take_all());
       } catch (const SampleError&) {
         return nullptr;
       }
     }
-    return static_cast<const video::DecodedFrames*>(bundle->kept.get());
+    return static_cast<const Frames*>(bundle->kept.get());
   }
 
   TensorSpec spec_;
-  mutable video::ClipDecoder decoder_;
+  mutable video::IdleDecoders decoders_;
 };
 
 std::vector<TensorSpec> infer_clip(const BoundNode& node) {
@@ -127,12 +133,12 @@ class DecodeVideo final : public Operator {
                                                      : sampling_.wish_for(span, places));
     give_clip(
         plan, [&](video::ByteSpan bytes) { return file.substr(bytes.offset, bytes.size); }, 0,
-        decoder_, sample);
+        decoders_, sample);
   }
 
  private:
   ClipSampling sampling_;
-  mutable video::ClipDecoder decoder_;
+  mutable video::IdleDecoders decoders_;
 };
 
 std::vector<TensorSpec> infer_video(const BoundNode& node) {

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from headrace._structure import Structure
 
 THUMBNAIL_SIDE = 160
+STRIP_FRAMES = 4
 LONGEST_CAPTION = 80
 CHANNEL_COUNTS = (1, 3)
 LEAST_IMAGE_SIDE = 8  # Smaller arrays are more likely boxes or tables.
@@ -28,8 +29,16 @@ def _plain(sample: Any) -> Any:
     return np.asarray(sample) if hasattr(sample, "__array__") else sample
 
 
+def _is_clip(sample: Any) -> bool:
+    return isinstance(sample, np.ndarray) and sample.ndim == 4 and len(sample) > 0
+
+
 def _pixels(sample: Any) -> NDArray[np.uint8] | None:
     """As HWC. Anything but uint8 is stretched over the range, which undoes a normalization."""
+    if _is_clip(sample):
+        places = np.unique(np.linspace(0, len(sample) - 1, STRIP_FRAMES).astype(int))
+        frames = [pixels for pixels in map(_pixels, sample[places]) if pixels is not None]
+        return np.concatenate(frames, axis=1) if frames else None
     if not isinstance(sample, np.ndarray) or sample.ndim not in (2, 3):
         return None
     image = sample[..., None] if sample.ndim == 2 else sample
@@ -43,13 +52,13 @@ def _pixels(sample: Any) -> NDArray[np.uint8] | None:
     return np.broadcast_to(image.astype(np.uint8), (*image.shape[:2], 3))
 
 
-def _thumbnails(images: list[NDArray[np.uint8]]) -> list[bytes]:
+def _thumbnails(images: list[NDArray[np.uint8]], side: int) -> list[bytes]:
     import headrace as hr
 
     @hr.pipeline(batch_size=len(images), threads=1)
     def encoded() -> hr.Node:
         image = hr.fn.external_source(images, dtype="uint8", layout="HWC")
-        small: hr.Node = hr.fn.resize(image, resize_longer=THUMBNAIL_SIDE)
+        small: hr.Node = hr.fn.resize(image, resize_longer=side)
         return hr.fn.encoders.png(small)
 
     with encoded() as pipeline:
@@ -63,7 +72,7 @@ def _caption(sample: Any) -> str:
 
 
 class Preview:
-    """A table with a row for each output and a cell for each sample. Images show as pictures."""
+    """A table with a row for each output and a cell for each sample. Images and clips are shown."""
 
     def __init__(self, batch: Any, count: int) -> None:
         structure = Structure.of(batch, _holds_samples)
@@ -83,10 +92,11 @@ class Preview:
         for name, samples in self.outputs.items():
             images = [pixels for pixels in map(_pixels, samples) if pixels is not None]
             if samples and len(images) == len(samples):
+                side = THUMBNAIL_SIDE * (STRIP_FRAMES if _is_clip(samples[0]) else 1)
                 cells = [
                     f'<img src="data:image/png;base64,{base64.b64encode(file).decode()}" '
                     'style="max-width: none">'
-                    for file in _thumbnails(images)
+                    for file in _thumbnails(images, side)
                 ]
             else:
                 cells = [html.escape(_caption(sample)) for sample in samples]

@@ -13,7 +13,7 @@
 #include "formats/records/row_expression.h"
 #include "formats/records/shard_format.h"
 #include "formats/records/token_files.h"
-#include "formats/video/clip_decoder.h"
+#include "formats/video/frame_images.h"
 #include "formats/video/scan.h"
 #include "storage/patterns.h"
 #include "tests/fuzz/memory_source.h"
@@ -71,7 +71,8 @@ void decode_video(std::string_view file) {
   const std::string bytes = plan.pack(view);
   const auto clip = video::PackedClip::parse(bytes);
   BufferPool pool;
-  for (const auto& image : images_of(clip, video::ClipDecoder().decode(clip, pool), DType::uint8))
+  video::IdleDecoders idle;
+  for (const auto& image : decode_images(clip, DType::uint8, idle, pool))
     image->read({0, 0, image->extent().width, image->extent().height}, pool);
   if (!index.sound.packets.empty()) plan.sound(view, pool);
 }

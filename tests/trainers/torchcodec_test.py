@@ -9,7 +9,14 @@ import headrace as hr
 from headrace import fn
 
 # It fails on the first two, and gives other frames than FFmpeg where times do not tell their order.
-MISREAD = ("ts", "intra_refresh.mp4", "h264.avi", "xvid_packed.avi", "no_show_times.mp4", "vp8_hidden.webm")
+MISREAD = (
+    "ts",
+    "intra_refresh.mp4",
+    "h264.avi",
+    "xvid_packed.avi",
+    "no_show_times.mp4",
+    "vp8_hidden.webm",
+)
 GENERATED = [name for name in videos.READABLE if not name.endswith(MISREAD)]
 
 

@@ -8,6 +8,7 @@
 #include "core/system/memo.h"
 #include "formats/image/image_decoder.h"
 #include "formats/parquet/slices.h"
+#include "formats/video/frame_images.h"
 #include "kernels/expression/elementary.h"
 #include "operators/families.h"
 #include "operators/readers/lerobot/dataset.h"
@@ -221,19 +222,19 @@ class LerobotReader final : public Reader {
                   }
                 }
                 depths_[output].empty()
-                    ? give_frames(plan.pack(view), output, decoder_, reads.sample())
+                    ? give_frames(plan.pack(view), output, decoders_, reads.sample())
                     : give_depths(plan.pack(view), output, reads.sample());
               });
   }
 
   void give_depths(std::string_view bytes, int output, SampleContext& sample) const {
     const auto clip = video::PackedClip::parse(bytes);
-    const video::DecodedFrames decoded = decoder_.decode(clip, sample.pool());
+    video::ClipDecoder decoder(clip, decoders_, sample.pool());
     const TensorSpec& spec = node().outputs[output];
     const std::vector<float>& depths = depths_[output];
     float* next = sample.allocate_output(output, spec.shape).mutable_values<float>().data();
     for (const std::int64_t frame : clip.frames) {
-      const ImageView codes = video::first_plane_of(decoded.at(frame));
+      const ImageView codes = video::first_plane_of(decoder.take(frame));
       checked_clip_shape(spec, std::ssize(clip.frames), codes.extent);
       if (codes.dtype != DType::uint16) throw SampleError("its depths have only 8 bits");
       for (std::int64_t y = 0; y < codes.extent.height; ++y) {
@@ -257,7 +258,7 @@ class LerobotReader final : public Reader {
   std::vector<std::vector<float>> depths_;
   std::map<std::int64_t, std::size_t> shard_from_index_;  // By the `index` of its first row.
   std::vector<std::int64_t> ends_;  // The frames in each episode and those before it.
-  mutable video::ClipDecoder decoder_;
+  mutable video::IdleDecoders decoders_;
 };
 
 void fill_in_feature_types(BoundNode& node) {

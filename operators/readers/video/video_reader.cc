@@ -149,7 +149,7 @@ class VideoReader final : public Reader {
     sample.set_output<std::int32_t>(1, {1}, std::array{files_.table.entries[entry].label});
     read_clip(shards_, shard, sampling_.wish(entries_[entry].span, nth, sample.random()), reads,
               [this, &sample](const auto& plan, const auto& view) {
-                give_clip(plan, view, 1, decoder_, sample);
+                give_clip(plan, view, 1, decoders_, sample);
               });
   }
 
@@ -166,7 +166,7 @@ class VideoReader final : public Reader {
   ShardSet shards_;
   std::vector<Entry> entries_;
   std::vector<std::int64_t> ends_;  // The records of each entry and those before it.
-  mutable video::ClipDecoder decoder_;
+  mutable video::IdleDecoders decoders_;
 };
 
 std::vector<TensorSpec> infer_video_reader(const BoundNode& node) {

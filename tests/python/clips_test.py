@@ -23,6 +23,7 @@ def test_debug_mode_gives_the_same_clips():
     )
     assert np.concatenate(planned).shape == (3, 3, 20, 20, 3)
     assert np.array_equal(np.concatenate(planned), np.concatenate(eager))
+    assert clips().preview()._repr_html_().count("<img") == 2
 
 
 def test_each_sample_can_name_its_frames():
