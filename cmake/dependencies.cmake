@@ -18,7 +18,7 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libtiff-4>=4.5 libwebp libwebpdemux sndfile ogg)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libtiff-4>=4.5 libwebp libwebpdemux sndfile ogg vorbis)
 # Only their headers. The libraries are loaded when they are first needed; see formats/video/ffmpeg.h.
 pkg_check_modules(ffmpeg REQUIRED libavformat>=59.27 libavcodec libavutil)
 pkg_check_modules(archives REQUIRED IMPORTED_TARGET libarchive libisal)

@@ -94,6 +94,7 @@ KINDS = {
     "mpeg2.ts": "-c:v mpeg2video -g 12 -bf 2 -q:v 4",
     "mpeg2.mov": "-c:v mpeg2video -g 12 -bf 2 -q:v 4",
     "mpeg4.mp4": "-c:v mpeg4 -g 12 -bf 2 -q:v 4",
+    "mpeg4.m2ts": "-c:v mpeg4 -g 12 -q:v 4",
     "mpeg4.avi": "-c:v mpeg4 -g 12 -q:v 4",
     "xvid_packed.avi": "-c:v libxvid -g 12 -bf 2 -q:v 4",
     "mjpeg.avi": "-c:v mjpeg -pix_fmt yuvj422p -q:v 4",

@@ -9,6 +9,7 @@
 #include "core/limits.h"
 #include "formats/audio/mended_file.h"
 #include "formats/audio/mpeg_frames.h"
+#include "formats/audio/ogg_timing.h"
 #include "formats/codec_failure.h"
 #include "formats/memory_file.h"
 #include "formats/video/sound_track.h"
@@ -106,9 +107,8 @@ Sound decode_whole(std::string_view bytes, BufferPool& pool) {
     sound.rate = info.samplerate;
     sound.channels = info.channels;
     const std::int64_t frames = file.read(info.frames, sound, pool);
-    // Only a FLAC's last block is short, so a file that ends in one is whole whatever it states.
     if (frames < link.stated_frames.value_or(file.has_length() ? info.frames : 0) &&
-        frames % link.block_frames == 0)
+        !(link.stated_frames && ends_with_whole_block(link.bytes)))
       throw SampleError(kTruncated);
   }
   return sound;
@@ -119,12 +119,13 @@ std::int64_t frames_of(const SoundWindow& window, std::int64_t rate) {
 }
 
 Sound decode_window(std::string_view bytes, const SoundWindow& window, BufferPool& pool) {
-  if (const std::vector<MendedFile> links = mend_sound(bytes, true); links.size() == 1) {
+  if (const std::vector<MendedFile> links = mend_sound(bytes, true);
+      links.size() == 1 && start_of_ogg(bytes) == OggStart::at_zero) {
     SoundFile file(links.front());
     const SF_INFO& info = file.info();
     Sound sound{.channels = info.channels, .rate = info.samplerate};
     const std::int64_t begin = window.begin(file.has_length() ? info.frames : 0, sound.rate);
-    if (begin < info.frames && file.reaches_its_end() && file.seek(begin)) {
+    if (begin < info.frames && file.seek(0) && file.reaches_its_end() && file.seek(begin)) {
       const std::int64_t count = std::min(frames_of(window, sound.rate), info.frames - begin);
       if (file.read(count, sound, pool) < count) throw SampleError(kTruncated);
       return sound;
@@ -181,6 +182,10 @@ Sound decode_sound(std::string_view file, const SoundWindow& window, BufferPool&
   forget_earlier_failures();
   const std::string_view bare = without_tags(file);
   std::optional<Sound> sound;
+  if (start_of_ogg(bare) == OggStart::earlier) {
+    mend_sound(bare, true);  // FFmpeg does not notice a cut.
+    sound = video::decode_sound_in(bare, window, pool);
+  }
   if (!is_for_libsndfile(bare)) sound = video::decode_sound_in(bare, window, pool);
   if (!sound)
     sound = window.is_whole() ? decode_whole(bare, pool) : decode_window(bare, window, pool);

@@ -108,12 +108,29 @@ MendedFile without_length(std::string_view flac) {
   for (std::size_t place = 22; place < 26; ++place) frames = frames << 8 | byte(place);
   std::string patch(5, '\0');
   patch[0] = static_cast<char>(byte(21) & 0xf0);
-  const std::int64_t block = byte(8) << 8 | byte(9);
-  const bool has_one_block_size = block > 0 && flac.substr(8, 2) == flac.substr(10, 2);
-  return {flac, 21, patch, frames, has_one_block_size ? block : 1};
+  return {flac, 21, patch, frames};
 }
 
 }  // namespace
+
+// Each block ends in its own CRC-16, so that of whole blocks in a row is 0.
+bool ends_with_whole_block(std::string_view flac) {
+  constexpr std::size_t kTagBytes = 128;
+  if (flac.size() > kTagBytes && flac.substr(flac.size() - kTagBytes).starts_with("TAG"))
+    flac.remove_suffix(kTagBytes);
+  std::size_t start = 4;
+  for (bool is_last = false; !is_last && start + 4 <= flac.size();) {
+    is_last = (flac[start] & 0x80) != 0;
+    start += 4 + (__builtin_bswap32(little_endian(flac, start)) & 0xffffff);
+  }
+  if (start >= flac.size()) return false;
+  unsigned sum = 0;
+  for (const char byte : flac.substr(start)) {
+    sum ^= static_cast<unsigned>(static_cast<std::uint8_t>(byte)) << 8;
+    for (int bit = 0; bit < 8; ++bit) sum = (sum << 1 ^ (sum >> 15) * 0x8005) & 0xffff;
+  }
+  return sum == 0;
+}
 
 std::vector<MendedFile> mend_sound(std::string_view file, bool keeps_length) {
   if (file.starts_with("OggS")) return mend_ogg(file);

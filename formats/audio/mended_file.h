@@ -15,10 +15,12 @@ struct MendedFile {
   std::string_view bytes{};
   std::size_t patch_offset = 0;
   std::string patch{};
-  // For a FLAC whose patch hides its length: what that was, and the length of a full block.
-  std::optional<std::int64_t> stated_frames{};
-  std::int64_t block_frames = 1;
+  std::optional<std::int64_t> stated_frames{};  // For a FLAC whose patch hides its length.
 };
+
+// True if a FLAC ends just where one of its blocks does. A file that was cut by accident hardly
+// ever does, but one that was split on purpose often keeps the length of the whole in its header.
+bool ends_with_whole_block(std::string_view flac);
 
 // An Ogg file may be several in a row, and any other is one. Throws SampleError if it is truncated.
 // `keeps_length` is for a caller that seeks.

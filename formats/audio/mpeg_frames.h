@@ -10,8 +10,6 @@ namespace headrace {
 struct MpegFrame {
   std::string_view bytes{};  // Empty if there is only junk.
   bool is_partial = false;
-  std::int64_t rate = 0;
-  std::int64_t samples = 0;  // Of each channel.
 };
 
 // The frame in one of FFmpeg's packets.

@@ -13,19 +13,16 @@ namespace headrace::video {
 namespace {
 
 constexpr int kInputBytes = 32 << 10;
-constexpr std::int64_t kLeastBlockBytes = 128 << 10;
-// Tracks may lie far apart, and a packet is looked for behind FFmpeg's place.
-constexpr std::size_t kKeptBlocks = 4;
 // In the order of Container::Kind.
-constexpr std::array<std::string_view, 7> kDemuxers = {
-    "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "mpegts", "mp3", "aac", "wav"};
+constexpr std::array<std::string_view, 8> kDemuxers = {
+    "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "mpegts", "mp3", "aac", "wav", "ogg"};
 constexpr const char* kCutShort = "the file is truncated";
 
 }  // namespace
 
 // A file that makes FFmpeg read it over and over is refused before it can take long.
 Container::Container(const ByteSource& source)
-    : source_(source), allowance_bytes_(64 * source.size + (64 << 20)) {
+    : file_(source), allowance_bytes_(64 * source.size + (64 << 20)) {
   const Ffmpeg& av = ffmpeg();
   const Complaints complaints;
   auto* buffer = static_cast<std::uint8_t*>(allocated(av.av_malloc(kInputBytes)));
@@ -50,8 +47,28 @@ void Container::open() {
   format_.reset(format);  // FFmpeg has freed it if that failed.
   rethrow();
   if (code < 0) throw SampleError("its header is damaged or missing: " + complaints.reason(code));
+  if (kind_ == Kind::transport) probe_tracks();
   for (AVStream* stream : std::span(format->streams, format->nb_streams))
     stream->discard = AVDISCARD_ALL;
+}
+
+// Some tracks of MPEG-TS are known only by their contents, which FFmpeg looks at as they come.
+void Container::probe_tracks() {
+  const Ffmpeg& av = ffmpeg();
+  const auto is_unknown = [](const AVStream* stream) {
+    return stream->codecpar->codec_id == AV_CODEC_ID_NONE ||
+           stream->codecpar->codec_id == AV_CODEC_ID_BIN_DATA;
+  };
+  constexpr int kMostPackets = 200;
+  int count = 0;
+  for (; count < kMostPackets &&
+         std::ranges::any_of(std::span(format_->streams, format_->nb_streams), is_unknown);
+       ++count) {
+    av.av_packet_unref(packet_.get());
+    av.av_read_frame(format_.get(), packet_.get());
+  }
+  if (count > 0) av.av_seek_frame(format_.get(), -1, 0, AVSEEK_FLAG_BYTE);
+  rethrow();
 }
 
 const AVStream* Container::choose(AVMediaType type) {
@@ -92,6 +109,10 @@ const AVPacket* Container::next() {
       damage_ = "the settings of its codec change there, which is not supported";
       return nullptr;
     }
+    if (skips_chunks()) {
+      damage_ = "some of its packets are lost";
+      return nullptr;
+    }
     if (++packet_count_ > limits::kVideoPackets)
       throw SampleError(fmt::format("it has over {} packets", limits::kVideoPackets));
     if (packet_->pos >= 0) last_position_ = packet_->pos;
@@ -109,22 +130,60 @@ bool Container::changes_setup() const {
          !std::equal(setup, setup + size, codec.extradata, codec.extradata + codec.extradata_size);
 }
 
+// AVI's demuxer passes over damage without a word, but the file's index still lists what was there.
+bool Container::skips_chunks() {
+  AVStream* stream = format_->streams[packet_->stream_index];
+  if (kind_ != Kind::avi || stream->codecpar->codec_type != AVMEDIA_TYPE_VIDEO ||
+      packet_->size == 0)
+    return false;
+  const AVIndexEntry* following = ffmpeg().avformat_index_get_entry(stream, ++video_chunks_);
+  return following != nullptr && packet_->pos > following->pos;
+}
+
 // For a file that is cut just between two packets.
 bool Container::ends_early() {
   if (kind_ == Kind::mp4) {
     for (AVStream* stream : chosen_) {
       for (int entry = ffmpeg().avformat_index_get_entries_count(stream); entry-- > 0;) {
         const AVIndexEntry& listed = *ffmpeg().avformat_index_get_entry(stream, entry);
-        if (listed.pos > source_.size - listed.size) return true;
+        if (listed.pos > file_.size() - listed.size) return true;
       }
     }
+    return lacks_fragments();
   }
   if (kind_ == Kind::transport && last_position_ >= 0)
-    return (source_.size - last_position_) % cell_bytes() != 0;
+    return (file_.size() - last_position_) % cell_bytes() != 0;
   if (kind_ != Kind::avi) return false;
   std::uint32_t stated = 0;  // A file that was written to a pipe states 0, or the most.
-  bytes_at(4, sizeof(stated)).copy(reinterpret_cast<char*>(&stated), sizeof(stated));
-  return stated != UINT32_MAX && stated > source_.size;
+  file_.bytes_at(4, sizeof(stated)).copy(reinterpret_cast<char*>(&stated), sizeof(stated));
+  return stated != UINT32_MAX && stated > file_.size();
+}
+
+// An MP4 is a row of boxes, each a size and a name. A `moof` heads a fragment, and a `sidx` lists
+// the sizes of those that follow it. See ISO/IEC 14496-12.
+bool Container::lacks_fragments() {
+  const auto number = [this](std::int64_t offset, std::int64_t bytes) {
+    std::int64_t value = 0;
+    for (const char byte : file_.bytes_at(offset, bytes))
+      value = std::min(value, std::int64_t{1} << 48) << 8 | static_cast<std::uint8_t>(byte);
+    return value;
+  };
+  for (std::int64_t box = 0; box + 8 <= file_.size();) {
+    const std::int64_t size = number(box, 4) == 1 ? number(box + 8, 8) : number(box, 4);
+    const std::string name = file_.bytes_at(box + 4, 4);
+    if (size < 8) break;
+    std::int64_t end = box + size;
+    if (name == "sidx") {
+      const std::int64_t width = number(box + 8, 1) == 0 ? 4 : 8;
+      end += number(box + 20 + width, width);
+      for (std::int64_t entry = box + 24 + 2 * width;
+           entry + 12 <= std::min(box + size, file_.size()); entry += 12)
+        end += number(entry, 4) & INT32_MAX;
+    }
+    if ((name == "sidx" || name == "moof") && end > file_.size()) return true;
+    box += size;
+  }
+  return false;
 }
 
 std::int64_t Container::cell_bytes() const {
@@ -137,77 +196,11 @@ Framing Container::framing_of(const AVStream& stream) const {
   return kind_ == Kind::transport ? Framing{cell_bytes(), stream.id} : Framing();
 }
 
-// Looks in the payload from `offset` on, after its first `skipped` bytes.
-std::optional<PacketPlace> Container::search(std::string_view bytes, const Framing& framing,
-                                             std::int64_t offset, std::int64_t skipped) {
-  constexpr std::int64_t kSlackBytes = 256;
-  const std::int64_t size = std::ssize(bytes);
-  if (offset < 0 || offset >= source_.size) return std::nullopt;
-  if (framing.cell_bytes == 0) {
-    const std::size_t found = bytes_at(offset + skipped, size + kSlackBytes).find(bytes);
-    if (found == std::string::npos) return std::nullopt;
-    return PacketPlace{{offset + skipped + static_cast<std::int64_t>(found), size}, 0, size};
-  }
-  // Where each cell with some payload starts, and where that starts in all of it.
-  std::vector<std::pair<std::int64_t, std::int64_t>> cells;
-  std::string payload;
-  const std::int64_t wanted = skipped + size + kSlackBytes;
-  const std::int64_t end = std::min(source_.size, offset + 64 * wanted + (1 << 20));
-  for (; offset < end && std::ssize(payload) < wanted; offset += framing.cell_bytes) {
-    const std::int64_t before = std::ssize(payload);
-    framing.unwrap(bytes_at(offset, framing.cell_bytes), payload);
-    if (std::ssize(payload) > before) cells.emplace_back(offset, before);
-  }
-  if (payload.find(bytes, skipped) == std::string::npos) return std::nullopt;
-  const auto found = static_cast<std::int64_t>(payload.find(bytes, skipped));
-  const auto cell_with = [&](std::int64_t place) {
-    return *std::prev(
-        std::ranges::upper_bound(cells, place, {}, &decltype(cells)::value_type::second));
-  };
-  const auto [first, payload_before] = cell_with(found);
-  const std::int64_t last_end = cell_with(found + size - 1).first + framing.cell_bytes;
-  return PacketPlace{
-      {first, std::min(last_end, source_.size) - first}, found - payload_before, size};
-}
-
-// FFmpeg gives the place of a packet's header, or of several packets. Wherever the same bytes are
-// found is as good as their own place.
-PacketPlace Container::locate(const AVPacket& packet, const Framing& framing,
-                              const PacketPlace& previous) {
-  const std::string_view bytes = bytes_of(packet);
-  // In a camera's MPEG-TS, four bytes of time come before each cell.
-  const std::int64_t stamp_bytes = framing.cell_bytes == 192 ? 4 : 0;
-  std::optional<PacketPlace> place;
-  if (packet.pos >= 0) place = search(bytes, framing, packet.pos + stamp_bytes, 0);
-  if (!place && previous.stored.size > 0)
-    place = search(bytes, framing, previous.stored.offset, previous.skipped + previous.size);
-  return place ? *place : PacketPlace{.copy = std::string(bytes)};
-}
-
-std::string Container::bytes_at(std::int64_t offset, std::int64_t size) {
-  const std::int64_t block_bytes = std::max(source_.block_bytes, kLeastBlockBytes);
-  std::string bytes;
-  for (const std::int64_t end = std::min(offset + size, source_.size); offset < end;) {
-    const std::int64_t start = offset / block_bytes * block_bytes;
-    auto block = std::ranges::find(blocks_, start, &decltype(blocks_)::value_type::first);
-    if (block == blocks_.end()) {
-      std::string contents(std::min(block_bytes, source_.size - start), '\0');
-      source_.read(start, std::as_writable_bytes(std::span(contents)));
-      if (blocks_.size() == kKeptBlocks) blocks_.pop_front();
-      block = blocks_.emplace(blocks_.end(), start, std::move(contents));
-    }
-    const std::int64_t count = std::min(end, start + block_bytes) - offset;
-    bytes.append(block->second, offset - start, count);
-    offset += count;
-  }
-  return bytes;
-}
-
 int Container::read(void* handle, std::uint8_t* into, int wanted) {
   Container& self = *static_cast<Container*>(handle);
   try {
-    if (self.position_ >= self.source_.size) return AVERROR_EOF;
-    const std::string bytes = self.bytes_at(self.position_, wanted);
+    if (self.position_ >= self.file_.size()) return AVERROR_EOF;
+    const std::string bytes = self.file_.bytes_at(self.position_, wanted);
     self.position_ += std::ssize(bytes);
     self.allowance_bytes_ -= std::ssize(bytes);
     if (self.allowance_bytes_ < 0) throw SampleError("its packets overlap again and again");
@@ -220,7 +213,7 @@ int Container::read(void* handle, std::uint8_t* into, int wanted) {
 
 std::int64_t Container::seek(void* handle, std::int64_t offset, int whence) {
   Container& self = *static_cast<Container*>(handle);
-  if (whence == AVSEEK_SIZE) return self.source_.size;
+  if (whence == AVSEEK_SIZE) return self.file_.size();
   if (whence != SEEK_SET || offset < 0) return AVERROR(EINVAL);
   return self.position_ = offset;
 }

@@ -1,20 +1,18 @@
 #pragma once
 
-#include <deque>
 #include <exception>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "formats/records/archive_input.h"
 #include "formats/video/ffmpeg.h"
+#include "formats/video/file_blocks.h"
 
 namespace headrace::video {
 
 // FFmpeg's demuxer over a ByteSource. It can open nothing else, whatever the file refers to.
 class Container {
  public:
-  enum class Kind : std::uint8_t { mp4, matroska, avi, transport, mp3, adts, wav, other };
+  enum class Kind : std::uint8_t { mp4, matroska, avi, transport, mp3, adts, wav, ogg, other };
 
   // Only finds the kind. `source` must outlive it.
   explicit Container(const ByteSource& source);
@@ -35,23 +33,20 @@ class Container {
   const std::string& damage() const { return damage_; }
 
   Framing framing_of(const AVStream& stream) const;
-  // Finds the bytes of a packet in the file. `previous` is that of the one before it in its track.
-  PacketPlace locate(const AVPacket& packet, const Framing& framing, const PacketPlace& previous);
+  FileBlocks& file() { return file_; }
 
  private:
   static int read(void* handle, std::uint8_t* into, int wanted);
   static std::int64_t seek(void* handle, std::int64_t offset, int whence);
-  // Fewer at the end of the file.
-  std::string bytes_at(std::int64_t offset, std::int64_t size);
-  std::optional<PacketPlace> search(std::string_view bytes, const Framing& framing,
-                                    std::int64_t offset, std::int64_t skipped);
+  void probe_tracks();
+  bool lacks_fragments();
   std::int64_t cell_bytes() const;
   bool changes_setup() const;
+  bool skips_chunks();
   bool ends_early();
   void rethrow();
 
-  const ByteSource& source_;
-  std::deque<std::pair<std::int64_t, std::string>> blocks_;  // By offset, the latest last.
+  FileBlocks file_;
   std::int64_t position_ = 0;
   std::int64_t allowance_bytes_;  // What FFmpeg may still read.
   std::exception_ptr failure_;    // It cannot pass through FFmpeg.
@@ -62,6 +57,7 @@ class Container {
   std::vector<AVStream*> chosen_;
   Owned<AVPacket> packet_;
   std::int64_t packet_count_ = 0;
+  int video_chunks_ = 0;
   std::int64_t last_position_ = -1;  // Of a packet in the file.
   std::string damage_;
 };

@@ -52,9 +52,10 @@ const std::map<std::string, std::string>& decoders_for(AVMediaType type) {
                                                               {"vp9", "vp9"}};
   static const std::map<std::string, std::string> of_sound = [] {
     std::map<std::string, std::string> decoders = {{"mp2", "mp2float"}, {"mp3", "mp3float"}};
-    for (const char* name : {"aac", "ac3", "alac", "eac3", "flac", "opus", "vorbis", "pcm_alaw",
-                             "pcm_mulaw", "pcm_u8", "pcm_s16be", "pcm_s16le", "pcm_s24be",
-                             "pcm_s24le", "pcm_s32be", "pcm_s32le", "pcm_f32be", "pcm_f32le"})
+    for (const char* name : {"aac",       "aac_latm",  "pcm_bluray", "ac3",       "alac",
+                             "eac3",      "flac",      "opus",       "vorbis",    "pcm_alaw",
+                             "pcm_mulaw", "pcm_u8",    "pcm_s16be",  "pcm_s16le", "pcm_s24be",
+                             "pcm_s24le", "pcm_s32be", "pcm_s32le",  "pcm_f32be", "pcm_f32le"})
       decoders[name] = name;
     return decoders;
   }();
@@ -178,6 +179,13 @@ void open_decoder(AVCodecContext& decoder) {
   const Complaints complaints;
   if (const int code = ffmpeg().avcodec_open2(&decoder, nullptr, nullptr); code < 0)
     throw SampleError("the header of its codec is damaged: " + complaints.reason(code));
+}
+
+Owned<AVCodecContext> open_sound_decoder(const Codec& codec) {
+  Owned<AVCodecContext> decoder = make_decoder(codec, AVMEDIA_TYPE_AUDIO);
+  decoder->flags2 |= AV_CODEC_FLAG2_SKIP_MANUAL;
+  open_decoder(*decoder);
+  return decoder;
 }
 
 int send_packet(AVCodecContext& decoder, std::string_view bytes, std::int64_t tag) {

@@ -2,6 +2,7 @@
 
 extern "C" {
 #include <libavcodec/avcodec.h>
+#include <libavcodec/vorbis_parser.h>
 #include <libavformat/avformat.h>
 #include <libavutil/imgutils.h>
 #include <libavutil/opt.h>
@@ -21,19 +22,21 @@ namespace headrace::video {
 
 // clang-format off
 #define HEADRACE_FFMPEG_FUNCTIONS(each)                                                           \
-  each(av_frame_alloc) each(av_frame_free) each(av_buffer_create) each(av_free) each(av_malloc)   \
-  each(av_mallocz) each(av_strerror) each(av_opt_set_int) each(av_pix_fmt_desc_get)               \
-  each(av_image_fill_linesizes) each(av_image_fill_plane_sizes) each(av_rescale_q)                \
-  each(av_opt_get_int) each(avformat_index_get_entry)                                                \
-  each(av_channel_layout_default) each(av_log_set_callback) each(av_log_default_callback)         \
-  each(av_packet_alloc) each(av_packet_free) each(av_packet_unref) each(av_new_packet)            \
-  each(av_packet_get_side_data) each(av_parser_init) each(av_parser_parse2) each(av_parser_close) \
-  each(avcodec_get_name) each(avcodec_find_decoder_by_name) each(avcodec_alloc_context3)          \
-  each(avcodec_open2) each(avcodec_free_context) each(avcodec_send_packet)                        \
-  each(avcodec_receive_frame) each(avcodec_flush_buffers) each(avcodec_align_dimensions2)         \
-  each(avio_alloc_context) each(avio_context_free) each(av_probe_input_buffer2)                   \
-  each(avformat_alloc_context) each(avformat_open_input) each(avformat_close_input)               \
-  each(av_read_frame) each(av_stream_get_side_data) each(avformat_index_get_entries_count)
+  each(av_buffer_create) each(av_channel_layout_default) each(av_frame_alloc) each(av_frame_free) \
+  each(av_free) each(av_image_fill_linesizes) each(av_image_fill_plane_sizes)                     \
+  each(av_log_default_callback) each(av_log_set_callback) each(av_malloc) each(av_mallocz)        \
+  each(av_new_packet) each(av_opt_get_int) each(av_opt_set_int) each(av_packet_alloc)             \
+  each(av_packet_free) each(av_packet_get_side_data) each(av_packet_unref) each(av_parser_close)  \
+  each(av_parser_init) each(av_parser_parse2) each(av_pix_fmt_desc_get)                           \
+  each(av_probe_input_buffer2) each(av_read_frame) each(av_rescale_q) each(av_seek_frame)         \
+  each(av_stream_get_side_data) each(av_strerror) each(av_vorbis_parse_frame)                     \
+  each(av_vorbis_parse_free) each(av_vorbis_parse_init) each(avcodec_align_dimensions2)           \
+  each(avcodec_alloc_context3) each(avcodec_find_decoder_by_name) each(avcodec_flush_buffers)     \
+  each(avcodec_free_context) each(avcodec_get_name) each(avcodec_open2)                           \
+  each(avcodec_receive_frame) each(avcodec_send_packet) each(avformat_alloc_context)              \
+  each(avformat_close_input) each(avformat_index_get_entries_count)                               \
+  each(avformat_index_get_entry) each(avformat_open_input) each(avio_alloc_context)               \
+  each(avio_context_free)
 // clang-format on
 
 struct Ffmpeg {
@@ -98,6 +101,8 @@ Codec codec_of(const AVStream& stream);
 // A decoder that is yet to be opened. Throws likewise, since `codec` may come from anywhere.
 Owned<AVCodecContext> make_decoder(const Codec& codec, AVMediaType type);
 void open_decoder(AVCodecContext& decoder);
+// It gives all samples, also those that the encoder has added.
+Owned<AVCodecContext> open_sound_decoder(const Codec& codec);
 // Frames that come of it have `tag` as their `pts`. Returns FFmpeg's code.
 int send_packet(AVCodecContext& decoder, std::string_view bytes, std::int64_t tag);
 

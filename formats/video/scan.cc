@@ -9,7 +9,7 @@
 #include "formats/video/bitstream.h"
 #include "formats/video/container.h"
 #include "formats/video/frame_decoder.h"
-#include "formats/video/sound_track.h"
+#include "formats/video/sound_scan.h"
 
 namespace headrace::video {
 namespace {
@@ -74,30 +74,61 @@ class Scanner {
     const AVStream* sound = with_sound ? container.choose(AVMEDIA_TYPE_AUDIO) : nullptr;
     BitstreamSurvey survey(codec_of(stream));
     index_.framing = container.framing_of(stream);
+    const Framing sound_framing = sound != nullptr ? container.framing_of(*sound) : Framing();
+    if (sound != nullptr) sound_.emplace(*sound, sound_framing);
+    FileBlocks& file = container.file();
+    CellWatch cells(file, index_.framing);
     Hasher hasher;
-    bool has_gaps = false;
     bool starts_cleanly = false;
     while (const AVPacket* packet = container.next()) {
-      if (packet->stream_index != stream.index) {
-        add_sound_packet(container, *sound, *packet, index_.sound);
+      const std::string_view bytes = bytes_of(*packet);
+      if (sound_ && packet->stream_index != stream.index) {
+        sound_->add(*packet, bytes,
+                    file.locate(bytes, packet->pos, sound_framing, sound_->last_place()));
         continue;
       }
       VideoPacket found = survey.add(*packet);
-      found.place = container.locate(*packet, index_.framing,
-                                     packets().empty() ? PacketPlace() : packets().back().place);
+      found.place = file.locate(bytes, packet->pos, index_.framing,
+                                packets().empty() ? PacketPlace() : packets().back().place);
+      if (!cells.reaches(found)) {
+        damage_ = "some of its packets are lost";
+        break;
+      }
       if (packets().empty()) starts_cleanly = found.is_start;
       packets().push_back(std::move(found));
       stamps_.push_back(stamp_of(*packet, stream));
-      hasher.add_text(bytes_of(*packet)).add_number(packet->pts).add_number(packet->flags);
-      has_gaps = has_gaps || (packet->flags & AV_PKT_FLAG_CORRUPT) != 0;
+      hasher.add_text(bytes).add_number(packet->pts).add_number(packet->flags);
     }
-    damage_ = container.damage();
+    if (damage_.empty()) damage_ = container.damage();
+    if (damage_.empty() && !cells.reaches_end()) damage_ = "the file is truncated";
+    if (container.kind() == Container::Kind::transport) join_recordings();
     index_.codec = survey.finish(packets());
     RowWriter codec;
     index_.codec.write(codec);
     index_.identity = hash64(hasher.add_text(codec.bytes).hex());
     has_b_frames_ = survey.has_b_frames();
-    return survey.has_frame_per_packet() && starts_cleanly && !has_gaps;
+    return survey.has_frame_per_packet() && starts_cleanly;
+  }
+
+  // Files of MPEG-TS can be joined as they are, and time then jumps back. Each is moved to follow
+  // the one before it.
+  void join_recordings() {
+    std::int64_t last_decoded = INT64_MIN;
+    std::int64_t last_shown = 0;
+    std::int64_t step = kUsualFrameTime;
+    for (Stamp& stamp : stamps_) {
+      if (!stamp.shown) continue;
+      const std::int64_t decoded = stamp.decoded.value_or(*stamp.shown);
+      if (decoded < last_decoded) {
+        shifts_.push_back(last_shown + step - *stamp.shown);
+      } else if (last_decoded != INT64_MIN && decoded > last_decoded) {
+        step = std::min(decoded - last_decoded, kSecond);
+      }
+      last_decoded = decoded;
+      *stamp.shown += shifts_.back();
+      stamp.decoded = decoded + shifts_.back();
+      last_shown = std::max(last_shown, *stamp.shown);
+    }
   }
 
   // Returns false unless the times are all there, differ, and agree with the stream.
@@ -112,8 +143,7 @@ class Scanner {
       if (!time) return false;
       times.push_back(*time);
       if (stamp.is_hidden) continue;
-      // Time jumps back where recordings were joined. And what comes before the first key frame may
-      // or may not be decodable.
+      // What comes before the first key frame may or may not be decodable.
       if (*time < times.front() || (packets()[number].is_start && *time <= latest)) return false;
       latest = std::max(latest, *time);
     }
@@ -189,6 +219,11 @@ class Scanner {
       std::ranges::sort(order_);
       std::ranges::transform(order_, times.begin(),
                              [&](std::int64_t number) { return stamps_[number].decoded; });
+      // With B-frames, a decoder gives the first frame only for the second packet.
+      if (has_b_frames_ && times.size() > 1) {
+        times.erase(times.begin());
+        times.emplace_back();
+      }
     }
     std::int64_t duration = stamps_[order_.back()].duration;
     if (duration <= 0) duration = kUsualFrameTime;
@@ -205,13 +240,17 @@ class Scanner {
     if (stamps_[order_.back()].duration <= 0 && count > 1)
       duration = index_.times[count - 1] - index_.times[count - 2];
     index_.times.push_back(index_.times.back() + duration);
-    shift_sound(index_.sound, times.front().value_or(0));
+    if (!sound_) return;
+    for (std::int64_t& shift : shifts_) shift -= times.front().value_or(0);
+    index_.sound = sound_->take_in_step(shifts_);
   }
 
   const ByteSource& source_;
   VideoIndex index_;
   std::string damage_;
   std::vector<Stamp> stamps_;
+  std::vector<std::int64_t> shifts_{0};  // Of the times of each recording that was joined.
+  std::optional<SoundScan> sound_;
   bool has_b_frames_ = false;
   std::vector<std::int64_t> order_;  // The packets that give a frame, in the order of those.
 };

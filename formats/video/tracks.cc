@@ -59,7 +59,6 @@ void write_sound(const SoundTrack& sound, RowWriter& out) {
   out.add(sound.first_packet).add(std::ssize(sound.packets));
   Running offset;
   Running time;
-  time.write(sound.start_time, out);
   for (const SoundPacket& packet : sound.packets) {
     write_place(packet.place, sound.framing, offset, out);
     time.write(packet.time, out);
@@ -74,7 +73,6 @@ SoundTrack read_sound(RowReader& in) {
   const std::int64_t count = in.count(limits::kVideoPackets);
   Running offset;
   Running time;
-  sound.start_time = time.read(in);
   while (std::ssize(sound.packets) < count) {
     sound.packets.push_back(
         {read_place(sound.framing, offset, in), time.read(in), in.count(UINT32_MAX)});
@@ -135,11 +133,7 @@ SoundTrack SoundTrack::part(std::int64_t begin, std::int64_t end) const {
   // Containers round their times, so one more is taken.
   auto last = std::ranges::upper_bound(packets, end, {}, &SoundPacket::time);
   if (last != packets.end()) ++last;
-  return {codec,
-          framing,
-          start_time,
-          first_packet + (first - packets.begin()),
-          {first, std::max(first, last)}};
+  return {codec, framing, first_packet + (first - packets.begin()), {first, std::max(first, last)}};
 }
 
 std::vector<std::int64_t> starts_of(const std::vector<VideoPacket>& packets) {

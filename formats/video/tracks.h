@@ -98,7 +98,6 @@ struct SoundTrack {
 
   Codec codec{};  // It has no name if there is no sound.
   Framing framing{};
-  std::int64_t start_time = 0;  // Of the whole track's first packet.
   std::int64_t first_packet = 0;
   std::vector<SoundPacket> packets{};
 };

@@ -121,10 +121,13 @@ class DecodeVideo final : public Operator {
     if (!damage.empty() && (needs_all || needed > span.places))
       throw SampleError(
           fmt::format("it is damaged from frame {} on: {}", index.end_frame(), damage));
-    if (span.places == 0 || (places.empty() && sampling_.clip_count(span) == 0)) {
+    if (span.places == 0)
+      throw SampleError(fmt::format("it has {} frames, and so ends before `start_frame`, {}",
+                                    index.end_frame(), start));
+    if (places.empty() && sampling_.clip_count(span) == 0) {
       throw SampleError(fmt::format(
           "it has {} frames from frame {} on, but the clip takes {}; `pad_mode` can fill it up",
-          span.places, start, std::max<std::int64_t>(needed, 1)));
+          span.places, start, needed));
     }
     std::vector<video::VideoIndex> whole;
     whole.push_back(std::move(index));

@@ -24,7 +24,7 @@ LIBRARIES = {
     "storage": "curl/ openssl/ pugixml",  # OpenSSL both signs requests here, and encrypts in net.
     "kernels": "hwy/ kissfft/ soxr",
     "formats": "archive brotli/ gif_lib isa-l/ jpeglib lz4 png.h protozero/ simdjson snappy "
-    "libav ogg/ sndfile thrift/ tiff webp/ zlib zstd",
+    "libav ogg/ sndfile thrift/ tiff vorbis/ webp/ zlib zstd",
     "graph": "yaml-cpp/",
     "operators": "utf8proc",
     "gpu": "cuda nvjpeg",

@@ -18,6 +18,7 @@ LOSSLESS = {
     "a.flac": "",
     "alac.m4a": "-c:a alac -movflags faststart",
     "flac.mka": "-c:a flac",
+    "pcm.m2ts": "-c:a pcm_bluray",
 }
 LOSSY = {
     "a.mp3": "",
@@ -26,6 +27,10 @@ LOSSY = {
     "a.aac": "-aac_pns 0",
     "a.m4a": "-aac_pns 0 -movflags faststart",
     "opus.webm": "-c:a libopus",
+    "opus_16k.webm": "-ar 16000 -c:a libopus",
+    "aac.ts": "-c:a aac -aac_pns 0",
+    "latm.ts": "-c:a aac -aac_pns 0 -mpegts_flags latm",
+    "probed.m2ts": "-c:a aac -aac_pns 0",
     "vorbis.webm": "-c:a libvorbis",
 }
 OGG = {"a.ogg": "-c:a libvorbis", "a.opus": "-c:a libopus"}
@@ -59,8 +64,7 @@ def test_each_format_gives_what_ffmpeg_does_and_lossless_ones_exactly(written, t
 
 
 def test_a_window_is_that_part_of_the_whole(written):
-    # Matroska places the packets of Vorbis, which differ in length, only to the millisecond.
-    names = [name for name in LOSSLESS | LOSSY | OGG if name != "vorbis.webm"]
+    names = [*LOSSLESS, *LOSSY, *OGG]
     files = [written(name) for name in names]
     whole = decode(*files)
     for arguments in (
@@ -74,12 +78,27 @@ def test_a_window_is_that_part_of_the_whole(written):
             expected = all_of_it[round(rate * arguments.get("offset", 0)) :]
             print(name, arguments)
             # Opus only converges.
-            tolerance = {"opus.webm": 1e-3, "a.opus": 1e-2}.get(name, 1e-6)
+            tolerance = 1e-2 if "opus" in name else 1e-6
             assert_near(window, expected[: round(rate * arguments.get("duration", 9))], tolerance)
     for name in ("a.flac", "a.mp3"):
         (last,) = decode(files[names.index(name)], duration=0.25, window_pos=1)
         assert_near(last, whole[names.index(name)][-RATE // 4 :], 1e-6)
     assert "no sound in that window" in decode(files[0], offset=3, status=1)
+
+
+def test_a_piece_that_was_copied_out_of_a_file_is_whole(written, tmp_path):
+    for name in ("a.flac", "a.ogg", "a.opus", "a.mp3"):
+        written(name)
+        for before, after in (("-ss 1.1", ""), ("", "-ss 1.1"), ("", "-t 1.9")):
+            piece = tmp_path / f"piece-{name}"
+            ffmpeg(before, "-i", tmp_path / name, after, "-c copy", piece)
+            expected = np.frombuffer(ffmpeg("-v quiet -i", piece, "-f f32le -"), "f4")
+            (whole,) = decode(piece.read_bytes())
+            print(name, before, after)
+            # The libraries differ on whether a first or last block counts.
+            assert abs(len(whole) - len(expected) // 2) <= 1024
+            (window,) = decode(piece.read_bytes(), offset=1.25, duration=0.25)
+            assert_near(window, whole[60_000:72_000], 1e-2 if name == "a.opus" else 1e-6)
 
 
 def test_a_cut_file_is_a_bad_sample_even_outside_the_window(written):

@@ -76,6 +76,31 @@ def test_a_cut_video_gives_its_first_frames_and_a_bad_sample(tmp_path):
         assert re.search(rf"{path} \(sample \d+\): .*frame \d+", log), path
 
 
+def test_a_part_that_is_lost_between_packets_is_noticed(tmp_path):
+    stream = made("h264.ts").read_bytes()
+    options = f"{videos.X264} -g 12 -movflags dash+frag_keyframe+global_sidx"
+    listed = encode(tmp_path / "listed.mp4", options).read_bytes()
+    plain = made("fragments.mp4").read_bytes()
+    pieces = [stream[: 188 * first] + stream[188 * end :] for first, end in ((50, 53), (61, 90))]
+    pieces += [stream[: 188 * 70].ljust(len(stream), b"\0")]
+    pieces += [listed[: listed.rindex(b"moof") - 4], plain[: plain.rindex(b"moof") + 20]]
+    chunks = made("mjpeg.avi").read_bytes()
+    pieces += [chunks[:30_000] + bytes(9000) + chunks[39_000:]]
+    files = [tmp_path / f"{number}.bin" for number in range(len(pieces))]
+    for path, piece in zip(files, pieces, strict=True):
+        path.write_bytes(piece)
+    outputs = ["in.frames", "in.label", "in.frame_numbers"]
+    found, _, log = run_capped(tmp_path, reader(files, sequence_length=1), outputs)
+    whole = [
+        frames_in_order(made(name))
+        for name in ["h264.ts"] * 3 + ["fragments.mp4"] * 2 + ["mjpeg.avi"]
+    ]
+    for clip, (label,), frames in zip(*found, strict=True):
+        videos.assert_same_frames(clip, whole[label][frames])
+    for path in files:
+        assert re.search(rf"{path} \(sample \d+\): it is damaged from frame", log), path
+
+
 def test_flipped_bits_give_a_clip_or_a_named_error_whatever_else_is_decoded(tmp_path):
     random, files = np.random.default_rng(int(os.environ.get("HEADRACE_VIDEO_SEED", 0))), []
     for name in videos.READABLE:

@@ -171,6 +171,7 @@ def test_frames_of_another_size_are_scaled_to_the_first(tmp_path):
         ("a.mp4", "aac"),
         ("a.mkv", "libopus"),
         ("a.ts", "mp2"),
+        ("b.ts", "aac"),
         ("a.avi", "libmp3lame"),
     ],
 )
@@ -190,6 +191,29 @@ def test_a_clip_has_the_sound_of_its_frames(tmp_path, name, codec):
     assert "no sound track" in clips(
         [made("plain.mp4")], sequence_length=2, enable_audio=True, status=1
     )
+
+
+@pytest.mark.parametrize("ending", ["ts", "mp4"])
+def test_sound_stays_in_step_where_videos_were_joined(tmp_path, ending):
+    """Each part has 2 s of frames, and 1.5 s of sound with a beep at 1 s."""
+    part, path = tmp_path / f"part.{ending}", tmp_path / f"joined.{ending}"
+    beep = "aevalsrc=between(t\\,1\\,1.2)*sin(5000*t)/2:s=48000:d=1.5"
+    ffmpeg(videos.source(50, "32x32"), "-f lavfi -i", beep, X264, "-c:a aac", part)
+    (tmp_path / "parts.txt").write_text(f"file {part.name}\n" * 2)
+    ffmpeg("-f concat -i", tmp_path / "parts.txt", "-c copy", path)
+    if ending == "ts":
+        path.write_bytes(2 * part.read_bytes())
+    for length in (25, 100):
+        sounds, _ = clips(
+            [path], outputs=["audio", "times"], sequence_length=length, enable_audio=True
+        )
+        loud = np.flatnonzero(np.abs(np.concatenate(sounds)) > 0.25) / 48000
+        assert_near(np.array([loud[0], loud[loud > 2][0], loud[-1]]), [1, 3, 3.2], 0.04)
+
+
+def test_frames_that_were_packed_for_avi_are_evenly_timed():
+    _, (times,) = clips([made("xvid_packed.avi")], outputs=["label", "times"], sequence_length=38)
+    assert_near(times, np.arange(38) / 25, 1e-6)
 
 
 @pytest.fixture
