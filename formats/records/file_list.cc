@@ -40,6 +40,11 @@ std::string_view pop_field(std::string_view& line) {
 FileTable::Times pop_times(std::string_view& line) {
   constexpr double kLongestSeconds = 1e9;
   FileTable::Times times;
+  // A spreadsheet writes separators for the times that a row leaves out.
+  while (!line.empty() && is_separator(line.back())) line.remove_suffix(1);
+  const std::string_view last_cell = line.substr(line.find_last_of(";\t") + 1);
+  if (last_cell.size() < line.size() && last_cell.find(',') != std::string_view::npos)
+    throw Error("a time has a decimal comma; write it with a point");
   for (int count = 0; count < 2; ++count) {
     std::string_view rest = line;
     const std::optional<double> last = parse_number<double>(pop_field(rest));
@@ -57,6 +62,7 @@ FileTable::Times pop_times(std::string_view& line) {
 // `line` is trimmed, not empty, and part of `table.text`.
 void add_line(std::string_view line, ListColumns columns, FileTable& table) {
   std::string_view field = line;
+  if (std::ranges::all_of(line, is_separator)) return;  // A spreadsheet's empty row.
   if (columns == ListColumns::label_and_times) table.times.push_back(pop_times(field));
   if (columns == ListColumns::none && is_punctuation(field.back()))
     field = trim(field.substr(0, field.size() - 1));

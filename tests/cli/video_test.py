@@ -108,7 +108,7 @@ def test_a_short_video_is_padded_or_named(tmp_path):
 def test_a_list_gives_labels_and_times(tmp_path):
     shutil.copy(made("limited_709.mkv"), tmp_path / "take 2.mkv")
     listing = tmp_path / "list.txt"
-    lines = ["take 2.mkv 7 0.2 0.52", "take 2.mkv,8,1.4", "", "take 2.mkv\t9\t-0.4\t-0.2"]
+    lines = ["take 2.mkv 7 0.2 0.52", "take 2.mkv,8,1.4,", ",,,", "take 2.mkv\t9\t-0.4\t-0.2"]
     for text in ("\n".join(lines), "\ufeff" + "\r\n".join(lines) + "\r\n"):
         listing.write_text(text)
         labels, frames = clips(
@@ -119,6 +119,10 @@ def test_a_list_gives_labels_and_times(tmp_path):
     listing.write_text("take 2.mkv 1 0.1 0.9\ntake 2.mkv 1 0.9 0.2")
     message = clips(None, file_list=listing, sequence_length=4, status=2)
     assert "list.txt:2: the end, 0.2, is not after the start" in message
+    listing.write_text("take 2.mkv;1;0,1;0,9")
+    assert "list.txt:1: a time has a decimal comma" in clips(
+        None, file_list=listing, sequence_length=4, status=2
+    )
 
 
 def test_ten_bits_are_kept_in_uint16():
