@@ -158,7 +158,7 @@ void Sound::make_room(std::int64_t count, BufferPool& pool) {
   if (count > limits::kAudioSamples / channels)
     throw SampleError(
         fmt::format("it has more than the limit of {} samples", limits::kAudioSamples));
-  const std::int64_t room = static_cast<std::int64_t>(samples.capacity());
+  const auto room = static_cast<std::int64_t>(samples.capacity());
   if (count * channels <= room) return;
   const std::int64_t wanted = std::max(count * channels, std::min(2 * room, limits::kAudioSamples));
   reserved = pool.reserve(wanted * std::int64_t{sizeof(float)});

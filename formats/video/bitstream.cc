@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 namespace headrace::video {
 namespace {
@@ -14,6 +15,33 @@ constexpr std::size_t kLongestPlaceholder = 19;
 
 int byte_at(std::string_view bytes, std::size_t place) {
   return place < bytes.size() ? static_cast<std::uint8_t>(bytes[place]) : 0;
+}
+
+// What a NAL unit is. A packet with any that comes before `spare` cannot be skipped.
+enum class Unit : std::uint8_t {
+  sequence_header,
+  other_header,
+  end,
+  reference,
+  spare,
+  note,
+  unknown
+};
+
+// These two take its first byte. See table 7-1 of each standard.
+Unit h264_unit(int first) {
+  const int type = first & 0x1f;
+  if (type >= 1 && type <= 5) return (first & 0x60) != 0 ? Unit::reference : Unit::spare;
+  if (type == 7 || type == 8) return type == 7 ? Unit::sequence_header : Unit::other_header;
+  return type >= 6 && type <= 12 ? Unit::note : Unit::unknown;
+}
+
+Unit hevc_unit(int first) {
+  const int type = first >> 1 & 0x3f;
+  if (type < 32) return type > 14 || type % 2 == 1 ? Unit::reference : Unit::spare;
+  if (type <= 34) return type == 33 ? Unit::sequence_header : Unit::other_header;
+  if (type == 36 || type == 37) return Unit::end;
+  return type <= 40 ? Unit::note : Unit::unknown;
 }
 
 // The NAL units of a packet of H.264 or HEVC.
@@ -97,40 +125,30 @@ VideoPacket BitstreamSurvey::add(const AVPacket& packet) {
 void BitstreamSurvey::read_units(std::string_view bytes, VideoPacket& packet) {
   const bool is_hevc = context_->codec_id == AV_CODEC_ID_HEVC;
   std::string headers;
-  bool has_sequence_header = false;
-  bool has_slices = false;
-  bool has_other_units = false;
-  bool is_reference = false;
+  std::set<Unit> found;
   int layer = 0;
   for (const std::string_view unit : units_of(bytes, length_bytes_)) {
-    const int type = is_hevc ? byte_at(unit, 0) >> 1 & 0x3f : byte_at(unit, 0) & 0x1f;
-    has_other_units =
-        has_other_units || (is_hevc ? type >= 32 && type <= 40 : type >= 6 && type <= 12);
-    if (is_hevc ? type < 32 : type >= 1 && type <= 5) {
-      has_slices = true;
-      is_reference =
-          is_reference || (is_hevc ? type > 14 || type % 2 == 1 : (byte_at(unit, 0) & 0x60) != 0);
-      layer = byte_at(unit, 1) & 7;
-    } else if (is_hevc ? type >= 32 && type <= 34 : type == 7 || type == 8) {
-      headers.append(kStartCode).append(unit);
-      has_sequence_header = has_sequence_header || type == (is_hevc ? 33 : 7);
-      if (!codec_.setup.empty() && codec_.setup.find(unit) == std::string::npos)
-        has_new_headers_ = true;
-    } else if (is_hevc && (type == 36 || type == 37)) {
-      is_reference = true;  // It ends a sequence.
-    }
+    const Unit kind = is_hevc ? hevc_unit(byte_at(unit, 0)) : h264_unit(byte_at(unit, 0));
+    if (kind != Unit::unknown) found.insert(kind);
+    if (kind == Unit::reference || kind == Unit::spare) layer = byte_at(unit, 1) & 7;
+    if (kind != Unit::sequence_header && kind != Unit::other_header) continue;
+    headers.append(kStartCode).append(unit);
+    if (!codec_.setup.empty() && codec_.setup.find(unit) == std::string::npos)
+      has_new_headers_ = true;
   }
+  const bool has_sequence_header = found.contains(Unit::sequence_header);
+  const bool has_slices = found.contains(Unit::reference) || found.contains(Unit::spare);
   if (codec_.setup.empty() && has_sequence_header) codec_.setup = headers;
   if (is_hevc) layers_.push_back(layer);
   if (is_first_ && !is_hevc) codec_.x264_build = x264_build_in(bytes);
   packet.is_start = packet.is_start && (has_sequence_header || !has_new_headers_);
-  packet.is_spare = has_slices && !is_reference && headers.empty();
+  packet.is_spare = has_slices && *found.begin() >= Unit::spare;
   const bool is_field =
       !is_hevc && (parser_->picture_structure == AV_PICTURE_STRUCTURE_TOP_FIELD ||
                    parser_->picture_structure == AV_PICTURE_STRUCTURE_BOTTOM_FIELD);
   if (is_field) packet.is_spare = false;
   // A packet in which nothing is known is taken for a damaged frame, which keeps its number.
-  if (is_field || (!has_slices && has_other_units)) has_frame_per_packet_ = false;
+  if (is_field || (!has_slices && !found.empty())) has_frame_per_packet_ = false;
 }
 
 void BitstreamSurvey::read_mpeg(std::string_view bytes, VideoPacket& packet) {

@@ -66,6 +66,7 @@ const std::string& decoder_name(const std::string& codec, AVMediaType type) {
   const std::map<std::string, std::string>& decoders = decoders_for(type);
   if (const auto found = decoders.find(codec); found != decoders.end()) return found->second;
   std::vector<std::string> names;
+  names.reserve(decoders.size());
   for (const auto& [name, decoder] : decoders) names.push_back(name);
   throw SampleError(
       fmt::format("its codec is {}, and not one of {}", codec, fmt::join(names, ", ")));

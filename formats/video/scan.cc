@@ -213,6 +213,7 @@ class Scanner {
 
   void time_frames() {
     std::vector<std::optional<std::int64_t>> times;
+    times.reserve(order_.size());
     for (const std::int64_t number : order_) times.push_back(stamps_[number].shown);
     if (!rises(times)) {
       // The nth frame is shown as the nth of their packets is decoded, but for a constant delay.

@@ -48,9 +48,9 @@ class ColumnValues {
       : feature_(feature), type_(type_in_rows(feature)) {
     const std::string name = feature.kind == Kind::task ? "task_index" : feature.key;
     // Some writers keep a single number in a list.
-    const parquet::Column* leaf = nullptr;
     const parquet::Column found = file.root().select(name);
-    if (type_.kind == OutputType::Kind::number && (leaf = found.only_leaf()) != nullptr)
+    if (const parquet::Column* leaf = found.only_leaf();
+        leaf != nullptr && type_.kind == OutputType::Kind::number)
       type_.lists = leaf->repetition;
     const parquet::Column column = type_.select(file.root(), name);
     if (feature.kind == Kind::image && suits_slices(file, *column.only_leaf()))
