@@ -41,7 +41,8 @@ std::vector<Piece> pieces_for(const VideoIndex& section, const std::vector<std::
       if (packet.is_start && number > first) is_first_group = false;
       if (packet.is_spare && number > first && !is_wanted(packet)) continue;
       pieces.push_back({section.first_packet + number, packet.frame, number > first,
-                        packet.leads && (is_first_group || packet.frame == kNoFrame)});
+                        packet.leads && (is_first_group || packet.frame == kNoFrame),
+                        packet.is_start});
     }
   }
   return pieces;
@@ -77,7 +78,7 @@ std::string PackedClip::serialize() const {
   for (const std::int64_t frame : frames) out.add(frame + 1);
   for (const Piece& piece : pieces) {
     out.add(piece.number).add(piece.frame + 1).add(piece.continues ? 1 : 0);
-    out.add(piece.may_fail ? 1 : 0).add_text(piece.bytes);
+    out.add(piece.may_fail ? 1 : 0).add(piece.is_start ? 1 : 0).add_text(piece.bytes);
   }
   return std::move(out.bytes);
 }
@@ -89,8 +90,8 @@ PackedClip PackedClip::parse(std::string_view bytes) try {
   clip.frames.resize(in.count(limits::kClipFrames));
   std::ranges::generate(clip.frames, frame);
   while (!in.is_over()) {
-    clip.pieces.push_back(
-        {in.count(limits::kVideoPackets), frame(), in.count(1) == 1, in.count(1) == 1, in.text()});
+    clip.pieces.push_back({in.count(limits::kVideoPackets), frame(), in.count(1) == 1,
+                           in.count(1) == 1, in.count(1) == 1, in.text()});
   }
   if (std::ranges::adjacent_find(clip.pieces, std::greater_equal(), &Piece::number) !=
           clip.pieces.end() ||

@@ -16,6 +16,7 @@ struct Piece {
   std::int64_t frame = kNoFrame;
   bool continues = false;  // False if decoding starts afresh here.
   bool may_fail = false;   // It refers to frames before that start, and no wanted one to it.
+  bool is_start = false;
   std::string_view bytes{};
 };
 

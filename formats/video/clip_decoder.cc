@@ -66,6 +66,7 @@ std::map<std::int64_t, SharedFrame> ClipDecoder::take_all() {
   for (const std::int64_t frame : clip_.frames) {
     if (frame != kNoFrame) all[frame] = take(frame);
   }
+  if (has_made_up_frames_) throw SampleError("it refers to frames that are missing");
   return all;
 }
 
@@ -81,6 +82,11 @@ void ClipDecoder::advance() {
   const std::optional<std::string> fault =
       decoder_->send(piece.bytes, piece.number, std::bind_front(&ClipDecoder::receive, this));
   if (fault && !piece.may_fail) refuse(piece, *fault);
+  if (decoder_->lacked_reference() && !piece.may_fail && !piece.is_start) {
+    // H.264 allows that, and some cameras do it.
+    if (clip_.codec.name != "h264") refuse(piece, "it refers to a frame that is missing");
+    has_made_up_frames_ = true;
+  }
   if (&piece == &run_.back()) end_run();
 }
 

@@ -17,6 +17,8 @@
 namespace headrace::video {
 namespace {
 
+constexpr std::size_t kLargestAllocation = 256 << 20;
+
 thread_local Complaints* complaints_of_thread = nullptr;
 
 Ffmpeg load_ffmpeg() {
@@ -36,6 +38,9 @@ Ffmpeg load_ffmpeg() {
   loaded.name = reinterpret_cast<decltype(loaded.name)>(expect(dlsym(library, #name)));
   HEADRACE_FFMPEG_FUNCTIONS(HEADRACE_FFMPEG_LOOK_UP)
 #undef HEADRACE_FFMPEG_LOOK_UP
+  // One wrong count in a header would have it ask for gigabytes. That must be a bad sample, on a
+  // small machine as on a large one. The limit also holds for other users of the same library.
+  loaded.av_max_alloc(kLargestAllocation);
   return loaded;
 }
 
@@ -109,6 +114,8 @@ Complaints::~Complaints() { complaints_of_thread = outer_; }
 void Complaints::take(void* source, int level, const char* format, va_list arguments) {
   Complaints* own = complaints_of_thread;
   if (own == nullptr) return ffmpeg().av_log_default_callback(source, level, format, arguments);
+  for (const char* start : {"Frame num gap", "Missing reference", "Could not find ref"})
+    own->lacks_reference_ = own->lacks_reference_ || std::string_view(format).starts_with(start);
   if ((level & 0xff) > AV_LOG_ERROR || !own->empty()) return;
   if (own->source_ != nullptr && own->source_ != source) return;
   std::array<char, 200> line{};
@@ -192,7 +199,7 @@ Owned<AVCodecContext> open_sound_decoder(const Codec& codec) {
 int send_packet(AVCodecContext& decoder, std::string_view bytes, std::int64_t tag) {
   const Ffmpeg& av = ffmpeg();
   // An empty packet would end the stream.
-  if (bytes.empty() || std::ssize(bytes) > limits::kSampleFileBytes) return AVERROR_INVALIDDATA;
+  if (bytes.empty() || bytes.size() > kLargestAllocation / 2) return AVERROR_INVALIDDATA;
   const Owned<AVPacket> packet(allocated(av.av_packet_alloc()));
   if (av.av_new_packet(packet.get(), static_cast<int>(bytes.size())) < 0) throw std::bad_alloc();
   bytes.copy(reinterpret_cast<char*>(packet->data), bytes.size());

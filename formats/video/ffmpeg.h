@@ -25,9 +25,9 @@ namespace headrace::video {
   each(av_buffer_create) each(av_channel_layout_default) each(av_frame_alloc) each(av_frame_free) \
   each(av_free) each(av_image_fill_linesizes) each(av_image_fill_plane_sizes)                     \
   each(av_log_default_callback) each(av_log_set_callback) each(av_malloc) each(av_mallocz)        \
-  each(av_new_packet) each(av_opt_get_int) each(av_opt_set_int) each(av_packet_alloc)             \
-  each(av_packet_free) each(av_packet_get_side_data) each(av_packet_unref) each(av_parser_close)  \
-  each(av_parser_init) each(av_parser_parse2) each(av_pix_fmt_desc_get)                           \
+  each(av_max_alloc) each(av_new_packet) each(av_opt_get_int) each(av_opt_set_int)                \
+  each(av_packet_alloc) each(av_packet_free) each(av_packet_get_side_data) each(av_packet_unref)  \
+  each(av_parser_close) each(av_parser_init) each(av_parser_parse2) each(av_pix_fmt_desc_get)     \
   each(av_probe_input_buffer2) each(av_read_frame) each(av_rescale_q) each(av_seek_frame)         \
   each(av_stream_get_side_data) each(av_strerror) each(av_vorbis_parse_frame)                     \
   each(av_vorbis_parse_free) each(av_vorbis_parse_init) each(avcodec_align_dimensions2)           \
@@ -80,6 +80,8 @@ class Complaints {
   ~Complaints();
 
   bool empty() const { return first_.empty(); }
+  // True if a decoder of H.264 or HEVC has made up a frame to refer to. Only its messages tell.
+  bool lacks_reference() const { return lacks_reference_; }
   // The first error, or else what the code of a failed call stands for. Throws MachineError if
   // memory has run out, since that says nothing about the file.
   std::string reason(int code) const;
@@ -90,6 +92,7 @@ class Complaints {
   Complaints* outer_;
   const void* source_;
   std::string first_;
+  bool lacks_reference_ = false;
 };
 
 inline std::string_view bytes_of(const AVPacket& packet) {

@@ -87,7 +87,10 @@ int FrameDecoder::allocate(AVCodecContext* context, AVFrame* frame, int /*flags*
 std::optional<std::string> FrameDecoder::send(std::string_view packet, std::int64_t number,
                                               const Take& take) {
   const Complaints complaints;
-  return receive(send_packet(*context_, packet, number), complaints, take);
+  std::optional<std::string> fault =
+      receive(send_packet(*context_, packet, number), complaints, take);
+  lacked_reference_ = complaints.lacks_reference();
+  return fault;
 }
 
 std::optional<std::string> FrameDecoder::drain(const Take& take) {

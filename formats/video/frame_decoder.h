@@ -39,6 +39,8 @@ class FrameDecoder {
 
   // Gives the frames that are ready, in the order of showing. These two return what was wrong.
   std::optional<std::string> send(std::string_view packet, std::int64_t number, const Take& take);
+  // True if the last packet referred to a frame that had not come.
+  bool lacked_reference() const { return lacked_reference_; }
   // Gives the rest, and then forgets all frames.
   std::optional<std::string> drain(const Take& take);
 
@@ -49,6 +51,7 @@ class FrameDecoder {
   Codec codec_;
   BufferPool pool_;
   Owned<AVCodecContext> context_;
+  bool lacked_reference_ = false;
   std::exception_ptr failure_;  // It cannot pass through FFmpeg.
 };
 

@@ -95,6 +95,9 @@ class Scanner {
         break;
       }
       if (packets().empty()) starts_cleanly = found.is_start;
+      if (!found.is_start && useless_ == std::ssize(packets()) &&
+          stream.codecpar->codec_id == AV_CODEC_ID_HEVC)
+        ++useless_;
       packets().push_back(std::move(found));
       stamps_.push_back(stamp_of(*packet, stream));
       hasher.add_text(bytes).add_number(packet->pts).add_number(packet->flags);
@@ -174,6 +177,7 @@ class Scanner {
       source_.cancellation.check();
       const AVPacket* packet = container.next();
       if (packet == nullptr) break;
+      if (number < useless_) continue;
       const std::optional<std::string> fault = decoder.send(bytes_of(*packet), number, take);
       // A recording may start in the middle of a group.
       if (!fault || order_.empty()) continue;
@@ -205,7 +209,8 @@ class Scanner {
         // Those that refer to what came before the file can only fail.
         packet.leads = frames_so_far < 2;
       } else {
-        packet.leads = ranks[number] < ranks[start] && (start > 0 || stamps_[number].is_hidden);
+        packet.leads =
+            ranks[number] < ranks[start] && (start > useless_ || stamps_[number].is_hidden);
         ++frames_so_far;
       }
     }
@@ -252,6 +257,8 @@ class Scanner {
   std::vector<Stamp> stamps_;
   std::vector<std::int64_t> shifts_{0};  // Of the times of each recording that was joined.
   std::optional<SoundScan> sound_;
+  // The packets before HEVC's first key frame, of which its decoder would make grey pictures.
+  std::int64_t useless_ = 0;
   bool has_b_frames_ = false;
   std::vector<std::int64_t> order_;  // The packets that give a frame, in the order of those.
 };

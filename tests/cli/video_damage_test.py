@@ -14,6 +14,7 @@ from pipelines import pipeline_file, read
 from videos import encode, frames_in_order, made
 
 MEMORY_MIB = 2048
+STACKS_MIB = 1024  # The limit on data also counts the stacks of threads, which are mostly unused.
 # More rounds make it a fuzzer.
 ROUNDS = int(os.environ.get("HEADRACE_VIDEO_ROUNDS", 3))
 
@@ -23,7 +24,7 @@ def run_capped(folder, ops, outputs, *flags):
 
     def cap():
         if not is_sanitized():
-            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MIB << 20,) * 2)
+            resource.setrlimit(resource.RLIMIT_DATA, ((MEMORY_MIB + STACKS_MIB) << 20,) * 2)
 
     out = folder / f"out {len(list(folder.glob('out *')))}"
     flags = ["--on-error=skip", "--max-errors=9999999", "--threads=2", "--out", out, *flags]
@@ -73,7 +74,7 @@ def test_a_cut_video_gives_its_first_frames_and_a_bad_sample(tmp_path):
         videos.assert_same_frames(clip, whole[label // ROUNDS][frames])
     assert len(found[0]) > 8 * len(files)
     for path in files:
-        assert re.search(rf"{path} \(sample \d+\): .*frame \d+", log), path
+        assert re.search(rf"{path} \(sample \d+\): .*(frame \d+|cannot read)", log), path
 
 
 def test_a_part_that_is_lost_between_packets_is_noticed(tmp_path):
@@ -125,6 +126,40 @@ def test_flipped_bits_give_a_clip_or_a_named_error_whatever_else_is_decoded(tmp_
         "it": {"op": "decoders.video", "inputs": ["in.data"], "stride": 9},
     }
     assert 0 < len(run_capped(tmp_path, ops, ["it"])[0][0]) < len(files)
+
+
+def test_a_huge_count_in_a_header_is_no_fault_of_the_machine(tmp_path):
+    whole, files = made("plain.mp4").read_bytes(), []
+    for box, offset in ((b"stsz", 12), (b"stts", 12), (b"ctts", 8), (b"ctts", 12), (b"stss", 8)):
+        for high in (0x04, 0x08, 0x10):
+            files.append(tmp_path / f"{len(files)}.mp4")
+            place = whole.rindex(box) + offset
+            files[-1].write_bytes(whole[:place] + bytes([high]) + whole[place + 1 :])
+    ops = {
+        "in": {"op": "readers.file", "files": [made("plain.mp4"), *files]},
+        "it": {"op": "decoders.video", "inputs": ["in.data"], "sequence_length": 1},
+    }
+    (clips,), _, log = run_capped(tmp_path, ops, ["it"])
+    assert len(clips) + log.count("skipped:") == 16 and "out of memory" not in log
+
+
+def test_hevc_gives_no_frame_that_lacks_its_references(tmp_path):
+    expected, whole = frames_in_order(made("hevc_10.ts")), made("hevc_10.ts").read_bytes()
+    (tmp_path / "midway.ts").write_bytes(whole[: 188 * 3] + whole[188 * 20 :])
+    (clips,), _, _ = run_capped(
+        tmp_path, reader([tmp_path / "midway.ts"], sequence_length=1), ["in.frames"]
+    )
+    videos.assert_same_frames(np.concatenate(clips), expected[12:])
+
+    source = encode(tmp_path / "a.mp4", f"{videos.X265}:keyint=20:bframes=0:scenecut=0:open-gop=0")
+    videos.ffmpeg("-i", source, "-c copy -bsf:v noise=drop=eq(n\\,5)", tmp_path / "gap.mp4")
+    (clips,), _, log = run_capped(
+        tmp_path, reader([tmp_path / "gap.mp4"], sequence_length=1), ["in.frames"]
+    )
+    videos.assert_same_frames(
+        np.concatenate(clips), frames_in_order(source)[[*range(5), *range(20, 40)]]
+    )
+    assert "frame 5 is damaged: it refers to a frame that is missing" in log
 
 
 def test_damage_spoils_only_its_own_group(tmp_path):
