@@ -44,11 +44,9 @@ class SoundFile {
 
   const SF_INFO& info() const { return info_; }
   bool has_length() const { return info_.frames != SF_COUNT_MAX; }
-  // False unless the last frame that the header states is there.
-  bool reaches_its_end() {
-    std::vector<float> last(info_.channels);
-    return has_length() && info_.frames > 0 && seek(info_.frames - 1) &&
-           sf_readf_float(sound_.get(), last.data(), 1) == 1;
+  bool has_frame(std::int64_t frame) {
+    std::vector<float> samples(info_.channels);
+    return frame >= 0 && seek(frame) && sf_readf_float(sound_.get(), samples.data(), 1) == 1;
   }
   bool seek(std::int64_t frame) { return sf_seek(sound_.get(), frame, SEEK_SET) == frame; }
 
@@ -118,6 +116,13 @@ std::int64_t frames_of(const SoundWindow& window, std::int64_t rate) {
   return window.duration ? std::llround(*window.duration * static_cast<double>(rate)) : INT64_MAX;
 }
 
+// True for a FLAC that has more frames than its header states.
+bool goes_on_past(std::string_view bytes, std::int64_t stated_frames) {
+  if (!bytes.starts_with("fLaC")) return false;
+  const std::vector<MendedFile> without_length = mend_sound(bytes, false);
+  return SoundFile(without_length.front()).has_frame(stated_frames);
+}
+
 Sound decode_window(std::string_view bytes, const SoundWindow& window, BufferPool& pool) {
   if (const std::vector<MendedFile> links = mend_sound(bytes, true);
       links.size() == 1 && start_of_ogg(bytes) == OggStart::at_zero) {
@@ -125,8 +130,11 @@ Sound decode_window(std::string_view bytes, const SoundWindow& window, BufferPoo
     const SF_INFO& info = file.info();
     Sound sound{.channels = info.channels, .rate = info.samplerate};
     const std::int64_t begin = window.begin(file.has_length() ? info.frames : 0, sound.rate);
-    if (begin < info.frames && file.seek(0) && file.reaches_its_end() && file.seek(begin)) {
-      const std::int64_t count = std::min(frames_of(window, sound.rate), info.frames - begin);
+    const std::int64_t count = std::min(frames_of(window, sound.rate), info.frames - begin);
+    const bool depends_on_end = window.position > 0 || begin + count == info.frames;
+    const bool is_header_right = file.has_length() && file.seek(0) && file.has_frame(info.frames - 1) &&
+                                 !(depends_on_end && goes_on_past(bytes, info.frames));
+    if (count > 0 && is_header_right && file.seek(begin)) {
       if (file.read(count, sound, pool) < count) throw SampleError(kTruncated);
       return sound;
     }

@@ -66,7 +66,6 @@ std::map<std::int64_t, SharedFrame> ClipDecoder::take_all() {
   for (const std::int64_t frame : clip_.frames) {
     if (frame != kNoFrame) all[frame] = take(frame);
   }
-  if (has_made_up_frames_) throw SampleError("it refers to frames that are missing");
   return all;
 }
 
@@ -82,11 +81,8 @@ void ClipDecoder::advance() {
   const std::optional<std::string> fault =
       decoder_->send(piece.bytes, piece.number, std::bind_front(&ClipDecoder::receive, this));
   if (fault && !piece.may_fail) refuse(piece, *fault);
-  if (decoder_->lacked_reference() && !piece.may_fail && !piece.is_start) {
-    // H.264 allows that, and some cameras do it.
-    if (clip_.codec.name != "h264") refuse(piece, "it refers to a frame that is missing");
-    has_made_up_frames_ = true;
-  }
+  if (decoder_->lacked_reference() && !piece.may_fail && !piece.is_start)
+    refuse(piece, "it refers to a frame that is missing");
   if (&piece == &run_.back()) end_run();
 }
 

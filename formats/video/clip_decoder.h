@@ -48,8 +48,7 @@ class ClipDecoder {
   // Call it once for each of the clip's frames that is not black. The last call checks the rest of
   // the packets.
   SharedFrame take(std::int64_t frame);
-  // In place of that: decodes all of it, and gives the frames by their numbers. It also throws if
-  // they might differ in a clip that skips other packets.
+  // In place of that: decodes all of it, and gives the frames by their numbers.
   std::map<std::int64_t, SharedFrame> take_all();
 
  private:
@@ -63,7 +62,6 @@ class ClipDecoder {
   BufferPool& pool_;
   std::map<std::int64_t, std::int64_t> uses_left_;  // By frame.
   std::map<std::int64_t, SharedFrame> frames_;
-  bool has_made_up_frames_ = false;
   std::size_t next_ = 0;  // Of the pieces.
   // These four are for the run of pieces that is being decoded.
   std::unique_ptr<FrameDecoder> decoder_;

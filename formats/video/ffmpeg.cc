@@ -114,7 +114,7 @@ Complaints::~Complaints() { complaints_of_thread = outer_; }
 void Complaints::take(void* source, int level, const char* format, va_list arguments) {
   Complaints* own = complaints_of_thread;
   if (own == nullptr) return ffmpeg().av_log_default_callback(source, level, format, arguments);
-  for (const char* start : {"Frame num gap", "Missing reference", "Could not find ref"})
+  for (const char* start : {"Frame num gap", "Could not find ref"})
     own->lacks_reference_ = own->lacks_reference_ || std::string_view(format).starts_with(start);
   if ((level & 0xff) > AV_LOG_ERROR || !own->empty()) return;
   if (own->source_ != nullptr && own->source_ != source) return;

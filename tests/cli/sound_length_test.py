@@ -168,6 +168,8 @@ def test_a_flac_is_whole_whatever_its_header_says():
         assert sound.shape == (5_000_000, 1) and (sound == 0.5).all()
     for sound in decode(*lies, offset=312, duration=0.25):
         assert sound.shape == (4000, 1)
+    for sound in decode(honest, *lies, offset=1):
+        assert sound.shape == (5_000_000 - 16_000, 1)
 
 
 def test_an_ogg_needs_no_last_mark_and_may_be_several(written):

@@ -7,6 +7,7 @@ import resource
 import subprocess
 
 import numpy as np
+import pytest
 import stores
 import videos
 from conftest import command, is_sanitized, load
@@ -143,7 +144,7 @@ def test_a_huge_count_in_a_header_is_no_fault_of_the_machine(tmp_path):
     assert len(clips) + log.count("skipped:") == 16 and "out of memory" not in log
 
 
-def test_hevc_gives_no_frame_that_lacks_its_references(tmp_path):
+def test_hevc_that_starts_midway_starts_at_its_first_key_frame(tmp_path):
     expected, whole = frames_in_order(made("hevc_10.ts")), made("hevc_10.ts").read_bytes()
     (tmp_path / "midway.ts").write_bytes(whole[: 188 * 3] + whole[188 * 20 :])
     (clips,), _, _ = run_capped(
@@ -151,7 +152,13 @@ def test_hevc_gives_no_frame_that_lacks_its_references(tmp_path):
     )
     videos.assert_same_frames(np.concatenate(clips), expected[12:])
 
-    source = encode(tmp_path / "a.mp4", f"{videos.X265}:keyint=20:bframes=0:scenecut=0:open-gop=0")
+
+@pytest.mark.parametrize(
+    "options",
+    [f"{videos.X265}:keyint=20:bframes=0:scenecut=0:open-gop=0", f"{videos.X264} -g 20 -bf 0 -sc_threshold 0"],
+)
+def test_frames_that_refer_to_a_lost_one_are_bad(tmp_path, options):
+    source = encode(tmp_path / "a.mp4", options)
     videos.ffmpeg("-i", source, "-c copy -bsf:v noise=drop=eq(n\\,5)", tmp_path / "gap.mp4")
     (clips,), _, log = run_capped(
         tmp_path, reader([tmp_path / "gap.mp4"], sequence_length=1), ["in.frames"]
