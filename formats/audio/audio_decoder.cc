@@ -132,7 +132,8 @@ Sound decode_window(std::string_view bytes, const SoundWindow& window, BufferPoo
     const std::int64_t begin = window.begin(file.has_length() ? info.frames : 0, sound.rate);
     const std::int64_t count = std::min(frames_of(window, sound.rate), info.frames - begin);
     const bool depends_on_end = window.position > 0 || begin + count == info.frames;
-    const bool is_header_right = file.has_length() && file.seek(0) && file.has_frame(info.frames - 1) &&
+    const bool is_header_right = file.has_length() && file.seek(0) &&
+                                 file.has_frame(info.frames - 1) &&
                                  !(depends_on_end && goes_on_past(bytes, info.frames));
     if (count > 0 && is_header_right && file.seek(begin)) {
       if (file.read(count, sound, pool) < count) throw SampleError(kTruncated);

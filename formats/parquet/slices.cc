@@ -4,6 +4,8 @@
 
 #include "formats/parquet/page_codecs.h"
 
+#include "core/limits.h"
+
 namespace headrace::parquet {
 namespace {
 
@@ -84,6 +86,15 @@ class SliceFinder {
 };
 
 }  // namespace
+
+void Slice::write(RowWriter& out) const {
+  out.add(stored.offset).add(stored.size).add(first_literal).add(skipped).add(size);
+}
+
+Slice Slice::read(RowReader& in) {
+  const auto next = [&] { return in.count(limits::kSamples); };
+  return {{next(), next()}, next(), next(), next()};
+}
 
 void Slice::unpack(std::string_view bytes, std::span<char> value) const {
   if (skipped > kFarthestReach) refuse_damage("a slice reaches too far");

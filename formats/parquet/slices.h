@@ -25,6 +25,9 @@ struct Slice {
   // `bytes` are those of `stored`, and `value` has `size`.
   void unpack(std::string_view bytes, std::span<char> value) const;
 
+  void write(RowWriter& out) const;
+  static Slice read(RowReader& in);
+
   ByteRange stored{};
   std::int64_t first_literal = 0;  // It starts within a literal, of which this many bytes are left.
   std::int64_t skipped = 0;        // The output before the value.

@@ -155,7 +155,10 @@ def test_hevc_that_starts_midway_starts_at_its_first_key_frame(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [f"{videos.X265}:keyint=20:bframes=0:scenecut=0:open-gop=0", f"{videos.X264} -g 20 -bf 0 -sc_threshold 0"],
+    [
+        f"{videos.X265}:keyint=20:bframes=0:scenecut=0:open-gop=0",
+        f"{videos.X264} -g 20 -bf 0 -sc_threshold 0",
+    ],
 )
 def test_frames_that_refer_to_a_lost_one_are_bad(tmp_path, options):
     source = encode(tmp_path / "a.mp4", options)

@@ -61,11 +61,8 @@ class ColumnValues {
   std::string at(std::int64_t row) {
     RowWriter image;
     if (!slices_.empty() && slices_[row]) {
-      const parquet::Slice& slice = *slices_[row];
-      image.add(static_cast<int>(Dataset::ImagePlace::slice))
-          .add(slice.stored.offset)
-          .add(slice.stored.size);
-      return image.add(slice.first_literal).add(slice.skipped).add(slice.size).bytes;
+      slices_[row]->write(image.add(static_cast<int>(Dataset::ImagePlace::slice)));
+      return image.bytes;
     }
     const Tensor value = cursor_->at(row, 0).as(type_, std::nullopt);
     if (feature_.kind == Kind::image)

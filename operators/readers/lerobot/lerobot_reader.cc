@@ -184,9 +184,9 @@ class LerobotReader final : public Reader {
     };
     if (in.number() == static_cast<int>(lerobot::Dataset::ImagePlace::here))
       return decode(in.text());
-    const auto next = [&] { return in.count(limits::kSamples); };
-    const parquet::Slice slice{
-        {next(), next()}, next(), next(), in.count(limits::kSampleFileBytes)};
+    const auto slice = parquet::Slice::read(in);
+    if (slice.size > node().integer("max_file_bytes"))
+      throw SampleError(fmt::format("an image has {} bytes, over `max_file_bytes`", slice.size));
     reads.add_parts(shards_.open(shard), {{slice.stored.offset, slice.stored.size}});
     reads.then([slice, decode, part = reads.size() - 1, &reads] {
       std::string file(slice.size, '\0');

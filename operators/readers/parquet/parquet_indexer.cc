@@ -150,11 +150,7 @@ class ParquetIndexer final : public Indexer {
           add_value(cursors[output].at(row, 0), types_[output], out);
           continue;
         }
-        const parquet::Slice& slice = *slices[output][row];
-        out.add(static_cast<int>(ValuePlace::slice))
-            .add(slice.stored.offset)
-            .add(slice.stored.size);
-        out.add(slice.first_literal).add(slice.skipped).add(slice.size);
+        slices[output][row]->write(out.add(static_cast<int>(ValuePlace::slice)));
       }
       scan.rows.push_back(std::move(out.bytes));
     }

@@ -137,7 +137,7 @@ class ParquetReader final : public ShardReader {
         std::ranges::generate(extents, next);
         give_bytes(output, Shape(extents), in.text(), sample);
       } else if (place == ValuePlace::slice) {
-        add_slice({{next(), next()}, next(), next(), next()}, output, parts, reads);
+        add_slice(parquet::Slice::read(in), output, parts, reads);
       } else {
         const std::int64_t first_row = next();
         cache_.with_block({static_cast<std::int64_t>(shard), first_row, output}, in.text(), reads,
