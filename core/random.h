@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 namespace headrace {
 
@@ -27,8 +28,18 @@ class RandomStream {
   std::int64_t below(std::int64_t bound);
   // Mean 0, standard deviation 1.
   double normal();
+  // Shares that add up to 1, one for each of `alphas`. With two, the first has a beta distribution.
+  std::vector<double> dirichlet(const std::vector<double>& alphas);
+  double beta(double alpha, double beta);
+  std::int64_t poisson(double mean);
+  // 0 to `count` - 1, in a random order.
+  std::vector<std::int64_t> permutation(std::int64_t count);
+  // An index, drawn in proportion to `weights`, of which one must be positive.
+  std::int64_t weighted(const std::vector<double>& weights);
 
  private:
+  double log_gamma(double shape);
+
   RandomKey key_;
   std::uint64_t epoch_;
   std::uint64_t sample_id_;

@@ -63,7 +63,7 @@ Value coerce_scalar(const ArgumentSpec& spec, const Value& value) {
 
 bool takes_count(const ArgumentSpec& spec, std::int64_t count) {
   if (count == 1) return true;
-  return spec.is_list() && count > 0 && (spec.length == 0 || std::cmp_equal(spec.length, count));
+  return spec.is_list() && count > 0 && (spec.length == 0 || std::cmp_equal(spec.length, count) || std::cmp_equal(spec.volume_length, count));
 }
 
 }  // namespace
@@ -74,6 +74,7 @@ std::string ArgumentSpec::describe_type() const {
   const char* noun = is_integral(type) ? "integer" : "number";
   if (is_text()) noun = "text";
   if (!is_list()) return fmt::format("{} {}", is_integral(type) ? "an" : "a", noun);
+  if (volume_length > 0) return fmt::format("{} {}s, or {} for a volume", length, noun, volume_length);
   return length == 0 ? fmt::format("a list of {}s", noun) : fmt::format("{} {}s", length, noun);
 }
 
@@ -85,7 +86,7 @@ Value ArgumentSpec::coerce(const Value& value) const {
   } else {
     items.push_back(coerce_scalar(*this, value));
   }
-  if (length == 0 || items.size() == length) return items;
+  if (length == 0 || items.size() == length || (volume_length > 0 && items.size() == volume_length)) return items;
   if (items.size() != 1) mistyped(*this, value);
   return Value::List(length, items.front());
 }
@@ -94,7 +95,7 @@ void ArgumentSpec::check_source(const TensorSpec& spec) const {
   const bool fractional = is_float(spec.dtype);
   const bool loses_fraction = fractional && (is_integral(type) || type == ArgumentType::flag);
   const bool wrong_count = spec.shape.is_fixed() && !takes_count(*this, spec.shape.elements());
-  if (loses_fraction || wrong_count || spec.shape.rank() > 1) {
+  if (loses_fraction || wrong_count || (spec.shape.rank() > 1 && !is_list())) {
     throw GraphError(fmt::format("argument '{}' must be {}, but its source gives {}", name,
                                  describe_type(), to_string(spec)));
   }
@@ -135,7 +136,8 @@ Builder& Builder::location() {
   return *this;
 }
 
-Builder& Builder::length(std::size_t count) {
+Builder& Builder::length(std::size_t count, std::size_t for_volumes) {
+  spec_.volume_length = for_volumes;
   spec_.length = count;
   return *this;
 }

@@ -24,6 +24,7 @@ struct ArgumentSpec {
   bool location = false;    // Says where data lies, so checkpoints ignore it.
   // A list's required length, or 0 for any. A single value is repeated to fill it.
   std::size_t length = 0;
+  std::size_t volume_length = 0;  // Another length that it may have, for volumes.
   double minimum = std::numeric_limits<double>::lowest();
   double maximum = std::numeric_limits<double>::max();
   std::vector<std::string> choices{};  // The allowed texts, in lower case. Empty allows any.
@@ -53,7 +54,7 @@ class Builder {
   Builder& required();
   Builder& per_sample();
   Builder& location();
-  Builder& length(std::size_t count);
+  Builder& length(std::size_t count, std::size_t for_volumes = 0);
   Builder& at_least(double minimum);
   Builder& at_most(double maximum);
   Builder& within(double minimum, double maximum);

@@ -23,6 +23,13 @@ const Value& BoundNode::value(const std::string& argument) const {
   return given == vertex.arguments.end() ? spec(argument).fallback : given->second;
 }
 
+std::int64_t BoundNode::length_of(const std::string& argument) const {
+  if (const auto found = argument_sources.find(argument); found != argument_sources.end())
+    return found->second.shape.is_fixed() ? found->second.shape.elements() : kVaries;
+  const Value& given = value(argument);
+  return given.is_null() ? 0 : std::ssize(given.get<Value::List>());
+}
+
 void BoundNode::exclude_each_other(const std::vector<std::string>& arguments) const {
   const std::string* first = nullptr;
   for (const std::string& argument : arguments) {

@@ -19,6 +19,7 @@ struct BoundNode {
   std::shared_ptr<const Schema> schema{};
   std::vector<TensorSpec> inputs{};
   std::vector<TensorSpec> outputs{};  // Empty during inference.
+  std::map<std::string, TensorSpec> argument_sources{};  // Of the arguments that are per sample.
   RandomKey random_key{};
   const SchemaSet* schemas = nullptr;  // All known schemas. Set only during inference.
   bool has_mask_in_set = false;        // Its first input is a mask, and one of several input sets.
@@ -35,6 +36,9 @@ struct BoundNode {
 
   // The given value, else the default, else null.
   const Value& value(const std::string& argument) const;
+  // How many numbers a list has: 0 if it has no value, and kVaries if only each sample can tell.
+  std::int64_t length_of(const std::string& argument) const;
+
   bool flag(const std::string& argument) const { return value(argument).get<bool>(); }
   std::int64_t integer(const std::string& argument) const {
     return value(argument).get<std::int64_t>();

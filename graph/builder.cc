@@ -45,6 +45,10 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
 
   const std::vector<Keyword> resolved =
       blaming(prototype.describe(), [&] { return resolve_keywords(prototype, all_keywords); });
+  if (const Schema& schema = *schemas_.at(op.name); !schema.parts.empty()) {
+    blaming(prototype.describe(), [&] { check_input_count(schema, std::ssize(inputs)); });
+    return add_parts(schema, inputs, resolved, options, where);
+  }
   if (observer_ != nullptr) observer_->calling(prototype, inputs, resolved);
   const std::size_t size_before = graph_.vertices.size();
   Call call;
@@ -57,6 +61,31 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   }
   notify();
   return call;
+}
+
+Call GraphBuilder::add_parts(const Schema& schema, std::vector<Operand> inputs, const std::vector<Keyword>& keywords, const CallOptions& options, const SourceLocation& where) {
+  Call whole;
+  for (const OperatorPart& part : schema.parts) {
+    const bool is_last = &part == &schema.parts.back();
+    std::map<std::string, Operand> given(part.defaults.begin(), part.defaults.end());
+    for (const auto& [name, operand] : keywords) {
+      if (part.arguments.contains(name)) given[part.arguments.at(name)] = operand;
+    }
+    std::vector<Keyword> own;
+    own.reserve(given.size());
+    for (const auto& [name, operand] : given) own.push_back({name, operand});
+    CallOptions chosen = options;
+    if (!is_last && !options.name.empty()) chosen.name = fmt::format("{} ({})", options.name, part.op);
+    if (!is_last && !schemas_.at(part.op)->supports_gpu) chosen.device.reset();
+    const std::size_t count = is_last ? inputs.size() : std::min<std::size_t>(inputs.size(), 1);
+    const Call call = add(part.op, {inputs.begin(), inputs.begin() + static_cast<int>(count)}, own, chosen, where);
+    // The further outputs of the first part, such as a reader's label, pass the others by.
+    if (whole.size() == 0) whole = call;
+    whole.edges_[0] = call[0];
+    inputs.resize(std::max<std::size_t>(inputs.size(), 1));
+    inputs[0] = call[0];
+  }
+  return whole;
 }
 
 void GraphBuilder::notify() {

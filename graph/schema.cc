@@ -19,6 +19,9 @@ void complete(Schema& schema) {
     schema.arguments.push_back(arg::integer(
         "seed", "Replaces the pipeline's seed and the operator's name as the key of its draws."));
   }
+  if (schema.may_draw_per_batch) {
+    schema.arguments.push_back(arg::flag("per_batch", "Draws once for all samples of a batch."));
+  }
   if (schema.random && schema.takes_image && !schema.mixes_batch &&
       schema.find_argument("per_frame") == nullptr) {
     schema.arguments.push_back(
@@ -86,6 +89,10 @@ Value Schema::value_in(const Vertex& vertex, const std::string& argument) const 
 const ArgumentSpec* Schema::find_argument(std::string_view argument) const {
   const auto found = std::ranges::find(arguments, argument, &ArgumentSpec::name);
   return found == arguments.end() ? nullptr : &*found;
+}
+
+bool Schema::mixes(const Vertex& vertex) const {
+  return mixes_batch || (may_draw_per_batch && value_in(vertex, "per_batch").get<bool>());
 }
 
 bool Schema::pins_to_cpu(int input) const {

@@ -41,7 +41,7 @@ enum class Role : std::uint8_t {
 };
 
 // An operator's part in a chain of image operators that can run as one kernel.
-enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize };
+enum class FusionRole : std::uint8_t { none, decode, crop, resample, flip, normalize, touch_up };
 
 // What an operator does to the values of its data. It decides which meanings reach its outputs.
 // Output n is taken to come from input n, or else from the first.
@@ -51,6 +51,14 @@ enum class Treatment : std::uint8_t {
   moves,    // Selects or rearranges values.
   keeps,    // Gives its first input as it is.
   states,   // `infer` gives the meanings, as it does for every operator without inputs.
+};
+
+// One of the operators that a composition stands for.
+struct OperatorPart {
+  std::string op{};
+  // The composition's arguments that go to it, each with the name that it has there.
+  std::map<std::string, std::string> arguments{};
+  std::map<std::string, Value> defaults{};  // Where the composition's differ from its own.
 };
 
 // All that is known about an operator without running it. One schema drives validation, planning,
@@ -86,6 +94,7 @@ struct Schema {
   // Two vertices with the same inputs and arguments may give different data.
   bool no_merge = false;
   bool light = false;  // Never waits, and costs about as much as copying its data.
+  bool may_draw_per_batch = false;  // It takes `per_batch`.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;
   bool mixes_batch = false;  // A sample's result depends on the others of its batch.
@@ -114,6 +123,10 @@ struct Schema {
   bool annotates = false;       // Its outputs may describe a photo. See graph/passes/line_up.h.
   bool hands_on_input = false;  // Its outputs lie in the memory of its first input.
 
+  // If set, this is only a name for these operators in a row, which the builder adds in its place.
+  // Each takes the first output of the one before, and the last also the further inputs.
+  std::vector<OperatorPart> parts{};
+
   // Fills in arguments that only the data can tell, such as the types of columns. The builder calls
   // it, so a graph that has been built can be planned anywhere, without its data.
   std::function<void(BoundNode&)> look_at_data{};
@@ -126,6 +139,8 @@ struct Schema {
   Value value_in(const Vertex& vertex, const std::string& argument) const;
   const ArgumentSpec* find_argument(std::string_view argument) const;
   bool pins_to_cpu(int input) const;
+  // True if the vertex mixes the batch by its schema, or draws once for all of it.
+  bool mixes(const Vertex& vertex) const;
 };
 
 class SchemaSet {

@@ -28,7 +28,14 @@ class Registry {
 
   template <typename T>
   void add(Schema schema) {
-    add(std::move(schema), [](const BoundNode& node, [[maybe_unused]] const Resources& resources) {
+    add(std::move(schema), making<T>());
+  }
+
+  // The factories that those two use.
+  static Factory running(std::function<void(SampleContext&)> run);
+  template <typename T>
+  static Factory making() {
+    return [](const BoundNode& node, [[maybe_unused]] const Resources& resources) {
       if constexpr (std::is_constructible_v<T, const BoundNode&, const Resources&>) {
         return std::make_unique<T>(node, resources);
       } else if constexpr (std::is_constructible_v<T, const BoundNode&>) {
@@ -36,7 +43,7 @@ class Registry {
       } else {
         return std::make_unique<T>();
       }
-    });
+    };
   }
 
   // Adds the operators of a shared library. They may be placed on nodes, which must then load the

@@ -26,7 +26,8 @@ RandomStream SampleContext::random() const {
   constexpr std::uint64_t kOddStep = 0x9e3779b97f4a7c15;
   if (frame_ > 0 && node().has("per_frame") && node().flag("per_frame"))
     key.name_hash += static_cast<std::uint64_t>(frame_) * kOddStep;
-  return {key, epoch(), sample_id()};
+  const bool is_per_batch = node().schema->may_draw_per_batch && node().flag("per_batch");
+  return {key, epoch(), is_per_batch ? work_->step->sample_ids.front() : sample_id()};
 }
 
 void SampleContext::set_frame(std::int64_t frame, std::int64_t count) {

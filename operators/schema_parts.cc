@@ -7,6 +7,8 @@
 
 #include "core/error.h"
 
+#include "operators/sample_context.h"
+
 namespace headrace {
 
 Schema with_output(const std::function<TensorSpec(const BoundNode&)>& infer, Schema schema) {
@@ -100,6 +102,22 @@ std::vector<double> one_each(std::vector<double> values, std::int64_t count,
     throw SampleError(fmt::format("argument '{}' has {} values for {} {}", argument, values.size(),
                                   count, things));
   return values;
+}
+
+Shape varying_shape(const BoundNode& node, const std::string& argument) {
+  const std::int64_t rank = node.length_of(argument);
+  if (rank == kVaries || rank > limits::kRank) {
+    throw GraphError(fmt::format("argument '{}' must have a fixed length, of at most {}; `reshape` can give its source one", argument, limits::kRank));
+  }
+  return Shape(std::vector(rank, kVaries));
+}
+
+std::vector<std::int64_t> extents_given(const SampleContext& sample, const std::string& argument) {
+  if (sample.node().length_of(argument) == 0) return {};
+  const std::vector<double> numbers = sample.numbers(argument);
+  std::vector<std::int64_t> extents(numbers.size());
+  std::ranges::transform(numbers, extents.begin(), saturate_cast<std::int64_t, double>);
+  return extents;
 }
 
 }  // namespace headrace

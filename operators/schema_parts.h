@@ -9,6 +9,8 @@
 // Pieces that many schemas share.
 namespace headrace {
 
+class SampleContext;
+
 // Completes the schema of an operator whose single output `infer` describes. The operator takes one
 // input, unless `schema` asks for more.
 Schema with_output(const std::function<TensorSpec(const BoundNode&)>& infer, Schema schema);
@@ -46,5 +48,12 @@ int channel_axis(const TensorSpec& spec);
 // other length. `things` is the plural noun for that message, such as "channels".
 std::vector<double> one_each(std::vector<double> values, std::int64_t count,
                              const std::string& argument, const char* things);
+
+// The shape that a per-sample list of extents gives, of which only the rank is known. Throws
+// GraphError if not even that is.
+Shape varying_shape(const BoundNode& node, const std::string& argument);
+
+// This sample's value of a list of integers. Empty if it has none.
+std::vector<std::int64_t> extents_given(const SampleContext& sample, const std::string& argument);
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-// The engine as headrace.torch.DataLoader uses it, with steps that a sampler has chosen.
+// The engine for a program that chooses its own steps, and feeds them.
 
 #include <nanobind/stl/chrono.h>
 #include <nanobind/stl/map.h>
@@ -10,14 +10,19 @@
 namespace headrace::python {
 namespace {
 
-// For each feed, the bytes of each sample.
-using Feeds = std::map<std::string, std::vector<nb::bytes>>;
+// For each feed, the bytes or the tensor of each sample.
+using Feeds = std::map<std::string, std::vector<nb::object>>;
 
 std::vector<NamedBatch> batches_of(const Feeds& feeds) {
   std::vector<NamedBatch> batches;
   for (const auto& [name, samples] : feeds) {
     Batch& batch = batches.emplace_back(NamedBatch{name}).batch;
-    for (const nb::bytes& bytes : samples) {
+    for (const nb::object& sample : samples) {
+      if (!nb::isinstance<nb::bytes>(sample)) {
+        batch.samples.push_back({nb::cast<Tensor>(sample)});
+        continue;
+      }
+      const auto bytes = nb::borrow<nb::bytes>(sample);
       const std::span values(static_cast<const std::uint8_t*>(bytes.data()), bytes.size());
       batch.samples.push_back({Tensor::of({std::ssize(values)}, values)});
     }

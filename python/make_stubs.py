@@ -53,16 +53,21 @@ def operator_class(schema: Any, name: str, _decorator: str) -> str:
 
 
 def stub(schemas: list[Any], declare: Any) -> str:
-    families: dict[str, str] = {}
-    for schema in schemas:
-        if schema.name not in HAND_WRITTEN:
-            family, _, name = schema.name.rpartition(".")
-            text = declare(schema, name, "@staticmethod\n" if family else "")
-            families[family] = families.get(family, "") + text
-    nested = [
-        f"class {name}:\n{textwrap.indent(text, '    ')}" for name, text in families.items() if name
-    ]
-    return HEADER + families[""] + "".join(nested)
+    def members(prefix: str) -> str:
+        """A family, such as `readers`, becomes a class."""
+        text, families = "", set()
+        for schema in schemas:
+            if schema.name.startswith(prefix) and schema.name not in HAND_WRITTEN:
+                name, dot, _ = schema.name.removeprefix(prefix).partition(".")
+                if dot:
+                    families.add(name)
+                else:
+                    text += declare(schema, name, "@staticmethod\n" if prefix else "")
+        for name in sorted(families):
+            text += f"class {name}:\n{textwrap.indent(members(f'{prefix}{name}.'), '    ')}"
+        return text
+
+    return HEADER + members("")
 
 
 def main(package: Path) -> None:

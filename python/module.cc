@@ -42,6 +42,7 @@ void bind_schemas(nb::module_& module) {
       .def_ro("min_inputs", &Schema::min_inputs)
       .def_ro("max_inputs", &Schema::max_inputs)
       .def_ro("outputs", &Schema::outputs)
+      .def_ro("supports_gpu", &Schema::supports_gpu)
       .def_prop_ro("has_fixed_outputs",
                    [](const Schema& schema) {
                      return schema.outputs_argument.empty() && !schema.name_outputs;

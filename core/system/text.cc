@@ -82,6 +82,22 @@ std::string_view text_of_file(std::string_view contents, const std::string& path
   return contents;
 }
 
+void for_each_line(std::string_view contents, const std::string& path, const std::function<void(std::string_view, std::int64_t)>& visit) {
+  std::string_view rest = text_of_file(contents, path);
+  const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (std::int64_t number = 1; !rest.empty(); ++number) {
+    const std::size_t end = std::min(rest.find(line_end), rest.size());
+    const std::string_view line = trim(rest.substr(0, end));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+    try {
+      if (line.find('\r') != std::string_view::npos) throw Error("the line holds a stray carriage return");
+      if (!line.empty()) visit(line, number);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}:{}: {}", path, number, error.what()));
+    }
+  }
+}
+
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const std::string typed = lowercase(word.substr(0, kLongestComparedWord));
   const std::string* best = nullptr;

@@ -34,7 +34,7 @@ Plan plan_job(const Graph& graph, const SchemaSet& schemas, const RunOptions& op
 
 // The vertex has been validated, which limits how deep graphs nest, so this recursion is bounded.
 bool mixes(const Vertex& vertex, const SchemaSet& schemas) {
-  if (schemas.role_of(vertex) != Role::remote_part) return schemas.at(vertex.op)->mixes_batch;
+  if (schemas.role_of(vertex) != Role::remote_part) return schemas.at(vertex.op)->mixes(vertex);
   return std::ranges::any_of(deserialize(vertex.arguments.at("graph").get<std::string>()).vertices,
                              [&](const Vertex& inner) { return mixes(inner, schemas); });
 }

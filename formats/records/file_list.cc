@@ -88,22 +88,11 @@ void add_line(std::string_view line, ListColumns columns, FileTable& table) {
 FileTable parse_file_list(std::string contents, const std::string& list_path, ListColumns columns,
                           const Cancellation& cancellation) {
   FileTable table{.text = std::move(contents)};
-  std::string_view rest = text_of_file(table.text, list_path);
-  const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
-  table.entries.reserve(std::ranges::count(rest, line_end) + 1);
-  for (std::int64_t number = 1; !rest.empty(); ++number) {
+  table.entries.reserve(std::ranges::count(table.text, '\n') + 1);
+  for_each_line(table.text, list_path, [&](std::string_view line, std::int64_t /*number*/) {
     cancellation.check();
-    const std::size_t end = std::min(rest.find(line_end), rest.size());
-    const std::string_view line = trim(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-    try {
-      if (line.find('\r') != std::string_view::npos)
-        throw Error("the line holds a stray carriage return");
-      if (!line.empty()) add_line(line, columns, table);
-    } catch (const Error& error) {
-      throw Error(fmt::format("{}:{}: {}", list_path, number, error.what()));
-    }
-  }
+    add_line(line, columns, table);
+  });
   if (table.entries.empty()) throw Error(fmt::format("{}: the list names no files", list_path));
   return table;
 }

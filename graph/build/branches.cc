@@ -71,15 +71,22 @@ Edge GraphBuilder::logical_or(const Operand& left, const std::function<Operand()
 Call GraphBuilder::cond_many(const Operand& predicate, const BranchBody& then,
                              const BranchBody& otherwise, const std::string& name,
                              const SourceLocation& where) {
+  std::array<std::vector<Keyword>, 2> results;
+  return cond_late(predicate, [&] { results[0] = then(); }, [&] { results[1] = otherwise(); }, [&] { return results; }, name, where);
+}
+
+Call GraphBuilder::cond_late(const Operand& predicate, const std::function<void()>& then, const std::function<void()>& otherwise,
+                 const std::function<std::array<std::vector<Keyword>, 2>()>& results, const std::string& name, const SourceLocation& where) {
   const std::string subject = fmt::format("{}: {}", to_string(where), name.empty() ? "cond" : name);
   const Edge choice = blaming(subject, [&] { return fork(predicate, where); });
   const int first = static_cast<int>(branches_.size()) - 2;
-  const auto results_of = [&](int branch, const BranchBody& body) {
-    const Visit visit(*this, branch);
-    return body();
-  };
-  const std::vector<Keyword> if_true = results_of(first, then);
-  const std::vector<Keyword> if_false = results_of(first + 1, otherwise);
+  for (const int side : {0, 1}) {
+    const Visit visit(*this, first + side);
+    side == 0 ? then() : otherwise();
+  }
+  const std::array both = results();
+  const std::vector<Keyword>& if_true = both[0];
+  const std::vector<Keyword>& if_false = both[1];
 
   Call call;
   call.subject_ = fmt::format("the conditional at {}", to_string(where));

@@ -17,14 +17,6 @@
 namespace headrace {
 namespace {
 
-void check_input_count(const Schema& schema, std::int64_t count) {
-  if (count >= schema.min_inputs && count <= schema.max_inputs) return;
-  std::string expected = std::to_string(schema.min_inputs);
-  if (schema.max_inputs != schema.min_inputs) expected += fmt::format(" to {}", schema.max_inputs);
-  throw GraphError(fmt::format("takes {} input{}, but was given {}", expected,
-                               expected == "1" ? "" : "s", count));
-}
-
 int output_count(const Vertex& vertex, const SchemaSet& schemas) {
   return static_cast<int>(schemas.at(vertex.op)->outputs_of(vertex).size());
 }
@@ -73,7 +65,7 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   for (const auto& [name, port] : bound.vertex.argument_inputs) {
     const TensorSpec spec = spec_on(port, Device::cpu, fmt::format("argument '{}'", name));
     const bool is_per_frame = spec.layout.starts_with('F') && runs_by_frame(bound);
-    bound.spec(name).check_source(is_per_frame ? frame_of(spec) : spec);
+    bound.spec(name).check_source(bound.argument_sources[name] = is_per_frame ? frame_of(spec) : spec);
   }
 }
 
@@ -177,6 +169,14 @@ const ArgumentSpec* resolve_keyword(const Schema& schema, const std::string& key
   known.reserve(schema.arguments.size());
   for (const ArgumentSpec& spec : schema.arguments) known.push_back(spec.name);
   throw GraphError(fmt::format("unknown argument '{}'{}", keyword, suggestion(keyword, known)));
+}
+
+void check_input_count(const Schema& schema, std::int64_t count) {
+  if (count >= schema.min_inputs && count <= schema.max_inputs) return;
+  std::string expected = std::to_string(schema.min_inputs);
+  if (schema.max_inputs != schema.min_inputs) expected += fmt::format(" to {}", schema.max_inputs);
+  throw GraphError(fmt::format("takes {} input{}, but was given {}", expected,
+                               expected == "1" ? "" : "s", count));
 }
 
 void check_branch_allowed(const Schema& schema, const Vertex& vertex) {

@@ -36,4 +36,6 @@ std::vector<BoundNode> bind_vertices(const Graph& graph, const SchemaSet& schema
 BoundNode bind_vertex(const Vertex& vertex, const Graph& graph, const SchemaSet& schemas,
                       const std::vector<BoundNode>& earlier);
 
+void check_input_count(const Schema& schema, std::int64_t count);
+
 }  // namespace headrace

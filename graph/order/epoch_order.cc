@@ -24,10 +24,20 @@ Permutation global_order(std::int64_t size, std::uint64_t seed, std::int64_t epo
 
 DatasetOrder::DatasetOrder(Request request)
     : order_{.shuffle = request.shuffle},
-      samples_per_epoch_(request.samples_per_epoch.value_or(request.record_count)),
+      repeats_(request.repeats),
+      repeated_samples_(request.samples_per_epoch.value_or(request.record_count * repeats_)),
+      samples_per_epoch_((repeated_samples_ + repeats_ - 1) / repeats_),
       lengths_(std::move(request.lengths)),
       bucket_size_(request.bucket_size),
       pool_size_(kBucketsPerPool * bucket_size_) {
+  choose_order(std::move(request));
+  if (repeats_ == 1) return;
+  shuffles_repeats_ = order_.shuffle && order_.kind <= EpochOrder::Kind::weighted;
+  order_.kind = EpochOrder::Kind::blocks;
+  order_.layout = hash64(Hasher().add_number(static_cast<std::int64_t>(order_.layout)).add_number(repeats_).hex());
+}
+
+void DatasetOrder::choose_order(Request request) {
   const Weights& weights = request.weights;
   if (request.samples_per_epoch || !weights.of_record.empty() || !weights.runs.empty()) {
     order_.kind = EpochOrder::Kind::weighted;
@@ -123,6 +133,8 @@ std::vector<std::int64_t> DatasetOrder::sort_pool(std::uint64_t seed, std::int64
 
 std::int64_t DatasetOrder::record_of(std::uint64_t seed, std::int64_t epoch,
                                      std::int64_t sample_id) const {
+  sample_id /= repeats_;
+  if (shuffles_repeats_) sample_id = global_order(samples_per_epoch_, seed, epoch)(sample_id);
   if (!pools_) return record_at(seed, epoch, sample_id);
   const std::int64_t pool = sample_id / pool_size_;
   return pools_->get({seed, epoch, pool}, [&] { return sort_pool(seed, epoch, pool); })
@@ -142,7 +154,7 @@ void EpochOrder::find_samples(std::int64_t size, std::int64_t epoch,
 
 std::string_view EpochOrder::difference_from(const EpochOrder& other) const {
   if (layout != other.layout)
-    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by` and "
+    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by`, `repeats` and "
            "`clips_together`";
   if (kind != other.kind) return "sampling: only one has weights or samples_per_epoch";
   if (shuffle != other.shuffle) return "random_shuffle";

@@ -30,7 +30,8 @@ using Chain = std::vector<int>;
 
 // The kernel works in a fixed order: decode, crop, resample, crop and flip, then pad and normalize.
 // Operators in any other order would round differently if they were fused. So nothing may follow
-// padding or normalization, and a resample may follow only decoding and crops.
+// padding or normalization, and a resample may follow only decoding and crops. The exception is
+// a touch-up, which draws on the finished image.
 bool keeps_kernel_order(const Chain& chain, FusionRole next,
                         const std::vector<BoundNode>& vertices) {
   if (next == FusionRole::none || next == FusionRole::decode) return false;
@@ -39,7 +40,9 @@ bool keeps_kernel_order(const Chain& chain, FusionRole next,
     const FusionRole role = member.fusion();
     const bool pads =
         member.has("out_of_bounds_policy") && member.text("out_of_bounds_policy") == "pad";
-    if (role == FusionRole::none || role == FusionRole::normalize || pads) return false;
+    if (role == FusionRole::none || role == FusionRole::touch_up) return false;
+    if (next == FusionRole::touch_up) return true;
+    if (role == FusionRole::normalize || pads) return false;
     return next != FusionRole::resample || role == FusionRole::decode || role == FusionRole::crop;
   });
 }

@@ -31,7 +31,7 @@ constexpr std::int64_t kTypicalSide = 400;
 
 bool is_cheap(const BoundNode& bound) {
   const Schema& schema = *bound.schema;
-  return !schema.needs_whole_steps && (schema.light || schema.fusion == FusionRole::normalize ||
+  return !schema.needs_whole_steps && (schema.light || schema.fusion >= FusionRole::normalize ||
                                        schema.fusion == FusionRole::flip);
 }
 

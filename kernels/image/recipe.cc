@@ -77,6 +77,13 @@ void AxisRecipe::scale(double from, double to, std::int64_t new_size) {
   size = new_size;
 }
 
+void AxisRecipe::scale_within(double from, double to, std::int64_t new_size) {
+  scale(0, static_cast<double>(size), new_size);
+  box_begin = std::min(from, to);
+  box_end = std::max(from, to);
+  flipped = to < from;
+}
+
 void render(const ImageRecipe& recipe, ImageSource& source, const ImageView& destination,
             BufferPool& pool) {
   const ImageView inner = pad(recipe, destination);

@@ -26,6 +26,8 @@ struct Filter {
   bool antialias = true;
   // Pixels are rounded between the two passes, so their order shows. Only the CPU can change it.
   bool is_height_first = false;
+  // Nearest then takes the pixel under an output pixel's first edge, and not under its centre.
+  bool takes_first_edge = false;
 };
 
 // What happens along one axis, in this order: crop, resample, crop, flip, pad.
@@ -52,6 +54,9 @@ struct AxisRecipe {
   // overlap that image, and any part of it that lies outside becomes padding.
   void crop(std::int64_t window_begin, std::int64_t window_size);
   void scale(double from, double to, std::int64_t new_size);
+  // Unlike `scale`, it lets the filter read the pixels around the box. The box may reach a little
+  // outside the image, and is mirrored if it runs backwards.
+  void scale_within(double from, double to, std::int64_t new_size);
 };
 
 // Per channel, output = (input - mean) * factor + shift, in float.

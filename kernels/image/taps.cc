@@ -33,7 +33,7 @@ std::int64_t slot_of(const AxisRecipe& axis, std::int64_t index) {
   return axis.flipped ? axis.size - 1 - index : index;
 }
 
-void fill_nearest(const AxisRecipe& axis, Taps& taps) {
+void fill_nearest(const AxisRecipe& axis, Filter filter, Taps& taps) {
   taps.stride = 1;
   taps.all_weights.assign(axis.size, 1);
   // The centre is summed step by step, as in Pillow. A product would round differently, and would
@@ -42,8 +42,10 @@ void fill_nearest(const AxisRecipe& axis, Taps& taps) {
   double center = axis.box_begin + scale / 2;
   for (std::int64_t index = -axis.begin; index < axis.size; ++index, center += scale) {
     if (index < 0) continue;
-    taps.first[slot_of(axis, index)] =
-        static_cast<std::int32_t>(std::min(center, static_cast<double>(axis.source_size - 1)));
+    // PyTorch finds the edge in float32.
+    const float edge = static_cast<float>(axis.begin + index) * static_cast<float>(scale);
+    const double place = filter.takes_first_edge ? axis.box_begin + edge : center;
+    taps.first[slot_of(axis, index)] = static_cast<std::int32_t>(std::clamp(place, 0.0, static_cast<double>(axis.source_size - 1)));
   }
 }
 
@@ -55,7 +57,7 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
   taps.stride = std::min(axis.source_size, 2 * static_cast<std::int64_t>(std::ceil(reach)) + 1);
   taps.all_weights.resize(axis.size * taps.stride);
   for (std::int64_t index = 0; index < axis.size; ++index) {
-    const double center = axis.box_begin + (static_cast<double>(axis.begin + index) + 0.5) * scale;
+    const double center = std::clamp(axis.box_begin + (static_cast<double>(axis.begin + index) + 0.5) * scale, 0.0, static_cast<double>(axis.source_size));
     const auto edge = [&](double place) {
       return static_cast<std::int32_t>(
           std::clamp(place + 0.5, 0.0, static_cast<double>(axis.source_size)));
@@ -82,7 +84,7 @@ Taps make_taps(const AxisRecipe& axis, Filter filter) {
             .count = std::vector<std::int32_t>(axis.size, 1),
             .is_flipped = axis.flipped};
   if (filter.kind == FilterKind::nearest) {
-    fill_nearest(axis, taps);
+    fill_nearest(axis, filter, taps);
   } else {
     fill_filtered(axis, filter, taps);
   }

@@ -7,40 +7,16 @@
 
 #include "core/limits.h"
 #include "kernels/expression/elementary.h"
+#include "kernels/sweeps/span.h"
 
-// The tasks of sweeps (see sweep.h), which the CPU and the GPU share. Each `run` computes the
-// columns [begin, end) of one row, and no column depends on another. The CPU takes whole rows, in
-// loops that the compiler vectorizes; a GPU thread takes one column. Everything is constexpr so
-// that device code can call it.
+// The tasks of sweeps that copy, filter and normalize.
 namespace headrace::sweeps {
-
-template <typename In, typename Out, typename Entry = float>
-struct Span {
-  const In* from;
-  Out* to;
-  const Entry* table;
-  std::int64_t row;
-  std::int64_t begin;
-  std::int64_t end;
-};
-
-// Rounds and saturates. NaN becomes 0.
-template <typename Out>
-constexpr Out to_pixel(float value) {
-  if constexpr (std::is_floating_point_v<Out>) {
-    return value;
-  } else {
-    constexpr auto kTop = static_cast<float>(std::numeric_limits<Out>::max());
-    value += 0.5F;
-    value = value > 0 ? value : 0;
-    return static_cast<Out>(static_cast<std::int32_t>(value < kTop ? value : kTop));
-  }
-}
 
 // Moves elements between two strided arrays. Strides count elements. Axis 0 is the sweep's columns,
 // and the other axes together make its rows. If `from` is null, it reads from the table, which is
 // how an array is filled.
 struct Copy {
+  static constexpr Types kTypes = Types::bits;
   struct Axis {
     std::int64_t extent = 1;
     std::int64_t from_stride = 0;
@@ -71,94 +47,10 @@ struct Copy {
   }
 };
 
-// What both warps need to apply an affine map to an interleaved image. Their columns are output
-// pixels. The table holds the pixel to use for places outside the source.
-struct WarpGeometry {
-  std::array<double, 6> matrix{};  // From the output's coordinates to the source's.
-  std::int64_t source_width = 0;
-  std::int64_t source_height = 0;
-  std::int64_t width = 0;
-  std::int64_t channels = 0;
-};
-
-// Coordinates have 16 fractional bits, which picks the same pixels as Pillow.
-struct WarpNearest : WarpGeometry {
-  template <typename Bits>
-  constexpr void run(Span<Bits, Bits, Bits> span) const {
-    const auto fixed = [](double value) {
-      return static_cast<std::int64_t>(std::floor(value * 65536 + 0.5));
-    };
-    const auto [a, b, c, d, e, f] = matrix;
-    const std::int64_t x_step = fixed(a);
-    const std::int64_t y_step = fixed(d);
-    const std::int64_t x_start = fixed(c + a * 0.5 + b * 0.5) + span.row * fixed(b);
-    const std::int64_t y_start = fixed(f + d * 0.5 + e * 0.5) + span.row * fixed(e);
-    const auto columns = static_cast<std::uint64_t>(source_width);
-    const auto rows = static_cast<std::uint64_t>(source_height);
-    const auto move_pixels = [&](auto count) {
-      Bits* __restrict to = span.to + span.row * width * count;
-      for (std::int64_t column = span.begin; column < span.end; ++column) {
-        const auto x = static_cast<std::uint64_t>((x_start + column * x_step) >> 16);
-        const auto y = static_cast<std::uint64_t>((y_start + column * y_step) >> 16);
-        const Bits* pixel =
-            x < columns && y < rows ? span.from + (y * columns + x) * count : span.table;
-        for (std::int64_t channel = 0; channel < count; ++channel)
-          to[column * count + channel] = pixel[channel];
-      }
-    };
-    channels == 3 ? move_pixels(std::integral_constant<std::int64_t, 3>()) : move_pixels(channels);
-  }
-};
-
-// Interpolates between four source pixels. An integer result is truncated rather than rounded, as
-// in Pillow.
-struct WarpLinear : WarpGeometry {
-  template <typename In, typename Out>
-  constexpr void run(Span<In, Out> span) const {
-    const double row = static_cast<double>(span.row) + 0.5;
-    for (std::int64_t column = span.begin; column < span.end; ++column) {
-      const double centre = static_cast<double>(column) + 0.5;
-      const double x = matrix[0] * centre + matrix[1] * row + matrix[2];
-      const double y = matrix[3] * centre + matrix[4] * row + matrix[5];
-      Out* to = span.to + (span.row * width + column) * channels;
-      if (x < 0 || y < 0 || x >= static_cast<double>(source_width) ||
-          y >= static_cast<double>(source_height)) {
-        for (std::int64_t channel = 0; channel < channels; ++channel)
-          to[channel] = to_pixel<Out>(span.table[channel]);
-        continue;
-      }
-      const Neighbours across(x, source_width);
-      const Neighbours down(y, source_height);
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        const auto in_row = [&](std::int64_t source_row) {
-          const In* line = span.from + source_row * source_width * channels + channel;
-          return across.mix(line[across.low * channels], line[across.high * channels]);
-        };
-        to[channel] = static_cast<Out>(down.mix(in_row(down.low), in_row(down.high)));
-      }
-    }
-  }
-
-  struct Neighbours {
-    constexpr Neighbours(double place, std::int64_t size)
-        : low(static_cast<std::int64_t>(std::floor(place - 0.5))),
-          high(low + 1 < size ? low + 1 : size - 1),
-          share(place - 0.5 - static_cast<double>(low)) {
-      low = low > 0 ? low : 0;
-    }
-    constexpr double mix(double first, double second) const {
-      return first + (second - first) * share;
-    }
-
-    std::int64_t low;
-    std::int64_t high;
-    double share;
-  };
-};
-
 // Multiplies each pixel by a matrix. The sweep has one row, whose columns are pixels of 1 or 3
 // interleaved channels.
 struct ColorMatrix {
+  static constexpr Types kTypes = Types::any_pixels;
   // One for each output channel: three factors, and then a constant that is added.
   std::array<std::array<float, 4>, 3> rows{};
   int from_channels = 3;
@@ -188,6 +80,7 @@ struct ColorMatrix {
 
 // A weighted sum of `taps` elements that lie `tap_stride` apart. The table has the weights.
 struct Convolve {
+  static constexpr Types kTypes = Types::any_pixels;
   std::int64_t from_row_stride = 0;
   std::int64_t to_row_stride = 0;
   std::int64_t tap_stride = 0;
@@ -222,6 +115,7 @@ struct Convolve {
 // Replaces each key by its value in the table, which has the values of the keys below `entries` and
 // then one for all other keys. The sweep has one row.
 struct Lookup {
+  static constexpr Types kTypes = Types::keys_to_bits;
   std::uint64_t entries = 0;
 
   template <typename Key, typename Bits>
@@ -234,9 +128,27 @@ struct Lookup {
   }
 };
 
+// A weighted mean of two arrays of one type. The sweep has one row.
+struct MixTwo {
+  static constexpr Types kTypes = Types::same_pixels;
+  const void* other = nullptr;
+  float share = 1;  // Of the first.
+
+  template <typename Pixel>
+  constexpr void run(Span<Pixel, Pixel> span) const {
+    const float own = share;
+    const Pixel* __restrict first = span.from;
+    const auto* __restrict second = static_cast<const Pixel*>(other);
+    Pixel* __restrict to = span.to;
+    for (std::int64_t index = span.begin; index < span.end; ++index)
+      to[index] = to_pixel<Pixel>(own * static_cast<float>(first[index]) + (1 - own) * static_cast<float>(second[index]));
+  }
+};
+
 // Adds normal noise. Each draw depends only on the key and the element's index, so the elements can
 // be computed in any order. The sweep has one row.
 struct Noise {
+  static constexpr Types kTypes = Types::same_pixels;
   std::uint64_t key = 0;
   float mean = 0;
   float stddev = 1;
@@ -307,6 +219,8 @@ struct Moments {
 
 // Finds the Moments of each chunk. The sweep's rows are the groups, and its columns their chunks.
 struct ChunkMoments : Grouping {
+  static constexpr Types kTypes = Types::pixels_to_sums;
+  using Sum = Moments;
   template <typename In>
   constexpr void run(Span<In, Moments> span) const {
     for (std::int64_t chunk = span.begin; chunk < span.end; ++chunk) {
@@ -336,6 +250,8 @@ struct ChunkMoments : Grouping {
 // columns are the groups. The table has a given mean and standard deviation for each group; where
 // one is NaN, it is computed from the data.
 struct JoinMoments : Grouping {
+  static constexpr Types kTypes = Types::fixed;
+  using Data = Span<Moments, float>;
   double scale = 1;
   double epsilon = 0;
   double degrees = 1;  // What the squares are divided by.
@@ -372,6 +288,7 @@ struct JoinMoments : Grouping {
 // JoinMoments computed them, and otherwise from the table. The sweep's columns are the inner axis,
 // or the groups if `inner` is 1.
 struct Rescale : Grouping {
+  static constexpr Types kTypes = Types::any_pixels;
   const float* pairs = nullptr;
   float shift = 0;
 

@@ -126,6 +126,32 @@ void preemphasize(SampleContext& sample) {
     output[index] = input[index] - coefficient * input[index - channels];
 }
 
+void find_nonsilent_region(SampleContext& sample) {
+  const BoundNode& node = sample.node();
+  const std::span<const float> sound = sample.input(0).values<float>();
+  const std::int64_t length = std::ssize(sound);
+  const std::int64_t window = std::min(node.integer("window_length"), length);
+  // The power of the window that ends at each sample.
+  Tensor memory = sample.scratch(DType::float32, {length});
+  const std::span<float> powers = memory.mutable_values<float>();
+  const auto square = [&](std::int64_t place) { return place < 0 ? 0 : double{sound[place]} * sound[place]; };
+  double sum = 0;
+  float loudest = 0;
+  for (std::int64_t place = 0; place < length; ++place) {
+    sum += square(place) - square(place - window);
+    powers[place] = static_cast<float>(sum / static_cast<double>(window));
+    loudest = std::max(loudest, powers[place]);
+  }
+  const double reference = node.has("reference_power") ? sample.number("reference_power") : loudest;
+  const double least = reference * std::pow(10, sample.number("cutoff_db") / 10);
+  const auto is_loud = [&](float power) { return power >= least; };
+  const std::int64_t end = powers.rend() - std::find_if(powers.rbegin(), powers.rend(), is_loud);
+  const std::int64_t first = std::ranges::find_if(powers, is_loud) - powers.begin();
+  const std::int64_t begin = end == 0 ? 0 : std::max<std::int64_t>(first - window + 1, 0);
+  sample.set_output<std::int32_t>(0, {}, std::array{saturate_cast<std::int32_t>(begin)});
+  sample.set_output<std::int32_t>(1, {}, std::array{saturate_cast<std::int32_t>(end - begin)});
+}
+
 }  // namespace
 
 void add_audio_sampling_operators(Registry& registry) {
@@ -180,6 +206,22 @@ void add_audio_sampling_operators(Registry& registry) {
                              "clamp")
                              .one_of({"zero", "clamp", "reflect"})}}),
       preemphasize);
+  registry.add_function(
+      {.name = "nonsilent_region",
+       .doc = "Finds what is left of a sound without the silence at its ends. Give both outputs to `slice`.",
+       .tolerance = "DALI, exactly",
+       .min_inputs = 1,
+       .max_inputs = 1,
+       .outputs = {"begin", "length"},
+       .arguments = {arg::real("cutoff_db", "A window whose power is below this is silent.", -60).per_sample(),
+                     arg::real("reference_power", "The power of 0 dB; by default the loudest window's.").at_least(1e-30).per_sample(),
+                     arg::integer("window_length", "In samples.", 2048).at_least(1)},
+       .treatment = Treatment::states,
+       .infer = [](const BoundNode& node) {
+             expect_input(node, 0, node.inputs[0].dtype == DType::float32 && node.inputs[0].shape.rank() == 1, "one channel of sound, float32[?]");
+             return std::vector<TensorSpec>(2, {DType::int32});
+           }},
+      find_nonsilent_region);
 }
 
 }  // namespace headrace

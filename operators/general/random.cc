@@ -101,6 +101,17 @@ class Normal final : public RandomOperator {
   SampleArgument stddev_;
 };
 
+class Beta final : public RandomOperator {
+ public:
+  using RandomOperator::RandomOperator;
+
+  void run(SampleContext& sample) const override {
+    const double alpha = sample.number("alpha");
+    const double beta = sample.number("beta");
+    fill(sample, [&](RandomStream& stream, auto) { return stream.beta(alpha, beta); });
+  }
+};
+
 Shape chosen_shape(const BoundNode& node, const Shape& options) {
   std::vector<std::int64_t> extents = node.list<std::int64_t>("shape");
   if (options.rank() > 0) extents.insert(extents.end(), options.begin() + 1, options.end());
@@ -167,6 +178,7 @@ Schema random_schema(const char* name, const std::string& doc, DType dtype,
           .arguments = std::move(arguments),
           .random = true,
           .light = true,
+          .may_draw_per_batch = true,
           .infer = infer};
 }
 
@@ -185,8 +197,11 @@ void add_random_operators(Registry& registry) {
                              .per_sample(),
                          arg::integers("shape", "How many to draw; by default one.").at_least(0)},
            .random = true,
-           .light = true}),
+           .light = true,
+.may_draw_per_batch = true}),
       choose);
+  registry.add<Beta>(random_schema("random.beta", "Draws from a beta distribution.", DType::float32,
+      {arg::real("alpha", "Its first parameter.", 1).per_sample().within(1e-6, 1e9), arg::real("beta", "Its second.", 1).per_sample().within(1e-6, 1e9)}));
   registry.add<CoinFlip>(random_schema(
       "random.coin_flip", "Draws 1 or 0.", DType::int32,
       {arg::real("probability", "The chance of a 1.", 0.5).per_sample().within(0, 1)}));

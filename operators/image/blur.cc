@@ -5,7 +5,8 @@
 
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
-#include "operators/sweeps/strided.h"
+#include "operators/image/volumes.h"
+#include "operators/sweeps/along_axis.h"
 #include "operators/sweeps/submit.h"
 
 namespace headrace {
@@ -36,54 +37,47 @@ std::vector<float> gaussian(double sigma, std::int64_t window) {
   return weights;
 }
 
-// Fills the `margin` places at both ends of an axis by mirroring, without repeating the edge.
-void reflect(SampleContext& sample, const Strided& padded, int axis, std::int64_t margin) {
-  const std::int64_t size = padded.shape[axis] - 2 * margin;
-  for (const Strided& view : {padded, padded.reversed(axis)}) {
-    for (std::int64_t done = 0; done < margin;) {
-      const std::int64_t count = std::clamp<std::int64_t>(size - 1, 1, margin - done);
-      const std::int64_t edge = margin + size + done;
-      copy_elements(sample,
-                    view.window(axis, edge - count - (size > 1 ? 1 : 0), count).reversed(axis),
-                    view.window(axis, edge, count));
-      done += count;
-    }
-  }
-}
+// The value for blurred axis number `index`. One number, which has become two, serves all three
+// axes of a volume.
+double for_axis(const std::vector<double>& values, int index) { return values[std::min<std::size_t>(index, values.size() - 1)]; }
+
+int blurred_axes(const BoundNode& node) { return is_volume(node.inputs[0]) ? 3 : 2; }
 
 void blur(SampleContext& sample) {
-  const Tensor& input = sample.input(0);
-  const auto [width, height, channels] = extent_of(input.shape());
-  const std::vector<double> sigmas = sample.numbers("sigma");
-  const std::vector<double> windows = sample.numbers("window_size");
-  const std::vector<float> down = gaussian(sigmas[0], static_cast<std::int64_t>(windows[0]));
-  const std::vector<float> across = gaussian(sigmas[1], static_cast<std::int64_t>(windows[1]));
-  const std::int64_t top = std::ssize(down) / 2;
-  const std::int64_t left = std::ssize(across) / 2;
-
-  const Tensor padded =
-      sample.scratch(input.dtype(), {height + 2 * top, width + 2 * left, channels});
-  const Strided middle = Strided(padded).window(0, top, height);
-  copy_elements(sample, Tensor(input.dtype(), {height, width, channels}, input.buffer()),
-                middle.window(1, left, width));
-  reflect(sample, middle, 1, left);
-  reflect(sample, padded, 0, top);
-
-  const std::int64_t wide = (width + 2 * left) * channels;
-  const std::int64_t narrow = width * channels;
-  const Tensor halfway = sample.scratch(DType::float32, {height, wide});
-  submit(sample, {sweeps::Convolve{wide, wide, wide, std::ssize(down)}, height, wide}, padded,
-         halfway, as_table(down));
-  submit(sample, {sweeps::Convolve{wide, narrow, channels, std::ssize(across)}, height, narrow},
-         halfway, sample.allocate_output(0, input.shape()), as_table(across));
+  const BoundNode& node = sample.node();
+  const int first = node.inputs[0].layout.starts_with('C') ? 1 : 0;
+  const int count = blurred_axes(node);
+  Tensor data = sample.input(0);
+  const Tensor& output = sample.allocate_output(0, data.shape());
+  std::vector<std::vector<float>> weights;
+  // The last axis gets its border first, since that is slow where the channels are few.
+  for (int index = count; index-- > 0;) {
+    const auto window = static_cast<std::int64_t>(for_axis(sample.numbers("window_size"), index));
+    weights.insert(weights.begin(), gaussian(for_axis(sample.numbers("sigma"), index), window));
+    const std::int64_t margin = std::ssize(weights.front()) / 2;
+    data = with_border(sample, data, first + index, margin, margin, sweeps::Border::reflect);
+  }
+  for (int index = 0; index < count; ++index) {
+    Shape shape = data.shape();
+    shape[first + index] = output.shape()[first + index];
+    const Tensor next = index + 1 == count ? output : sample.scratch(DType::float32, shape);
+    convolve_along(sample, data, next, first + index, weights[index]);
+    data = next;
+  }
 }
 
 TensorSpec infer_blur(const BoundNode& node) {
   expect_pixel_type(node);
-  for (int axis = 0; axis < 2 && !node.is_per_sample("sigma") && !node.is_per_sample("window_size");
-       ++axis)
-    gaussian(node.list<double>("sigma")[axis], node.list<std::int64_t>("window_size")[axis]);
-  TensorSpec output = interleaved_image(node);
+  const std::vector<double> sigmas = node.list<double>("sigma");
+  const std::vector<std::int64_t> sizes = node.list<std::int64_t>("window_size");
+  const std::vector<double> windows(sizes.begin(), sizes.end());
+  for (int index = 0; index < blurred_axes(node) && !node.is_per_sample("sigma") && !node.is_per_sample("window_size"); ++index)
+    gaussian(for_axis(sigmas, index), static_cast<std::int64_t>(for_axis(windows, index)));
+  for (const std::vector<double>& values : {sigmas, windows}) {
+    if (blurred_axes(node) == 3 && values.size() == 2 && values[0] != values[1])
+      throw GraphError("for a volume, give one 'sigma' and 'window_size', or three");
+  }
+  TensorSpec output = is_volume(node.inputs[0]) ? node.inputs[0] : ImageSpec::of_input(node).tensor_spec();
   output.dtype = dtype_or(node, output.dtype);
   return output;
 }
@@ -91,7 +85,7 @@ TensorSpec infer_blur(const BoundNode& node) {
 }  // namespace
 
 void add_blur_operator(Registry& registry) {
-  registry.add_function(
+  add_with_volumes(registry,
       with_output(
           infer_blur,
           {.name = "gaussian_blur",
@@ -99,19 +93,19 @@ void add_blur_operator(Registry& registry) {
            .tolerance = "torchvision, within 1",
            .arguments =
                {arg::reals("sigma", "Down and across. 0 stands for `0.15 * window_size + 0.35`.", 0)
-                    .length(2)
+                    .length(2, 3)
                     .within(0, 166)
                     .per_sample(),
                 arg::integers("window_size",
                               "Down and across, odd. 0 stands for `2 * ceil(3 * sigma) + 1`.", 0)
-                    .length(2)
+                    .length(2, 3)
                     .within(0, kWidestWindow)
                     .per_sample(),
                 arg::text("dtype", "The output's element type; by default the input's.")
                     .one_of({"uint8", "uint16", "float32"})},
            .supports_gpu = true,
            .takes_image = always}),
-      blur);
+      Registry::running(blur), {{}, infer_blur, blur});
 }
 
 }  // namespace headrace

@@ -2,33 +2,17 @@
 
 #include <algorithm>
 
+#include "kernels/sweeps/span.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 
 namespace headrace {
 namespace {
 
-enum class BorderMode : std::uint8_t { constant, edge, reflect, symmetric };
-
 // For each place on a padded axis, the place in the image that it shows, or -1 for the fill value.
-// With 2 places before an axis of 3 and none after it, that is:
-//
-//   constant  -1 -1 0 1 2      edge  0 0 0 1 2      reflect  2 1 0 1 2      symmetric  1 0 0 1 2
-std::vector<std::int64_t> shown_places(std::int64_t size, std::int64_t before, std::int64_t after,
-                                       BorderMode mode) {
-  const std::int64_t repeats_edge = mode == BorderMode::symmetric ? 1 : 0;
-  const std::int64_t period = std::max<std::int64_t>(1, 2 * (size - 1 + repeats_edge));
-  std::vector<std::int64_t> shown;
-  for (std::int64_t place = -before; place < size + after; ++place) {
-    if (mode == BorderMode::constant) {
-      shown.push_back(place >= 0 && place < size ? place : -1);
-    } else if (mode == BorderMode::edge) {
-      shown.push_back(std::clamp<std::int64_t>(place, 0, size - 1));
-    } else {
-      const std::int64_t phase = (place % period + period) % period;
-      shown.push_back(phase < size ? phase : period - repeats_edge - phase);
-    }
-  }
+std::vector<std::int64_t> shown_places(std::int64_t size, std::int64_t before, std::int64_t after, sweeps::Border border) {
+  std::vector<std::int64_t> shown(before + size + after);
+  for (std::int64_t place = -before; std::int64_t& each : shown) each = sweeps::shown_place(place++, size, border);
   return shown;
 }
 
@@ -50,7 +34,7 @@ struct Margins {
 class PadImage final : public Operator {
  public:
   explicit PadImage(const BoundNode& node)
-      : mode_(node.choice<BorderMode>("mode")), fill_values_(node.list<double>("fill_values")) {}
+      : mode_(node.choice<sweeps::Border>("mode")), fill_values_(node.list<double>("fill_values")) {}
 
   void run(SampleContext& sample) const override {
     const Tensor& image = sample.input(0);
@@ -90,7 +74,7 @@ class PadImage final : public Operator {
     return pixel;
   }
 
-  BorderMode mode_;
+  sweeps::Border mode_;
   std::vector<double> fill_values_;
 };
 

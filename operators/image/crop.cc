@@ -8,6 +8,9 @@
 
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
+#include "operators/image/random_window.h"
+#include "operators/image/volumes.h"
+#include "operators/sweeps/strided.h"
 
 namespace headrace {
 namespace {
@@ -30,6 +33,16 @@ void check_fit(std::int64_t width, std::int64_t height, const ImageRecipe& image
                   width, height, image.x.size, image.y.size, remedy));
 }
 
+enum class Rounding : std::uint8_t { even, round, truncate };
+
+// Where a window starts that leaves `spare` pixels. `even` is torchvision's center_crop: a tie goes
+// to the even pixel, and an odd pixel of padding to the right or the bottom.
+std::int64_t window_start(std::int64_t spare, double position, Rounding rounding) {
+  const double begin = position * static_cast<double>(spare);
+  if (rounding == Rounding::round) return std::llround(begin);
+  return static_cast<std::int64_t>(begin < 0 || rounding == Rounding::truncate ? begin : std::nearbyint(begin));
+}
+
 class Crop : public ImageOperator {
  public:
   explicit Crop(const BoundNode& node)
@@ -40,6 +53,7 @@ class Crop : public ImageOperator {
         x_(node, "crop_pos_x"),
         y_(node, "crop_pos_y"),
         fill_values_(node, "fill_values"),
+        rounding_(node.choice<Rounding>("rounding")),
         pads_(node.text("out_of_bounds_policy") == "pad"),
         trims_(node.text("out_of_bounds_policy") == "trim_to_shape") {}
 
@@ -59,12 +73,9 @@ class Crop : public ImageOperator {
   }
 
  private:
-  // Rounds as torchvision's center_crop does. A tie goes to the even pixel. If the window is larger
-  // than the image, an odd pixel of padding goes to the right or the bottom.
   void place(AxisRecipe& axis, std::int64_t wanted, double position) const {
     const std::int64_t size = trims_ ? std::min(wanted, axis.size) : wanted;
-    const double begin = position * static_cast<double>(axis.size - size);
-    axis.crop(static_cast<std::int64_t>(begin < 0 ? begin : std::nearbyint(begin)), size);
+    axis.crop(window_start(axis.size - size, position, rounding_), size);
   }
 
   SampleArgument size_;
@@ -73,6 +84,7 @@ class Crop : public ImageOperator {
   SampleArgument x_;
   SampleArgument y_;
   SampleArgument fill_values_;
+  Rounding rounding_;
   bool pads_;
   bool trims_;
 };
@@ -92,6 +104,59 @@ class RandomCrop final : public ImageOperator {
  private:
   std::vector<std::int64_t> size_;
 };
+
+class RandomAreaCrop final : public ImageOperator {
+ public:
+  explicit RandomAreaCrop(const BoundNode& node) : ImageOperator(node), distribution_(window_distribution(node)) {}
+
+  void extend(ImageRecipe& recipe, SampleContext& sample) const override {
+    RandomStream random = sample.random();
+    const Region window = choose_window({recipe.x.size, recipe.y.size}, distribution_, random);
+    recipe.x.crop(window.x, window.width);
+    recipe.y.crop(window.y, window.height);
+  }
+
+ private:
+  WindowDistribution distribution_;
+};
+
+void generate_window(SampleContext& sample) {
+  RandomStream random = sample.random();
+  const Region window = choose_window(extent_in(sample.input(0)), window_distribution(sample.node()), random);
+  sample.set_output<std::int64_t>(0, {2}, std::array{window.y, window.x});
+  sample.set_output<std::int64_t>(1, {2}, std::array{window.height, window.width});
+}
+
+constexpr std::array kSides = {"crop_d", "crop_h", "crop_w"};
+
+void crop_volume(SampleContext& sample) {
+  constexpr std::array kPositions = {"crop_pos_z", "crop_pos_y", "crop_pos_x"};
+  const BoundNode& node = sample.node();
+  const std::string& policy = node.text("out_of_bounds_policy");
+  Shape shape = sample.input(0).shape();
+  std::vector<std::int64_t> corner(shape.rank());
+  for (int side = 0; side < 3; ++side) {
+    const int axis = depth_axis(node) + side;
+    std::int64_t size = node.has(kSides[side]) ? sample.integer(kSides[side]) : shape[axis];
+    if (node.has("crop")) size = static_cast<std::int64_t>(sample.numbers("crop")[side]);
+    if (policy == "trim_to_shape") size = std::min(size, shape[axis]);
+    if (policy == "error" && size > shape[axis]) {
+      throw SampleError(fmt::format("a window side of {} does not fit axis {} of a volume of {}; set out_of_bounds_policy", size, axis, to_string(sample.input(0).shape())));
+    }
+    corner[axis] = -window_start(shape[axis] - size, sample.number(kPositions[side]), node.choice<Rounding>("rounding"));
+    shape[axis] = size;
+  }
+  place_elements(sample, sample.input(0), sample.allocate_output(0, shape), corner, sample.numbers("fill_values"), channel_axis(node.inputs[0]));
+}
+
+void flip_volume(SampleContext& sample) {
+  Strided view = sample.input(0);
+  for (int axis = depth_axis(sample.node()); const char* name : {"depthwise", "vertical", "horizontal"}) {
+    if (sample.number(name) != 0 && view.shape[axis] > 0) view = view.reversed(axis);
+    ++axis;
+  }
+  copy_elements(sample, view, sample.allocate_output(0, view.shape));
+}
 
 void flip(AxisRecipe& axis) {
   axis.flipped = !axis.flipped;
@@ -175,6 +240,16 @@ ImageSpec infer_window(const BoundNode& node) {
   return image;
 }
 
+TensorSpec infer_cropped_volume(const BoundNode& node) {
+  expect_three(node, "crop");
+  TensorSpec volume = node.inputs[0];
+  for (int side = 0; side < 3; ++side) {
+    std::int64_t& extent = volume.shape[depth_axis(node) + side];
+    extent = infer_side(node, kSides[side], side, extent);
+  }
+  return volume;
+}
+
 void check_per_channel(const BoundNode& node, const char* name, std::int64_t channels) {
   if (channels != kVaries) per_channel(node.list<double>(name), channels, name);
 }
@@ -220,6 +295,7 @@ std::vector<ArgumentSpec> crop_window_arguments() {
       arg::real("crop_pos_y", "The window's place: 0 is top, 1 is bottom.", 0.5)
           .per_sample()
           .within(0, 1),
+      arg::text("rounding", "How the window's start becomes a whole pixel. A tie goes to the even one as in torchvision, or with `round` up as in DALI.", "even").one_of({"even", "round", "truncate"}),
       arg::text("out_of_bounds_policy", "What to do if the window is larger than the image.",
                 "error")
           .one_of({"error", "pad", "trim_to_shape"}),
@@ -248,18 +324,53 @@ std::vector<ArgumentSpec> normalize_arguments() {
 }  // namespace
 
 void add_crop_operators(Registry& registry) {
-  registry.add<Crop>({
+  std::vector<ArgumentSpec> window = crop_window_arguments();
+  window.front().volume_length = 3;
+  add_with_volumes(registry, {
       .name = "crop",
       .doc = "Cuts a window out of an image. The default is the centre, rounded as in torchvision.",
       .min_inputs = 1,
       .max_inputs = 1,
-      .arguments = crop_window_arguments(),
+      .arguments = window,
       .supports_gpu = true,
       .fusion = FusionRole::crop,
       .treatment = Treatment::moves,
       .takes_image = always,
       .infer = infer_crop,
-  });
+  }, Registry::making<Crop>(), {{arg::integer("crop_d", "For a volume, the window's depth.").per_sample().within(1, limits::kImageSide),
+      arg::real("crop_pos_z", "For a volume, its place in depth.", 0.5).per_sample().within(0, 1)}, infer_cropped_volume, crop_volume});
+
+  registry.add<RandomAreaCrop>(with_output(
+      [](const BoundNode& node) {
+        window_distribution(node);
+        ImageSpec image = ImageSpec::of_input(node);
+        image.extent.width = image.extent.height = kVaries;
+        return image.tensor_spec();
+      },
+      {.name = "random_area_crop",
+       .doc = "Cuts out the window of `random_resized_crop`, and does not scale it. Input sets of one size get the same window.",
+       .arguments = window_arguments(),
+       .supports_gpu = true,
+       .random = true,
+       .fusion = FusionRole::crop,
+       .treatment = Treatment::moves,
+       .takes_image = always}));
+
+  registry.add_function(
+      {.name = "random_crop_generator",
+       .doc = "Draws the window of `random_resized_crop` for an image whose shape is its input. Both outputs count rows, then columns.",
+       .min_inputs = 1,
+       .max_inputs = 1,
+       .outputs = {"anchor", "shape"},
+       .arguments = window_arguments(),
+       .random = true,
+       .light = true,
+       .infer = [](const BoundNode& node) {
+             window_distribution(node);
+             expect_image_shape(node);
+             return std::vector<TensorSpec>(2, {DType::int64, {2}});
+           }},
+      generate_window);
   registry.add<RandomCrop>({
       .name = "random_crop",
       .doc = "Cuts out a window whose place is drawn evenly. Input sets of one size get the same "
@@ -283,7 +394,7 @@ void add_crop_operators(Registry& registry) {
             return std::vector{image.tensor_spec()};
           },
   });
-  registry.add<Flip>({
+  add_with_volumes(registry, {
       .name = "flip",
       .doc = "Mirrors an image.",
       .min_inputs = 1,
@@ -301,7 +412,7 @@ void add_crop_operators(Registry& registry) {
           [](const BoundNode& node) {
             return std::vector{ImageSpec::of_input(node).tensor_spec()};
           },
-  });
+  }, Registry::making<Flip>(), {{arg::flag("depthwise", "For a volume, swaps front and back.").per_sample()}, [](const BoundNode& node) { return node.inputs[0]; }, flip_volume});
   registry.add<CropMirrorNormalize>({
       .name = "crop_mirror_normalize",
       .doc = "Crops and mirrors an image if asked to, and computes `(input - mean) * (scale / std) "

@@ -11,6 +11,8 @@ namespace headrace {
 namespace {
 
 constexpr const char* kCutoutOp = "decoders.jpeg_window";
+constexpr std::size_t kMostSharers = 8;
+constexpr std::int64_t kMostSharedPixels = 16'000'000;
 
 DecodeOptions options_for(const SampleContext& sample, DecodeOptions options) {
   options.counters = &sample.counters();
@@ -37,6 +39,7 @@ class Decode final : public ImageOperator {
  public:
   Decode(const BoundNode& node, const Resources& resources)
       : ImageOperator(node),
+        can_share_(node.inputs.size() == 1 && node.vertex.device == Device::cpu),
         adjust_orientation_(node.flag("adjust_orientation")),
         only_as_pillow_(node.flag("only_as_pillow")),
         gpu_decoder_(node.choice<GpuDecoder>("gpu_decoder")),
@@ -45,7 +48,40 @@ class Decode final : public ImageOperator {
         follows_photo_(node.inputs.size() > 1 && node.value(kLinesUpWith) != Value("nothing")),
         alignment_(node, adjust_orientation_) {}
 
+  // The repeats of a record, which come in a row.
+  std::vector<Bundle> find_bundles(const Batch& input) const override {
+    std::vector<Bundle> bundles;
+    for (std::size_t place = 1; can_share_ && place < input.samples.size(); ++place) {
+      const Sample& last = input.samples[place - 1];
+      const Sample& own = input.samples[place];
+      if (last.gap || own.gap || !last.origin || !own.origin || *last.origin != *own.origin || last.tensor.chars() != own.tensor.chars()) continue;
+      if (bundles.empty() || bundles.back().places.back() != place - 1) bundles.push_back({{place - 1}});
+      if (bundles.back().places.size() < kMostSharers) bundles.back().places.push_back(place);
+    }
+    return bundles;
+  }
+
   std::unique_ptr<ImageSource> open(SampleContext& sample) const override {
+    Bundle* bundle = sample.bundle();
+    if (bundle == nullptr) return open_own(sample);
+    if (bundle->kept) {
+      sample.counters().add("shared_decodes");
+    } else {
+      std::unique_ptr<ImageSource> image = open_own(sample);
+      const auto [width, height, channels] = image->extent();
+      if (width * height > kMostSharedPixels) return image;
+      bundle->kept = std::make_shared<Whole>(image->read({0, 0, width, height}, sample.pool()), std::move(image));
+    }
+    return std::make_unique<ViewSource>(static_cast<const Whole*>(bundle->kept.get())->first);
+  }
+
+  void extend(ImageRecipe& /*recipe*/, SampleContext& /*sample*/) const override {}
+
+ private:
+  // The pixels, and the decoder that may own them.
+  using Whole = std::pair<ImageView, std::unique_ptr<ImageSource>>;
+
+  std::unique_ptr<ImageSource> open_own(SampleContext& sample) const {
     if (only_as_pillow_ && !is_read_as_in_pillow(sample.input(0).chars()))
       throw SampleError("it is not a JPEG, WebP, BMP or 8-bit PNG");
     std::unique_ptr<ImageDecoder> decoder =
@@ -67,9 +103,7 @@ class Decode final : public ImageOperator {
                                    *photo);
     return turned(std::move(image), options_.dtype, orientation);
   }
-  void extend(ImageRecipe& /*recipe*/, SampleContext& /*sample*/) const override {}
-
- private:
+  bool can_share_;
   bool adjust_orientation_;
   bool only_as_pillow_;
   GpuDecoder gpu_decoder_;
@@ -103,7 +137,8 @@ class CutOut final : public Operator {
     const std::unique_ptr<ImageDecoder> decoder = open_image(file, options_for(sample, options_));
     const int turn = adjust_orientation_ ? decoder->orientation() : 1;
     const Extent seen = upright_extent(decoder->extent(), turn);
-    const Region chosen = choose_window(seen, distribution_, sample.random());
+    RandomStream random = sample.random();
+    const Region chosen = choose_window(seen, distribution_, random);
     const std::optional<JpegCutout> cutout =
         decoder->as_plain_jpeg(stored_region(chosen, seen, turn), sample.pool());
     if (!cutout || !cutout->owner) return std::nullopt;

@@ -60,9 +60,12 @@ void ImageOperator::finish(const ImageRecipe& recipe, ImageSource& source,
   const Extent extent{recipe.x.output_size(), recipe.y.output_size(), recipe.output_channels};
   const Tensor& output = sample.allocate_output(0, shape_of(extent, layout));
   const ImageView target = ImageView::of(output, layout == "CHW");
-  if (GpuRecorder* recorder = sample.recorder())
-    return recorder->render(sample.index(), recipe, source, target);
-  render(recipe, source, target, sample.pool());
+  if (GpuRecorder* recorder = sample.recorder()) {
+    recorder->render(sample.index(), recipe, source, target);
+  } else {
+    render(recipe, source, target, sample.pool());
+  }
+  touch_up(output, sample);
 }
 
 ImageSpec ImageSpec::of_input(const BoundNode& node) {
@@ -71,7 +74,7 @@ ImageSpec ImageSpec::of_input(const BoundNode& node) {
   if (layout == "HWC") return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
   if (shape.rank() == 2 && (layout.empty() || layout == "HW"))
     return {dtype, {shape[1], shape[0], 1}, "HW"};
-  const char* advice = shape.rank() == 4 ? "; a clip needs the layout FHWC or FCHW" : "";
+  const char* advice = shape.rank() == 4 ? "; a clip needs the layout FHWC or FCHW, and a volume DHWC or CDHW" : "";
   if (dtype == DType::uint8 && shape.rank() == 1) advice = "; decode it with decoders.image first";
   throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
                                to_string(node.inputs[0]), advice));
@@ -81,6 +84,19 @@ Extent extent_of(const Shape& shape) {
   check_image_size(shape[1], shape[0]);
   if (shape.elements() == 0) throw SampleError("the image has no channels");
   return {shape[1], shape[0], shape.rank() == 2 ? 1 : shape[2]};
+}
+
+void expect_image_shape(const BoundNode& node) {
+  const TensorSpec& shape = node.inputs[0];
+  expect_input(node, 0, !is_float(shape.dtype) && shape.shape.rank() == 1, "an image's shape, as `shapes` gives it");
+}
+
+Extent extent_in(const Tensor& shape) {
+  if (shape.shape()[0] != 2 && shape.shape()[0] != 3)
+    throw SampleError(fmt::format("an image's shape has 2 or 3 numbers, not {}", shape.shape()[0]));
+  const Extent extent{saturate_cast<std::int64_t>(shape.number(1)), saturate_cast<std::int64_t>(shape.number(0))};
+  check_image_size(extent.width, extent.height, INT64_MAX);
+  return extent;
 }
 
 TensorSpec interleaved_image(const BoundNode& node) {
@@ -94,6 +110,15 @@ std::string filter_name(const BoundNode& node) {
   const bool is_asked_for = node.has("interp_type") && !node.has_mask_in_set;
   const bool is_mask = node.inputs[0].meaning == Meaning::mask;
   return is_mask && !is_asked_for ? "nearest" : node.text("interp_type");
+}
+
+const std::vector<std::string>& filter_names() {
+  static const std::vector<std::string> names = {"nearest", "linear", "cubic", "lanczos"};
+  return names;
+}
+
+FilterKind filter_named(const std::string& name) {
+  return static_cast<FilterKind>(std::ranges::find(filter_names(), name) - filter_names().begin());
 }
 
 TensorSpec resampled(const BoundNode& node, TensorSpec output) {

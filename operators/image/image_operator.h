@@ -32,6 +32,9 @@ class ImageOperator : public Operator {
   virtual void extend(ImageRecipe& recipe, SampleContext& sample) const = 0;
   void finish(const ImageRecipe& recipe, ImageSource& source, SampleContext& sample) const;
 
+  // The last operator of a chain may draw on the finished image, by sweeps.
+  virtual void touch_up(const Tensor& /*image*/, SampleContext& /*sample*/) const {}
+
  private:
   const BoundNode& node_;
 };
@@ -58,10 +61,18 @@ TensorSpec interleaved_image(const BoundNode& node);
 // The filter to use, which is normally the argument `interp_type`. A mask gets "nearest", which
 // blends no classes, unless the argument was given in a call on that mask alone.
 std::string filter_name(const BoundNode& node);
+// In the order of FilterKind.
+const std::vector<std::string>& filter_names();
+FilterKind filter_named(const std::string& name);
+
 // Returns `output` with its meaning set. A mask is still a mask only if the filter is "nearest".
 TensorSpec resampled(const BoundNode& node, TensorSpec output);
 
 // The extent of an image with layout HWC or HW. Throws SampleError if it is empty or too large.
 Extent extent_of(const Shape& shape);
+
+// For an operator whose first input is an image's shape, which starts with height and width.
+void expect_image_shape(const BoundNode& node);
+Extent extent_in(const Tensor& shape);
 
 }  // namespace headrace

@@ -7,32 +7,13 @@
 #include <cmath>
 
 #include "graph/build/frames.h"
-#include "kernels/sweeps/tasks.h"
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/sweeps/strided.h"
+#include "operators/sweeps/submit.h"
 
 namespace headrace {
 namespace {
-
-// Draws from a gamma distribution, and returns the logarithm, since for a small `shape` the draw
-// itself is too near 0 for a double. The method is from Marsaglia and Tsang, "A simple method for
-// generating gamma variables", 2000.
-double log_gamma_draw(double shape, RandomStream& random) {
-  const double d = shape + 1 - 1.0 / 3;
-  while (true) {
-    const double x = random.normal();
-    const double root = 1 + x / std::sqrt(9 * d);
-    const double v = root * root * root;
-    if (v > 0 && std::log(1 - random.uniform()) < x * x / 2 + d - d * v + d * std::log(v))
-      return std::log(d * v) + std::log(1 - random.uniform()) / shape;
-  }
-}
-
-double beta_draw(double alpha, RandomStream& random) {
-  const double first = log_gamma_draw(alpha, random);
-  return 1 / (1 + std::exp(log_gamma_draw(alpha, random) - first));
-}
 
 // The image and the label of the sample that this one is mixed with.
 using Partner = std::array<const Tensor*, 2>;
@@ -67,28 +48,21 @@ Registry::Factory mixing_by(Mix::Blend blend) {
   return [blend](const BoundNode&, const Resources&) { return std::make_unique<Mix>(blend); };
 }
 
-template <typename T>
-void mix_as(SampleContext& sample, const Partner& partner, int input, float share) {
-  const std::span<const T> own = sample.input(input).values<T>();
-  const T* __restrict other = partner[input]->values<T>().data();
-  T* __restrict output =
-      sample.allocate_output(input, sample.input(input).shape()).mutable_values<T>().data();
-  for (std::size_t index = 0; index < own.size(); ++index)
-    output[index] = sweeps::to_pixel<T>(share * static_cast<float>(own[index]) +
-                                        (1 - share) * static_cast<float>(other[index]));
+void mix(SampleContext& sample, const Partner& partner, int input, float share) {
+  const Tensor& own = sample.input(input);
+  submit(sample, {sweeps::MixTwo{partner[input]->buffer().get(), share}, 1, own.shape().elements()}, own, sample.allocate_output(input, own.shape()));
 }
 
 void mixup(SampleContext& sample, const Partner& partner) {
-  RandomStream random = sample.random();
-  const auto share = static_cast<float>(beta_draw(sample.number("alpha"), random));
-  sample.input(0).dtype() == DType::uint8 ? mix_as<std::uint8_t>(sample, partner, 0, share)
-                                          : mix_as<float>(sample, partner, 0, share);
-  mix_as<float>(sample, partner, 1, share);
+  const double alpha = sample.number("alpha");
+  const auto share = static_cast<float>(sample.random().beta(alpha, alpha));
+  mix(sample, partner, 0, share);
+  mix(sample, partner, 1, share);
 }
 
 void cutmix(SampleContext& sample, const Partner& partner) {
   RandomStream random = sample.random();
-  const double half_side = std::sqrt(1 - beta_draw(sample.number("alpha"), random)) / 2;
+  const double half_side = std::sqrt(1 - random.beta(sample.number("alpha"), sample.number("alpha"))) / 2;
   const Shape& shape = sample.input(0).shape();
   if (shape.elements() == 0) throw SampleError("the image is empty");
   Strided from = *partner[0];
@@ -105,7 +79,7 @@ void cutmix(SampleContext& sample, const Partner& partner) {
     to = to.window(axis, begin, size);
   }
   copy_elements(sample, from, to);
-  mix_as<float>(sample, partner, 1,
+  mix(sample, partner, 1,
                 1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
 }
 
@@ -125,7 +99,7 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 Schema mixing_schema(const char* name, const std::string& doc) {
   return {.name = name,
           .doc = doc +
-                 " Each sample draws its own share. Its partner is the good sample before it in "
+                 " Each sample draws its own share, unless `per_batch` is set as in torchvision. Its partner is the good sample before it in "
                  "the batch; the first takes the last.",
           .tolerance = "NumPy, within 1e-5 for the share that it drew, or 1 in uint8",
           .min_inputs = 2,
@@ -134,7 +108,9 @@ Schema mixing_schema(const char* name, const std::string& doc) {
           .arguments = {arg::real("alpha", "Shares are drawn from Beta(alpha, alpha).", 1)
                             .within(1e-3, 1e6)
                             .per_sample()},
+          .supports_gpu = true,
           .random = true,
+          .may_draw_per_batch = true,
           .mixes_batch = true,
           .infer = infer};
 }

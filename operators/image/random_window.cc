@@ -33,7 +33,7 @@ WindowDistribution window_distribution(const BoundNode& node) {
   return {range_of("random_area"), range_of("random_aspect_ratio"), node.integer("num_attempts")};
 }
 
-Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream random) {
+Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream& random) {
   const auto& [area, aspect, attempts] = distribution;
   const auto pixels = [](double length) {
     return saturate_cast<std::int64_t>(std::nearbyint(length));

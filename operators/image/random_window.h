@@ -24,6 +24,6 @@ WindowDistribution window_distribution(const BoundNode& node);
 
 // Draws a window as torchvision does: its area is uniform, and its aspect ratio log-uniform. If no
 // attempt fits the image, it takes a central window.
-Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream random);
+Region choose_window(Extent image, const WindowDistribution& distribution, RandomStream& random);
 
 }  // namespace headrace

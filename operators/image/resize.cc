@@ -7,20 +7,16 @@
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/image/random_window.h"
+#include "operators/image/volumes.h"
+#include "operators/sweeps/along_axis.h"
+#include "operators/sweeps/submit.h"
 #include "operators/schema_parts.h"
 
 namespace headrace {
 namespace {
 
-// In the order of FilterKind.
-const std::vector<std::string>& filter_names() {
-  static const std::vector<std::string> names = {"nearest", "linear", "cubic", "lanczos"};
-  return names;
-}
-
 Filter filter_of(const BoundNode& node) {
-  const auto index = std::ranges::find(filter_names(), filter_name(node)) - filter_names().begin();
-  return {static_cast<FilterKind>(index), node.flag("antialias")};
+  return {.kind = filter_named(filter_name(node)), .antialias = node.flag("antialias"), .takes_first_edge = node.flag("nearest_edge")};
 }
 
 // In the order of the argument's choices.
@@ -113,16 +109,22 @@ class RandomResizedCrop final : public ImageOperator {
         filter_(filter_of(node)),
         order_(pass_order_of(node)),
         size_(node.list<std::int64_t>("size")),
-        distribution_(window_distribution(node)) {}
+        distribution_(window_distribution(node)) {
+    if (node.inputs[0].meaning == Meaning::mask) return;
+    for (const std::string& name : node.list<std::string>("interp_choices")) choices_.push_back(filter_named(name));
+  }
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
-    const auto [window, whole] = sample.decide([&] {
+    const auto [window, whole, luck] = sample.decide([&] {
       const Extent image{recipe.x.size, recipe.y.size};
-      return Decision{choose_window(image, distribution_, sample.random()), image};
+      RandomStream random = sample.random();
+      return Decision{choose_window(image, distribution_, random), image, random.bits()};
     });
     scale_share(recipe.x, window.x, window.width, whole.width, size_[1]);
     scale_share(recipe.y, window.y, window.height, whole.height, size_[0]);
-    recipe.filter = with_order(filter_, order_, recipe);
+    Filter filter = filter_;
+    if (!choices_.empty()) filter.kind = choices_[luck % choices_.size()];
+    recipe.filter = with_order(filter, order_, recipe);
   }
 
  private:
@@ -132,6 +134,7 @@ class RandomResizedCrop final : public ImageOperator {
   struct Decision {
     Region window;
     Extent whole;
+    std::uint64_t luck;  // Chooses the filter.
   };
 
   static void scale_share(AxisRecipe& axis, std::int64_t begin, std::int64_t size,
@@ -146,7 +149,31 @@ class RandomResizedCrop final : public ImageOperator {
   PassOrder order_;
   std::vector<std::int64_t> size_;
   WindowDistribution distribution_;
+  std::vector<FilterKind> choices_;
 };
+
+void resize_volume(SampleContext& sample) {
+  const std::vector<double> size = sample.numbers("size");
+  Shape shape = sample.input(0).shape();
+  std::vector<AxisBox> boxes;
+  for (int axis = depth_axis(sample.node()); const double side : size) {
+    boxes.push_back({axis, 0, static_cast<double>(shape[axis])});
+    shape[axis++] = static_cast<std::int64_t>(side);
+  }
+  resample_axes(sample, sample.input(0), sample.allocate_output(0, shape), boxes, filter_of(sample.node()));
+}
+
+TensorSpec infer_resized_volume(const BoundNode& node) {
+  if (!node.has("size")) throw GraphError("needs argument 'size' for a volume; tensor_resize has other ways to give it");
+  expect_three(node, "size");
+  node.exclude_each_other({"size", "resize_shorter", "resize_longer", "resize_x", "resize_y", "max_size"});
+  if (filter_name(node) != "nearest") expect_pixel_type(node);
+  std::vector<std::int64_t> size = node.list<std::int64_t>("size");
+  size.resize(3, kVaries);
+  TensorSpec volume = resampled(node, node.inputs[0]);
+  for (int axis = 0; axis < 3; ++axis) volume.shape[depth_axis(node) + axis] = size[axis];
+  return volume;
+}
 
 std::vector<TensorSpec> infer_resize(const BoundNode& node) {
   node.exclude_each_other({"size", "resize_shorter", "resize_longer", "resize_x"});
@@ -170,6 +197,7 @@ std::vector<TensorSpec> infer_resize(const BoundNode& node) {
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   window_distribution(node);
+  node.exclude_each_other({"interp_type", "interp_choices"});
   const std::vector<std::int64_t> size = node.list<std::int64_t>("size");
   check_image_size(size[1], size[0]);
   ImageSpec image = ImageSpec::of_input(node);
@@ -205,13 +233,15 @@ void add_resize_operators(Registry& registry) {
           .one_of({"width_first", "pillow_12", "pillow_13"});
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
+  varying_size.volume_length = 3;
+  const ArgumentSpec edge = arg::flag("nearest_edge", "Nearest takes the pixel under an output pixel's first edge, as PyTorch's does, and not under its centre.");
   ArgumentSpec required_size = size;
   required_size.required = true;
   std::vector<ArgumentSpec> crop_arguments = window_arguments();
   crop_arguments.insert(crop_arguments.begin(), required_size);
-  crop_arguments.insert(crop_arguments.end(), {filter, antialias, order});
+  crop_arguments.insert(crop_arguments.end(), {filter, arg::texts("interp_choices", "Filters to draw from, in place of `interp_type`.").one_of(filter_names()), antialias, edge, order});
 
-  registry.add<Resize>({
+  add_with_volumes(registry, {
       .name = "resize",
       .doc = "Scales an image. A side that is not given keeps the aspect ratio, rounded down. "
              "With antialiasing, uint8 results equal Pillow's.",
@@ -222,13 +252,13 @@ void add_resize_operators(Registry& registry) {
                     side_argument("resize_shorter", "The output's shorter side."),
                     side_argument("resize_longer", "The output's longer side."),
                     side_argument("max_size", "With `resize_shorter`, a cap on the longer side."),
-                    filter, antialias, order},
+                    filter, antialias, edge, order},
       .supports_gpu = true,
       .fusion = FusionRole::resample,
       .treatment = Treatment::states,
       .takes_image = always,
       .infer = infer_resize,
-  });
+  }, Registry::making<Resize>(), {{}, infer_resized_volume, resize_volume});
   registry.add<RandomResizedCrop>({
       .name = "random_resized_crop",
       .doc = "Scales a random window of an image to a fixed size. Input sets all get the window "

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "core/file.h"
 #include "core/hash.h"
@@ -14,6 +15,7 @@
 #include "operators/general/declared_spec.h"
 #include "operators/image/orientation.h"
 #include "operators/readers/listing/file_set.h"
+#include "operators/readers/numpy_window.h"
 #include "operators/readers/listing/left_out.h"
 
 namespace headrace {
@@ -100,11 +102,20 @@ class NumpyDecoder final : public Operator {
   Alignment alignment_;
 };
 
+Window window_of(const BoundNode& node, int rank) {
+  std::vector<int> axes;
+  for (const std::int64_t axis : node.list<std::int64_t>("roi_axes")) axes.push_back(checked_axis(axis, rank));
+  if (std::set(axes.begin(), axes.end()).size() != axes.size()) throw GraphError("an axis is named twice");
+  return {node, axes.empty() ? all_axes(rank) : axes, "roi_"};
+}
+
 class NumpyReader final : public Reader {
  public:
   NumpyReader(const BoundNode& node, const Resources& resources)
       : Reader(node, resources),
-        declared_(node.outputs[0]),
+        declared_(declared_specs(node, 1).front()),
+        window_(window_of(node, declared_.shape.rank())),
+        reads_part_(window_.is_given_by_arguments() || node.flag("only_shape")),
         max_bytes_(node.integer("max_file_bytes")),
         files_(node, storage(), cancellation(), ListColumns::none) {
     Contents contents{.count = files_.size(),
@@ -169,14 +180,25 @@ class NumpyReader final : public Reader {
 
   void request(std::int64_t record, RecordReads& reads) const override {
     const auto [file, row] = find(record);
+    if (reads_part_) return request_part(files_.location(file), reads);
     if (stacks_.empty()) return reads.add_file(files_.location(file), RecordReads::kScratch);
     const auto& [object, layout] = stacks_[file];
     const std::int64_t bytes = checked_bytes(layout.dtype, layout.shape);
     reads.add_parts(storage().open(object), {{layout.data_offset + row * bytes, bytes}});
   }
 
+  void request_part(const std::string& location, RecordReads& reads) const {
+    std::string head;
+    const StoredObject object = storage().probe(location, head);
+    const NpyLayout layout = NpyLayout::parse(head, object.size_bytes);
+    check_declared(layout.dtype, layout.shape, declared_);
+    if (!node().flag("only_shape")) return request_window(window_, layout, storage().open(object, Storage::Reuse::never), reads);
+    reads.sample().set_output<std::int64_t>(0, {layout.shape.rank()}, {layout.shape.begin(), layout.shape.end()});
+  }
+
   void deliver(std::int64_t record, const RecordReads& reads,
                SampleContext& sample) const override {
+    if (reads_part_) return;
     if (stacks_.empty()) return decode(reads[0].chars(), declared_, sample);
     const NpyLayout& layout = stacks_[find(record).first].layout;
     layout.unpack(reads[0].chars(), sample.allocate_output(0, layout.shape));
@@ -192,7 +214,9 @@ class NumpyReader final : public Reader {
     return {files_.location(record)};
   }
 
-  TensorSpec declared_;
+  TensorSpec declared_;  // Of a whole file, or a row of a stack.
+  Window window_;
+  bool reads_part_;
   std::int64_t max_bytes_;
   FileSet files_;
   std::vector<Stack> stacks_;
@@ -204,22 +228,48 @@ std::vector<TensorSpec> declared_alone(BoundNode node) {
   return declared_specs(node, 1);
 }
 
+std::vector<TensorSpec> infer_numpy_reader(const BoundNode& node) {
+  check_file_set_arguments(node);
+  TensorSpec spec = declared_alone(node).front();
+  const Window window = window_of(node, spec.shape.rank());
+  const bool has_window = window.is_given_by_arguments();
+  if (int{has_window} + int{node.flag("only_shape")} + int{node.flag("stacked")} > 1)
+    throw GraphError("a window, 'only_shape' and 'stacked' exclude each other");
+  if (node.flag("only_shape")) return {{DType::int64, {spec.shape.rank()}}};
+  if (has_window) spec.shape = window.infer(spec.shape);
+  return {spec};
+}
+
+void declare_as_first_file(BoundNode& node) {
+  const bool has_rank = node.has("shape") || node.has("ndim") || node.has("layout");
+  if (node.has("dtype") && has_rank) return;
+  check_file_set_arguments(node);
+  const Storage storage;
+  const FileSet files(node, storage, {}, ListColumns::none);
+  if (files.size() == 0) throw GraphError("the dataset has no samples");
+  std::string head;
+  const StoredObject object = storage.probe(files.location(0), head);
+  const NpyLayout layout = blaming(object.location, [&] { return NpyLayout::parse(head, object.size_bytes); });
+  node.vertex.arguments.try_emplace("dtype", std::vector{name_of(layout.dtype)});
+  if (!has_rank) node.vertex.arguments["ndim"] = std::vector{std::max(layout.shape.rank() - (node.flag("stacked") ? 1 : 0), 0)};
+}
+
 }  // namespace
 
 void add_numpy_operators(Registry& registry) {
   std::vector<ArgumentSpec> arguments = file_set_arguments({"*.npy"});
   std::ranges::copy(declared_spec_arguments(), std::back_inserter(arguments));
   arguments.push_back(arg::flag("stacked", "Makes each row of a file's first axis a sample."));
+  std::ranges::copy(Window::arguments("roi_"), std::back_inserter(arguments));
+  arguments.insert(arguments.end(), {arg::integers("roi_axes", "The axes that the window's numbers belong to; by default all."),
+      arg::real("fill_value", "The value in a window's padding.", 0),
+      arg::flag("only_shape", "Gives each file's shape as int64, from its header alone. A second reader can then take a window that fits.")});
   registry.add<NumpyReader>(reader_schema({
       .name = "readers.numpy",
-      .doc = "Reads `.npy` files of either byte order and axis order. Declare their `dtype`, and "
-             "`shape`, `ndim` or `layout`. A list holds paths alone.",
+      .doc = "Reads `.npy` files of either byte order and axis order, or only a window of each. Unless `dtype` and one of `shape`, `ndim` and `layout` describe the files, the first one does. A list holds paths alone.",
       .arguments = arguments,
-      .infer =
-          [](const BoundNode& node) {
-            check_file_set_arguments(node);
-            return declared_alone(node);
-          },
+      .look_at_data = declare_as_first_file,
+      .infer = infer_numpy_reader,
   }));
   std::vector<ArgumentSpec> decoder_arguments = declared_spec_arguments();
   std::ranges::copy(Alignment::arguments(), std::back_inserter(decoder_arguments));

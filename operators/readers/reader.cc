@@ -49,6 +49,7 @@ void Reader::announce(Contents contents) {
                                .weights = std::move(contents.weights),
                                .blocks = std::move(contents.blocks),
                                .run_length = contents.run_length,
+.repeats = node_.integer("repeats"),
                                .lengths = std::move(contents.lengths)};
   if (!wanted.lengths.empty()) wanted.bucket_size = node_.integer("bucket_size");
   if (node_.has("samples_per_epoch")) wanted.samples_per_epoch = node_.integer("samples_per_epoch");
@@ -202,6 +203,7 @@ Schema reader_schema(Schema schema) {
        arg::integer("samples_per_epoch",
                     "Repeats or thins out the data to an epoch of this length.")
            .within(1, limits::kSamples),
+       arg::integer("repeats", "Gives each record this many times in a row, for repeated augmentation. Each has draws of its own, and an image's repeats in a batch share one decode.", 1).within(1, 64),
        shuffle_argument()});
   schema.renamed_arguments.emplace("shuffle_after_epoch", "random_shuffle");
   schema.removed_arguments.emplace("initial_fill", "the shuffle covers the whole dataset");
@@ -233,7 +235,7 @@ void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t coun
   for (Vertex& vertex : graph.vertices) {
     if (schemas.at(vertex.op)->find_argument("samples_per_epoch") == nullptr) continue;
     for (const char* argument :
-         {"weights", "class_weights", "balance_classes", "weight_column", "balance_column"})
+         {"weights", "class_weights", "balance_classes", "weight_column", "balance_column", "repeats"})
       vertex.arguments.erase(argument);
     vertex.arguments["samples_per_epoch"] = count;
   }

@@ -1,4 +1,4 @@
-// Operators on boxes and points. Boxes are float32[?, 4], as shares of their image's size, so that
+// Operators on boxes. Boxes are float32[?, 4], as shares of their image's size, so that
 // a resize leaves them as they are.
 
 #include <fmt/format.h>
@@ -84,15 +84,37 @@ void flip_boxes(SampleContext& sample) {
   write_boxes(sample, 0, boxes);
 }
 
+void paste_boxes(SampleContext& sample) {
+  std::vector<Box> boxes = read_boxes(sample);
+  const double ratio = sample.number("ratio");
+  const std::array shift = {sample.number("paste_x") * (ratio - 1), sample.number("paste_y") * (ratio - 1)};
+  for (Box& box : boxes) {
+    for (int edge = 0; edge < 4; ++edge) box[edge] = static_cast<float>((box[edge] + shift[edge % 2]) / ratio);
+  }
+  write_boxes(sample, 0, boxes);
+}
+
 bool holds_centre(const Box& window, const Box& box) {
   const float x = (box[0] + box[2]) / 2;
   const float y = (box[1] + box[3]) / 2;
   return x >= window[0] && x < window[2] && y >= window[1] && y < window[3];
 }
 
-// Keeps the boxes whose centre is in the window, cuts them to it, and makes them shares of its
-// size. They go to output `output`, and their labels to the next one.
-void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes,
+float area(const Box& box) { return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F); }
+
+float shared_area(const Box& one, const Box& other) {
+  return area({std::max(one[0], other[0]), std::max(one[1], other[1]), std::min(one[2], other[2]), std::min(one[3], other[3])});
+}
+
+bool keeps(const BoundNode& node, const Box& window, const Box& box) {
+  if (!node.has("bbox_prune_threshold")) return holds_centre(window, box);
+  const float inside = shared_area(window, box);
+  return inside > 0 && inside >= node.real("bbox_prune_threshold") * area(box);
+}
+
+// Keeps the boxes that are in the window, cuts them to it, and makes them shares of its
+// size. They go to output `output`, and their labels to the next one. Returns their indices.
+std::vector<std::int64_t> keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes,
                     const Box& window) {
   const Tensor& labels = sample.input(1);
   if (labels.shape()[0] != std::ssize(boxes))
@@ -100,7 +122,7 @@ void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& b
   std::vector<Box> kept;
   std::vector<std::int64_t> indices;
   for (std::int64_t index = 0; index < std::ssize(boxes); ++index) {
-    if (window != Box{0, 0, 1, 1} && !holds_centre(window, boxes[index])) continue;
+    if (window != Box{0, 0, 1, 1} && !keeps(sample.node(), window, boxes[index])) continue;
     indices.push_back(index);
     Box& box = kept.emplace_back(boxes[index]);
     for (int edge = 0; edge < 4; ++edge)
@@ -113,6 +135,7 @@ void keep_in_window(SampleContext& sample, int output, const std::vector<Box>& b
   auto next = sample.allocate_output(output + 1, shape).mutable_bytes().begin();
   for (const std::int64_t index : indices)
     next = std::ranges::copy(labels.slice(index).bytes(), next).out;
+  return indices;
 }
 
 std::vector<TensorSpec> infer_kept(const BoundNode& node) {
@@ -133,10 +156,6 @@ void crop_boxes(SampleContext& sample) {
   keep_in_window(sample, 0, read_boxes(sample), window);
 }
 
-float area(const Box& box) {
-  return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
-}
-
 // Returns nothing if the drawn size does not fit the image or the range of aspect ratios.
 std::optional<Box> draw_window(RandomStream& random, const std::vector<double>& scaling,
                                const std::vector<double>& aspect) {
@@ -150,6 +169,20 @@ std::optional<Box> draw_window(RandomStream& random, const std::vector<double>& 
   const double top = random.uniform(0, 1 - height);
   return Box{static_cast<float>(left), static_cast<float>(top), static_cast<float>(left + width),
              static_cast<float>(top + height)};
+}
+
+// The place of a window of `crop_shape` is a whole pixel. A larger one than the image holds it.
+Box draw_fixed_window(RandomStream& random, const SampleContext& sample) {
+  Box window{};
+  for (int axis = 0; axis < 2; ++axis) {
+    const double size = sample.numbers("crop_shape")[axis];
+    const double whole = sample.numbers("input_shape")[axis];
+    const auto drawn = static_cast<double>(random.below(static_cast<std::int64_t>(std::abs(whole - size)) + 1));
+    const double begin = size > whole ? -drawn : drawn;
+    window[axis] = static_cast<float>(begin / whole);
+    window[axis + 2] = static_cast<float>((begin + size) / whole);
+  }
+  return window;
 }
 
 Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes) {
@@ -166,19 +199,18 @@ Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes
         random.below(std::ssize(thresholds) + (node.flag("allow_no_crop") ? 1 : 0));
     if (option == std::ssize(thresholds)) break;
     for (std::int64_t attempt = node.integer("num_attempts"); attempt > 0; --attempt) {
-      const std::optional<Box> drawn = draw_window(random, scaling, aspect);
+      const std::optional<Box> drawn = node.has("crop_shape") ? draw_fixed_window(random, sample) : draw_window(random, scaling, aspect);
       if (!drawn) continue;
       const Box& window = *drawn;
       const auto overlaps = [&](const Box& box) {
-        const float both = area({std::max(box[0], window[0]), std::max(box[1], window[1]),
-                                 std::min(box[2], window[2]), std::min(box[3], window[3])});
+        const float both = shared_area(box, window);
         return both >= thresholds[option] * (is_iou ? area(box) + area(window) - both : area(box));
       };
       if (boxes.empty()) return window;
       if (!(needs_all ? std::ranges::all_of(boxes, overlaps)
                       : std::ranges::any_of(boxes, overlaps)))
         continue;
-      if (std::ranges::any_of(boxes, [&](const Box& box) { return holds_centre(window, box); }))
+      if (std::ranges::any_of(boxes, [&](const Box& box) { return keeps(node, window, box); }))
         return window;
     }
   }
@@ -190,7 +222,9 @@ void crop_at_random(SampleContext& sample) {
   const Box window = choose_box_window(sample, boxes);
   sample.set_output<float>(0, {2}, std::array{window[0], window[1]});
   sample.set_output<float>(1, {2}, std::array{window[2] - window[0], window[3] - window[1]});
-  keep_in_window(sample, 2, boxes, window);
+  const std::vector<std::int64_t> kept = keep_in_window(sample, 2, boxes, window);
+  if (sample.node().flag("output_bbox_indices"))
+    std::ranges::copy(kept, sample.allocate_output(4, {std::ssize(kept)}).mutable_values<std::int32_t>().begin());
 }
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
@@ -201,39 +235,9 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   if (node.list<double>("thresholds").empty()) throw GraphError("argument 'thresholds' is empty");
   std::vector<TensorSpec> outputs = infer_kept(node);
   outputs.insert(outputs.begin(), 2, {DType::float32, {2}});
+  if (node.flag("output_bbox_indices")) outputs.push_back({.dtype = DType::int32, .shape = {kVaries}, .meaning = Meaning::per_object});
+  if (node.has("crop_shape") != node.has("input_shape")) throw GraphError("'crop_shape' and 'input_shape' go together");
   return outputs;
-}
-
-void transform_points(SampleContext& sample) {
-  const BoundNode& node = sample.node();
-  const Tensor& points = sample.input(0);
-  const std::int64_t size = points.shape()[points.shape().rank() - 1];
-  if (size < 1 || size > limits::kRank)
-    throw SampleError(
-        fmt::format("a point must have 1 to {} coordinates, not {}", limits::kRank, size));
-  const bool is_joined = node.has("MT");
-  const std::int64_t stride = is_joined ? size + 1 : size;
-  const char* name = is_joined ? "MT" : "M";
-  const std::vector<double> given = sample.numbers(name);
-  const std::vector<double> matrix = one_each(given, size * stride, name, "entries");
-  const std::vector<double> shift = one_each(sample.numbers("T"), size, "T", "coordinates");
-  const std::span<float> output = sample.allocate_output(0, points.shape()).mutable_values<float>();
-  for (std::int64_t index = 0; index < std::ssize(output); ++index) {
-    const std::int64_t row = index % size;
-    double sum = is_joined && given.size() > 1 ? matrix[row * stride + size] : shift[row];
-    for (std::int64_t column = 0; column < size; ++column) {
-      if (given.size() > 1 || column == row)
-        sum += matrix[row * stride + column] * points.number(index - row + column);
-    }
-    output[index] = static_cast<float>(sum);
-  }
-}
-
-TensorSpec infer_points(const BoundNode& node) {
-  node.exclude_each_other({"MT", "M"});
-  node.exclude_each_other({"MT", "T"});
-  expect_input(node, 0, node.inputs[0].shape.rank() > 0, "coordinates along the last axis");
-  return {DType::float32, node.inputs[0].shape, node.inputs[0].layout};
 }
 
 TensorSpec infer_flip(const BoundNode& node) {
@@ -252,6 +256,18 @@ void add_box_operators(Registry& registry) {
                      "their edge does not tell.",
                      fallback);
   };
+  const ArgumentSpec prune_threshold = arg::real("bbox_prune_threshold", "A box stays if this share of it is in the window, wherever its centre is.").within(0, 1);
+  registry.add_function(
+      with_output(infer_flip,
+          {.name = "bbox_paste",
+           .doc = "Moves boxes as `paste` moves their image.",
+           .tolerance = "DALI, within 1e-6",
+           .arguments = {arg::real("ratio", "The canvas's sides over the image's.").within(1, 1000).required().per_sample(),
+                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5).within(0, 1).per_sample(),
+                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5).within(0, 1).per_sample(), ltrb(false)},
+           .light = true,
+           .treatment = Treatment::states}),
+      paste_boxes);
   registry.add_function(
       with_output(
           infer_flip,
@@ -282,7 +298,7 @@ void add_box_operators(Registry& registry) {
                          .within(1e-3, 1000)
                          .required()
                          .per_sample(),
-                     ltrb(true)},
+                     prune_threshold, ltrb(true)},
        .light = true,
        .treatment = Treatment::states,
        .infer = infer_kept},
@@ -296,7 +312,11 @@ void add_box_operators(Registry& registry) {
        .tolerance = "NumPy, within 1e-6 for the window that it chose",
        .min_inputs = 2,
        .max_inputs = 2,
-       .outputs = {"anchor", "shape", "boxes", "labels"},
+       .outputs = {"anchor", "shape", "boxes", "labels", "indices"},
+       .name_outputs = [](const Schema& schema, const Vertex& vertex) {
+             const bool has_indices = schema.value_in(vertex, "output_bbox_indices").get<bool>();
+             return std::vector(schema.outputs.begin(), schema.outputs.end() - (has_indices ? 0 : 1));
+           },
        .arguments =
            {arg::reals("thresholds", "The least overlaps to draw from.", 0).within(0, 1),
             arg::text("threshold_type",
@@ -313,23 +333,14 @@ void add_box_operators(Registry& registry) {
                 .length(2)
                 .within(1e-3, 1e3),
             arg::integer("num_attempts", "Windows to try per round.", 1).within(1, 1000),
-            ltrb(true)},
+            arg::integers("crop_shape", "The window's width and height in pixels, in place of `scaling` and `aspect_ratio`.").length(2).within(1, limits::kImageSide).per_sample(),
+            arg::integers("input_shape", "With that, the image's.").length(2).within(1, limits::kImageSide).per_sample(),
+            arg::flag("output_bbox_indices", "Also gives the numbers of the boxes that stay."),
+            prune_threshold, ltrb(true)},
        .random = true,
        .treatment = Treatment::states,
        .infer = infer_random_crop},
       crop_at_random);
-  registry.add_function(
-      with_output(
-          infer_points,
-          {.name = "coord_transform",
-           .doc = "Computes `M * point + T` in float32, for points along the last axis. With `MT`, "
-                  "points follow a `warp_affine` that has the same `matrix` and no `inverse_map`.",
-           .tolerance = "NumPy, within 1e-6 of the result",
-           .arguments =
-               {arg::reals("M", "A square matrix, row by row, or one factor.", 1).per_sample(),
-                arg::reals("T", "For all coordinates or for each.", 0).per_sample(),
-                arg::reals("MT", "Both, with T as the last column.").per_sample()}}),
-      transform_points);
 }
 
 }  // namespace headrace

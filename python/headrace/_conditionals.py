@@ -32,27 +32,26 @@ def cond(predicate: Input, then: Any, otherwise: Any) -> Any:
     """
     context = current()
     results: list[Any] = []
-    paths: list[list[str]] = []
+    named: list[list[tuple[str, _core.Operand]]] = []
     with context.call() as place:
 
-        def run(branch: Any) -> list[tuple[str, _core.Operand]]:
-            named = []
+        def collect(path: str, leaf: Any) -> None:
+            if leaf is None:
+                raise _core.GraphError(
+                    f"{place[0]}:{place[1]}: cond: a branch returned None as its {path}"
+                )
+            named[-1].append((path, operand(leaf, f"cond: {path}", place)))
 
-            def collect(path: str, leaf: Any) -> None:
-                if leaf is None:
-                    raise _core.GraphError(
-                        f"{place[0]}:{place[1]}: cond: a branch returned None as its {path}"
-                    )
-                named.append((path, operand(leaf, f"cond: {path}", place)))
-
+        def run(branch: Any) -> None:
             results.append(branch() if callable(branch) else branch)
+            named.append([])
             _map_leaves(results[-1], "result", collect)
-            paths.append([path for path, _ in named])
-            return named
 
         choice = operand(predicate, "cond: predicate", place)
-        edges = context.builder.cond(choice, lambda: run(then), lambda: run(otherwise), place)
-    merged = dict(zip(paths[0], edges, strict=True))
+        edges = context.builder.cond(
+            choice, lambda: run(then), lambda: run(otherwise), lambda: (named[0], named[1]), place
+        )
+    merged = {path: edge for (path, _), edge in zip(named[0], edges, strict=True)}
     return _map_leaves(results[0], "result", lambda path, _: Node(merged[path]))
 
 

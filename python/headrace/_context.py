@@ -45,6 +45,8 @@ class Context:
         self.lend = lend  # In debug mode, a callback must be known before its operator runs.
         self.builder = builder
         self.notes = notes
+        # Set while a call is added that the user made earlier, at these frames.
+        self.frames: list[traceback.FrameSummary] | None = None
         builder.silence()
 
     def run(self, function: Any) -> Any:
@@ -57,8 +59,8 @@ class Context:
     @contextmanager
     def call(self) -> Iterator[Place]:
         """Gives the user's line, and turns what the call is warned of into Python warnings."""
-        frames = _user_frames()
-        place = (frames[-1].filename, frames[-1].lineno or 0) if frames else ("<unknown>", 0)
+        frames = self.frames or user_frames()
+        place = place_of(frames)
         self.notes.stacks.setdefault(place, frames)
         yield place
         for text in self.builder.warnings:
@@ -67,7 +69,11 @@ class Context:
                 warnings.warn_explicit(text, FutureWarning, *place)
 
 
-def _user_frames() -> list[traceback.FrameSummary]:
+def place_of(frames: list[traceback.FrameSummary]) -> Place:
+    return (frames[-1].filename, frames[-1].lineno or 0) if frames else ("<unknown>", 0)
+
+
+def user_frames() -> list[traceback.FrameSummary]:
     """From the pipeline function down to the call."""
     frames = []
     for frame, line in traceback.walk_stack(inspect.currentframe()):

@@ -15,6 +15,14 @@ Argument: TypeAlias = "Node | NDArray[Any]"
 Input: TypeAlias = "Node | float | Sequence[float] | NDArray[Any] | np.generic"
 Text: TypeAlias = "str | bytes | os.PathLike[str] | np.dtype[Any] | type[np.generic]"
 
+Body: TypeAlias = Callable[[], None]
+Pair: TypeAlias = tuple[str, tuple[Any, Any]]  # A name, and its values in two branches.
+
+CONDITIONALS_ADVICE = (
+    "With enable_conditionals=True, all but `while` work in functions whose source Python can find. "
+    "That leaves out an `if` that holds `break`, `continue` or `yield`, or a `return` within a loop, "
+    "`with` or `try`"
+)
 SCHEMAS = {schema.name: schema for schema in _core.schemas()}
 
 
@@ -66,8 +74,27 @@ class Node:
             "a node has one value for each sample, so it cannot steer `if`, `while`, `and`, `or`, "
             "`not` or a chained comparison; write\n"
             "    result = headrace.cond(node, lambda: if_true, lambda: if_false)\n"
-            "or use headrace.logical_and, logical_or and logical_not"
+            "or use headrace.logical_and, logical_or and logical_not. " + CONDITIONALS_ADVICE
         )
+
+    def _compute(self, formula: str) -> "Node":
+        return compute(formula, self)
+
+    def _branch(self, then: Body, otherwise: Body, pairs: Callable[[], list[Pair]]) -> "list[Node]":
+        """Runs both bodies as branches on this node, and then merges each of the pairs."""
+        context = current()
+        with context.call() as place:
+
+            def side(index: int) -> list[tuple[str, _core.Operand]]:
+                return [(name, operand(both[index], name, place)) for name, both in found]
+
+            def results() -> Any:
+                found.extend(pairs())
+                return side(0), side(1)
+
+            found: list[Pair] = []
+            choice = _core.Operand(self._edge)
+            return list(map(Node, context.builder.cond(choice, then, otherwise, results, place)))
 
     def __iter__(self) -> NoReturn:
         raise TypeError(

@@ -6,12 +6,15 @@ from typing import Any
 
 from headrace import _core
 from headrace._context import Context, Notes
+from headrace._control_flow import converted
 from headrace._definition import Node, operand
 from headrace._structure import Path, Structure, children_of
 
 
 class Definition:
     """A function with its arguments, or a graph from a file."""
+
+    has_conditionals = False  # Whether Python's `if` may take a node.
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Definition:
         assert self.function is not None
         code = getattr(inspect.unwrap(self.function.func), "__code__", None)
         place = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
-        returned = context.run(self.function)
+        returned = context.run(converted(self.function) if self.has_conditionals else self.function)
         if isinstance(returned, dict):
             returned = {str(name): value for name, value in returned.items()}
         elif isinstance(returned, list):
@@ -58,7 +61,7 @@ class Definition:
             return {"notes": self.notes, "graph": self._graph.serialize()}
         assert self.function is not None
         arguments = self.function.args, self.function.keywords
-        return {"notes": self.notes, "call": (self._factory, *arguments)}
+        return {"notes": self.notes, "call": (self._factory, *arguments), "if": self.has_conditionals}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.notes, self.function, self._factory, self._graph = state["notes"], None, None, None
@@ -66,7 +69,7 @@ class Definition:
             self._graph = _core.Graph.deserialize(state["graph"])
         else:
             factory, arguments, keywords = state["call"]
-            self._factory = factory
+            self._factory, self.has_conditionals = factory, state["if"]
             self.function = functools.partial(factory.__wrapped__, *arguments, **keywords)
 
 

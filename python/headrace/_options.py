@@ -49,6 +49,7 @@ class Options:
     crop_index_memory_bytes: int | None = None
     optimize: bool = True
     trace: bool = False
+    enable_conditionals: bool = False
 
     def __post_init__(self) -> None:
         for name in (

@@ -32,6 +32,7 @@ class Pipeline:
             raise _core.GraphError(
                 "debug mode runs a Python function, and a loaded pipeline has none"
             )
+        definition.has_conditionals = options.enable_conditionals
         if not options.debug:
             uses_workers = options.worker_count() > 0
             definition.notes.trial_context = (
@@ -164,7 +165,7 @@ def pipeline(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     Options may be given here and in the call: batch_size, seed, debug, shard, last_batch, on_error,
     max_errors, nodes, key_file, node_wait, audit_share, gpu_index, threads, num_workers,
     multiprocessing_context, memory_budget_bytes, cache_dir, cache_limit_bytes, cache_fetched_bytes,
-    cache_crop_index_bytes, crop_index_memory_bytes, optimize and trace.
+    cache_crop_index_bytes, crop_index_memory_bytes, optimize, trace and enable_conditionals.
     """
     defaults = Options().changed(options)
     if function is None:

@@ -58,7 +58,7 @@ class Run:
 
     @classmethod
     def of_graph(
-        cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions, chosen: Options
+        cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions, chosen: Options, start: Callable[[_core.Graph, _core.RunOptions], Any] = _core.Run.of_graph,
     ) -> Self:
         run = cls(notes)
         run._programs = run._programs_for_nodes() if chosen.nodes else {}
@@ -76,7 +76,7 @@ class Run:
             run._in_workers[name] = callback
         # Between epochs, the program may change what its callbacks do.
         options.waits_for_each_epoch = bool(notes.callbacks)
-        run._open(lambda: _core.Run.of_graph(graph, options))
+        run._open(lambda: start(graph, options))
         return run
 
     @classmethod

@@ -23,7 +23,7 @@ def _from_host(held: _core.Batch) -> Any:
     return tensor.view(torch.bfloat16) if held.dtype == "bfloat16" else tensor
 
 
-def _stacked(batch: Batch) -> Any:
+def stacked(batch: Batch) -> Any:
     if batch.device == "cpu":
         return _from_host(batch._held)
     # `record_stream` protects only memory that torch allocated. Without the copy, a tensor in use
@@ -32,8 +32,8 @@ def _stacked(batch: Batch) -> Any:
         return torch.utils.dlpack.from_dlpack(batch).clone()
 
 
-def _listed(batch: Batch) -> list[Any]:
-    return [_stacked(sample)[0] for sample in batch.samples()]
+def listed(batch: Batch) -> list[Any]:
+    return [stacked(sample)[0] for sample in batch.samples()]
 
 
 def _to_torch(held: _core.Batch, step: _core.Step, key: str | int, as_list: bool) -> Any:
@@ -47,7 +47,7 @@ def _to_torch(held: _core.Batch, step: _core.Step, key: str | int, as_list: bool
     is_of_objects = batch.meaning in ("per_object", "padded_objects")
     holds_classes = is_label or (is_of_objects and held.dtype == "int32")
     if as_list or held.is_per_object:
-        samples = [sample[0] if is_one_class else sample for sample in _listed(batch)]
+        samples = [sample[0] if is_one_class else sample for sample in listed(batch)]
         return [sample.long() for sample in samples] if holds_classes else samples
     if batch.is_ragged:
         other = next(index for index, shape in enumerate(batch.shapes) if shape != batch.shapes[0])
@@ -56,7 +56,7 @@ def _to_torch(held: _core.Batch, step: _core.Step, key: str | int, as_list: bool
             f"{list(batch.shapes[0])} and sample {step.sample_ids[other]} is "
             f"{list(batch.shapes[other])}; resize or pad it, or give the Loader lists=[{key!r}]"
         )
-    tensor = _stacked(batch)[:, 0] if is_one_class else _stacked(batch)
+    tensor = stacked(batch)[:, 0] if is_one_class else stacked(batch)
     return tensor.long() if holds_classes else tensor
 
 

@@ -1,80 +1,187 @@
-"""The steps that torchvision's transforms become. Each adds its operators to a graph.
+"""The steps that transforms become. Each adds its operators to a graph.
 
-They are plain values, so that two epochs can be seen to need the same graph. All of them take and
-give uint8 images of layout HWC.
+They are plain values, so that two epochs can be seen to need the same graph. Each takes a scene and
+gives another. A scene has an "image", and may have "boxes", a "mask" and "labels". Boxes are left,
+top, right and bottom in pixels.
 """
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from headrace import Node, cond, fn
+from headrace import Node, cond, fn, math
 from headrace._definition import call
+
+Scene = dict[str, Node]
+Move = Callable[[Scene], Scene]
+Result = TypeVar("Result")
+
+
+def moved(scene: Scene, moves: tuple[Move, ...]) -> Scene:
+    for move in moves:
+        scene = move(scene)
+    return scene
+
+
+def branch_on(tests: list[Node], branches: list[Callable[[], Result]]) -> Result:
+    """Takes the branch of the first test that holds, or else the last one."""
+    if not tests:
+        return branches[0]()
+    result: Result = cond(tests[0], branches[0], lambda: branch_on(tests[1:], branches[1:]))
+    return result
+
+
+def _run(op: str, inputs: list[Node], arguments: dict[str, Any]) -> Any:
+    return call(op, inputs, list(arguments.items()))
+
+
+def _sides(image: Node) -> Node:
+    """Its height and width."""
+    return fn.shapes(image)[:2]
+
+
+def _as_box(place: Node) -> Node:
+    """The box that lies all in one place, which is given as a row and a column."""
+    return fn.cast(fn.stack(place[1], place[0], place[1], place[0]), dtype="float32")
+
+
+def _seen_from(anchor: Node, boxes: Node, image: Node) -> Node:
+    return math.clamp(boxes - _as_box(anchor), 0.0, _as_box(_sides(image)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Draw:
+    """An argument that an operator gives for each sample."""
+
+    op: str
+    arguments: dict[str, Any]
+
+    def __call__(self, image: Node) -> Any:
+        inputs = [] if self.op.startswith("random.") else [fn.shapes(image)]
+        return _run(self.op, inputs, self.arguments)
 
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
+    """It changes the image alone."""
+
     op: str
-    arguments: dict[str, Any]
+    arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    def __call__(self, image: Node) -> Node:
-        result: Node = call(self.op, [image], list(self.arguments.items()))
-        return result
+    def drawn(self, image: Node) -> dict[str, Any]:
+        return {
+            name: value(image) if isinstance(value, Draw) else value
+            for name, value in self.arguments.items()
+        }
 
-
-@dataclasses.dataclass(frozen=True)
-class Flip:
-    axis: str
-    chance: float
-
-    def __call__(self, image: Node) -> Node:
-        sides: dict[str, Any] = {"horizontal": False, "vertical": False}
-        sides[self.axis] = fn.random.coin_flip(probability=self.chance)
-        flipped: Node = fn.flip(image, **sides)
-        return flipped
+    def __call__(self, scene: Scene) -> Scene:
+        image = scene["image"]
+        return scene | {"image": _run(self.op, [image], self.drawn(image))}
 
 
 @dataclasses.dataclass(frozen=True)
-class Gray:
-    channels_before: int
-    channels: int
+class Geometry(Operation):
+    """It moves pixels, and so the mask and the boxes too."""
 
-    def __call__(self, image: Node) -> Node:
-        if self.channels_before == 3:
-            # Pillow's weights and rounding. color_space_conversion may differ from them by 1.
-            red, green, blue = (image[:, :, channel : channel + 1] for channel in range(3))
-            weighted = red * 19595 + green * 38470 + blue * 7471 + 32768
-            image = fn.cast(weighted >> 16, dtype="uint8")
-        return fn.cat(image, image, image, axis=2) if self.channels == 3 else image
+    for_mask: dict[str, Any] = dataclasses.field(default_factory=dict)  # In place of the image's.
+
+    def __call__(self, scene: Scene) -> Scene:
+        before = scene["image"]
+        arguments = self.drawn(before)
+        changed = {"image": _run(self.op, [before], arguments)}
+        if "mask" in scene:
+            changed["mask"] = _run(self.op, [scene["mask"]], arguments | self.for_mask)
+        if "boxes" in scene:
+            changed["boxes"] = self._follow(scene["boxes"], before, changed["image"], arguments)
+        return scene | changed
+
+    def _follow(self, boxes: Node, before: Node, after: Node, arguments: dict[str, Any]) -> Node:
+        if self.op == "resize":
+            return boxes * _as_box(_sides(after)) / _as_box(_sides(before))
+        if self.op == "flip":
+            sides = _as_box(_sides(before))
+            return fn.bb_flip(boxes / sides, ltrb=True, **arguments) * sides
+        if self.op.startswith("warp_"):
+            return fn.bb_warp(boxes, matrix=arguments["matrix"], size=_sides(after))
+        lost = _sides(before) - _sides(after)
+        if self.op == "crop":  # Half of that, where a tie goes to the even number.
+            return _seen_from((lost + (lost >> 1 & 1)) >> 1, boxes, after)
+        left, top, right, bottom = arguments["padding"]
+        uneven = fn.constant(idata=[bottom - top, right - left])
+        return _seen_from((lost + uneven) >> 1, boxes, after)
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """A random crop whose place is known to the graph, so that boxes and a mask can follow it."""
+
+    size: list[int] | Draw  # A draw gives the place too.
+
+    def __call__(self, scene: Scene) -> Scene:
+        if isinstance(self.size, Draw):
+            anchor, size = self.size(scene["image"])
+        else:
+            size = fn.constant(idata=self.size)
+            shares = fn.random.uniform(range=(0, 1), shape=[2], dtype="float64")
+            places = math.max(_sides(scene["image"]) - size + 1, 1)
+            anchor = fn.cast(math.floor(shares * places), dtype="int64")
+        changed = {
+            name: fn.slice(scene[name], axes=[0, 1], start=anchor, shape=size)
+            for name in ("image", "mask")
+            if name in scene
+        }
+        if "boxes" in scene:
+            changed["boxes"] = _seen_from(anchor, scene["boxes"], changed["image"])
+        return scene | changed
+
+
+@dataclasses.dataclass(frozen=True)
+class Sanitize:
+    """Drops small boxes and those that reach outside, with their labels."""
+
+    least_side: float
+    least_area: float
+    sides_of: tuple[int, int]  # The image's axes of rows and columns.
+
+    def __call__(self, scene: Scene) -> Scene:
+        shape = fn.shapes(scene["image"])
+        left, top, right, bottom = (scene["boxes"][:, edge] for edge in range(4))
+        width, height = right - left, bottom - top
+        is_kept = (math.min(width, height) >= self.least_side) & (width * height >= self.least_area)
+        is_kept &= (math.min(left, top) >= 0) & (bottom <= shape[self.sides_of[0]])
+        is_kept &= right <= shape[self.sides_of[1]]
+        rows = [name for name in ("boxes", "labels") if name in scene]
+        return scene | {name: fn.select_rows(scene[name], is_kept) for name in rows}
+
+
+@dataclasses.dataclass(frozen=True)
+class Mix:
+    op: str
+    alpha: float
+    classes: int | None  # If the labels are still numbers.
+
+    def __call__(self, scene: Scene) -> Scene:
+        labels = scene["labels"]
+        if self.classes:
+            labels = fn.one_hot(labels, num_classes=self.classes)
+        arguments = {"alpha": self.alpha, "per_batch": True}
+        image, labels = _run(self.op, [scene["image"], labels], arguments)
+        return scene | {"image": image, "labels": labels}
 
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
     weights: tuple[float, ...]
-    branches: "tuple[tuple[Move, ...], ...]"
+    branches: tuple[tuple[Move, ...], ...]
+    is_per_batch: bool = False
 
-    def __call__(self, image: Node) -> Node:
-        draw = fn.random.uniform(range=(0, sum(self.weights)), dtype="float64")
+    def __call__(self, scene: Scene) -> Scene:
+        draw = fn.random.uniform(
+            range=(0, sum(self.weights)), dtype="float64", per_batch=self.is_per_batch or None
+        )
         return branch_on(
             [draw < bound for bound in itertools.accumulate(self.weights[:-1])],
-            [functools.partial(moved, image, branch) for branch in self.branches],
+            [functools.partial(moved, scene, branch) for branch in self.branches],
         )
-
-
-Move = Operation | Flip | Gray | Choice
-
-
-def moved(image: Node, moves: tuple[Move, ...]) -> Node:
-    for move in moves:
-        image = move(image)
-    return image
-
-
-def branch_on(tests: list[Node], branches: list[Callable[[], Node]]) -> Node:
-    """Takes the branch of the first test that holds, or else the last one."""
-    if not tests:
-        return branches[0]()
-    result: Node = cond(tests[0], branches[0], lambda: branch_on(tests[1:], branches[1:]))
-    return result

@@ -11,7 +11,8 @@ from torch.utils.data import IterableDataset, default_collate
 from headrace import Node, fn
 from headrace.torch._datasets import locate, parts_of, why_no_folder
 from headrace.torch._moves import branch_on
-from headrace.torch._translation import Form, Translation, name_of, translate
+from headrace.torch._rules.form import Form
+from headrace.torch._translation import Translation, name_of, translate
 
 PROBED_FILES = 16
 MOST_VARIANTS = 100

@@ -1,0 +1,1 @@
+"""DALI's automatic augmentations, made of its operators and of conditionals."""
