@@ -64,7 +64,7 @@ endforeach()
 # The package's tests never skip, and most take less time than to import PyTorch. So each file is
 # one entry.
 if(HEADRACE_PYTHON)
-  file(GLOB python_tests CONFIGURE_DEPENDS python/*_test.py)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/*_test.py dali/*_test.py)
   foreach(file IN LISTS python_tests)
     get_filename_component(suite ${file} NAME_WE)
     add_pytest(python.${suite} ${file})

@@ -76,3 +76,10 @@ def write_megatron(prefix, documents, dtype="uint16"):
     )
     Path(f"{prefix}.bin").write_bytes(np.concatenate(sentences).tobytes())
     return prefix
+
+
+def recordio(data, labels):
+    """An image record of MXNet. One label stands in its header, and several after that."""
+    several = labels if len(labels) > 1 else []
+    body = struct.pack(f"<IfQQ{len(several)}f", len(several), labels[0], 0, 0, *several) + data
+    return struct.pack("<II", 0xCED7230A, len(body)) + body + bytes(-len(body) % 4)

@@ -28,6 +28,8 @@ struct Filter {
   bool is_height_first = false;
   // Nearest then takes the pixel under an output pixel's first edge, and not under its centre.
   bool takes_first_edge = false;
+  // Taps beyond an edge count for the edge's pixel, as in DALI. Pillow drops them.
+  bool repeats_edge = false;
 };
 
 // What happens along one axis, in this order: crop, resample, crop, flip, pad.

@@ -73,6 +73,15 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
       weight = response(filter.kind, (pixel++ - center + 0.5) * shrink);
       total += weight;
     }
+    const auto add_to_edge = [&](std::int32_t outside, int step, double& weight) {
+      for (; std::abs(outside - center + 0.5) < reach; outside += step) {
+        const double more = response(filter.kind, (outside - center + 0.5) * shrink);
+        weight += more;
+        total += more;
+      }
+    };
+    if (filter.repeats_edge && first == 0) add_to_edge(-1, -1, weights.front());
+    if (filter.repeats_edge && pixel == axis.source_size) add_to_edge(pixel, 1, weights.back());
     for (double& weight : weights) weight /= total;
   }
 }

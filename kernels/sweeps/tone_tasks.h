@@ -274,7 +274,8 @@ struct CountLevels : Chunks {
 // Gives each channel, which is a column, a curve that flattens its histogram or stretches it.
 struct MakeCurves : Chunks {
   using Data = Span<std::uint16_t, Byte>;
-  bool flattens = false;
+  enum class Kind : std::uint8_t { stretch, flatten, flatten_as_opencv };
+  Kind kind = Kind::stretch;
 
   constexpr void run(Data span) const {
     for (std::int64_t channel = span.begin; channel < span.end; ++channel) {
@@ -288,10 +289,14 @@ struct MakeCurves : Chunks {
       while (total(low) == 0) ++low;
       while (total(high) == 0) --high;
       const std::int64_t step = (pixels - total(high)) / 255;
-      std::int64_t below = step / 2;
+      const std::int64_t darkest = total(low);
+      std::int64_t below = 0;
       for (int level = 0; level < 256; below += total(level++)) {
-        const std::int64_t value =
-            flattens ? (step == 0 ? level : below / step) : stretched(level, low, high);
+        std::int64_t value = level;
+        if (kind == Kind::stretch) value = stretched(level, low, high);
+        if (kind == Kind::flatten && step > 0) value = (below + step / 2) / step;
+        if (kind == Kind::flatten_as_opencv && low < high)
+          value = ((below + total(level) - darkest) * 510 / (pixels - darkest) + 1) / 2;
         span.to[channel * 256 + level] =
             static_cast<Byte>(value < 0 ? 0 : (value > 255 ? 255 : value));
       }

@@ -103,13 +103,14 @@ template <int Taps>
 struct WarpFiltered : WarpGeometry {
   static constexpr Types kTypes = Types::same_pixels;
 
-  static constexpr double mix(const std::array<double, Taps>& v, double share) {
+  template <typename Real>
+  static constexpr void mix(const Real* v, double share, Real& result) {
     if constexpr (Taps == 2) {
-      return v[0] + (v[1] - v[0]) * share;
+      result = v[0] + (v[1] - v[0]) * share;
     } else {
-      const double square = 2 * (v[0] - v[1]) + v[2] - v[3];
-      const double cube = -v[0] + v[1] - v[2] + v[3];
-      return v[1] + share * (-v[0] + v[2] + share * (square + share * cube));
+      const Real square = 2 * (v[0] - v[1]) + v[2] - v[3];
+      const Real cube = -v[0] + v[1] - v[2] + v[3];
+      result = v[1] + share * (-v[0] + v[2] + share * (square + share * cube));
     }
   }
 
@@ -132,12 +133,20 @@ struct WarpFiltered : WarpGeometry {
   constexpr void filter(const Span<Pixel, Pixel>& span, double x, double y, Pixel* to) const {
     const std::int64_t left = floor_of(x);
     const std::int64_t top = floor_of(y);
+    const std::int64_t first_x = left + 1 - Taps / 2;
+    const std::int64_t first_y = top + 1 - Taps / 2;
+#ifndef __CUDACC__
+    if constexpr (sizeof(Pixel) == 1) {
+      if (channels == 3 && first_x >= 0 && first_y >= 0 && first_x + Taps < source_width && first_y + Taps <= source_height)
+        return filter_colours(span.from + (first_y * source_width + first_x) * 3, x - static_cast<double>(left), y - static_cast<double>(top), to);
+    }
+#endif
     const Border beyond = border == Border::fill ? Border::edge : border;
     std::array<std::int64_t, Taps> xs{};
     std::array<std::int64_t, Taps> ys{};
     for (int tap = 0; tap < Taps; ++tap) {
-      xs[tap] = shown_place(left + tap + 1 - Taps / 2, source_width, beyond) * channels;
-      ys[tap] = shown_place(top + tap + 1 - Taps / 2, source_height, beyond) * channels;
+      xs[tap] = shown_place(first_x + tap, source_width, beyond) * channels;
+      ys[tap] = shown_place(first_y + tap, source_height, beyond) * channels;
     }
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       std::array<double, Taps> rows{};
@@ -148,11 +157,37 @@ struct WarpFiltered : WarpGeometry {
                                ? span.table[channel]
                                : span.from[ys[down] * source_width + xs[across] + channel];
         }
-        rows[down] = mix(values, x - static_cast<double>(left));
+        mix(values.data(), x - static_cast<double>(left), rows[down]);
       }
-      to[channel] = finish<Pixel>(mix(rows, y - static_cast<double>(top)));
+      double mixed = 0;
+      mix(rows.data(), y - static_cast<double>(top), mixed);
+      to[channel] = finish<Pixel>(mixed);
     }
   }
+
+#ifndef __CUDACC__
+  // The same sums for the CPU, away from the edges, with the three channels in one vector. Its
+  // fourth lane reads into the next pixel, and is dropped.
+  void filter_colours(const std::uint8_t* corner, double x_share, double y_share, std::uint8_t* to) const {
+    using Integers [[gnu::vector_size(16)]] = std::int32_t;
+    using Reals [[gnu::vector_size(32)]] = double;
+    Reals rows[Taps];  // NOLINT(modernize-avoid-c-arrays): a template would drop the attribute.
+    for (int down = 0; down < Taps; ++down) {
+      Reals values[Taps];  // NOLINT(modernize-avoid-c-arrays)
+      for (int across = 0; across < Taps; ++across) {
+        const std::uint8_t* pixel = corner + (down * source_width + across) * 3;
+        const Integers bytes = {pixel[0], pixel[1], pixel[2], pixel[3]};
+        values[across] = __builtin_convertvector(bytes, Reals);
+      }
+      mix(&values[0], x_share, rows[down]);
+    }
+    Reals mixed;
+    mix(&rows[0], y_share, mixed);
+    const Integers whole = __builtin_convertvector(mixed + (border == Border::fill ? 0 : 0.5), Integers);
+    const Integers capped = whole > 0 ? (whole < 255 ? whole : 255) : 0;
+    for (int channel = 0; channel < 3; ++channel) to[channel] = static_cast<std::uint8_t>(capped[channel]);
+  }
+#endif
 
   template <typename Pixel>
   constexpr Pixel finish(double value) const {
@@ -237,8 +272,7 @@ struct WarpVolumeLinear : VolumeGeometry {
         }
         for (std::size_t axis = 0, count = 4; axis < 3; ++axis, count /= 2) {
           for (std::size_t pair = 0; pair < count; ++pair) {
-            values[pair] =
-                WarpFiltered<2>::mix({values[2 * pair], values[2 * pair + 1]}, share[axis]);
+            WarpFiltered<2>::mix(&values[2 * pair], share[axis], values[pair]);
           }
         }
         span.to[(span.row * width + column) * channels + channel] = to_pixel<Pixel>(values[0]);

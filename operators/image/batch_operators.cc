@@ -98,7 +98,9 @@ void paste_many(const Neighbours& batch, SampleContext& sample) {
         const bool is_share = node.has(name + "_rel");
         if (!is_share && !node.has(name)) return fallback;
         const double number = one_each(sample.numbers(is_share ? name + "_rel" : name), 2 * count, name, "sides")[2 * paste + axis];
-        return static_cast<std::int64_t>(is_share ? static_cast<float>(number) * static_cast<float>(whole) : number);
+        if (!is_share) return static_cast<std::int64_t>(number);
+        const float pixels = static_cast<float>(number) * static_cast<float>(whole);
+        return static_cast<std::int64_t>(name == "shapes" ? std::ceil(pixels) : pixels);
       };
       const std::int64_t source = given("in_anchors", from.shape[axis], 0);
       const std::int64_t target = given("out_anchors", to.shape[axis], 0);

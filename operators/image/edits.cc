@@ -18,6 +18,8 @@ const T* elements_at(const Tensor& tensor) {
   return reinterpret_cast<const T*>(tensor.buffer().get());
 }
 
+using Curve = sweeps::MakeCurves::Kind;
+
 // Makes `to` from `from` by one edit.
 class Editor {
  public:
@@ -55,8 +57,9 @@ class Editor {
       case Change::solarize:
         return on_bytes(sweeps::Tone{.first_inverted = whole});
       case Change::autocontrast:
+        return follow_histogram(Curve::stretch);
       case Change::equalize:
-        return follow_histogram(edit.change == Change::equalize);
+        return follow_histogram(amount == 0 ? Curve::flatten : Curve::flatten_as_opencv);
       case Change::invert:
         return on_bytes(sweeps::Tone{.first_inverted = 0});
       case Change::solarize_add:
@@ -95,11 +98,11 @@ class Editor {
     on_bytes(sweeps::FromLevel{by, elements_at<float>(mean)});
   }
 
-  void follow_histogram(bool flattens) const {
+  void follow_histogram(Curve kind) const {
     const Tensor counts = sample_.scratch(DType::uint16, {chunks_.count(), extent_.channels, 256});
     const Tensor curves = sample_.scratch(DType::uint8, {extent_.channels, 256});
     submit(sample_, {sweeps::CountLevels{chunks_}, 1, chunks_.count()}, from_, counts);
-    submit(sample_, {sweeps::MakeCurves{chunks_, flattens}, 1, extent_.channels}, counts, curves);
+    submit(sample_, {sweeps::MakeCurves{chunks_, kind}, 1, extent_.channels}, counts, curves);
     on_pixels(sweeps::ApplyCurves{{}, elements_at<std::uint8_t>(curves), extent_.channels});
   }
 
@@ -221,7 +224,7 @@ void add_edit_operators(Registry& registry) {
   add("posterize", "Keeps the high bits of each value.", Change::posterize, {arg::integer("bits", "How many.").within(0, 8).required().per_sample()});
   add("solarize", "Inverts the bright values.", Change::solarize,
       {arg::real("threshold", "The least value to invert. 0 inverts all.", 128).within(0, 256).per_sample()});
-  add("equalize", "Flattens the histogram of each channel.", Change::equalize, {});
+  add("equalize", "Flattens the histogram of each channel.", Change::equalize, {arg::flag("as_opencv", "Takes the curve of OpenCV and DALI, and not Pillow's.")});
   add("autocontrast", "Stretches each channel to the full range.", Change::autocontrast, {});
   add("sharpness", "Sharpens or smooths an image.", Change::sharpness,
       {arg::real("factor", "0 smooths, 1 changes nothing, and 2 sharpens.").within(0, 1000).required().per_sample()});

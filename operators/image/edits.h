@@ -23,7 +23,7 @@ enum class Change : std::uint8_t {
   posterize,  // The bits to keep.
   solarize,   // The least value to invert.
   autocontrast,
-  equalize,
+  equalize,  // 0 for the curve of Pillow, or 1 for that of OpenCV.
   invert,
   solarize_add,  // What is added to the values below 128.
   hue,           // The share of a whole turn.

@@ -62,6 +62,7 @@ class Policy : public Operator {
     if (change == Change::translate_x) amount = shift(extent.width);
     if (change == Change::translate_y) amount = shift(extent.height);
     if (change == Change::rotate) amount = level * strongest_.degrees;
+    if (change == Change::equalize) amount = 0;
     if (change == Change::posterize) amount = std::nearbyint(strongest_.bits - size * strongest_.lost_bits);
     if (change == Change::solarize) amount = static_cast<float>(255 * (1 - size));
     return {change, amount, filter_};

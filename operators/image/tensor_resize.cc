@@ -81,7 +81,7 @@ struct Resizing {
       ++index;
     }
     const bool magnifies = !shrinks && node.has("mag_filter") && node.outputs[0].meaning != Meaning::mask;
-    filter = {filter_named(magnifies ? node.text("mag_filter") : filter_name(node)), node.flag("antialias")};
+    filter = {.kind = filter_named(magnifies ? node.text("mag_filter") : filter_name(node)), .antialias = node.flag("antialias"), .repeats_edge = true};
   }
 
   Shape shape;
@@ -132,8 +132,8 @@ void add_tensor_resize_operator(Registry& registry) {
   registry.add(
       with_output(infer_tensor_resize,
           {.name = "tensor_resize",
-           .doc = "Scales any axes, with DALI's rules for sizes and the filters of `resize`.",
-           .tolerance = "DALI, within 1, but for the pixels whose filter reaches past the edge",
+           .doc = "Scales any axes, with DALI's rules for sizes and edges.",
+           .tolerance = "DALI, within 1",
            .arguments = with_axes("The axes to scale; by default all.",
                {list("sizes", "Their extents. 0 leaves one to `mode`, and a negative one mirrors."),
                 list("scales", "The same, as factors."),

@@ -121,7 +121,7 @@ std::vector<TensorSpec> infer_webdataset(const BoundNode& node) {
   std::vector<TensorSpec> specs;
   for (const std::string& ext : node.list<std::string>("ext")) {
     specs.push_back(is_text_field(ext) ? text_spec() : TensorSpec{DType::uint8, {kVaries}});
-    if (is_label_field(ext)) specs.back() = class_label_spec();
+    if (is_label_field(ext) && node.flag("parse_labels")) specs.back() = class_label_spec();
   }
   if (specs.empty()) throw GraphError("argument 'ext' is empty");
   return specs;
@@ -145,7 +145,7 @@ void add_webdataset_reader(Registry& registry) {
                     std::back_inserter(arguments));
   arguments.insert(
       arguments.end(),
-      {shuffle_window_argument("Shuffles the shards, and then the samples of this many at a time."),
+      {arg::flag("parse_labels", "Without it, `cls` gives its bytes too.", true), shuffle_window_argument("Shuffles the shards, and then the samples of this many at a time."),
        shipped_index_argument(),
        arg::flag("use_counts",
                  "Starts from the counts that wids or img2dataset wrote, and indexes a shard on a "

@@ -21,15 +21,19 @@ void transform_points(SampleContext& sample) {
   const std::int64_t stride = is_joined ? size + 1 : size;
   const char* name = is_joined ? "MT" : "M";
   const std::vector<double> given = sample.numbers(name);
-  const std::vector<double> matrix = one_each(given, size * stride, name, "entries");
-  const std::vector<double> shift = one_each(sample.numbers("T"), size, "T", "coordinates");
-  const std::span<float> output = sample.allocate_output(0, points.shape()).mutable_values<float>();
+  Shape shape = points.shape();
+  std::int64_t& rows = shape[shape.rank() - 1];
+  if (given.size() > 1) rows = std::max<std::int64_t>(1, std::ssize(given) / stride);
+  const std::vector<double> matrix = one_each(given, rows * stride, name, "entries");
+  const std::vector<double> shift = one_each(sample.numbers("T"), rows, "T", "coordinates");
+  if (!node.outputs[0].shape.admits(shape)) throw SampleError(fmt::format("argument '{}' must have {} rows, not {}", name, size, rows));
+  const std::span<float> output = sample.allocate_output(0, shape).mutable_values<float>();
   for (std::int64_t index = 0; index < std::ssize(output); ++index) {
-    const std::int64_t row = index % size;
+    const std::int64_t row = index % rows;
     double sum = is_joined && given.size() > 1 ? matrix[row * stride + size] : shift[row];
     for (std::int64_t column = 0; column < size; ++column) {
       if (given.size() > 1 || column == row)
-        sum += matrix[row * stride + column] * points.number(index - row + column);
+        sum += matrix[row * stride + column] * points.number(index / rows * size + column);
     }
     output[index] = static_cast<float>(sum);
   }
@@ -39,7 +43,11 @@ TensorSpec infer_points(const BoundNode& node) {
   node.exclude_each_other({"MT", "M"});
   node.exclude_each_other({"MT", "T"});
   expect_input(node, 0, node.inputs[0].shape.rank() > 0, "coordinates along the last axis");
-  return {DType::float32, node.inputs[0].shape, node.inputs[0].layout};
+  Shape shape = node.inputs[0].shape;
+  std::int64_t& size = shape[shape.rank() - 1];
+  const std::int64_t entries = node.length_of(node.has("MT") ? "MT" : "M");
+  if (entries > 1 && size > 0) size = std::max<std::int64_t>(1, entries / (node.has("MT") ? size + 1 : size));
+  return {DType::float32, shape, node.inputs[0].layout};
 }
 
 void flip_points(SampleContext& sample) {
@@ -178,7 +186,7 @@ void add_box_geometry_operators(Registry& registry) {
                   "points follow a `warp_affine` that has the same `matrix` and no `inverse_map`.",
            .tolerance = "NumPy, within 1e-6 of the result",
            .arguments =
-               {arg::reals("M", "A square matrix, row by row, or one factor.", 1).per_sample(),
+               {arg::reals("M", "A row for each coordinate of the output, or one factor.", 1).per_sample(),
                 arg::reals("T", "For all coordinates or for each.", 0).per_sample(),
                 arg::reals("MT", "Both, with T as the last column.").per_sample()}}),
       transform_points);

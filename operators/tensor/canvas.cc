@@ -139,7 +139,10 @@ void erase(SampleContext& sample) {
       const double size = sizes[index] * unit("normalized_shape");
       const double start = anchors[index++] * unit("normalized_anchor") -
                            (node.flag("centered_anchor") ? size / 2 : 0);
-      const auto edge = [&](double place) { return std::llround(std::clamp(place, 0.0, extent)); };
+      const auto edge = [&](double place) {
+        const double inside = std::clamp(place, 0.0, extent);
+        return std::llround(node.flag("rounds_down") ? std::floor(static_cast<float>(inside)) : inside);
+      };
       region = region.window(axis, edge(start), edge(start + size) - edge(start));
     }
     fill_elements(sample, region, sample.numbers("fill_value"), channel_axis(node.inputs[0]));
@@ -218,7 +221,7 @@ void add_canvas_operators(Registry& registry) {
                         arg::flag("normalized_anchor", "Anchors are shares of the extents."),
                         arg::flag("normalized_shape", "Shapes are shares of the extents."),
                         arg::flag("normalized", "Both are."),
-                        arg::flag("centered_anchor", "An anchor is its region's centre."), fill}),
+                        arg::flag("centered_anchor", "An anchor is its region's centre."), arg::flag("rounds_down", "Edges are rounded down, as in DALI."), fill}),
                    .supports_gpu = true,
                    .treatment = Treatment::moves,
                    .takes_image = names_no_axes}),

@@ -53,7 +53,7 @@ void add_noise_operators(Registry& registry) {
   registry.add_function(
       with_output(same, {.name = "noise.shot",
                          .doc = "Replaces each element by `factor * poisson(input / factor)`, as a sensor that counts photons would.",
-                         .tolerance = "DALI, in distribution",
+                         .tolerance = "DALI, in distribution below 12 events",
                          .arguments = {arg::real("factor", "What one event is worth. 0 changes nothing.", 20).per_sample()},
                          .random = true}),
       add_shot_noise);

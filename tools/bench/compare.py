@@ -23,6 +23,7 @@ PARTS = {
     "loader": local.loader,
     "drop-in": local.drop_in,
     "examples": examples.recipes,
+    "dali-programs": examples.dali_programs,
     "storage": storage.s3,
     "parquet": tables.parquet,
     "tokens": tables.tokens,

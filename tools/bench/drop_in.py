@@ -1,7 +1,7 @@
 """Times the first epoch of one DataLoader, from its construction to its last batch.
 
 Prints samples per second, and the milliseconds that a step waited. Run it with a Python that has
-torchvision and albumentations.
+torchvision, timm and albumentations.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torchvision import datasets, transforms
+from torchvision.transforms import v2
 
 import headrace.torch
 
@@ -37,6 +38,21 @@ def folder(root: Path) -> Any:
     steps = [transforms.RandomResizedCrop(SIDE), transforms.RandomHorizontalFlip()]
     steps += [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
     return datasets.ImageFolder(root, transforms.Compose(steps))
+
+
+def with_timm(root: Path) -> Any:
+    from timm.data import create_transform
+
+    policy = {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "random"}
+    transform = create_transform(SIDE, is_training=True, re_prob=0.25, re_mode="pixel", **policy)
+    return datasets.ImageFolder(root, transform)
+
+
+def with_trivial_augment(root: Path) -> Any:
+    """As torchvision's reference training has it."""
+    steps = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip(), v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)]
+    steps += [v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    return datasets.ImageFolder(root, v2.Compose([*steps, v2.RandomErasing(0.1), v2.ToPureTensor()]))
 
 
 class PurePython:
@@ -73,6 +89,8 @@ class Albumented(PurePython):
 
 DATASETS: dict[str, Callable[[Path], Any]] = {
     "folder": folder,
+    "timm": with_timm,
+    "trivial": with_trivial_augment,
     "python": PurePython,
     "albumentations": Albumented,
 }

@@ -109,15 +109,20 @@ def loader(bench: Bench) -> None:
     compare("Recipe from Python", "samples/s", contenders, bench.args.rounds)
 
 
-def drop_in(bench: Bench) -> None:
-    if not bench.args.torch:
-        return
-    root, photos = bench.scratch / "classes", find_jpegs(bench.args.photos)
-    for number in range(DROP_IN_FILES):
+def copies_in_classes(bench: Bench, count: int) -> Path:
+    root, photos = bench.scratch / f"classes-{count}", find_jpegs(bench.args.photos)
+    for number in range(count):
         path = root / str(number % 10) / f"{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(Path(photos[number % len(photos)]).read_bytes() + str(number).encode())
     os.sync()
+    return root
+
+
+def drop_in(bench: Bench) -> None:
+    if not bench.args.torch:
+        return
+    root = copies_in_classes(bench, DROP_IN_FILES)
 
     def contenders(dataset: str, *flags: str) -> dict[str, Contender]:
         def measure(loader: str) -> Measurement:
@@ -131,7 +136,7 @@ def drop_in(bench: Bench) -> None:
             "PyTorch DataLoader": lambda: measure("torch"),
         }
 
-    for dataset in ("folder", "python", "albumentations"):
+    for dataset in ("folder", "timm", "trivial", "python", "albumentations"):
         compare(f"First epoch: {dataset}", "samples/s", contenders(dataset), bench.args.rounds)
     busy = contenders("albumentations", "--busy")
     compare("Busy trainer", "steps/s waited", busy, bench.args.rounds)

@@ -1,46 +1,32 @@
-"""Counts the photos on which a pretrained ResNet-18 agrees through a pipeline and torchvision."""
+"""Counts the photos on which a pretrained ResNet-50 agrees through timm's transform and Headrace."""
 
 import argparse
-import os
 from pathlib import Path
 
 import timm
 import torch
-from PIL import Image
-from torchvision import transforms
+from torchvision.datasets import ImageFolder
 
-import headrace
-from headrace.torch import Loader
+import headrace.torch
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pipeline", type=Path, help="the validation recipe; it takes `data`")
-    parser.add_argument("photos", type=Path, help="a path and a label for each photo of a folder")
+    parser.add_argument("photos", type=Path, help="a folder of class folders")
     args = parser.parse_args()
 
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    reference = transforms.Compose(
-        [
-            transforms.Resize(256),
-            transforms.CenterCrop(224),
-            transforms.ToTensor(),
-            transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
-        ]
-    )
-    lines = args.photos.read_text().splitlines()
-    entries = sorted(line.rsplit(maxsplit=1) for line in lines if line)
-    folder = args.photos.parent / os.path.commonpath([path for path, _ in entries])
-    loader = Loader(headrace.load(args.pipeline, {"data": folder}))
-    agreed = correct = 0
+    model = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    dataset = ImageFolder(args.photos, transform)
+    own, theirs = headrace.torch.DataLoader(dataset, 16), torch.utils.data.DataLoader(dataset, 16)
+    print(own.explain())
+    agreed, difference = 0, 0.0
     with torch.inference_mode():
-        for batch in loader:
-            paths, labels = zip(*(entries[sample] for sample in loader.sample_ids), strict=True)
-            photos = [Image.open(args.photos.parent / path).convert("RGB") for path in paths]
-            own = model(batch["image"]).argmax(1)
-            agreed += int((own == model(torch.stack(list(map(reference, photos)))).argmax(1)).sum())
-            correct += int((own == torch.tensor(list(map(int, labels)))).sum())
-    print(f"Of {len(entries)} photos, {agreed} get the same class and {correct} their label's.")
+        for (images, _), (expected, _) in zip(own, theirs, strict=True):
+            agreed += int((model(images).argmax(1) == model(expected).argmax(1)).sum())
+            difference = max(difference, float((images - expected).abs().max()))
+    print(f"Of {len(dataset)} photos, {agreed} get the same class.")
+    print(f"The inputs differ by {difference:.1e} at most.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """NVIDIA DALI's Python API, on Headrace's engine. See docs/dali.md."""
 
 from headrace.dali import data_node, fn, math, ops, tensors, tfrecord, types
+from headrace.dali._graph import NewAxis
 from headrace.dali.data_node import DataNode
 from headrace.dali.pipeline import Pipeline, pipeline_def
 
 __version__ = "2.4.0"  # The release whose API this follows. Programs choose their calls by it.
-newaxis = None
+newaxis = NewAxis()
 
 __all__ = [
     "DataNode",

@@ -9,22 +9,28 @@ from types import ModuleType
 from typing import Any
 
 
+from headrace import Node
 from headrace.dali._graph import Call, DataNode, NotSupported, device_of
 from headrace.dali._operators import callbacks, readers, tensors  # noqa: F401 They fill the table.
 from headrace.dali._operators.names import ALIASES, MISSING
-from headrace.dali._operators.registry import HINTS, OPERATORS, Operator
+from headrace.dali._operators.registry import HINTS, OPERATORS, Operator, fixed_axis
 from headrace.dali._running import first_samples
 from headrace.dali._sources import external_source
 from headrace.dali.pipeline import Pipeline
 from headrace.dali.types import ScalarConstant
 
 NAMES = {*OPERATORS, *ALIASES, *MISSING, "external_source"}
+# Their lengths decide the ranks of outputs, and so must be known when the graph is built.
+RANK_ARGUMENTS = {"shape", "crop", "crop_shape", "offset", "scale", "shear", "angles"}
 
 
 def _lower(operator: Operator, made: Call, /, *inputs: Any, **keywords: Any) -> Any:
     signature = inspect.signature(operator.lower)
     extra = {"device": made.device, "peek": functools.partial(first_samples, made)}
     keywords |= {key: value for key, value in extra.items() if key in signature.parameters}
+    for key in keywords.keys() & RANK_ARGUMENTS:
+        if isinstance(made.keywords[key], DataNode) and isinstance(keywords[key], Node):
+            keywords[key] = fixed_axis(keywords[key], lambda: first_samples(made, key))  # noqa: B023
     try:
         signature.bind(*inputs, **keywords)
     except TypeError as error:

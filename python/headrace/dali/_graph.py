@@ -97,6 +97,16 @@ def _divide_as_in_c(left: Any, right: Any) -> Node:
     return compute("$0 // $1 + (($0 % $1 != 0) & (($0 < 0) != ($1 < 0)))", left, right)
 
 
+@dataclasses.dataclass(frozen=True)
+class NewAxis:
+    """In an index, `newaxis` adds an axis, and `newaxis("C")` names it too."""
+
+    name: str = ""
+
+    def __call__(self, name: str = "") -> "NewAxis":
+        return NewAxis(name)
+
+
 class DataNode:
     """What an operator gives: one tensor for each sample."""
 
@@ -135,7 +145,14 @@ class DataNode:
         return self._then("source_info", lambda node: call("get_property", [node.cpu()], []), device)
 
     def __getitem__(self, key: Any) -> "DataNode":
-        return self._then("subscript", Node.__getitem__, self.device, key)
+        keys = [NewAxis() if each is None else each for each in (key if isinstance(key, tuple) else [key])]
+        old = tuple(each for each in keys if not isinstance(each, NewAxis))
+        result = self._then("subscript", Node.__getitem__, self.device, old) if old else self
+        kept = [each for each in keys if isinstance(each, slice | NewAxis)]
+        names = {axis: each.name for axis, each in enumerate(kept) if isinstance(each, NewAxis)}
+        letters = "".join(names.values()) if all(names.values()) else None
+        arguments = [("axes", list(names)), ("new_axis_names", letters)]
+        return result._then("newaxis", lambda node: call("expand_dims", [node], arguments), self.device) if names else result
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a node cannot be unpacked or iterated; index it")

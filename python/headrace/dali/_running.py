@@ -1,6 +1,7 @@
 """Runs the graph of a DALI program. Readers choose the steps, or else external sources do."""
 
 import collections
+import contextlib
 import datetime
 import functools
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from headrace._faults import error_for
 from headrace._graphs import Definition
 from headrace._options import Options
 from headrace._run import Run
-from headrace.dali._graph import Call, DataNode, Lowering, calls_behind, nodes_in
+from headrace.dali._graph import Call, DataNode, Lowering, NotSupported, calls_behind, nodes_in
 from headrace.dali._operators.readers import order_of
 from headrace.dali._sources import ExternalSource, feed_name, tensors_of
 from headrace.dali.tensors import tensor_list
@@ -115,6 +116,13 @@ def _checked(run: Run, outputs: list[Any]) -> list[Batch]:
     return [Batch(held) for held in outputs]
 
 
+def _next_of(source: Call) -> Any:
+    try:
+        return source.value.take()
+    except NotSupported as error:
+        raise source.refusal(str(error)) from None
+
+
 class Feeding:
     """The steps of a graph with external sources, which are called here, a few steps ahead."""
 
@@ -135,7 +143,8 @@ class Feeding:
             define = functools.partial(lambda: {"id": fn.readers.range(**arguments)})
             self.order = Reading(Definition(define), options.changed({"nodes": None, "threads": 1}))
         self.run: Run | None = None
-        self._needs_samples = any(made.op in ("python_function", "decoders.numpy") for made in calls)
+        for source in self._sources:
+            source.batch_size = options.batch_size
         self._fed = 0  # The steps since the sources began their epoch.
         # Each is a ticket, or nothing for the end of the readers' epoch, and the state after it.
         self._pending: collections.deque[tuple[int | None, Any]] = collections.deque()
@@ -144,14 +153,13 @@ class Feeding:
 
     def check(self) -> None:
         """Defines the graph now if its types can be known, which may take a source's first batch."""
-        for source in self._sources:
-            if not (source.knows_its_types and not self._needs_samples) and not self._fetch(source):
-                return
-        self._definition.graph()
+        if all(source.knows_its_types or self._fetch(source) for source in self._sources):
+            with contextlib.suppress(NoDataYet):
+                self._definition.graph()
 
     def _fetch(self, source: ExternalSource) -> bool:
         try:
-            return not self._has_ended and source.fetch(self._options.batch_size)
+            return not self._has_ended and source.fetch()
         except StopIteration:
             self._has_ended = True
             return False
@@ -180,7 +188,7 @@ class Feeding:
         feeds = {
             f"{feed_name(made)}.{output}": tensors_of(samples[: len(ids)])
             for made in self._calls
-            for output, samples in enumerate(made.value.take())
+            for output, samples in enumerate(_next_of(made))
         }
         self._fed += 1
         self._pending.append((_submitted(self.run, epoch, ids, feeds), self._state_now()))
@@ -236,12 +244,19 @@ class Feeding:
                 part.close()
 
 
-def first_samples(made: Call) -> list[Any]:
-    """Computes the inputs of a call for one sample, which no source loses."""
-    inputs = [value[0] if isinstance(value, list) and nodes_in(value) else value for value in made.inputs]
+class NoDataYet(Exception):
+    """A type must be learned from a source that has not been fed."""
+
+
+def first_samples(made: Call, argument: str | None = None) -> list[Any]:
+    """Computes the inputs of a call, or one argument, for one sample, which no source loses."""
+    given = made.inputs if argument is None else [made.keywords[argument]]
+    inputs = [value[0] if isinstance(value, list) and nodes_in(value) else value for value in given]
     if not inputs:
         return []
     sources = sources_among(calls_behind(inputs))
+    if not all(source.value.fetch() for source in sources):
+        raise NoDataYet
     options = Options(threads=1, num_workers=0)
     definition = definition_of(inputs, [])
     run = Run.of_graph(definition.graph(), definition.notes, options.for_core(), options, _core.FedRun)

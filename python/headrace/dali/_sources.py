@@ -11,7 +11,7 @@ from headrace import _core
 from headrace._batch import elements_of
 from headrace._definition import call
 from headrace.dali._graph import Call, DataNode, NotSupported
-from headrace.dali._operators.registry import HINTS, dtype_name
+from headrace.dali._operators.registry import HINTS, dtype_name, spec
 from headrace.dali.types import BatchInfo, SampleInfo
 
 Samples = list[list[Any]]  # For each output, the elements of each sample.
@@ -55,13 +55,14 @@ class ExternalSource:
             parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
             for parameter in inspect.signature(source).parameters.values()
         )
-        self.epoch = self.iteration = 0
+        self.epoch = self.iteration = self.batch_size = 0
         self.waiting: collections.deque[Samples] = collections.deque()
         self._last: Samples | None = None
         self._items: Iterator[Any] | None = None
         self._workers: futures.Executor | None = None
         self._asked: dict[Any, futures.Future[Any]] = {}
         self._ahead = 0
+        self._kinds: list[tuple[str, int]] = []  # The type and the rank of each output.
 
     def start_workers(self, count: int, method: str) -> None:
         """Only a function of the index can be shared out. Other sources stay in this process."""
@@ -81,11 +82,11 @@ class ExternalSource:
         self._declared["layout"] = self._declared["layout"] or layout
         self.waiting.append([[*map(_copied, data)]])
 
-    def fetch(self, size: int) -> bool:
+    def fetch(self) -> bool:
         """Sees that a batch is waiting. False if it must be fed first. May raise StopIteration."""
         if not self.waiting and self.source is not None:
-            arguments = self._arguments(self.iteration, size)
-            self._ask_ahead(size)
+            arguments = self._arguments(self.iteration)
+            self._ask_ahead()
             if self._by_batch:
                 parts = self._parts(self._item(arguments[0]))
                 self.waiting.append([[*map(_copied, part)] for part in parts])
@@ -100,7 +101,12 @@ class ExternalSource:
             self.waiting.append(self._last)
 
     def take(self) -> Samples:
+        """Refuses a sample that is not of the kind which the graph was built for."""
         self._last = self.waiting.popleft()
+        for samples, (dtype, rank) in zip(self._last, self._kinds, strict=True):
+            for number, (found, shape, _) in enumerate(samples):
+                if (found, len(shape)) != (dtype, rank):
+                    raise NotSupported(f"its samples must be {dtype} with {rank} axes, but sample {number} of this batch is {found}{list(shape)}")
         return self._last
 
     def begin_epoch(self) -> None:
@@ -114,16 +120,17 @@ class ExternalSource:
             raise RuntimeError(f"the source gave {len(item)} values where num_outputs is {self.outputs}")
         return list(item)
 
-    def _arguments(self, iteration: int, size: int) -> list[Any]:
+    def _arguments(self, iteration: int) -> list[Any]:
         if self._by_batch:
             return [BatchInfo(iteration, self.epoch) if self._wants_info else iteration]
+        size = self.batch_size
         return [SampleInfo(iteration * size + index, index, iteration, self.epoch) for index in range(size)]
 
-    def _ask_ahead(self, size: int) -> None:
+    def _ask_ahead(self) -> None:
         if self._workers is None:
             return
         for iteration in range(self.iteration, self.iteration + self._ahead + 1):
-            for argument in self._arguments(iteration, size):
+            for argument in self._arguments(iteration):
                 if argument not in self._asked:
                     self._asked[argument] = self._workers.submit(_call_in_worker, argument)
 
@@ -157,7 +164,7 @@ class ExternalSource:
         return bool(self.waiting) or (self._declared["dtype"] is not None and has_rank)
 
     def lower(self, name: str) -> tuple[Any, ...]:
-        nodes = []
+        nodes, self._kinds = [], []
         for output in range(self.outputs or 1):
             dtype, rank, layout = (self._declared_for(key, output) for key in self._declared)
             if self.waiting and self.waiting[0][output]:
@@ -165,6 +172,7 @@ class ExternalSource:
                 dtype, rank = found if dtype is None else dtype, len(shape) if rank is None else rank
             arguments = {"dtype": dtype_name(dtype), "ndim": rank, "layout": layout, "name": f"{name}.{output}"}
             nodes.append(call("feed", [], list(arguments.items())))
+            self._kinds.append((spec(nodes[-1]).dtype, len(spec(nodes[-1]).shape)))
         return tuple(nodes)
 
 

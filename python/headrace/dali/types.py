@@ -97,7 +97,7 @@ class ScalarConstant:
         self.dtype = to_dali_type(self._array.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._array
+        return np.asarray(self._array)
 
     def __getattr__(self, name: str) -> Any:
         """Such as `uint8()` and `float32()`, which give it another type."""

@@ -57,12 +57,16 @@ def _layout_of(value: Any) -> str:
     return "CHW" if isinstance(value, torch.Tensor) else "HWC"
 
 
-def _example_of(name: str, scene: Scene) -> Any:
-    spec = current().builder.spec_of(scene[name]._edge)
-    if name == "boxes":
-        return np.array([[0, 0, EXAMPLE_SIDE, EXAMPLE_SIDE]], spec.dtype)
-    unknown = 1 if name == "labels" else EXAMPLE_SIDE
-    return np.ones([unknown if side < 0 else side for side in spec.shape], spec.dtype)
+def _examples_of(scene: Scene) -> tuple[Any, ...]:
+    examples = {}
+    for name, node in scene.items():
+        spec = current().builder.spec_of(node._edge)
+        unknown = EXAMPLE_SIDE if name in ("image", "mask") else 1
+        examples[name] = np.ones([unknown if side < 0 else side for side in spec.shape], spec.dtype)
+    if "boxes" in scene:
+        count = len(examples.get("labels", examples["boxes"]))
+        examples["boxes"] = np.tile(np.float32([0, 0, EXAMPLE_SIDE, EXAMPLE_SIDE]), (count, 1))
+    return tuple(examples.values())
 
 
 def _finish_in_python(translation: Translation, scene: Scene) -> Any:
@@ -70,7 +74,7 @@ def _finish_in_python(translation: Translation, scene: Scene) -> Any:
         first = name_of(translation.rest[0])
         _refuse(f"cannot mix a batch in or after Python, where {first} is: {translation.reason}")
     inputs = [node.cpu() for node in scene.values()]
-    examples = tuple(_example_of(name, scene) for name in scene)
+    examples = _examples_of(scene)
     function = functools.partial(_in_python, translation.remainder())
     if len(scene) == 1:
         return add_function(inputs, function, {}, example=examples, layout_of=_layout_of)
@@ -80,6 +84,9 @@ def _finish_in_python(translation: Translation, scene: Scene) -> Any:
 
 
 def _form_of(scene: Scene) -> Form:
+    for name, node in scene.items():
+        if not isinstance(node, Node):
+            _refuse(f"takes the output of an operator as its {name}, not a {type(node).__name__}")
     specs = {name: current().builder.spec_of(node._edge) for name, node in scene.items()}
     image, boxes, mask, labels = map(specs.get, ("image", "boxes", "mask", "labels"))
     assert image is not None

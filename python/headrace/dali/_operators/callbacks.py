@@ -10,10 +10,7 @@ import numpy as np
 from headrace._batch import elements_of
 from headrace._callbacks import add_function
 from headrace._examples import flat_values
-from headrace.dali._operators.registry import cast, native, on_cpu, operator, refuse
-
-# Gives the first sample of each input.
-Peek = Callable[[], list[Any]]
+from headrace.dali._operators.registry import Peek, cast, native, on_cpu, operator, refuse
 
 
 @operator("decoders.numpy")

@@ -184,7 +184,12 @@ def median_blur(data: Any, *, window_size: Any = 3) -> Any:
     return in_pixels(with_layout(data), None, functools.partial(native, "median_blur", window_size=size))
 
 
-@family("equalize grid_mask jpeg_compression_distortion")
+@operator("equalize")
+def equalize(data: Any) -> Any:
+    return on_interleaved("equalize", data, as_opencv=True)
+
+
+@family("grid_mask jpeg_compression_distortion")
 def on_interleaved(name: str, data: Any, **keywords: Any) -> Any:
     return interleaved(data, functools.partial(native, name, **keywords))
 
@@ -230,6 +235,8 @@ def convert_colours(data: Any, *, image_type: int, output_type: int) -> Any:
     dtype = spec(data).dtype
     if "ycbcr" in (source, target) and dtype != "uint8":
         refuse("YCbCr needs uint8")
+    if (source, target) == ("ycbcr", "gray"):
+        return cast(native("coord_transform", data, M=[255 / 219, 0, 0], T=-16 * 255 / 219), dtype)
     if source == "ycbcr":
         back = np.linalg.inv(TO_YCBCR)
         data, source = cast(native("coord_transform", data, M=back, T=-back @ YCBCR_BLACK), dtype), "rgb"

@@ -71,7 +71,7 @@ def coco(**keywords: Any) -> Any:
 
 @operator("readers.webdataset", outputs=lambda _, keywords: len(_listed(keywords.get("ext"))))
 def webdataset(*, ext: Any, dtypes: Any = None, missing_component_behavior: str = "", case_sensitive_extensions: bool = True, **keywords: Any) -> Any:
-    outputs = read("readers.webdataset", keywords, ext=_listed(ext), missing_component_behavior=missing_component_behavior or "empty")
+    outputs = read("readers.webdataset", keywords, ext=_listed(ext), parse_labels=False, missing_component_behavior=missing_component_behavior or "empty")
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     types = _listed(dtypes) if dtypes is not None else ["uint8"] * len(outputs)
     return tuple(

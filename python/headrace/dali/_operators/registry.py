@@ -14,6 +14,8 @@ from headrace.dali._graph import NotSupported
 from headrace.dali.types import DALIInterpType, to_numpy_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Gives the first sample of each input, or of the argument that it is given the name of.
+Peek = Callable[..., list[Any]]
 
 # They change only DALI's speed or its use of memory.
 HINTS = frozenset(
@@ -118,6 +120,16 @@ def vector(items: Any, dtype: str = "float32") -> Any:
         return list(items)
     parts = [native("reshape", native("cast", on_cpu(item), dtype=dtype), shape=[1]) for item in items]
     return native("cat", *parts)
+
+
+def fixed_axis(data: Any, peek: Peek, axis: int = 0) -> Any:
+    """Gives an axis of unknown extent that of the first sample, which all others must then have."""
+    found = spec(data)
+    if axis >= len(found.shape) or found.shape[axis] >= 0 or len(found.shape) > 2:
+        return data
+    shape = [-1] * len(found.shape)
+    shape[axis] = peek()[0].shape[axis]
+    return native("reshape", data, shape=shape, layout=found.layout)
 
 
 def cast(data: Any, dtype: Any) -> Any:

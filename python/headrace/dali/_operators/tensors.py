@@ -7,16 +7,16 @@ import numpy as np
 
 from headrace import Node
 from headrace._definition import compute
-from headrace.dali._operators.registry import cast, dtype_name, family, in_pixels, native, operator, refuse, spec, vector
+from headrace.dali._operators.registry import Peek, cast, dtype_name, family, fixed_axis, in_pixels, native, operator, refuse, spec, vector
 
 # Headrace's operators of these names take DALI's arguments.
 family(
-    "batch_permutation bb_flip bbox_paste cast cast_like cat copy expand_dims full full_like get_property ones ones_like permute_batch roi_random_crop "
+    "batch_permutation bb_flip bbox_paste cast cast_like cat copy expand_dims full get_property ones ones_like permute_batch roi_random_crop "
     "segmentation.random_mask_pixel sequence_rearrange stack transforms.combine transforms.crop transforms.rotation transforms.scale transforms.shear transforms.translation "
     "zeros zeros_like coord_flip"
 )(native)
 family("noise.salt_and_pepper noise.shot", keeps_sets=True)(native)
-family("random_crop_generator segmentation.select_masks", outputs=2)(native)
+family("segmentation.select_masks", outputs=2)(native)
 family("element_extract", outputs=lambda _, keywords: np.size(keywords.get("element_map")))(native)
 family(
     "segmentation.random_object_bbox",
@@ -27,6 +27,16 @@ family(
 @operator("shapes")
 def shapes(data: Any, *, dtype: Any = None) -> Any:
     return cast(native("shapes", data), dtype)
+
+
+@operator("full_like")
+def full_like(like: Any, value: Any) -> Any:
+    return native("full_like", like, cast(value, spec(like).dtype))
+
+
+@operator("random_crop_generator", outputs=2)
+def random_crop_generator(shape: Any, **keywords: Any) -> Any:
+    return tuple(cast(part, "int32") for part in native("random_crop_generator", shape, **keywords))
 
 
 @operator("per_frame")
@@ -43,6 +53,10 @@ def gaussian_noise(data: Any, **keywords: Any) -> Any:
 def draw(name: str, *like: Any, shape: Any = None, **keywords: Any) -> Any:
     if isinstance(shape, Node):
         like, shape = (native("zeros", shape=shape, dtype="uint8"),), None
+    # DALI rounds a uniform draw, and so may reach the end of its range.
+    rounds = name == "random.uniform" and "float" not in (dtype_name(keywords.get("dtype")) or "float")
+    if rounds and "values" not in keywords:
+        return cast(native(name, *like, shape=shape, **keywords | {"dtype": "float64"}), keywords["dtype"])
     return native(name, *like, shape=shape, **keywords)
 
 
@@ -66,7 +80,7 @@ def cut(data: Any, *window: Any, dtype: Any = None, image_type: Any = None, **ke
 def erase(data: Any, **keywords: Any) -> Any:
     if not keywords.keys() & {"axes", "axis_names"} and {"H", "W"} <= set(spec(data).layout):
         keywords["axis_names"] = "HW"
-    return native("erase", data, **keywords) if "anchor" in keywords else data
+    return native("erase", data, rounds_down=True, **keywords) if "anchor" in keywords else data
 
 
 def _axes(data: Any, keywords: dict[str, Any]) -> list[int] | None:
@@ -96,8 +110,10 @@ def pad(data: Any, *, shape: Any = -1, align: Any = 1, **keywords: Any) -> Any:
 
 
 @family("reshape reinterpret")
-def reshape(name: str, data: Any, shape: Any = None, *, rel_shape: Any = None, src_dims: Any = None, layout: str | None = None, **keywords: Any) -> Any:
+def reshape(name: str, data: Any, shape: Any = None, *, peek: Peek, rel_shape: Any = None, src_dims: Any = None, layout: str | None = None, **keywords: Any) -> Any:
     found = spec(data)
+    if isinstance(shape, Node):
+        shape = fixed_axis(shape, lambda: peek()[1:])
     if shape is None and (rel_shape is not None or src_dims is not None):
         if isinstance(rel_shape, Node) or isinstance(src_dims, Node):
             refuse("'rel_shape' and 'src_dims' cannot differ between samples; compute 'shape' from the input's shape()")
@@ -166,7 +182,7 @@ def spread(name: str, data: Any, mean: Any, *, ddof: int = 0, keep_dims: bool = 
 
 
 @operator("normalize")
-def normalize(data: Any, *, batch: bool = False, dtype: Any = "float32", **keywords: Any) -> Any:
+def normalize(data: Any, *, peek: Peek, batch: bool = False, dtype: Any = "float32", **keywords: Any) -> Any:
     if batch:
         refuse("batch=True is not supported; give mean and stddev, or normalize each sample")
     axes = _axes(data, keywords)
@@ -177,8 +193,9 @@ def normalize(data: Any, *, batch: bool = False, dtype: Any = "float32", **keywo
         pixels = data if spec(data).dtype in ("uint8", "uint16") else cast(data, "float32")
         return cast(native("normalize", pixels, axes=axes, **{"scale": 1} | keywords), dtype)
     mean, deviation = (value.astype("f4") if isinstance(value, np.ndarray) else value for value in known)
-    if axes is None and (shaped := [spec(value).shape for value in (mean, deviation) if isinstance(value, Node | np.ndarray)])[0]:
-        axes = [axis for axis, size in enumerate(shaped[0]) if size == 1]
+    if axes is None and (mean is None) != (deviation is None):  # The given one's shape tells.
+        given = peek("mean" if deviation is None else "stddev")[0]
+        axes = [axis for axis, size in enumerate(given.shape) if size == 1] or None
     reduced = {"axes": axes, "keep_dims": True}
     mean = native("reductions.mean", data, **reduced) if mean is None else mean
     variance = spread("reductions.variance", data, mean, ddof=keywords.get("ddof", 0), **reduced) if deviation is None else compute("$0 * $0", deviation)
@@ -270,9 +287,10 @@ def spectrogram(sound: Any, *, window_length: int = 512, window_fn: Any = None, 
 
 
 @operator("mel_filter_bank")
-def mel_filter_bank(spectrum: Any, **keywords: Any) -> Any:
+def mel_filter_bank(spectrum: Any, *, peek: Peek, **keywords: Any) -> Any:
     work = functools.partial(native, "mel_filter_bank", **keywords)
-    return _along(spectrum, 1, work) if spec(spectrum).layout == "tf" else work(spectrum)
+    axis = int(spec(spectrum).layout == "tf")
+    return _along(fixed_axis(spectrum, peek, axis), axis, work)
 
 
 def _along(data: Any, axis: int, work: Any) -> Any:
@@ -281,10 +299,10 @@ def _along(data: Any, axis: int, work: Any) -> Any:
 
 
 @operator("mfcc")
-def mfcc(spectrum: Any, *, axis: int = 0, dct_type: int = 2, **keywords: Any) -> Any:
+def mfcc(spectrum: Any, *, peek: Peek, axis: int = 0, dct_type: int = 2, **keywords: Any) -> Any:
     if dct_type != 2:
         refuse("'dct_type' must be 2")
-    return _along(spectrum, axis, functools.partial(native, "mfcc", **keywords))
+    return _along(fixed_axis(spectrum, peek, axis), axis, functools.partial(native, "mfcc", **keywords))
 
 
 @operator("power_spectrum")

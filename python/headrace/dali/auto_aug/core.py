@@ -23,7 +23,7 @@ class SignedBin:
 
 def draw_below(count: int, seed: int | None, salt: int, shape: Any = None) -> Any:
     """Draws of one seed would be alike, so each use of it has a `salt`."""
-    return fn.random.uniform(range=(0, count), dtype=types.DALIDataType.INT32, shape=shape, seed=None if seed is None else seed * 8 + salt)
+    return fn.random.uniform(values=list(range(count)), dtype=types.DALIDataType.INT32, shape=shape, seed=None if seed is None else seed * 8 + salt)
 
 
 def signed_bin(magnitude_bin: Any, random_sign: Any = None, seed: int | None = None, shape: Any = None) -> SignedBin:
