@@ -3,10 +3,9 @@
 #include <Random123/philox.h>
 
 #include <algorithm>
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <numbers>
+#include <numeric>
 
 namespace headrace {
 
@@ -79,7 +78,8 @@ std::int64_t RandomStream::poisson(double mean) {
       continue;
     }
     // That one came too late. Each step back is the latest of those that are left.
-    while (time >= mean && --arrivals > 0) time *= std::pow(uniform(), 1 / static_cast<double>(arrivals));
+    while (time >= mean && --arrivals > 0)
+      time *= std::pow(uniform(), 1 / static_cast<double>(arrivals));
     return count + arrivals;
   }
   const double least = std::exp(-mean);

@@ -63,7 +63,9 @@ Value coerce_scalar(const ArgumentSpec& spec, const Value& value) {
 
 bool takes_count(const ArgumentSpec& spec, std::int64_t count) {
   if (count == 1) return true;
-  return spec.is_list() && count > 0 && (spec.length == 0 || std::cmp_equal(spec.length, count) || std::cmp_equal(spec.volume_length, count));
+  return spec.is_list() && count > 0 &&
+         (spec.length == 0 || std::cmp_equal(spec.length, count) ||
+          std::cmp_equal(spec.volume_length, count));
 }
 
 }  // namespace
@@ -74,7 +76,8 @@ std::string ArgumentSpec::describe_type() const {
   const char* noun = is_integral(type) ? "integer" : "number";
   if (is_text()) noun = "text";
   if (!is_list()) return fmt::format("{} {}", is_integral(type) ? "an" : "a", noun);
-  if (volume_length > 0) return fmt::format("{} {}s, or {} for a volume", length, noun, volume_length);
+  if (volume_length > 0)
+    return fmt::format("{} {}s, or {} for a volume", length, noun, volume_length);
   return length == 0 ? fmt::format("a list of {}s", noun) : fmt::format("{} {}s", length, noun);
 }
 
@@ -86,7 +89,8 @@ Value ArgumentSpec::coerce(const Value& value) const {
   } else {
     items.push_back(coerce_scalar(*this, value));
   }
-  if (length == 0 || items.size() == length || (volume_length > 0 && items.size() == volume_length)) return items;
+  if (length == 0 || items.size() == length || (volume_length > 0 && items.size() == volume_length))
+    return items;
   if (items.size() != 1) mistyped(*this, value);
   return Value::List(length, items.front());
 }

@@ -18,7 +18,7 @@ struct BoundNode {
   Vertex vertex{};
   std::shared_ptr<const Schema> schema{};
   std::vector<TensorSpec> inputs{};
-  std::vector<TensorSpec> outputs{};  // Empty during inference.
+  std::vector<TensorSpec> outputs{};                     // Empty during inference.
   std::map<std::string, TensorSpec> argument_sources{};  // Of the arguments that are per sample.
   RandomKey random_key{};
   const SchemaSet* schemas = nullptr;  // All known schemas. Set only during inference.

@@ -63,7 +63,9 @@ Call GraphBuilder::add(const Op& op, const std::vector<Operand>& inputs,
   return call;
 }
 
-Call GraphBuilder::add_parts(const Schema& schema, std::vector<Operand> inputs, const std::vector<Keyword>& keywords, const CallOptions& options, const SourceLocation& where) {
+Call GraphBuilder::add_parts(const Schema& schema, std::vector<Operand> inputs,
+                             const std::vector<Keyword>& keywords, const CallOptions& options,
+                             const SourceLocation& where) {
   Call whole;
   for (const OperatorPart& part : schema.parts) {
     const bool is_last = &part == &schema.parts.back();
@@ -75,10 +77,12 @@ Call GraphBuilder::add_parts(const Schema& schema, std::vector<Operand> inputs, 
     own.reserve(given.size());
     for (const auto& [name, operand] : given) own.push_back({name, operand});
     CallOptions chosen = options;
-    if (!is_last && !options.name.empty()) chosen.name = fmt::format("{} ({})", options.name, part.op);
+    if (!is_last && !options.name.empty())
+      chosen.name = fmt::format("{} ({})", options.name, part.op);
     if (!is_last && !schemas_.at(part.op)->supports_gpu) chosen.device.reset();
     const std::size_t count = is_last ? inputs.size() : std::min<std::size_t>(inputs.size(), 1);
-    const Call call = add(part.op, {inputs.begin(), inputs.begin() + static_cast<int>(count)}, own, chosen, where);
+    const Call call = add(part.op, {inputs.begin(), inputs.begin() + static_cast<int>(count)}, own,
+                          chosen, where);
     // The further outputs of the first part, such as a reader's label, pass the others by.
     if (whole.size() == 0) whole = call;
     whole.edges_[0] = call[0];

@@ -107,8 +107,10 @@ class GraphBuilder {
                  const std::string& name = "",
                  const SourceLocation& where = SourceLocation::here());
   // Like `cond_many`, for a caller that knows the results only once both branches have run.
-  Call cond_late(const Operand& predicate, const std::function<void()>& then, const std::function<void()>& otherwise,
-                 const std::function<std::array<std::vector<Keyword>, 2>()>& results, const std::string& name, const SourceLocation& where);
+  Call cond_late(const Operand& predicate, const std::function<void()>& then,
+                 const std::function<void()>& otherwise,
+                 const std::function<std::array<std::vector<Keyword>, 2>()>& results,
+                 const std::string& name, const SourceLocation& where);
   // These give bool, and compute `right` only for the samples that `left` leaves undecided.
   Edge logical_and(const Operand& left, const std::function<Operand()>& right,
                    const SourceLocation& where = SourceLocation::here());
@@ -156,7 +158,9 @@ class GraphBuilder {
     SourceLocation where{};
   };
 
-  Call add_parts(const Schema& schema, std::vector<Operand> inputs, const std::vector<Keyword>& keywords, const CallOptions& options, const SourceLocation& where);
+  Call add_parts(const Schema& schema, std::vector<Operand> inputs,
+                 const std::vector<Keyword>& keywords, const CallOptions& options,
+                 const SourceLocation& where);
   Call expand(Vertex prototype, const std::vector<Operand>& inputs,
               const std::vector<Keyword>& keywords, std::optional<Device> device);
   std::vector<Keyword> resolve_keywords(const Vertex& vertex, const std::vector<Keyword>& keywords);

@@ -93,7 +93,7 @@ struct Schema {
   bool needs_whole_steps = false;
   // Two vertices with the same inputs and arguments may give different data.
   bool no_merge = false;
-  bool light = false;  // Never waits, and costs about as much as copying its data.
+  bool light = false;               // Never waits, and costs about as much as copying its data.
   bool may_draw_per_batch = false;  // It takes `per_batch`.
   // In a relation group, the first instance takes a decision and the others follow it.
   bool shares_decision = false;

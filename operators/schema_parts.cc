@@ -107,7 +107,9 @@ std::vector<double> one_each(std::vector<double> values, std::int64_t count,
 Shape varying_shape(const BoundNode& node, const std::string& argument) {
   const std::int64_t rank = node.length_of(argument);
   if (rank == kVaries || rank > limits::kRank) {
-    throw GraphError(fmt::format("argument '{}' must have a fixed length, of at most {}; `reshape` can give its source one", argument, limits::kRank));
+    throw GraphError(fmt::format(
+        "argument '{}' must have a fixed length, of at most {}; `reshape` can give its source one",
+        argument, limits::kRank));
   }
   return Shape(std::vector(rank, kVaries));
 }

@@ -21,7 +21,8 @@ std::vector<NamedBatch> batches_of(const Feeds& feeds) {
       if (!nb::isinstance<nb::bytes>(sample)) {
         batch.samples.push_back({nb::cast<Tensor>(sample)});
         batch.spec.dtype = batch.samples[0].tensor.dtype();
-        if (batch.samples.back().tensor.dtype() != batch.spec.dtype) throw Error(name + ": its samples differ in type");
+        if (batch.samples.back().tensor.dtype() != batch.spec.dtype)
+          throw Error(name + ": its samples differ in type");
         continue;
       }
       const auto bytes = nb::borrow<nb::bytes>(sample);

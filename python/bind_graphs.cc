@@ -72,13 +72,16 @@ std::vector<Edge> add(const BuilderHandle& handle, const std::string& op,
   return edges_of(graph.add(op, inputs, keywords_of(keywords), options, location_of(place)));
 }
 
-std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate, const std::function<void()>& then, const std::function<void()>& otherwise,
-                       const std::function<std::pair<Named, Named>()>& results, const Place& place) {
+std::vector<Edge> cond(const BuilderHandle& handle, const Operand& predicate,
+                       const std::function<void()>& then, const std::function<void()>& otherwise,
+                       const std::function<std::pair<Named, Named>()>& results,
+                       const Place& place) {
   const auto both = [&] {
     const auto [if_true, if_false] = results();
     return std::array{keywords_of(if_true), keywords_of(if_false)};
   };
-  return edges_of(handle.graph().cond_late(predicate, then, otherwise, both, "", location_of(place)));
+  return edges_of(
+      handle.graph().cond_late(predicate, then, otherwise, both, "", location_of(place)));
 }
 
 // Lets the Python operator `name` run on nodes.

@@ -82,7 +82,8 @@ std::string_view text_of_file(std::string_view contents, const std::string& path
   return contents;
 }
 
-void for_each_line(std::string_view contents, const std::string& path, const std::function<void(std::string_view, std::int64_t)>& visit) {
+void for_each_line(std::string_view contents, const std::string& path,
+                   const std::function<void(std::string_view, std::int64_t)>& visit) {
   std::string_view rest = text_of_file(contents, path);
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   for (std::int64_t number = 1; !rest.empty(); ++number) {
@@ -90,7 +91,8 @@ void for_each_line(std::string_view contents, const std::string& path, const std
     const std::string_view line = trim(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));
     try {
-      if (line.find('\r') != std::string_view::npos) throw Error("the line holds a stray carriage return");
+      if (line.find('\r') != std::string_view::npos)
+        throw Error("the line holds a stray carriage return");
       if (!line.empty()) visit(line, number);
     } catch (const Error& error) {
       throw Error(fmt::format("{}:{}: {}", path, number, error.what()));

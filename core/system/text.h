@@ -27,7 +27,8 @@ std::string_view text_of_file(std::string_view contents, const std::string& path
 
 // Calls `visit` with each line of a text file that is not blank, trimmed, and with its number. It
 // puts the path and that number before the message of any Error.
-void for_each_line(std::string_view contents, const std::string& path, const std::function<void(std::string_view, std::int64_t)>& visit);
+void for_each_line(std::string_view contents, const std::string& path,
+                   const std::function<void(std::string_view, std::int64_t)>& visit);
 
 // "; did you mean 'x'?" if one of `known` is close to `word`, else a list of `known`.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);

@@ -72,11 +72,15 @@ Call GraphBuilder::cond_many(const Operand& predicate, const BranchBody& then,
                              const BranchBody& otherwise, const std::string& name,
                              const SourceLocation& where) {
   std::array<std::vector<Keyword>, 2> results;
-  return cond_late(predicate, [&] { results[0] = then(); }, [&] { results[1] = otherwise(); }, [&] { return results; }, name, where);
+  return cond_late(
+      predicate, [&] { results[0] = then(); }, [&] { results[1] = otherwise(); },
+      [&] { return results; }, name, where);
 }
 
-Call GraphBuilder::cond_late(const Operand& predicate, const std::function<void()>& then, const std::function<void()>& otherwise,
-                 const std::function<std::array<std::vector<Keyword>, 2>()>& results, const std::string& name, const SourceLocation& where) {
+Call GraphBuilder::cond_late(const Operand& predicate, const std::function<void()>& then,
+                             const std::function<void()>& otherwise,
+                             const std::function<std::array<std::vector<Keyword>, 2>()>& results,
+                             const std::string& name, const SourceLocation& where) {
   const std::string subject = fmt::format("{}: {}", to_string(where), name.empty() ? "cond" : name);
   const Edge choice = blaming(subject, [&] { return fork(predicate, where); });
   const int first = static_cast<int>(branches_.size()) - 2;

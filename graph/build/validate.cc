@@ -65,7 +65,8 @@ void bind_sources(BoundNode& bound, const std::vector<BoundNode>& earlier) {
   for (const auto& [name, port] : bound.vertex.argument_inputs) {
     const TensorSpec spec = spec_on(port, Device::cpu, fmt::format("argument '{}'", name));
     const bool is_per_frame = spec.layout.starts_with('F') && runs_by_frame(bound);
-    bound.spec(name).check_source(bound.argument_sources[name] = is_per_frame ? frame_of(spec) : spec);
+    bound.spec(name).check_source(bound.argument_sources[name] =
+                                      is_per_frame ? frame_of(spec) : spec);
   }
 }
 

@@ -58,7 +58,7 @@ class DatasetOrder {
   std::int64_t repeated_samples_ = 0;
   std::int64_t samples_per_epoch_ = 0;  // Before they are repeated.
   bool shuffles_repeats_ = false;       // The consumer would have, if nothing were repeated.
-  std::optional<EpochDraw> draw_;  // Only for a weighted order.
+  std::optional<EpochDraw> draw_;       // Only for a weighted order.
   Blocks blocks_;
   std::int64_t run_length_ = 1;
   std::vector<float> lengths_;

@@ -34,7 +34,8 @@ DatasetOrder::DatasetOrder(Request request)
   if (repeats_ == 1) return;
   shuffles_repeats_ = order_.shuffle && order_.kind <= EpochOrder::Kind::weighted;
   order_.kind = EpochOrder::Kind::blocks;
-  order_.layout = hash64(Hasher().add_number(static_cast<std::int64_t>(order_.layout)).add_number(repeats_).hex());
+  order_.layout = hash64(
+      Hasher().add_number(static_cast<std::int64_t>(order_.layout)).add_number(repeats_).hex());
 }
 
 void DatasetOrder::choose_order(Request request) {
@@ -154,7 +155,8 @@ void EpochOrder::find_samples(std::int64_t size, std::int64_t epoch,
 
 std::string_view EpochOrder::difference_from(const EpochOrder& other) const {
   if (layout != other.layout)
-    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by`, `repeats` and "
+    return "their blocks or buckets; give `shuffle_window: 0`, and the same `bucket_by`, `repeats` "
+           "and "
            "`clips_together`";
   if (kind != other.kind) return "sampling: only one has weights or samples_per_epoch";
   if (shuffle != other.shuffle) return "random_shuffle";

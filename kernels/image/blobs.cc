@@ -24,7 +24,8 @@ class LabelRuns {
   template <typename T>
   void add_row(std::span<const T> row, std::int64_t background) {
     for (auto begin = row.begin(); begin != row.end();) {
-      const auto end = std::find_if(begin, row.end(), [value = *begin](T other) { return other != value; });
+      const auto end =
+          std::find_if(begin, row.end(), [value = *begin](T other) { return other != value; });
       if (const auto label = saturate_cast<std::int64_t>(*begin); label != background)
         runs.push_back({label, begin - row.begin(), end - row.begin(), runs.size()});
       begin = end;
@@ -38,8 +39,10 @@ class LabelRuns {
   }
 
   void join_rows(std::int64_t first, std::int64_t second) {
-    for (std::size_t one = row_starts[first], other = row_starts[second]; one < row_starts[first + 1] && other < row_starts[second + 1];) {
-      if (runs[one].label == runs[other].label && runs[one].begin < runs[other].end && runs[other].begin < runs[one].end) {
+    for (std::size_t one = row_starts[first], other = row_starts[second];
+         one < row_starts[first + 1] && other < row_starts[second + 1];) {
+      if (runs[one].label == runs[other].label && runs[one].begin < runs[other].end &&
+          runs[other].begin < runs[one].end) {
         const auto [early, late] = std::minmax({root_of(one), root_of(other)});
         runs[late].parent = early;
       }
@@ -63,7 +66,8 @@ std::vector<Blob> find_blobs(const Tensor& labels, std::int64_t background) {
   LabelRuns found;
   visit_dtype(labels.dtype(), [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      for (std::int64_t row = 0; row < rows; ++row) found.add_row(labels.values<T>().subspan(row * shape[along], shape[along]), background);
+      for (std::int64_t row = 0; row < rows; ++row)
+        found.add_row(labels.values<T>().subspan(row * shape[along], shape[along]), background);
     }
   });
   for (std::int64_t axis = along, step = 1; axis-- > 0; step *= shape[static_cast<int>(axis)]) {
@@ -86,7 +90,8 @@ std::vector<Blob> find_blobs(const Tensor& labels, std::int64_t background) {
       Blob& blob = blobs[blob_of[root]];
       for (int axis = 0; axis < shape.rank(); ++axis) {
         blob.begin[axis] = std::min(blob.begin[axis], place[axis]);
-        blob.end[axis] = std::max(blob.end[axis], axis == along ? found.runs[run].end : place[axis] + 1);
+        blob.end[axis] =
+            std::max(blob.end[axis], axis == along ? found.runs[run].end : place[axis] + 1);
       }
     }
     for (int axis = along - 1; axis >= 0 && ++place[axis] == shape[axis]; --axis) place[axis] = 0;

@@ -45,7 +45,8 @@ void fill_nearest(const AxisRecipe& axis, Filter filter, Taps& taps) {
     // PyTorch finds the edge in float32.
     const float edge = static_cast<float>(axis.begin + index) * static_cast<float>(scale);
     const double place = filter.takes_first_edge ? axis.box_begin + edge : center;
-    taps.first[slot_of(axis, index)] = static_cast<std::int32_t>(std::clamp(place, 0.0, static_cast<double>(axis.source_size - 1)));
+    taps.first[slot_of(axis, index)] = static_cast<std::int32_t>(
+        std::clamp(place, 0.0, static_cast<double>(axis.source_size - 1)));
   }
 }
 
@@ -57,7 +58,9 @@ void fill_filtered(const AxisRecipe& axis, Filter filter, Taps& taps) {
   taps.stride = std::min(axis.source_size, 2 * static_cast<std::int64_t>(std::ceil(reach)) + 1);
   taps.all_weights.resize(axis.size * taps.stride);
   for (std::int64_t index = 0; index < axis.size; ++index) {
-    const double center = std::clamp(axis.box_begin + (static_cast<double>(axis.begin + index) + 0.5) * scale, 0.0, static_cast<double>(axis.source_size));
+    const double center =
+        std::clamp(axis.box_begin + (static_cast<double>(axis.begin + index) + 0.5) * scale, 0.0,
+                   static_cast<double>(axis.source_size));
     const auto edge = [&](double place) {
       return static_cast<std::int32_t>(
           std::clamp(place + 0.5, 0.0, static_cast<double>(axis.source_size)));

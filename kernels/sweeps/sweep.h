@@ -20,9 +20,11 @@
 namespace headrace {
 
 namespace sweeps {
-using Task = std::variant<Copy, ColorMatrix, Convolve, Lookup, MixTwo, Noise, ChunkMoments, JoinMoments, Rescale,
-  WarpNearest, WarpFiltered<2>, WarpFiltered<4>, WarpVolumeNearest, WarpVolumeLinear, Gather, Resample,
-  Tone, FromLevel, FromGrey, FromSmooth, TowardsSums, AddWeighted, TurnHue, SumGreys, MeanGrey, CountLevels, MakeCurves, ApplyCurves, BoxBlur>;
+using Task = std::variant<Copy, ColorMatrix, Convolve, Lookup, MixTwo, Noise, ChunkMoments,
+                          JoinMoments, Rescale, WarpNearest, WarpFiltered<2>, WarpFiltered<4>,
+                          WarpVolumeNearest, WarpVolumeLinear, Gather, Resample, Tone, FromLevel,
+                          FromGrey, FromSmooth, TowardsSums, AddWeighted, TurnHue, SumGreys,
+                          MeanGrey, CountLevels, MakeCurves, ApplyCurves, BoxBlur>;
 }  // namespace sweeps
 
 // One pass of a task over one sample. It is plain data, so it can be copied to a GPU, and it owns
@@ -76,7 +78,8 @@ struct Sweep {
     using sweeps::Types;
     if constexpr (Task::kTypes == Types::fixed) {
       using Data = typename Task::Data;
-      call<std::remove_cvref_t<decltype(*Data::from)>, std::remove_cvref_t<decltype(*Data::to)>>(kernel, each);
+      call<std::remove_cvref_t<decltype(*Data::from)>, std::remove_cvref_t<decltype(*Data::to)>>(
+          kernel, each);
     } else if constexpr (Task::kTypes == Types::bits) {
       visit_bits(to_dtype, [&]<typename T>(T) { call<T, T, T>(kernel, each); });
     } else if constexpr (Task::kTypes == Types::same_pixels) {

@@ -141,7 +141,8 @@ struct MixTwo {
     const auto* __restrict second = static_cast<const Pixel*>(other);
     Pixel* __restrict to = span.to;
     for (std::int64_t index = span.begin; index < span.end; ++index)
-      to[index] = to_pixel<Pixel>(own * static_cast<float>(first[index]) + (1 - own) * static_cast<float>(second[index]));
+      to[index] = to_pixel<Pixel>(own * static_cast<float>(first[index]) +
+                                  (1 - own) * static_cast<float>(second[index]));
   }
 };
 

@@ -167,10 +167,10 @@ struct TurnHue : OnBytes {
       const int low = -larger(-red, larger(-green, -blue));
       const auto range = static_cast<float>(larger(high - low, 1));
       const auto lack = [&](int value) { return static_cast<float>(high - value) / range; };
-      const auto sixths = static_cast<float>(
-          red == high ? lack(blue) - lack(green)
-                      : (green == high ? 2.0 + lack(red) - lack(blue)
-                                       : 4.0 + lack(green) - lack(red)));
+      const auto sixths =
+          static_cast<float>(red == high ? lack(blue) - lack(green)
+                                         : (green == high ? 2.0 + lack(red) - lack(blue)
+                                                          : 4.0 + lack(green) - lack(red)));
       const double turns = sixths / 6.0 + 1;
       const auto hue = static_cast<float>(turns >= 1 ? turns - 1 : turns);
       const float saturation = static_cast<float>(high - low) / static_cast<float>(larger(high, 1));
@@ -281,7 +281,8 @@ struct MakeCurves : Chunks {
     for (std::int64_t channel = span.begin; channel < span.end; ++channel) {
       const auto total = [&](int level) {
         std::int64_t sum = 0;
-        for (std::int64_t chunk = 0; chunk < count(); ++chunk) sum += span.from[(chunk * channels + channel) * 256 + level];
+        for (std::int64_t chunk = 0; chunk < count(); ++chunk)
+          sum += span.from[(chunk * channels + channel) * 256 + level];
         return sum;
       };
       int low = 0;

@@ -137,8 +137,10 @@ struct WarpFiltered : WarpGeometry {
     const std::int64_t first_y = top + 1 - Taps / 2;
 #ifndef __CUDACC__
     if constexpr (sizeof(Pixel) == 1) {
-      if (channels == 3 && first_x >= 0 && first_y >= 0 && first_x + Taps < source_width && first_y + Taps <= source_height)
-        return filter_colours(span.from + (first_y * source_width + first_x) * 3, x - static_cast<double>(left), y - static_cast<double>(top), to);
+      if (channels == 3 && first_x >= 0 && first_y >= 0 && first_x + Taps < source_width &&
+          first_y + Taps <= source_height)
+        return filter_colours(span.from + (first_y * source_width + first_x) * 3,
+                              x - static_cast<double>(left), y - static_cast<double>(top), to);
     }
 #endif
     const Border beyond = border == Border::fill ? Border::edge : border;
@@ -168,7 +170,8 @@ struct WarpFiltered : WarpGeometry {
 #ifndef __CUDACC__
   // The same sums for the CPU, away from the edges, with the three channels in one vector. Its
   // fourth lane reads into the next pixel, and is dropped.
-  void filter_colours(const std::uint8_t* corner, double x_share, double y_share, std::uint8_t* to) const {
+  void filter_colours(const std::uint8_t* corner, double x_share, double y_share,
+                      std::uint8_t* to) const {
     using Integers [[gnu::vector_size(16)]] = std::int32_t;
     using Reals [[gnu::vector_size(32)]] = double;
     Reals rows[Taps];  // NOLINT(modernize-avoid-c-arrays): a template would drop the attribute.
@@ -183,9 +186,11 @@ struct WarpFiltered : WarpGeometry {
     }
     Reals mixed;
     mix(&rows[0], y_share, mixed);
-    const Integers whole = __builtin_convertvector(mixed + (border == Border::fill ? 0 : 0.5), Integers);
+    const Integers whole =
+        __builtin_convertvector(mixed + (border == Border::fill ? 0 : 0.5), Integers);
     const Integers capped = whole > 0 ? (whole < 255 ? whole : 255) : 0;
-    for (int channel = 0; channel < 3; ++channel) to[channel] = static_cast<std::uint8_t>(capped[channel]);
+    for (int channel = 0; channel < 3; ++channel)
+      to[channel] = static_cast<std::uint8_t>(capped[channel]);
   }
 #endif
 
@@ -204,7 +209,7 @@ struct WarpFiltered : WarpGeometry {
 // What the warps of a volume need. Their rows are those of all output slices, and their columns
 // output voxels. The table holds the voxel to use outside the source.
 struct VolumeGeometry {
-  std::array<double, 12> matrix{};  // Three rows of four, from the output's x, y and z.
+  std::array<double, 12> matrix{};       // Three rows of four, from the output's x, y and z.
   std::array<std::int64_t, 3> source{};  // Width, height and depth.
   std::int64_t width = 0;
   std::int64_t height = 0;
@@ -260,9 +265,8 @@ struct WarpVolumeLinear : VolumeGeometry {
       }
       std::array<std::int64_t, 8> corners{};
       for (int corner = 0; corner < 8; ++corner) {
-        corners[corner] =
-            voxel({low[0] + (corner & 1), low[1] + (corner >> 1 & 1), low[2] + (corner >> 2)},
-                  border);
+        corners[corner] = voxel(
+            {low[0] + (corner & 1), low[1] + (corner >> 1 & 1), low[2] + (corner >> 2)}, border);
       }
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         std::array<double, 8> values{};
@@ -301,7 +305,8 @@ struct Gather : AlongAxis {
     for (std::int64_t column = span.begin, place = column / inner; column < span.end;) {
       // Places that follow one another in the source too are copied as one run.
       const std::int64_t shift = (places[place] - place) * inner;
-      while (++place * inner < span.end && (places[place] - place) * inner == shift) {}
+      while (++place * inner < span.end && (places[place] - place) * inner == shift) {
+      }
       const std::int64_t end = place * inner < span.end ? place * inner : span.end;
       for (; column < end; ++column) to[column] = from[column + shift];
     }
@@ -322,7 +327,8 @@ struct Resample : AlongAxis {
       Out* to = span.to + span.row * to_size * inner;
       const float* taps = span.table + place * entries;
       const std::int64_t end = (place + 1) * inner < span.end ? (place + 1) * inner : span.end;
-      for (; column + kBlock <= end; column += kBlock) sum<kBlock>(taps, span.from + (line + column), to + column);
+      for (; column + kBlock <= end; column += kBlock)
+        sum<kBlock>(taps, span.from + (line + column), to + column);
       for (; column < end; ++column) sum<1>(taps, span.from + (line + column), to + column);
     }
   }

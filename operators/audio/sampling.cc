@@ -134,7 +134,9 @@ void find_nonsilent_region(SampleContext& sample) {
   // The power of the window that ends at each sample.
   Tensor memory = sample.scratch(DType::float32, {length});
   const std::span<float> powers = memory.mutable_values<float>();
-  const auto square = [&](std::int64_t place) { return place < 0 ? 0 : double{sound[place]} * sound[place]; };
+  const auto square = [&](std::int64_t place) {
+    return place < 0 ? 0 : double{sound[place]} * sound[place];
+  };
   double sum = 0;
   float loudest = 0;
   for (std::int64_t place = 0; place < length; ++place) {
@@ -208,17 +210,26 @@ void add_audio_sampling_operators(Registry& registry) {
       preemphasize);
   registry.add_function(
       {.name = "nonsilent_region",
-       .doc = "Finds what is left of a sound without the silence at its ends. Give both outputs to `slice`.",
+       .doc = "Finds what is left of a sound without the silence at its ends. Give both outputs to "
+              "`slice`.",
        .tolerance = "DALI, exactly",
        .min_inputs = 1,
        .max_inputs = 1,
        .outputs = {"begin", "length"},
-       .arguments = {arg::real("cutoff_db", "A window whose power is below this is silent.", -60).per_sample(),
-                     arg::real("reference_power", "The power of 0 dB; by default the loudest window's.").at_least(1e-30).per_sample(),
+       .arguments = {arg::real("cutoff_db", "A window whose power is below this is silent.", -60)
+                         .per_sample(),
+                     arg::real("reference_power",
+                               "The power of 0 dB; by default the loudest window's.")
+                         .at_least(1e-30)
+                         .per_sample(),
                      arg::integer("window_length", "In samples.", 2048).at_least(1)},
        .treatment = Treatment::states,
-       .infer = [](const BoundNode& node) {
-             expect_input(node, 0, node.inputs[0].dtype == DType::float32 && node.inputs[0].shape.rank() == 1, "one channel of sound, float32[?]");
+       .infer =
+           [](const BoundNode& node) {
+             expect_input(
+                 node, 0,
+                 node.inputs[0].dtype == DType::float32 && node.inputs[0].shape.rank() == 1,
+                 "one channel of sound, float32[?]");
              return std::vector<TensorSpec>(2, {DType::int32});
            }},
       find_nonsilent_region);

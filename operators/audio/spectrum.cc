@@ -106,7 +106,8 @@ std::int64_t spectrum_length(const BoundNode& node, const Shape& shape) {
   const std::int64_t samples = shape[shape.rank() - 1];
   const std::int64_t size = node.has("nfft") ? node.integer("nfft") : samples;
   if (size != kVaries && (size < std::max<std::int64_t>(samples, 2) || size % 2 != 0))
-    throw SampleError(fmt::format("an FFT of {} must be even, and hold the {} samples; set 'nfft'", size, samples));
+    throw SampleError(fmt::format("an FFT of {} must be even, and hold the {} samples; set 'nfft'",
+                                  size, samples));
   return size;
 }
 
@@ -119,15 +120,18 @@ Shape spectrum_shape(const BoundNode& node, Shape shape) {
 void power_spectrum(SampleContext& sample) {
   const Shape& shape = sample.input(0).shape();
   const std::int64_t size = spectrum_length(sample.node(), shape);
-  const std::span<float> output = sample.allocate_output(0, spectrum_shape(sample.node(), shape)).mutable_values<float>();
+  const std::span<float> output =
+      sample.allocate_output(0, spectrum_shape(sample.node(), shape)).mutable_values<float>();
   PowerSpectrum spectrum(size);
   std::ranges::fill(spectrum.frames(), 0);
   const float* next = sample.input(0).values<float>().data();
   for (std::int64_t first = 0; first < std::ssize(output); first += size / 2 + 1) {
-    for (std::int64_t index = 0; index < shape[shape.rank() - 1]; ++index) spectrum.frames()[index * PowerSpectrum::kFrames] = *next++;
+    for (std::int64_t index = 0; index < shape[shape.rank() - 1]; ++index)
+      spectrum.frames()[index * PowerSpectrum::kFrames] = *next++;
     spectrum.compute(&output[first], 1, 1);
   }
-  if (sample.node().integer("power") == 1) std::ranges::transform(output, output.begin(), [](float power) { return std::sqrt(power); });
+  if (sample.node().integer("power") == 1)
+    std::ranges::transform(output, output.begin(), [](float power) { return std::sqrt(power); });
 }
 
 // Each row of the output is a weighted sum of neighbouring rows of the input.
@@ -335,16 +339,20 @@ void add_spectrum_operators(Registry& registry) {
         return std::make_unique<RowMixer>(cosines(node));
       });
   registry.add_function(
-      with_output([](const BoundNode& node) {
+      with_output(
+          [](const BoundNode& node) {
             const TensorSpec& input = node.inputs[0];
-            expect_input(node, 0, input.dtype == DType::float32 && input.shape.rank() > 0, "float32 with an axis");
+            expect_input(node, 0, input.dtype == DType::float32 && input.shape.rank() > 0,
+                         "float32 with an axis");
             return TensorSpec{DType::float32, spectrum_shape(node, input.shape)};
           },
           {.name = "power_spectrum",
            .doc = "The squared magnitudes of the Fourier transform along the last axis.",
            .tolerance = "DALI, within 1e-5 of the largest value",
-           .arguments = {arg::integer("nfft", "The FFT's length, even; by default the axis's.").within(2, 1 << 24),
-                         arg::integer("power", "1 gives magnitudes, and 2 their squares.", 2).within(1, 2)}}),
+           .arguments = {arg::integer("nfft", "The FFT's length, even; by default the axis's.")
+                             .within(2, 1 << 24),
+                         arg::integer("power", "1 gives magnitudes, and 2 their squares.", 2)
+                             .within(1, 2)}}),
       power_spectrum);
   registry.add<Decibels>(with_output(
       infer_decibels,

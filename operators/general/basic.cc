@@ -142,11 +142,23 @@ void add_basic_operators(Registry& registry) {
         output.dtype = node.inputs[1].dtype;
         return output;
       },
-      {.name = "cast_like", .doc = "Does a `cast` to the element type of its second input.", .min_inputs = 2, .supports_gpu = true, .light = true, .treatment = Treatment::moves}));
+      {.name = "cast_like",
+       .doc = "Does a `cast` to the element type of its second input.",
+       .min_inputs = 2,
+       .supports_gpu = true,
+       .light = true,
+       .treatment = Treatment::moves}));
 
   registry.add_function(
-      with_output([](const BoundNode& node) { return TensorSpec{DType::int64, {node.inputs[0].shape.rank()}}; },
-                  {.name = "shapes", .doc = "Gives the shape of its input, as int64.", .downloads_inputs = true, .light = true, .treatment = Treatment::states}),
+      with_output(
+          [](const BoundNode& node) {
+            return TensorSpec{DType::int64, {node.inputs[0].shape.rank()}};
+          },
+          {.name = "shapes",
+           .doc = "Gives the shape of its input, as int64.",
+           .downloads_inputs = true,
+           .light = true,
+           .treatment = Treatment::states}),
       [](SampleContext& sample) {
         const Shape& shape = sample.input(0).shape();
         sample.set_output<std::int64_t>(0, {shape.rank()}, {shape.begin(), shape.end()});

@@ -198,10 +198,12 @@ void add_random_operators(Registry& registry) {
                          arg::integers("shape", "How many to draw; by default one.").at_least(0)},
            .random = true,
            .light = true,
-.may_draw_per_batch = true}),
+           .may_draw_per_batch = true}),
       choose);
-  registry.add<Beta>(random_schema("random.beta", "Draws from a beta distribution.", DType::float32,
-      {arg::real("alpha", "Its first parameter.", 1).per_sample().within(1e-6, 1e9), arg::real("beta", "Its second.", 1).per_sample().within(1e-6, 1e9)}));
+  registry.add<Beta>(
+      random_schema("random.beta", "Draws from a beta distribution.", DType::float32,
+                    {arg::real("alpha", "Its first parameter.", 1).per_sample().within(1e-6, 1e9),
+                     arg::real("beta", "Its second.", 1).per_sample().within(1e-6, 1e9)}));
   registry.add<CoinFlip>(random_schema(
       "random.coin_flip", "Draws 1 or 0.", DType::int32,
       {arg::real("probability", "The chance of a 1.", 0.5).per_sample().within(0, 1)}));

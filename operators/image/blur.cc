@@ -39,7 +39,9 @@ std::vector<float> gaussian(double sigma, std::int64_t window) {
 
 // The value for blurred axis number `index`. One number, which has become two, serves all three
 // axes of a volume.
-double for_axis(const std::vector<double>& values, int index) { return values[std::min<std::size_t>(index, values.size() - 1)]; }
+double for_axis(const std::vector<double>& values, int index) {
+  return values[std::min<std::size_t>(index, values.size() - 1)];
+}
 
 int blurred_axes(const BoundNode& node) { return is_volume(node.inputs[0]) ? 3 : 2; }
 
@@ -71,13 +73,16 @@ TensorSpec infer_blur(const BoundNode& node) {
   const std::vector<double> sigmas = node.list<double>("sigma");
   const std::vector<std::int64_t> sizes = node.list<std::int64_t>("window_size");
   const std::vector<double> windows(sizes.begin(), sizes.end());
-  for (int index = 0; index < blurred_axes(node) && !node.is_per_sample("sigma") && !node.is_per_sample("window_size"); ++index)
+  for (int index = 0; index < blurred_axes(node) && !node.is_per_sample("sigma") &&
+                      !node.is_per_sample("window_size");
+       ++index)
     gaussian(for_axis(sigmas, index), static_cast<std::int64_t>(for_axis(windows, index)));
   for (const std::vector<double>& values : {sigmas, windows}) {
     if (blurred_axes(node) == 3 && values.size() == 2 && values[0] != values[1])
       throw GraphError("for a volume, give one 'sigma' and 'window_size', or three");
   }
-  TensorSpec output = is_volume(node.inputs[0]) ? node.inputs[0] : ImageSpec::of_input(node).tensor_spec();
+  TensorSpec output =
+      is_volume(node.inputs[0]) ? node.inputs[0] : ImageSpec::of_input(node).tensor_spec();
   output.dtype = dtype_or(node, output.dtype);
   return output;
 }
@@ -85,7 +90,8 @@ TensorSpec infer_blur(const BoundNode& node) {
 }  // namespace
 
 void add_blur_operator(Registry& registry) {
-  add_with_volumes(registry,
+  add_with_volumes(
+      registry,
       with_output(
           infer_blur,
           {.name = "gaussian_blur",

@@ -10,9 +10,11 @@ namespace headrace {
 namespace {
 
 // For each place on a padded axis, the place in the image that it shows, or -1 for the fill value.
-std::vector<std::int64_t> shown_places(std::int64_t size, std::int64_t before, std::int64_t after, sweeps::Border border) {
+std::vector<std::int64_t> shown_places(std::int64_t size, std::int64_t before, std::int64_t after,
+                                       sweeps::Border border) {
   std::vector<std::int64_t> shown(before + size + after);
-  for (std::int64_t place = -before; std::int64_t& each : shown) each = sweeps::shown_place(place++, size, border);
+  for (std::int64_t place = -before; std::int64_t & each : shown)
+    each = sweeps::shown_place(place++, size, border);
   return shown;
 }
 
@@ -34,7 +36,8 @@ struct Margins {
 class PadImage final : public Operator {
  public:
   explicit PadImage(const BoundNode& node)
-      : mode_(node.choice<sweeps::Border>("mode")), fill_values_(node.list<double>("fill_values")) {}
+      : mode_(node.choice<sweeps::Border>("mode")),
+        fill_values_(node.list<double>("fill_values")) {}
 
   void run(SampleContext& sample) const override {
     const Tensor& image = sample.input(0);

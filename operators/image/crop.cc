@@ -40,7 +40,8 @@ enum class Rounding : std::uint8_t { even, round, truncate };
 std::int64_t window_start(std::int64_t spare, double position, Rounding rounding) {
   const double begin = position * static_cast<double>(spare);
   if (rounding == Rounding::round) return std::llround(begin);
-  return static_cast<std::int64_t>(begin < 0 || rounding == Rounding::truncate ? begin : std::nearbyint(begin));
+  return static_cast<std::int64_t>(
+      begin < 0 || rounding == Rounding::truncate ? begin : std::nearbyint(begin));
 }
 
 class Crop : public ImageOperator {
@@ -107,7 +108,8 @@ class RandomCrop final : public ImageOperator {
 
 class RandomAreaCrop final : public ImageOperator {
  public:
-  explicit RandomAreaCrop(const BoundNode& node) : ImageOperator(node), distribution_(window_distribution(node)) {}
+  explicit RandomAreaCrop(const BoundNode& node)
+      : ImageOperator(node), distribution_(window_distribution(node)) {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     RandomStream random = sample.random();
@@ -122,7 +124,8 @@ class RandomAreaCrop final : public ImageOperator {
 
 void generate_window(SampleContext& sample) {
   RandomStream random = sample.random();
-  const Region window = choose_window(extent_in(sample.input(0)), window_distribution(sample.node()), random);
+  const Region window =
+      choose_window(extent_in(sample.input(0)), window_distribution(sample.node()), random);
   sample.set_output<std::int64_t>(0, {2}, std::array{window.y, window.x});
   sample.set_output<std::int64_t>(1, {2}, std::array{window.height, window.width});
 }
@@ -141,17 +144,22 @@ void crop_volume(SampleContext& sample) {
     if (node.has("crop")) size = static_cast<std::int64_t>(sample.numbers("crop")[side]);
     if (policy == "trim_to_shape") size = std::min(size, shape[axis]);
     if (policy == "error" && size > shape[axis]) {
-      throw SampleError(fmt::format("a window side of {} does not fit axis {} of a volume of {}; set out_of_bounds_policy", size, axis, to_string(sample.input(0).shape())));
+      throw SampleError(fmt::format(
+          "a window side of {} does not fit axis {} of a volume of {}; set out_of_bounds_policy",
+          size, axis, to_string(sample.input(0).shape())));
     }
-    corner[axis] = -window_start(shape[axis] - size, sample.number(kPositions[side]), node.choice<Rounding>("rounding"));
+    corner[axis] = -window_start(shape[axis] - size, sample.number(kPositions[side]),
+                                 node.choice<Rounding>("rounding"));
     shape[axis] = size;
   }
-  place_elements(sample, sample.input(0), sample.allocate_output(0, shape), corner, sample.numbers("fill_values"), channel_axis(node.inputs[0]));
+  place_elements(sample, sample.input(0), sample.allocate_output(0, shape), corner,
+                 sample.numbers("fill_values"), channel_axis(node.inputs[0]));
 }
 
 void flip_volume(SampleContext& sample) {
   Strided view = sample.input(0);
-  for (int axis = depth_axis(sample.node()); const char* name : {"depthwise", "vertical", "horizontal"}) {
+  for (int axis = depth_axis(sample.node());
+       const char* name : {"depthwise", "vertical", "horizontal"}) {
     if (sample.number(name) != 0 && view.shape[axis] > 0) view = view.reversed(axis);
     ++axis;
   }
@@ -295,7 +303,11 @@ std::vector<ArgumentSpec> crop_window_arguments() {
       arg::real("crop_pos_y", "The window's place: 0 is top, 1 is bottom.", 0.5)
           .per_sample()
           .within(0, 1),
-      arg::text("rounding", "How the window's start becomes a whole pixel. A tie goes to the even one as in torchvision, or with `round` up as in DALI.", "even").one_of({"even", "round", "truncate"}),
+      arg::text("rounding",
+                "How the window's start becomes a whole pixel. A tie goes to the even one as in "
+                "torchvision, or with `round` up as in DALI.",
+                "even")
+          .one_of({"even", "round", "truncate"}),
       arg::text("out_of_bounds_policy", "What to do if the window is larger than the image.",
                 "error")
           .one_of({"error", "pad", "trim_to_shape"}),
@@ -326,19 +338,29 @@ std::vector<ArgumentSpec> normalize_arguments() {
 void add_crop_operators(Registry& registry) {
   std::vector<ArgumentSpec> window = crop_window_arguments();
   window.front().volume_length = 3;
-  add_with_volumes(registry, {
-      .name = "crop",
-      .doc = "Cuts a window out of an image. The default is the centre, rounded as in torchvision.",
-      .min_inputs = 1,
-      .max_inputs = 1,
-      .arguments = window,
-      .supports_gpu = true,
-      .fusion = FusionRole::crop,
-      .treatment = Treatment::moves,
-      .takes_image = always,
-      .infer = infer_crop,
-  }, Registry::making<Crop>(), {{arg::integer("crop_d", "For a volume, the window's depth.").per_sample().within(1, limits::kImageSide),
-      arg::real("crop_pos_z", "For a volume, its place in depth.", 0.5).per_sample().within(0, 1)}, infer_cropped_volume, crop_volume});
+  add_with_volumes(registry,
+                   {
+                       .name = "crop",
+                       .doc = "Cuts a window out of an image. The default is the centre, rounded "
+                              "as in torchvision.",
+                       .min_inputs = 1,
+                       .max_inputs = 1,
+                       .arguments = window,
+                       .supports_gpu = true,
+                       .fusion = FusionRole::crop,
+                       .treatment = Treatment::moves,
+                       .takes_image = always,
+                       .infer = infer_crop,
+                   },
+                   Registry::making<Crop>(),
+                   {{arg::integer("crop_d", "For a volume, the window's depth.")
+                         .per_sample()
+                         .within(1, limits::kImageSide),
+                     arg::real("crop_pos_z", "For a volume, its place in depth.", 0.5)
+                         .per_sample()
+                         .within(0, 1)},
+                    infer_cropped_volume,
+                    crop_volume});
 
   registry.add<RandomAreaCrop>(with_output(
       [](const BoundNode& node) {
@@ -348,7 +370,8 @@ void add_crop_operators(Registry& registry) {
         return image.tensor_spec();
       },
       {.name = "random_area_crop",
-       .doc = "Cuts out the window of `random_resized_crop`, and does not scale it. Input sets of one size get the same window.",
+       .doc = "Cuts out the window of `random_resized_crop`, and does not scale it. Input sets of "
+              "one size get the same window.",
        .arguments = window_arguments(),
        .supports_gpu = true,
        .random = true,
@@ -356,21 +379,22 @@ void add_crop_operators(Registry& registry) {
        .treatment = Treatment::moves,
        .takes_image = always}));
 
-  registry.add_function(
-      {.name = "random_crop_generator",
-       .doc = "Draws the window of `random_resized_crop` for an image whose shape is its input. Both outputs count rows, then columns.",
-       .min_inputs = 1,
-       .max_inputs = 1,
-       .outputs = {"anchor", "shape"},
-       .arguments = window_arguments(),
-       .random = true,
-       .light = true,
-       .infer = [](const BoundNode& node) {
-             window_distribution(node);
-             expect_image_shape(node);
-             return std::vector<TensorSpec>(2, {DType::int64, {2}});
-           }},
-      generate_window);
+  registry.add_function({.name = "random_crop_generator",
+                         .doc = "Draws the window of `random_resized_crop` for an image whose "
+                                "shape is its input. Both outputs count rows, then columns.",
+                         .min_inputs = 1,
+                         .max_inputs = 1,
+                         .outputs = {"anchor", "shape"},
+                         .arguments = window_arguments(),
+                         .random = true,
+                         .light = true,
+                         .infer =
+                             [](const BoundNode& node) {
+                               window_distribution(node);
+                               expect_image_shape(node);
+                               return std::vector<TensorSpec>(2, {DType::int64, {2}});
+                             }},
+                        generate_window);
   registry.add<RandomCrop>({
       .name = "random_crop",
       .doc = "Cuts out a window whose place is drawn evenly. Input sets of one size get the same "
@@ -394,25 +418,30 @@ void add_crop_operators(Registry& registry) {
             return std::vector{image.tensor_spec()};
           },
   });
-  add_with_volumes(registry, {
-      .name = "flip",
-      .doc = "Mirrors an image.",
-      .min_inputs = 1,
-      .max_inputs = 1,
-      .arguments =
-          {
-              arg::flag("horizontal", "Swaps left and right.", true).per_sample(),
-              arg::flag("vertical", "Swaps top and bottom.").per_sample(),
-          },
-      .supports_gpu = true,
-      .fusion = FusionRole::flip,
-      .treatment = Treatment::moves,
-      .takes_image = always,
-      .infer =
-          [](const BoundNode& node) {
-            return std::vector{ImageSpec::of_input(node).tensor_spec()};
-          },
-  }, Registry::making<Flip>(), {{arg::flag("depthwise", "For a volume, swaps front and back.").per_sample()}, [](const BoundNode& node) { return node.inputs[0]; }, flip_volume});
+  add_with_volumes(registry,
+                   {
+                       .name = "flip",
+                       .doc = "Mirrors an image.",
+                       .min_inputs = 1,
+                       .max_inputs = 1,
+                       .arguments =
+                           {
+                               arg::flag("horizontal", "Swaps left and right.", true).per_sample(),
+                               arg::flag("vertical", "Swaps top and bottom.").per_sample(),
+                           },
+                       .supports_gpu = true,
+                       .fusion = FusionRole::flip,
+                       .treatment = Treatment::moves,
+                       .takes_image = always,
+                       .infer =
+                           [](const BoundNode& node) {
+                             return std::vector{ImageSpec::of_input(node).tensor_spec()};
+                           },
+                   },
+                   Registry::making<Flip>(),
+                   {{arg::flag("depthwise", "For a volume, swaps front and back.").per_sample()},
+                    [](const BoundNode& node) { return node.inputs[0]; },
+                    flip_volume});
   registry.add<CropMirrorNormalize>({
       .name = "crop_mirror_normalize",
       .doc = "Crops and mirrors an image if asked to, and computes `(input - mean) * (scale / std) "

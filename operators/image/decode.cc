@@ -54,8 +54,11 @@ class Decode final : public ImageOperator {
     for (std::size_t place = 1; can_share_ && place < input.samples.size(); ++place) {
       const Sample& last = input.samples[place - 1];
       const Sample& own = input.samples[place];
-      if (last.gap || own.gap || !last.origin || !own.origin || *last.origin != *own.origin || last.tensor.chars() != own.tensor.chars()) continue;
-      if (bundles.empty() || bundles.back().places.back() != place - 1) bundles.push_back({{place - 1}});
+      if (last.gap || own.gap || !last.origin || !own.origin || *last.origin != *own.origin ||
+          last.tensor.chars() != own.tensor.chars())
+        continue;
+      if (bundles.empty() || bundles.back().places.back() != place - 1)
+        bundles.push_back({{place - 1}});
       if (bundles.back().places.size() < kMostSharers) bundles.back().places.push_back(place);
     }
     return bundles;
@@ -70,7 +73,8 @@ class Decode final : public ImageOperator {
       std::unique_ptr<ImageSource> image = open_own(sample);
       const auto [width, height, channels] = image->extent();
       if (width * height > kMostSharedPixels) return image;
-      bundle->kept = std::make_shared<Whole>(image->read({0, 0, width, height}, sample.pool()), std::move(image));
+      bundle->kept = std::make_shared<Whole>(image->read({0, 0, width, height}, sample.pool()),
+                                             std::move(image));
     }
     return std::make_unique<ViewSource>(static_cast<const Whole*>(bundle->kept.get())->first);
   }

@@ -24,7 +24,11 @@ using Curve = sweeps::MakeCurves::Kind;
 class Editor {
  public:
   Editor(SampleContext& sample, const Tensor& from, const Tensor& to, const EditStyle& style)
-      : sample_(sample), from_(from), to_(to), style_(style), extent_(extent_of(from.shape())),
+      : sample_(sample),
+        from_(from),
+        to_(to),
+        style_(style),
+        extent_(extent_of(from.shape())),
         chunks_{extent_.width * extent_.height, extent_.channels, style.as_tensor} {}
 
   void apply(const Edit& edit) const {
@@ -53,7 +57,8 @@ class Editor {
       case Change::sharpness:
         return on_rows(sweeps::FromSmooth{by, extent_.height, row_bytes(), extent_.channels}, to_);
       case Change::posterize:
-        return on_bytes(sweeps::Tone{.kept_bits = static_cast<std::uint8_t>(0xff00 >> std::clamp<int>(whole, 0, 8))});
+        return on_bytes(sweeps::Tone{
+            .kept_bits = static_cast<std::uint8_t>(0xff00 >> std::clamp<int>(whole, 0, 8))});
       case Change::solarize:
         return on_bytes(sweeps::Tone{.first_inverted = whole});
       case Change::autocontrast:
@@ -65,7 +70,8 @@ class Editor {
       case Change::solarize_add:
         return on_bytes(sweeps::Tone{.added_to_dark = whole});
       case Change::hue:
-        return has_colours() ? on_pixels(sweeps::TurnHue{{}, static_cast<int>(amount * 255)}) : apply({});
+        return has_colours() ? on_pixels(sweeps::TurnHue{{}, static_cast<int>(amount * 255)})
+                             : apply({});
       case Change::blur:
         return blur_by_boxes(static_cast<float>(amount));
     }
@@ -77,16 +83,23 @@ class Editor {
     throw SampleError(fmt::format("needs 1 or 3 channels, but the image has {}", extent_.channels));
   }
 
-  void on_pixels(const sweeps::Task& task) const { submit(sample_, {task, 1, chunks_.pixels}, from_, to_); }
+  void on_pixels(const sweeps::Task& task) const {
+    submit(sample_, {task, 1, chunks_.pixels}, from_, to_);
+  }
 
  private:
   std::int64_t row_bytes() const { return extent_.width * extent_.channels; }
-  void on_bytes(const sweeps::Task& task) const { submit(sample_, {task, 1, from_.size_bytes()}, from_, to_); }
-  void on_rows(const sweeps::Task& task, const Tensor& to) const { submit(sample_, {task, extent_.height, row_bytes()}, from_, to); }
+  void on_bytes(const sweeps::Task& task) const {
+    submit(sample_, {task, 1, from_.size_bytes()}, from_, to_);
+  }
+  void on_rows(const sweeps::Task& task, const Tensor& to) const {
+    submit(sample_, {task, extent_.height, row_bytes()}, from_, to);
+  }
 
   void move(const PlaneMap& map, FilterKind filter) const {
     const bool blends = style_.as_tensor && filter != FilterKind::nearest;
-    warp(sample_, from_, to_, map, {filter, blends ? sweeps::Border::blend : sweeps::Border::fill, style_.fill});
+    warp(sample_, from_, to_, map,
+         {filter, blends ? sweeps::Border::blend : sweeps::Border::fill, style_.fill});
   }
 
   void change_contrast(sweeps::Enhancement by) const {
@@ -113,7 +126,8 @@ class Editor {
     const float variance = sigma * sigma / 3;
     const auto length = static_cast<float>(std::sqrt(12.0 * variance + 1));
     const auto whole = static_cast<float>(std::floor((length - 1.0) / 2));
-    const float radius = whole + (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) * (whole + 1)));
+    const float radius = whole + (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
+                                     (6 * (variance - (whole + 1) * (whole + 1)));
     const auto reach = static_cast<std::uint32_t>(radius);
     const auto weight = static_cast<std::uint32_t>(0x1p24F / (radius * 2 + 1));
     const std::uint32_t end_weight = ((1 << 24) - (reach * 2 + 1) * weight) / 2;
@@ -122,7 +136,10 @@ class Editor {
       const std::int64_t size = pass < 3 ? extent_.width : extent_.height;
       const std::int64_t inner = pass < 3 ? extent_.channels : row_bytes();
       const Tensor next = pass == 5 ? to_ : sample_.scratch(DType::uint8, image.shape());
-      submit(sample_, {sweeps::BoxBlur{{}, size, inner, reach, weight, end_weight}, image.size_bytes() / size / inner, size * inner}, image, next);
+      submit(sample_,
+             {sweeps::BoxBlur{{}, size, inner, reach, weight, end_weight},
+              image.size_bytes() / size / inner, size * inner},
+             image, next);
       image = next;
     }
   }
@@ -136,11 +153,15 @@ class Editor {
 };
 
 void edit_sample(SampleContext& sample, std::vector<Edit> edits) {
-  apply_edits(sample, sample.input(0), sample.allocate_output(0, sample.input(0).shape()), std::move(edits));
+  apply_edits(sample, sample.input(0), sample.allocate_output(0, sample.input(0).shape()),
+              std::move(edits));
 }
 
-constexpr std::array<std::pair<const char*, Change>, 4> kJitters = {{{"brightness", Change::brightness},
-    {"contrast", Change::contrast}, {"saturation", Change::color}, {"hue", Change::hue}}};
+constexpr std::array<std::pair<const char*, Change>, 4> kJitters = {
+    {{"brightness", Change::brightness},
+     {"contrast", Change::contrast},
+     {"saturation", Change::color},
+     {"hue", Change::hue}}};
 
 void jitter_colours(SampleContext& sample) {
   RandomStream random = sample.random();
@@ -160,7 +181,8 @@ void make_grey(SampleContext& sample) {
   const Tensor& output = sample.allocate_output(0, {input.shape()[0], input.shape()[1], channels});
   const EditStyle style;
   const Editor editor(sample, input, output, style);
-  if (editor.has_colours()) return editor.on_pixels(sweeps::FromGrey{{{}, 0}, static_cast<int>(channels)});
+  if (editor.has_colours())
+    return editor.on_pixels(sweeps::FromGrey{{{}, 0}, static_cast<int>(channels)});
   Strided repeated = Tensor(DType::uint8, {input.shape()[0], input.shape()[1], 1}, input.buffer());
   repeated.strides[2] = 0;
   copy_elements(sample, repeated, output);
@@ -179,10 +201,14 @@ TensorSpec infer_grey(const BoundNode& node) {
 
 }  // namespace
 
-void apply_edits(SampleContext& sample, const Tensor& from, const Tensor& to, std::vector<Edit> edits, const EditStyle& style) {
+void apply_edits(SampleContext& sample, const Tensor& from, const Tensor& to,
+                 std::vector<Edit> edits, const EditStyle& style) {
   const BoundNode& node = sample.node();
-  const bool is_mask = node.inputs[0].meaning == Meaning::mask && node.schema->treatment == Treatment::states;
-  std::erase_if(edits, [&](const Edit& edit) { return edit.change == Change::identity || (is_mask && edit.change > Change::rotate); });
+  const bool is_mask =
+      node.inputs[0].meaning == Meaning::mask && node.schema->treatment == Treatment::states;
+  std::erase_if(edits, [&](const Edit& edit) {
+    return edit.change == Change::identity || (is_mask && edit.change > Change::rotate);
+  });
   if (edits.empty()) edits.emplace_back();
   Tensor image = from;
   for (const Edit& edit : edits) {
@@ -192,7 +218,8 @@ void apply_edits(SampleContext& sample, const Tensor& from, const Tensor& to, st
   }
 }
 
-void mix_chains(SampleContext& sample, const std::vector<EditChain>& chains, double share, const EditStyle& style) {
+void mix_chains(SampleContext& sample, const std::vector<EditChain>& chains, double share,
+                const EditStyle& style) {
   const Tensor image = sample.input(0);
   const Tensor& output = sample.allocate_output(0, image.shape());
   const Tensor sums = sample.scratch(DType::float32, image.shape());
@@ -210,38 +237,61 @@ Schema edit_schema(Schema schema, bool moves) {
   schema.supports_gpu = true;
   schema.takes_image = always;
   if (!moves) return with_output(infer_edited, std::move(schema));
-  schema.arguments.push_back(arg::reals("fill_value", "Outside the image, for all channels or for each.", 0));
+  schema.arguments.push_back(
+      arg::reals("fill_value", "Outside the image, for all channels or for each.", 0));
   schema.treatment = Treatment::states;
-  return with_output([](const BoundNode& node) { return resampled(node, infer_edited(node)); }, std::move(schema));
+  return with_output([](const BoundNode& node) { return resampled(node, infer_edited(node)); },
+                     std::move(schema));
 }
 
 void add_edit_operators(Registry& registry) {
-  const auto add = [&](const char* name, const char* doc, Change change, const std::vector<ArgumentSpec>& amount) {
-    registry.add_function(edit_schema({.name = name, .doc = doc, .arguments = amount}), [=](SampleContext& sample) {
-      edit_sample(sample, {{change, amount.empty() ? 0 : sample.number(amount[0].name)}});
-    });
+  const auto add = [&](const char* name, const char* doc, Change change,
+                       const std::vector<ArgumentSpec>& amount) {
+    registry.add_function(
+        edit_schema({.name = name, .doc = doc, .arguments = amount}), [=](SampleContext& sample) {
+          edit_sample(sample, {{change, amount.empty() ? 0 : sample.number(amount[0].name)}});
+        });
   };
-  add("posterize", "Keeps the high bits of each value.", Change::posterize, {arg::integer("bits", "How many.").within(0, 8).required().per_sample()});
+  add("posterize", "Keeps the high bits of each value.", Change::posterize,
+      {arg::integer("bits", "How many.").within(0, 8).required().per_sample()});
   add("solarize", "Inverts the bright values.", Change::solarize,
-      {arg::real("threshold", "The least value to invert. 0 inverts all.", 128).within(0, 256).per_sample()});
-  add("equalize", "Flattens the histogram of each channel.", Change::equalize, {arg::flag("as_opencv", "Takes the curve of OpenCV and DALI, and not Pillow's.")});
+      {arg::real("threshold", "The least value to invert. 0 inverts all.", 128)
+           .within(0, 256)
+           .per_sample()});
+  add("equalize", "Flattens the histogram of each channel.", Change::equalize,
+      {arg::flag("as_opencv", "Takes the curve of OpenCV and DALI, and not Pillow's.")});
   add("autocontrast", "Stretches each channel to the full range.", Change::autocontrast, {});
   add("sharpness", "Sharpens or smooths an image.", Change::sharpness,
-      {arg::real("factor", "0 smooths, 1 changes nothing, and 2 sharpens.").within(0, 1000).required().per_sample()});
+      {arg::real("factor", "0 smooths, 1 changes nothing, and 2 sharpens.")
+           .within(0, 1000)
+           .required()
+           .per_sample()});
 
   const auto factors = [](const char* name) {
-    return arg::reals(name, "The range of its factor. By default it is left alone.").length(2).within(0, 1000).per_sample();
+    return arg::reals(name, "The range of its factor. By default it is left alone.")
+        .length(2)
+        .within(0, 1000)
+        .per_sample();
   };
   registry.add_function(
-      edit_schema({.name = "color_jitter",
-                   .doc = "torchvision's ColorJitter: up to four changes of a uint8 image, in a random order.",
-                   .arguments = {factors("brightness"), factors("contrast"), factors("saturation"),
-                                 arg::reals("hue", "The range of its shift, as a share of a whole turn.").length(2).within(-0.5, 0.5).per_sample()},
-                   .random = true}),
+      edit_schema(
+          {.name = "color_jitter",
+           .doc =
+               "torchvision's ColorJitter: up to four changes of a uint8 image, in a random order.",
+           .arguments = {factors("brightness"), factors("contrast"), factors("saturation"),
+                         arg::reals("hue", "The range of its shift, as a share of a whole turn.")
+                             .length(2)
+                             .within(-0.5, 0.5)
+                             .per_sample()},
+           .random = true}),
       jitter_colours);
   registry.add_function(
-      with_output(infer_grey, edit_schema({.name = "grayscale", .doc = "Turns a uint8 image grey.",
-                   .arguments = {arg::integer("channels", "Of the output: 1, or 3 equal ones.", 1).within(1, 3)}})),
+      with_output(infer_grey,
+                  edit_schema({.name = "grayscale",
+                               .doc = "Turns a uint8 image grey.",
+                               .arguments = {arg::integer("channels",
+                                                          "Of the output: 1, or 3 equal ones.", 1)
+                                                 .within(1, 3)}})),
       make_grey);
 }
 

@@ -30,7 +30,8 @@ class RandomErasing final : public ImageOperator {
     const std::int64_t count = count_[0] + random.below(count_[1] - count_[0] + 1);
     for (std::int64_t done = 0; done < count; ++done) {
       const Region box = draw_box({image.shape()[rows + 1], image.shape()[rows]}, count, random);
-      fill(Strided(image).window(rows, box.y, box.height).window(rows + 1, box.x, box.width), channels, random, sample);
+      fill(Strided(image).window(rows, box.y, box.height).window(rows + 1, box.x, box.width),
+           channels, random, sample);
     }
   }
 
@@ -39,12 +40,14 @@ class RandomErasing final : public ImageOperator {
   Region draw_box(Extent image, std::int64_t count, RandomStream& random) const {
     constexpr int kAttempts = 10;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
-      const double area = static_cast<double>(image.width * image.height) * random.uniform(area_[0], area_[1]) / static_cast<double>(count);
+      const double area = static_cast<double>(image.width * image.height) *
+                          random.uniform(area_[0], area_[1]) / static_cast<double>(count);
       const double aspect = std::exp(random.uniform(std::log(aspect_[0]), std::log(aspect_[1])));
       const auto height = static_cast<std::int64_t>(std::nearbyint(std::sqrt(area * aspect)));
       const auto width = static_cast<std::int64_t>(std::nearbyint(std::sqrt(area / aspect)));
       if (width < image.width && height < image.height)
-        return {random.below(image.width - width + 1), random.below(image.height - height + 1), width, height};
+        return {random.below(image.width - width + 1), random.below(image.height - height + 1),
+                width, height};
     }
     return {};
   }
@@ -76,7 +79,8 @@ TensorSpec infer_erasing(const BoundNode& node) {
   const std::vector<std::int64_t> count = node.list<std::int64_t>("count");
   if (count[0] > count[1]) throw GraphError("argument 'count' must rise");
   if (node.choice<Filling>("mode") != Filling::constant)
-    expect_input(node, 0, node.inputs[0].dtype == DType::float32, "float32 to fill with normal draws");
+    expect_input(node, 0, node.inputs[0].dtype == DType::float32,
+                 "float32 to fill with normal draws");
   return ImageSpec::of_input(node).tensor_spec();
 }
 
@@ -86,14 +90,30 @@ void add_erasing_operator(Registry& registry) {
   registry.add<RandomErasing>(with_output(
       infer_erasing,
       {.name = "random_erasing",
-       .doc = "Fills a random rectangle of an image, as torchvision's and timm's RandomErasing do. It is fused with the operators before it, normalization too.",
+       .doc = "Fills a random rectangle of an image, as torchvision's and timm's RandomErasing do. "
+              "It is fused with the operators before it, normalization too.",
        .tolerance = "torchvision and timm, in distribution",
-       .arguments = {arg::real("probability", "The chance that an image is changed.", 0.5).within(0, 1).per_sample(),
-                     arg::reals("area", "The range of the share of the image to erase.", std::vector{0.02, 0.33}).length(2).within(0, 1),
-                     arg::reals("aspect_ratio", "The range of a rectangle's height over its width.", std::vector{0.3, 3.3}).length(2).within(1e-3, 1e3),
-                     arg::integers("count", "The range of the number of rectangles that share the area.", 1).length(2).within(1, 1000),
-                     arg::text("mode", "`color` and `pixel` fill with normal draws, for each channel or for each element.", "constant").one_of({"constant", "color", "pixel"}),
-                     arg::reals("fill_value", "For `constant`: for all channels or for each.", 0)},
+       .arguments =
+           {arg::real("probability", "The chance that an image is changed.", 0.5)
+                .within(0, 1)
+                .per_sample(),
+            arg::reals("area", "The range of the share of the image to erase.",
+                       std::vector{0.02, 0.33})
+                .length(2)
+                .within(0, 1),
+            arg::reals("aspect_ratio", "The range of a rectangle's height over its width.",
+                       std::vector{0.3, 3.3})
+                .length(2)
+                .within(1e-3, 1e3),
+            arg::integers("count", "The range of the number of rectangles that share the area.", 1)
+                .length(2)
+                .within(1, 1000),
+            arg::text(
+                "mode",
+                "`color` and `pixel` fill with normal draws, for each channel or for each element.",
+                "constant")
+                .one_of({"constant", "color", "pixel"}),
+            arg::reals("fill_value", "For `constant`: for all channels or for each.", 0)},
        .supports_gpu = true,
        .random = true,
        .fusion = FusionRole::touch_up,

@@ -74,7 +74,8 @@ ImageSpec ImageSpec::of_input(const BoundNode& node) {
   if (layout == "HWC") return {dtype, {shape[1], shape[0], shape[2]}, "HWC"};
   if (shape.rank() == 2 && (layout.empty() || layout == "HW"))
     return {dtype, {shape[1], shape[0], 1}, "HW"};
-  const char* advice = shape.rank() == 4 ? "; a clip needs the layout FHWC or FCHW, and a volume DHWC or CDHW" : "";
+  const char* advice =
+      shape.rank() == 4 ? "; a clip needs the layout FHWC or FCHW, and a volume DHWC or CDHW" : "";
   if (dtype == DType::uint8 && shape.rank() == 1) advice = "; decode it with decoders.image first";
   throw GraphError(fmt::format("needs an image with layout HWC, CHW or HW, but its input is {}{}",
                                to_string(node.inputs[0]), advice));
@@ -88,13 +89,15 @@ Extent extent_of(const Shape& shape) {
 
 void expect_image_shape(const BoundNode& node) {
   const TensorSpec& shape = node.inputs[0];
-  expect_input(node, 0, !is_float(shape.dtype) && shape.shape.rank() == 1, "an image's shape, as `shapes` gives it");
+  expect_input(node, 0, !is_float(shape.dtype) && shape.shape.rank() == 1,
+               "an image's shape, as `shapes` gives it");
 }
 
 Extent extent_in(const Tensor& shape) {
   if (shape.shape()[0] != 2 && shape.shape()[0] != 3)
     throw SampleError(fmt::format("an image's shape has 2 or 3 numbers, not {}", shape.shape()[0]));
-  const Extent extent{saturate_cast<std::int64_t>(shape.number(1)), saturate_cast<std::int64_t>(shape.number(0))};
+  const Extent extent{saturate_cast<std::int64_t>(shape.number(1)),
+                      saturate_cast<std::int64_t>(shape.number(0))};
   check_image_size(extent.width, extent.height, INT64_MAX);
   return extent;
 }

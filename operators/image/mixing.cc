@@ -50,7 +50,8 @@ Registry::Factory mixing_by(Mix::Blend blend) {
 
 void mix(SampleContext& sample, const Partner& partner, int input, float share) {
   const Tensor& own = sample.input(input);
-  submit(sample, {sweeps::MixTwo{partner[input]->buffer().get(), share}, 1, own.shape().elements()}, own, sample.allocate_output(input, own.shape()));
+  submit(sample, {sweeps::MixTwo{partner[input]->buffer().get(), share}, 1, own.shape().elements()},
+         own, sample.allocate_output(input, own.shape()));
 }
 
 void mixup(SampleContext& sample, const Partner& partner) {
@@ -62,7 +63,8 @@ void mixup(SampleContext& sample, const Partner& partner) {
 
 void cutmix(SampleContext& sample, const Partner& partner) {
   RandomStream random = sample.random();
-  const double half_side = std::sqrt(1 - random.beta(sample.number("alpha"), sample.number("alpha"))) / 2;
+  const double half_side =
+      std::sqrt(1 - random.beta(sample.number("alpha"), sample.number("alpha"))) / 2;
   const Shape& shape = sample.input(0).shape();
   if (shape.elements() == 0) throw SampleError("the image is empty");
   Strided from = *partner[0];
@@ -80,7 +82,7 @@ void cutmix(SampleContext& sample, const Partner& partner) {
   }
   copy_elements(sample, from, to);
   mix(sample, partner, 1,
-                1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
+      1 - static_cast<float>(to.shape.elements()) / static_cast<float>(shape.elements()));
 }
 
 std::vector<TensorSpec> infer(const BoundNode& node) {
@@ -99,7 +101,8 @@ std::vector<TensorSpec> infer(const BoundNode& node) {
 Schema mixing_schema(const char* name, const std::string& doc) {
   return {.name = name,
           .doc = doc +
-                 " Each sample draws its own share, unless `per_batch` is set as in torchvision. Its partner is the good sample before it in "
+                 " Each sample draws its own share, unless `per_batch` is set as in torchvision. "
+                 "Its partner is the good sample before it in "
                  "the batch; the first takes the last.",
           .tolerance = "NumPy, within 1e-5 for the share that it drew, or 1 in uint8",
           .min_inputs = 2,

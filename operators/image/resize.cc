@@ -8,15 +8,17 @@
 #include "operators/image/image_operator.h"
 #include "operators/image/random_window.h"
 #include "operators/image/volumes.h"
+#include "operators/schema_parts.h"
 #include "operators/sweeps/along_axis.h"
 #include "operators/sweeps/submit.h"
-#include "operators/schema_parts.h"
 
 namespace headrace {
 namespace {
 
 Filter filter_of(const BoundNode& node) {
-  return {.kind = filter_named(filter_name(node)), .antialias = node.flag("antialias"), .takes_first_edge = node.flag("nearest_edge")};
+  return {.kind = filter_named(filter_name(node)),
+          .antialias = node.flag("antialias"),
+          .takes_first_edge = node.flag("nearest_edge")};
 }
 
 // In the order of the argument's choices.
@@ -111,7 +113,8 @@ class RandomResizedCrop final : public ImageOperator {
         size_(node.list<std::int64_t>("size")),
         distribution_(window_distribution(node)) {
     if (node.inputs[0].meaning == Meaning::mask) return;
-    for (const std::string& name : node.list<std::string>("interp_choices")) choices_.push_back(filter_named(name));
+    for (const std::string& name : node.list<std::string>("interp_choices"))
+      choices_.push_back(filter_named(name));
   }
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
@@ -160,13 +163,16 @@ void resize_volume(SampleContext& sample) {
     boxes.push_back({axis, 0, static_cast<double>(shape[axis])});
     shape[axis++] = static_cast<std::int64_t>(side);
   }
-  resample_axes(sample, sample.input(0), sample.allocate_output(0, shape), boxes, filter_of(sample.node()));
+  resample_axes(sample, sample.input(0), sample.allocate_output(0, shape), boxes,
+                filter_of(sample.node()));
 }
 
 TensorSpec infer_resized_volume(const BoundNode& node) {
-  if (!node.has("size")) throw GraphError("needs argument 'size' for a volume; tensor_resize has other ways to give it");
+  if (!node.has("size"))
+    throw GraphError("needs argument 'size' for a volume; tensor_resize has other ways to give it");
   expect_three(node, "size");
-  node.exclude_each_other({"size", "resize_shorter", "resize_longer", "resize_x", "resize_y", "max_size"});
+  node.exclude_each_other(
+      {"size", "resize_shorter", "resize_longer", "resize_x", "resize_y", "max_size"});
   if (filter_name(node) != "nearest") expect_pixel_type(node);
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");
   size.resize(3, kVaries);
@@ -234,31 +240,42 @@ void add_resize_operators(Registry& registry) {
   ArgumentSpec varying_size = size;
   varying_size.per_sample = true;
   varying_size.volume_length = 3;
-  const ArgumentSpec edge = arg::flag("nearest_edge", "Nearest takes the pixel under an output pixel's first edge, as PyTorch's does, and not under its centre.");
+  const ArgumentSpec edge = arg::flag("nearest_edge",
+                                      "Nearest takes the pixel under an output pixel's first edge, "
+                                      "as PyTorch's does, and not under its centre.");
   ArgumentSpec required_size = size;
   required_size.required = true;
   std::vector<ArgumentSpec> crop_arguments = window_arguments();
   crop_arguments.insert(crop_arguments.begin(), required_size);
-  crop_arguments.insert(crop_arguments.end(), {filter, arg::texts("interp_choices", "Filters to draw from, in place of `interp_type`.").one_of(filter_names()), antialias, edge, order});
+  crop_arguments.insert(
+      crop_arguments.end(),
+      {filter,
+       arg::texts("interp_choices", "Filters to draw from, in place of `interp_type`.")
+           .one_of(filter_names()),
+       antialias, edge, order});
 
-  add_with_volumes(registry, {
-      .name = "resize",
-      .doc = "Scales an image. A side that is not given keeps the aspect ratio, rounded down. "
-             "With antialiasing, uint8 results equal Pillow's.",
-      .min_inputs = 1,
-      .max_inputs = 1,
-      .arguments = {varying_size, side_argument("resize_x", "The output's width."),
-                    side_argument("resize_y", "The output's height."),
-                    side_argument("resize_shorter", "The output's shorter side."),
-                    side_argument("resize_longer", "The output's longer side."),
-                    side_argument("max_size", "With `resize_shorter`, a cap on the longer side."),
-                    filter, antialias, edge, order},
-      .supports_gpu = true,
-      .fusion = FusionRole::resample,
-      .treatment = Treatment::states,
-      .takes_image = always,
-      .infer = infer_resize,
-  }, Registry::making<Resize>(), {{}, infer_resized_volume, resize_volume});
+  add_with_volumes(
+      registry,
+      {
+          .name = "resize",
+          .doc = "Scales an image. A side that is not given keeps the aspect ratio, rounded down. "
+                 "With antialiasing, uint8 results equal Pillow's.",
+          .min_inputs = 1,
+          .max_inputs = 1,
+          .arguments = {varying_size, side_argument("resize_x", "The output's width."),
+                        side_argument("resize_y", "The output's height."),
+                        side_argument("resize_shorter", "The output's shorter side."),
+                        side_argument("resize_longer", "The output's longer side."),
+                        side_argument("max_size",
+                                      "With `resize_shorter`, a cap on the longer side."),
+                        filter, antialias, edge, order},
+          .supports_gpu = true,
+          .fusion = FusionRole::resample,
+          .treatment = Treatment::states,
+          .takes_image = always,
+          .infer = infer_resize,
+      },
+      Registry::making<Resize>(), {{}, infer_resized_volume, resize_volume});
   registry.add<RandomResizedCrop>({
       .name = "random_resized_crop",
       .doc = "Scales a random window of an image to a fixed size. Input sets all get the window "

@@ -25,7 +25,8 @@ Shape resized(Shape shape, std::int64_t height, std::int64_t width) {
 }
 
 WarpStyle style_of(const SampleContext& sample) {
-  return {filter_named(filter_name(sample.node())), sample.node().choice<sweeps::Border>("border"), sample.numbers("fill_value")};
+  return {filter_named(filter_name(sample.node())), sample.node().choice<sweeps::Border>("border"),
+          sample.numbers("fill_value")};
 }
 
 Tensor outside_pixel(const WarpStyle& style, DType dtype, std::int64_t channels) {
@@ -34,10 +35,12 @@ Tensor outside_pixel(const WarpStyle& style, DType dtype, std::int64_t channels)
 }
 
 // `geometry` needs only its matrix and maps.
-void warp_by(SampleContext& sample, const Tensor& from, const Tensor& to, sweeps::WarpGeometry geometry, const WarpStyle& style) {
+void warp_by(SampleContext& sample, const Tensor& from, const Tensor& to,
+             sweeps::WarpGeometry geometry, const WarpStyle& style) {
   const Extent source = extent_of(from.shape());
   const Extent target = extent_of(to.shape());
-  geometry = {geometry.matrix, geometry.map_x, geometry.map_y, source.width, source.height, target.width, source.channels, style.border};
+  geometry = {geometry.matrix, geometry.map_x, geometry.map_y,  source.width,
+              source.height,   target.width,   source.channels, style.border};
   Sweep sweep{sweeps::WarpNearest{geometry}, target.height, target.width};
   if (style.filter == FilterKind::linear) sweep.task = sweeps::WarpFiltered<2>{geometry};
   if (style.filter == FilterKind::cubic) sweep.task = sweeps::WarpFiltered<4>{geometry};
@@ -47,7 +50,9 @@ void warp_by(SampleContext& sample, const Tensor& from, const Tensor& to, sweeps
 void warp_to(SampleContext& sample, Extent target, const sweeps::WarpGeometry& geometry) {
   const Tensor& input = sample.input(0);
   check_image_size(target.width, target.height);
-  warp_by(sample, input, sample.allocate_output(0, resized(input.shape(), target.height, target.width)), geometry, style_of(sample));
+  warp_by(sample, input,
+          sample.allocate_output(0, resized(input.shape(), target.height, target.width)), geometry,
+          style_of(sample));
 }
 
 Extent size_or(const SampleContext& sample, Extent fallback) {
@@ -73,7 +78,8 @@ Extent rotated_extent(double degrees, Extent source) {
 void rotate(SampleContext& sample) {
   const double angle = sample.number("angle");
   const Extent source = extent_of(sample.input(0).shape());
-  const Extent canvas = sample.node().flag("tight_canvas") ? tight_canvas(angle, source) : rotated_extent(angle, source);
+  const Extent canvas = sample.node().flag("tight_canvas") ? tight_canvas(angle, source)
+                                                           : rotated_extent(angle, source);
   const Extent target = size_or(sample, sample.node().flag("keep_size") ? source : canvas);
   warp_to(sample, target, {rotation(angle, source, target)});
 }
@@ -85,17 +91,22 @@ void warp_by_matrix(SampleContext& sample) {
     for (std::size_t row = 0; row < 9; row += 3) map[row + 2] -= (map[row] + map[row + 1]) / 2;
     for (std::size_t entry = 0; entry < 6; ++entry) map[entry] += map[6 + entry % 3] / 2;
   }
-  warp_to(sample, size_or(sample, extent_of(sample.input(0).shape())), {sample.node().flag("inverse_map") ? map : inverted(map)});
+  warp_to(sample, size_or(sample, extent_of(sample.input(0).shape())),
+          {sample.node().flag("inverse_map") ? map : inverted(map)});
 }
 
 void remap(SampleContext& sample) {
   const Tensor& xs = sample.input(1);
   const Tensor& ys = sample.input(2);
   if (xs.shape() != ys.shape())
-    throw SampleError(fmt::format("its maps differ in shape: {} and {}", to_string(xs.shape()), to_string(ys.shape())));
+    throw SampleError(fmt::format("its maps differ in shape: {} and {}", to_string(xs.shape()),
+                                  to_string(ys.shape())));
   const double shift = sample.node().text("pixel_origin") == "center" ? 0.5 : 0;
-  const auto places = [](const Tensor& map) { return reinterpret_cast<const float*>(map.buffer().get()); };
-  warp_to(sample, {xs.shape()[1], xs.shape()[0]}, {affine_map(1, 0, shift, 0, 1, shift), places(xs), places(ys)});
+  const auto places = [](const Tensor& map) {
+    return reinterpret_cast<const float*>(map.buffer().get());
+  };
+  warp_to(sample, {xs.shape()[1], xs.shape()[0]},
+          {affine_map(1, 0, shift, 0, 1, shift), places(xs), places(ys)});
 }
 
 TensorSpec infer_remap(const BoundNode& node) {
@@ -103,7 +114,8 @@ TensorSpec infer_remap(const BoundNode& node) {
   if (filter_name(node) != "nearest") expect_pixel_type(node);
   for (const int input : {1, 2}) {
     const TensorSpec& map = node.inputs[input];
-    expect_input(node, input, map.dtype == DType::float32 && map.shape.rank() == 2, "maps of float32[height, width]");
+    expect_input(node, input, map.dtype == DType::float32 && map.shape.rank() == 2,
+                 "maps of float32[height, width]");
   }
   image.shape = resized(image.shape, node.inputs[1].shape[0], node.inputs[1].shape[1]);
   return image;
@@ -119,7 +131,8 @@ Sizes volume_sizes(const SampleContext& sample) {
 }
 
 Sizes volume_size_or(const SampleContext& sample, Sizes fallback) {
-  if (sample.node().has("size")) std::ranges::reverse_copy(sample.numbers("size"), fallback.begin());
+  if (sample.node().has("size"))
+    std::ranges::reverse_copy(sample.numbers("size"), fallback.begin());
   return fallback;
 }
 
@@ -131,7 +144,8 @@ void warp_volume(SampleContext& sample, const std::array<double, 12>& matrix, Si
   const Tensor& output = sample.allocate_output(0, shape);
   const std::int64_t channels = depth == 0 && shape.rank() == 4 ? shape[3] : 1;
   const WarpStyle style = style_of(sample);
-  const sweeps::VolumeGeometry geometry{matrix, volume_sizes(sample), target[0], target[1], channels, style.border};
+  const sweeps::VolumeGeometry geometry{matrix,   volume_sizes(sample), target[0], target[1],
+                                        channels, style.border};
   Sweep sweep{sweeps::WarpVolumeNearest{geometry}, target[1] * target[2], target[0]};
   if (style.filter == FilterKind::linear) sweep.task = sweeps::WarpVolumeLinear{geometry};
   const Tensor outside = outside_pixel(style, input.dtype(), depth == 0 ? channels : shape[0]);
@@ -143,7 +157,8 @@ void warp_volume(SampleContext& sample, const std::array<double, 12>& matrix, Si
 void rotate_volume(SampleContext& sample) {
   const std::array turn = rotation_about(sample.numbers("axis"), sample.number("angle"));
   const Sizes source = volume_sizes(sample);
-  const Sizes target = volume_size_or(sample, sample.node().flag("keep_size") ? source : tight_canvas(turn, source));
+  const Sizes target =
+      volume_size_or(sample, sample.node().flag("keep_size") ? source : tight_canvas(turn, source));
   std::array<double, 12> matrix{};
   for (std::size_t row = 0; row < 3; ++row) {
     matrix[4 * row + 3] = static_cast<double>(source[row]) / 2;
@@ -176,7 +191,8 @@ TensorSpec infer_warped_volume(const BoundNode& node) {
   const bool rotates = node.schema->find_argument("angle") != nullptr;
   if (rotates) node.exclude_each_other({"size", "keep_size"});
   if (rotates && !node.has("axis")) throw GraphError("needs argument 'axis' to rotate a volume");
-  if (!rotates && node.length_of("matrix") == 6) throw GraphError("for a volume, argument 'matrix' needs three rows of four");
+  if (!rotates && node.length_of("matrix") == 6)
+    throw GraphError("for a volume, argument 'matrix' needs three rows of four");
   TensorSpec volume = resampled(node, node.inputs[0]);
   if (!node.has("size") && (!rotates || node.flag("keep_size"))) return volume;
   std::vector<std::int64_t> size = node.list<std::int64_t>("size");
@@ -200,12 +216,17 @@ TensorSpec infer_warp(const BoundNode& node) {
 Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> arguments) {
   arguments.insert(
       arguments.end(),
-      {       arg::text(
+      {arg::text(
            "interp_type",
            "The filter. A mask takes nearest, unless this is given in a call on that mask alone.",
            "linear")
            .one_of({"nearest", "linear", "cubic"}),
-       arg::text("border", "What lies outside the input. `fill` cuts hard at the edge, and cuts fractions off, as Pillow does. `blend` filters across to the fill value. The others are NumPy's.", "fill").one_of({"fill", "edge", "reflect", "symmetric", "wrap", "blend"}),
+       arg::text(
+           "border",
+           "What lies outside the input. `fill` cuts hard at the edge, and cuts fractions off, as "
+           "Pillow does. `blend` filters across to the fill value. The others are NumPy's.",
+           "fill")
+           .one_of({"fill", "edge", "reflect", "symmetric", "wrap", "blend"}),
        arg::reals("fill_value", "Outside the input, for all channels or for each.", 0)
            .per_sample()});
   return with_output(
@@ -222,7 +243,8 @@ Schema warp_schema(const char* name, const char* doc, std::vector<ArgumentSpec> 
 }  // namespace
 
 PlaneMap plane_map(const std::vector<double>& rows) {
-  if (rows.size() != 6 && rows.size() != 9) throw SampleError(fmt::format("argument 'matrix' has {} values", rows.size()));
+  if (rows.size() != 6 && rows.size() != 9)
+    throw SampleError(fmt::format("argument 'matrix' has {} values", rows.size()));
   PlaneMap map = affine_map(0, 0, 0, 0, 0, 0);
   std::ranges::copy(rows, map.begin());
   return map;
@@ -230,7 +252,8 @@ PlaneMap plane_map(const std::vector<double>& rows) {
 
 PlaneMap inverted(const PlaneMap& map) {
   const auto [a, b, c, d, e, f, g, h, i] = map;
-  PlaneMap inverse = {e * i - f * h, c * h - b * i, b * f - c * e, f * g - d * i, a * i - c * g, c * d - a * f, d * h - e * g, b * g - a * h, a * e - b * d};
+  PlaneMap inverse = {e * i - f * h, c * h - b * i, b * f - c * e, f * g - d * i, a * i - c * g,
+                      c * d - a * f, d * h - e * g, b * g - a * h, a * e - b * d};
   const double size = a * inverse[0] + b * inverse[3] + c * inverse[6];
   for (double& entry : inverse) {
     entry /= size;
@@ -254,7 +277,8 @@ std::array<double, 9> rotation_about(const std::vector<double>& axis, double deg
           x * z * rest - y * sin, y * z * rest + x * sin, z * z * rest + cos};
 }
 
-std::array<std::int64_t, 3> tight_canvas(const std::array<double, 9>& rows, std::array<std::int64_t, 3> sizes) {
+std::array<std::int64_t, 3> tight_canvas(const std::array<double, 9>& rows,
+                                         std::array<std::int64_t, 3> sizes) {
   constexpr double kNegligible = 0.01;
   std::array<std::int64_t, 3> canvas{};
   for (std::size_t row = 0; row < 3; ++row) {
@@ -285,45 +309,67 @@ PlaneMap rotation(double degrees, Extent source, Extent target) {
   const auto half = [](std::int64_t side) { return static_cast<double>(side) / 2; };
   const double x = half(target.width);
   const double y = half(target.height);
-  return affine_map(cos, sin, half(source.width) - cos * x - sin * y, -sin, cos, half(source.height) + sin * x - cos * y);
+  return affine_map(cos, sin, half(source.width) - cos * x - sin * y, -sin, cos,
+                    half(source.height) + sin * x - cos * y);
 }
 
-void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const PlaneMap& map, const WarpStyle& style) {
+void warp(SampleContext& sample, const Tensor& from, const Tensor& to, const PlaneMap& map,
+          const WarpStyle& style) {
   warp_by(sample, from, to, {map}, style);
 }
 
 void add_warp_operators(Registry& registry) {
   const auto size = [](std::size_t for_volumes) {
-    return arg::integers("size", "The output's height and width.").length(2, for_volumes).within(1, limits::kImageSide).per_sample();
+    return arg::integers("size", "The output's height and width.")
+        .length(2, for_volumes)
+        .within(1, limits::kImageSide)
+        .per_sample();
   };
   const auto matrix = [](const char* doc) {
     return arg::reals("matrix", doc).within(-kLargestEntry, kLargestEntry).required().per_sample();
   };
-  const ArgumentSpec origin = arg::text("pixel_origin", "The point of the first pixel that is 0. OpenCV's is `center`.", "corner").one_of({"corner", "center"});
-  const ArgumentSpec inverse_map = arg::flag("inverse_map", "The matrix leads from the output to the input.", true);
+  const ArgumentSpec origin =
+      arg::text("pixel_origin", "The point of the first pixel that is 0. OpenCV's is `center`.",
+                "corner")
+          .one_of({"corner", "center"});
+  const ArgumentSpec inverse_map =
+      arg::flag("inverse_map", "The matrix leads from the output to the input.", true);
 
-  add_with_volumes(registry,
-      warp_schema("rotate",
-                  "Turns an image about its centre. By default the output grows to hold all of it.",
-                  {arg::real("angle", "Degrees, counterclockwise.").required().per_sample(),
-                   arg::flag("keep_size", "The output is as large as the input."),
-                   arg::flag("tight_canvas", "The output grows as in DALI, and not as in Pillow. A volume's always does."), size(3)}),
+  add_with_volumes(
+      registry,
+      warp_schema(
+          "rotate",
+          "Turns an image about its centre. By default the output grows to hold all of it.",
+          {arg::real("angle", "Degrees, counterclockwise.").required().per_sample(),
+           arg::flag("keep_size", "The output is as large as the input."),
+           arg::flag("tight_canvas",
+                     "The output grows as in DALI, and not as in Pillow. A volume's always does."),
+           size(3)}),
       Registry::running(rotate),
-      {{arg::reals("axis", "For a volume, the x, y and z of the axis to turn about.").length(3).per_sample()}, infer_warped_volume, rotate_volume});
-  add_with_volumes(registry,
+      {{arg::reals("axis", "For a volume, the x, y and z of the axis to turn about.")
+            .length(3)
+            .per_sample()},
+       infer_warped_volume,
+       rotate_volume});
+  add_with_volumes(
+      registry,
       warp_schema(
           "warp_affine",
           "Applies an affine map to an image. Coordinates are x and y in pixels, from the top left "
           "corner. By default the output is as large as the input.",
-          {matrix("Two rows of three, or for a volume three of four.").length(6, 12), inverse_map, size(3)}),
+          {matrix("Two rows of three, or for a volume three of four.").length(6, 12), inverse_map,
+           size(3)}),
       Registry::running(warp_by_matrix), {{}, infer_warped_volume, warp_volume_by_matrix});
   registry.add_function(
-      warp_schema("warp_perspective", "Applies a projective map to an image, in the coordinates of `warp_affine`.",
+      warp_schema("warp_perspective",
+                  "Applies a projective map to an image, in the coordinates of `warp_affine`.",
                   {matrix("Three rows of three.").length(9), inverse_map, size(0), origin}),
       warp_by_matrix);
 
-  Schema remapping = warp_schema("remap", "Takes each pixel from the place in an image that two more inputs give, as x and as y.",
-{origin});
+  Schema remapping = warp_schema(
+      "remap",
+      "Takes each pixel from the place in an image that two more inputs give, as x and as y.",
+      {origin});
   remapping.min_inputs = 3;
   remapping.tolerance = "OpenCV, within 1 with the border `blend`";
   registry.add_function(with_output(infer_remap, remapping), remap);

@@ -15,8 +15,8 @@
 #include "operators/general/declared_spec.h"
 #include "operators/image/orientation.h"
 #include "operators/readers/listing/file_set.h"
-#include "operators/readers/numpy_window.h"
 #include "operators/readers/listing/left_out.h"
+#include "operators/readers/numpy_window.h"
 
 namespace headrace {
 namespace {
@@ -104,8 +104,10 @@ class NumpyDecoder final : public Operator {
 
 Window window_of(const BoundNode& node, int rank) {
   std::vector<int> axes;
-  for (const std::int64_t axis : node.list<std::int64_t>("roi_axes")) axes.push_back(checked_axis(axis, rank));
-  if (std::set(axes.begin(), axes.end()).size() != axes.size()) throw GraphError("an axis is named twice");
+  for (const std::int64_t axis : node.list<std::int64_t>("roi_axes"))
+    axes.push_back(checked_axis(axis, rank));
+  if (std::set(axes.begin(), axes.end()).size() != axes.size())
+    throw GraphError("an axis is named twice");
   return {node, axes.empty() ? all_axes(rank) : axes, "roi_"};
 }
 
@@ -192,8 +194,10 @@ class NumpyReader final : public Reader {
     const StoredObject object = storage().probe(location, head);
     const NpyLayout layout = NpyLayout::parse(head, object.size_bytes);
     check_declared(layout.dtype, layout.shape, declared_);
-    if (!node().flag("only_shape")) return request_window(window_, layout, storage().open(object, Storage::Reuse::never), reads);
-    reads.sample().set_output<std::int64_t>(0, {layout.shape.rank()}, {layout.shape.begin(), layout.shape.end()});
+    if (!node().flag("only_shape"))
+      return request_window(window_, layout, storage().open(object, Storage::Reuse::never), reads);
+    reads.sample().set_output<std::int64_t>(0, {layout.shape.rank()},
+                                            {layout.shape.begin(), layout.shape.end()});
   }
 
   void deliver(std::int64_t record, const RecordReads& reads,
@@ -249,9 +253,12 @@ void declare_as_first_file(BoundNode& node) {
   if (files.size() == 0) throw GraphError("the dataset has no samples");
   std::string head;
   const StoredObject object = storage.probe(files.location(0), head);
-  const NpyLayout layout = blaming(object.location, [&] { return NpyLayout::parse(head, object.size_bytes); });
+  const NpyLayout layout =
+      blaming(object.location, [&] { return NpyLayout::parse(head, object.size_bytes); });
   node.vertex.arguments.try_emplace("dtype", std::vector{name_of(layout.dtype)});
-  if (!has_rank) node.vertex.arguments["ndim"] = std::vector{std::max(layout.shape.rank() - (node.flag("stacked") ? 1 : 0), 0)};
+  if (!has_rank)
+    node.vertex.arguments["ndim"] =
+        std::vector{std::max(layout.shape.rank() - (node.flag("stacked") ? 1 : 0), 0)};
 }
 
 }  // namespace
@@ -261,12 +268,18 @@ void add_numpy_operators(Registry& registry) {
   std::ranges::copy(declared_spec_arguments(), std::back_inserter(arguments));
   arguments.push_back(arg::flag("stacked", "Makes each row of a file's first axis a sample."));
   std::ranges::copy(Window::arguments("roi_"), std::back_inserter(arguments));
-  arguments.insert(arguments.end(), {arg::integers("roi_axes", "The axes that the window's numbers belong to; by default all."),
-      arg::real("fill_value", "The value in a window's padding.", 0),
-      arg::flag("only_shape", "Gives each file's shape as int64, from its header alone. A second reader can then take a window that fits.")});
+  arguments.insert(
+      arguments.end(),
+      {arg::integers("roi_axes", "The axes that the window's numbers belong to; by default all."),
+       arg::real("fill_value", "The value in a window's padding.", 0),
+       arg::flag("only_shape",
+                 "Gives each file's shape as int64, from its header alone. A second reader can "
+                 "then take a window that fits.")});
   registry.add<NumpyReader>(reader_schema({
       .name = "readers.numpy",
-      .doc = "Reads `.npy` files of either byte order and axis order, or only a window of each. Unless `dtype` and one of `shape`, `ndim` and `layout` describe the files, the first one does. A list holds paths alone.",
+      .doc = "Reads `.npy` files of either byte order and axis order, or only a window of each. "
+             "Unless `dtype` and one of `shape`, `ndim` and `layout` describe the files, the first "
+             "one does. A list holds paths alone.",
       .arguments = arguments,
       .look_at_data = declare_as_first_file,
       .infer = infer_numpy_reader,

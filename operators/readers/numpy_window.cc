@@ -16,16 +16,20 @@ constexpr std::int64_t kLargestGapBytes = 4096;
 
 struct WindowBlocks {
   // `begins` and `sizes` are in the file's order of axes, like `whole`. No size is 0.
-  WindowBlocks(const Shape& whole, const Shape& begins, const Shape& sizes, DType dtype) : view(Tensor(dtype, whole, nullptr)) {
+  WindowBlocks(const Shape& whole, const Shape& begins, const Shape& sizes, DType dtype)
+      : view(Tensor(dtype, whole, nullptr)) {
     int outer = whole.rank();
-    while (outer > 0 && (sizes[outer - 1] == 1 || (view.strides[outer - 1] - length) * size_of(dtype) <= kLargestGapBytes)) {
+    while (outer > 0 && (sizes[outer - 1] == 1 ||
+                         (view.strides[outer - 1] - length) * size_of(dtype) <= kLargestGapBytes)) {
       --outer;
       length += (sizes[outer] - 1) * view.strides[outer];
     }
-    starts = {std::inner_product(begins.begin(), begins.end(), view.strides.begin(), std::int64_t{0})};
+    starts = {
+        std::inner_product(begins.begin(), begins.end(), view.strides.begin(), std::int64_t{0})};
     for (int axis = outer; axis-- > 0;) {
       const std::int64_t count = std::ssize(starts);
-      for (std::int64_t index = count; index < count * sizes[axis]; ++index) starts.push_back(starts[index - count] + view.strides[axis]);
+      for (std::int64_t index = count; index < count * sizes[axis]; ++index)
+        starts.push_back(starts[index - count] + view.strides[axis]);
       view.strides[axis] = count * length;
     }
     view.shape = sizes;
@@ -38,7 +42,8 @@ struct WindowBlocks {
 
 }  // namespace
 
-void request_window(const Window& window, const NpyLayout& layout, std::shared_ptr<const File> file, RecordReads& reads) {
+void request_window(const Window& window, const NpyLayout& layout, std::shared_ptr<const File> file,
+                    RecordReads& reads) {
   SampleContext& sample = reads.sample();
   Shape shape = layout.shape;
   Shape begins(std::vector<std::int64_t>(shape.rank()));
@@ -47,7 +52,8 @@ void request_window(const Window& window, const NpyLayout& layout, std::shared_p
   for (std::size_t index = 0; const int axis : window.axes()) {
     const auto [begin, size] = window.range(sample, index++, shape[axis]);
     begins[axis] = std::max<std::int64_t>(begin, 0);
-    inside.shape[axis] = std::max<std::int64_t>(std::min(begin + size, shape[axis]) - begins[axis], 0);
+    inside.shape[axis] =
+        std::max<std::int64_t>(std::min(begin + size, shape[axis]) - begins[axis], 0);
     corner[axis] = begins[axis] - begin;
     shape[axis] = size;
   }
@@ -56,7 +62,9 @@ void request_window(const Window& window, const NpyLayout& layout, std::shared_p
   if (inside.shape.elements() == 0) return fill_elements(sample, output, fill);
 
   const auto in_file = [&](const Shape& extents) {
-    return layout.is_column_major ? Shape(std::vector(std::reverse_iterator(extents.end()), std::reverse_iterator(extents.begin()))) : extents;
+    return layout.is_column_major ? Shape(std::vector(std::reverse_iterator(extents.end()),
+                                                      std::reverse_iterator(extents.begin())))
+                                  : extents;
   };
   WindowBlocks blocks(in_file(layout.shape), in_file(begins), in_file(inside.shape), layout.dtype);
   Tensor stored = sample.pool().take(layout.dtype, {std::ssize(blocks.starts), blocks.length});
@@ -64,7 +72,8 @@ void request_window(const Window& window, const NpyLayout& layout, std::shared_p
   std::vector<FileRange> ranges;
   ranges.reserve(blocks.starts.size());
   for (const std::int64_t start : blocks.starts)
-    ranges.push_back({layout.data_offset + start * size_of(layout.dtype), stored.slice(std::ssize(ranges)).mutable_bytes()});
+    ranges.push_back({layout.data_offset + start * size_of(layout.dtype),
+                      stored.slice(std::ssize(ranges)).mutable_bytes()});
   if (file->is_remote()) {
     reads.add(std::bind_front(&File::start_read, std::move(file), std::move(ranges)));
   } else {

@@ -49,7 +49,7 @@ void Reader::announce(Contents contents) {
                                .weights = std::move(contents.weights),
                                .blocks = std::move(contents.blocks),
                                .run_length = contents.run_length,
-.repeats = node_.integer("repeats"),
+                               .repeats = node_.integer("repeats"),
                                .lengths = std::move(contents.lengths)};
   if (!wanted.lengths.empty()) wanted.bucket_size = node_.integer("bucket_size");
   if (node_.has("samples_per_epoch")) wanted.samples_per_epoch = node_.integer("samples_per_epoch");
@@ -203,7 +203,11 @@ Schema reader_schema(Schema schema) {
        arg::integer("samples_per_epoch",
                     "Repeats or thins out the data to an epoch of this length.")
            .within(1, limits::kSamples),
-       arg::integer("repeats", "Gives each record this many times in a row, for repeated augmentation. Each has draws of its own, and an image's repeats in a batch share one decode.", 1).within(1, 64),
+       arg::integer("repeats",
+                    "Gives each record this many times in a row, for repeated augmentation. Each "
+                    "has draws of its own, and an image's repeats in a batch share one decode.",
+                    1)
+           .within(1, 64),
        shuffle_argument()});
   schema.renamed_arguments.emplace("shuffle_after_epoch", "random_shuffle");
   schema.removed_arguments.emplace("initial_fill", "the shuffle covers the whole dataset");
@@ -234,8 +238,8 @@ void check_path_arguments(const BoundNode& node) {
 void read_every_record(Graph& graph, const SchemaSet& schemas, std::int64_t count) {
   for (Vertex& vertex : graph.vertices) {
     if (schemas.at(vertex.op)->find_argument("samples_per_epoch") == nullptr) continue;
-    for (const char* argument :
-         {"weights", "class_weights", "balance_classes", "weight_column", "balance_column", "repeats"})
+    for (const char* argument : {"weights", "class_weights", "balance_classes", "weight_column",
+                                 "balance_column", "repeats"})
       vertex.arguments.erase(argument);
     vertex.arguments["samples_per_epoch"] = count;
   }

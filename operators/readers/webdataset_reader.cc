@@ -145,7 +145,8 @@ void add_webdataset_reader(Registry& registry) {
                     std::back_inserter(arguments));
   arguments.insert(
       arguments.end(),
-      {arg::flag("parse_labels", "Without it, `cls` gives its bytes too.", true), shuffle_window_argument("Shuffles the shards, and then the samples of this many at a time."),
+      {arg::flag("parse_labels", "Without it, `cls` gives its bytes too.", true),
+       shuffle_window_argument("Shuffles the shards, and then the samples of this many at a time."),
        shipped_index_argument(),
        arg::flag("use_counts",
                  "Starts from the counts that wids or img2dataset wrote, and indexes a shard on a "

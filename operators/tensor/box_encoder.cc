@@ -19,7 +19,10 @@ Four centre_and_size(const float* ltrb) {
 class BoxEncoder final : public Operator {
  public:
   explicit BoxEncoder(const BoundNode& node)
-      : criteria_(static_cast<float>(node.real("criteria"))), gives_offsets_(node.flag("offset")), means_(node.list<double>("means")), deviations_(node.list<double>("stds")) {
+      : criteria_(static_cast<float>(node.real("criteria"))),
+        gives_offsets_(node.flag("offset")),
+        means_(node.list<double>("means")),
+        deviations_(node.list<double>("stds")) {
     const std::vector<double> numbers = node.list<double>("anchors");
     const std::vector<float> anchors(numbers.begin(), numbers.end());
     for (std::size_t first = 0; first < anchors.size(); first += 4) {
@@ -32,7 +35,8 @@ class BoxEncoder final : public Operator {
     const Tensor& boxes = sample.input(0);
     const std::span<const std::int32_t> labels = sample.input(1).values<std::int32_t>();
     if (boxes.shape() != Shape{std::ssize(labels), 4})
-      throw SampleError(fmt::format("has boxes of {} and {} labels", to_string(boxes.shape()), labels.size()));
+      throw SampleError(
+          fmt::format("has boxes of {} and {} labels", to_string(boxes.shape()), labels.size()));
     const std::int64_t count = std::ssize(centred_);
     std::vector<float> overlaps(count);
     std::vector<float> best(count, 0);
@@ -49,11 +53,13 @@ class BoxEncoder final : public Operator {
     }
 
     float* next = sample.allocate_output(0, {count, 4}).mutable_values<float>().data();
-    const std::span<std::int32_t> classes = sample.allocate_output(1, {count}).mutable_values<std::int32_t>();
+    const std::span<std::int32_t> classes =
+        sample.allocate_output(1, {count}).mutable_values<std::int32_t>();
     for (std::int64_t anchor = 0; anchor < count; ++anchor) {
       const bool is_matched = best[anchor] > criteria_;
       classes[anchor] = is_matched ? labels[matches[anchor]] : 0;
-      Four encoded = is_matched ? centre_and_size(numbers + 4 * std::int64_t{matches[anchor]}) : centred_[anchor];
+      Four encoded = is_matched ? centre_and_size(numbers + 4 * std::int64_t{matches[anchor]})
+                                : centred_[anchor];
       if (gives_offsets_) encoded = is_matched ? offsets_of(encoded, centred_[anchor]) : Four{};
       next = std::ranges::copy(encoded, next).out;
     }
@@ -68,9 +74,11 @@ class BoxEncoder final : public Operator {
     const auto lesser = [](float one, float other) { return one < other ? one : other; };
     const auto larger = [](float one, float other) { return one > other ? one : other; };
     for (std::size_t anchor = 0; anchor < lefts.size(); ++anchor) {
-      const float shared = larger(lesser(own[2], rights[anchor]) - larger(own[0], lefts[anchor]), 0) *
-                           larger(lesser(own[3], bottoms[anchor]) - larger(own[1], tops[anchor]), 0);
-      const float both = area + (rights[anchor] - lefts[anchor]) * (bottoms[anchor] - tops[anchor]) - shared;
+      const float shared =
+          larger(lesser(own[2], rights[anchor]) - larger(own[0], lefts[anchor]), 0) *
+          larger(lesser(own[3], bottoms[anchor]) - larger(own[1], tops[anchor]), 0);
+      const float both =
+          area + (rights[anchor] - lefts[anchor]) * (bottoms[anchor] - tops[anchor]) - shared;
       overlaps[anchor] = larger(shared / both, 0);
     }
   }
@@ -78,7 +86,8 @@ class BoxEncoder final : public Operator {
   Four offsets_of(const Four& box, const Four& anchor) const {
     Four offsets{};
     for (int index = 0; index < 4; ++index) {
-      const double offset = index < 2 ? (box[index] - anchor[index]) / anchor[index + 2] : elementary::log(box[index] / anchor[index]);
+      const double offset = index < 2 ? (box[index] - anchor[index]) / anchor[index + 2]
+                                      : elementary::log(box[index] / anchor[index]);
       offsets[index] = static_cast<float>((offset - means_[index]) / deviations_[index]);
     }
     return offsets;
@@ -89,17 +98,22 @@ class BoxEncoder final : public Operator {
   std::vector<double> means_;
   std::vector<double> deviations_;
   std::vector<Four> centred_;
-  std::array<std::vector<float>, 4> edges_;  // Side by side, so that the loop over anchors vectorizes.
+  std::array<std::vector<float>, 4>
+      edges_;  // Side by side, so that the loop over anchors vectorizes.
 };
 
 std::vector<TensorSpec> infer_encoded(const BoundNode& node) {
   const TensorSpec& boxes = node.inputs[0];
-  expect_input(node, 0, boxes.dtype == DType::float32 && boxes.shape.rank() == 2, "boxes, float32[?, 4]");
-  if (is_boxes(boxes.meaning) && !is_ltrb(boxes.meaning)) throw GraphError("needs boxes that end in right and bottom; read them with `ltrb`");
+  expect_input(node, 0, boxes.dtype == DType::float32 && boxes.shape.rank() == 2,
+               "boxes, float32[?, 4]");
+  if (is_boxes(boxes.meaning) && !is_ltrb(boxes.meaning))
+    throw GraphError("needs boxes that end in right and bottom; read them with `ltrb`");
   expect_input(node, 1, node.inputs[1].dtype == DType::int32, "int32 labels");
   const std::int64_t numbers = node.length_of("anchors");
-  if (numbers == 0 || numbers % 4 != 0) throw GraphError("argument 'anchors' needs four numbers for each anchor");
-  if (std::ranges::count(node.list<double>("stds"), 0.0) > 0) throw GraphError("argument 'stds' must not hold 0");
+  if (numbers == 0 || numbers % 4 != 0)
+    throw GraphError("argument 'anchors' needs four numbers for each anchor");
+  if (std::ranges::count(node.list<double>("stds"), 0.0) > 0)
+    throw GraphError("argument 'stds' must not hold 0");
   return {{DType::float32, {numbers / 4, 4}}, {DType::int32, {numbers / 4}}};
 }
 
@@ -108,16 +122,19 @@ std::vector<TensorSpec> infer_encoded(const BoundNode& node) {
 void add_box_encoder(Registry& registry) {
   registry.add<BoxEncoder>({
       .name = "box_encoder",
-      .doc = "Gives each anchor the box that it overlaps most, as centre and size, with its label. An anchor without one keeps itself, and gets label 0.",
+      .doc = "Gives each anchor the box that it overlaps most, as centre and size, with its label. "
+             "An anchor without one keeps itself, and gets label 0.",
       .tolerance = "DALI, within 1e-5",
       .min_inputs = 2,
       .max_inputs = 2,
       .outputs = {"boxes", "labels"},
-      .arguments = {arg::reals("anchors", "Left, top, right and bottom of each, like the boxes.").required(),
-                    arg::real("criteria", "The intersection over the union that a match must pass.", 0.5).within(0, 1),
-                    arg::flag("offset", "Gives each box relative to its anchor, or zeros."),
-                    arg::reals("means", "Are taken from those offsets.", 0).length(4),
-                    arg::reals("stds", "Then divide them.", 1).length(4)},
+      .arguments =
+          {arg::reals("anchors", "Left, top, right and bottom of each, like the boxes.").required(),
+           arg::real("criteria", "The intersection over the union that a match must pass.", 0.5)
+               .within(0, 1),
+           arg::flag("offset", "Gives each box relative to its anchor, or zeros."),
+           arg::reals("means", "Are taken from those offsets.", 0).length(4),
+           arg::reals("stds", "Then divide them.", 1).length(4)},
       .treatment = Treatment::states,
       .infer = infer_encoded,
   });

@@ -87,9 +87,11 @@ void flip_boxes(SampleContext& sample) {
 void paste_boxes(SampleContext& sample) {
   std::vector<Box> boxes = read_boxes(sample);
   const double ratio = sample.number("ratio");
-  const std::array shift = {sample.number("paste_x") * (ratio - 1), sample.number("paste_y") * (ratio - 1)};
+  const std::array shift = {sample.number("paste_x") * (ratio - 1),
+                            sample.number("paste_y") * (ratio - 1)};
   for (Box& box : boxes) {
-    for (int edge = 0; edge < 4; ++edge) box[edge] = static_cast<float>((box[edge] + shift[edge % 2]) / ratio);
+    for (int edge = 0; edge < 4; ++edge)
+      box[edge] = static_cast<float>((box[edge] + shift[edge % 2]) / ratio);
   }
   write_boxes(sample, 0, boxes);
 }
@@ -100,10 +102,13 @@ bool holds_centre(const Box& window, const Box& box) {
   return x >= window[0] && x < window[2] && y >= window[1] && y < window[3];
 }
 
-float area(const Box& box) { return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F); }
+float area(const Box& box) {
+  return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
+}
 
 float shared_area(const Box& one, const Box& other) {
-  return area({std::max(one[0], other[0]), std::max(one[1], other[1]), std::min(one[2], other[2]), std::min(one[3], other[3])});
+  return area({std::max(one[0], other[0]), std::max(one[1], other[1]), std::min(one[2], other[2]),
+               std::min(one[3], other[3])});
 }
 
 bool keeps(const BoundNode& node, const Box& window, const Box& box) {
@@ -114,8 +119,8 @@ bool keeps(const BoundNode& node, const Box& window, const Box& box) {
 
 // Keeps the boxes that are in the window, cuts them to it, and makes them shares of its
 // size. They go to output `output`, and their labels to the next one. Returns their indices.
-std::vector<std::int64_t> keep_in_window(SampleContext& sample, int output, const std::vector<Box>& boxes,
-                    const Box& window) {
+std::vector<std::int64_t> keep_in_window(SampleContext& sample, int output,
+                                         const std::vector<Box>& boxes, const Box& window) {
   const Tensor& labels = sample.input(1);
   if (labels.shape()[0] != std::ssize(boxes))
     throw SampleError(fmt::format("has {} boxes but {} labels", boxes.size(), labels.shape()[0]));
@@ -177,7 +182,8 @@ Box draw_fixed_window(RandomStream& random, const SampleContext& sample) {
   for (int axis = 0; axis < 2; ++axis) {
     const double size = sample.numbers("crop_shape")[axis];
     const double whole = sample.numbers("input_shape")[axis];
-    const auto drawn = static_cast<double>(random.below(static_cast<std::int64_t>(std::abs(whole - size)) + 1));
+    const auto drawn =
+        static_cast<double>(random.below(static_cast<std::int64_t>(std::abs(whole - size)) + 1));
     const double begin = size > whole ? -drawn : drawn;
     window[axis] = static_cast<float>(begin / whole);
     window[axis + 2] = static_cast<float>((begin + size) / whole);
@@ -199,7 +205,9 @@ Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes
         random.below(std::ssize(thresholds) + (node.flag("allow_no_crop") ? 1 : 0));
     if (option == std::ssize(thresholds)) break;
     for (std::int64_t attempt = node.integer("num_attempts"); attempt > 0; --attempt) {
-      const std::optional<Box> drawn = node.has("crop_shape") ? draw_fixed_window(random, sample) : draw_window(random, scaling, aspect);
+      const std::optional<Box> drawn = node.has("crop_shape")
+                                           ? draw_fixed_window(random, sample)
+                                           : draw_window(random, scaling, aspect);
       if (!drawn) continue;
       const Box& window = *drawn;
       const auto overlaps = [&](const Box& box) {
@@ -224,7 +232,8 @@ void crop_at_random(SampleContext& sample) {
   sample.set_output<float>(1, {2}, std::array{window[2] - window[0], window[3] - window[1]});
   const std::vector<std::int64_t> kept = keep_in_window(sample, 2, boxes, window);
   if (sample.node().flag("output_bbox_indices"))
-    std::ranges::copy(kept, sample.allocate_output(4, {std::ssize(kept)}).mutable_values<std::int32_t>().begin());
+    std::ranges::copy(
+        kept, sample.allocate_output(4, {std::ssize(kept)}).mutable_values<std::int32_t>().begin());
 }
 
 std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
@@ -235,8 +244,10 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   if (node.list<double>("thresholds").empty()) throw GraphError("argument 'thresholds' is empty");
   std::vector<TensorSpec> outputs = infer_kept(node);
   outputs.insert(outputs.begin(), 2, {DType::float32, {2}});
-  if (node.flag("output_bbox_indices")) outputs.push_back({.dtype = DType::int32, .shape = {kVaries}, .meaning = Meaning::per_object});
-  if (node.has("crop_shape") != node.has("input_shape")) throw GraphError("'crop_shape' and 'input_shape' go together");
+  if (node.flag("output_bbox_indices"))
+    outputs.push_back({.dtype = DType::int32, .shape = {kVaries}, .meaning = Meaning::per_object});
+  if (node.has("crop_shape") != node.has("input_shape"))
+    throw GraphError("'crop_shape' and 'input_shape' go together");
   return outputs;
 }
 
@@ -256,15 +267,27 @@ void add_box_operators(Registry& registry) {
                      "their edge does not tell.",
                      fallback);
   };
-  const ArgumentSpec prune_threshold = arg::real("bbox_prune_threshold", "A box stays if this share of it is in the window, wherever its centre is.").within(0, 1);
+  const ArgumentSpec prune_threshold =
+      arg::real("bbox_prune_threshold",
+                "A box stays if this share of it is in the window, wherever its centre is.")
+          .within(0, 1);
   registry.add_function(
-      with_output(infer_flip,
+      with_output(
+          infer_flip,
           {.name = "bbox_paste",
            .doc = "Moves boxes as `paste` moves their image.",
            .tolerance = "DALI, within 1e-6",
-           .arguments = {arg::real("ratio", "The canvas's sides over the image's.").within(1, 1000).required().per_sample(),
-                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5).within(0, 1).per_sample(),
-                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5).within(0, 1).per_sample(), ltrb(false)},
+           .arguments = {arg::real("ratio", "The canvas's sides over the image's.")
+                             .within(1, 1000)
+                             .required()
+                             .per_sample(),
+                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5)
+                             .within(0, 1)
+                             .per_sample(),
+                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5)
+                             .within(0, 1)
+                             .per_sample(),
+                         ltrb(false)},
            .light = true,
            .treatment = Treatment::states}),
       paste_boxes);
@@ -313,9 +336,11 @@ void add_box_operators(Registry& registry) {
        .min_inputs = 2,
        .max_inputs = 2,
        .outputs = {"anchor", "shape", "boxes", "labels", "indices"},
-       .name_outputs = [](const Schema& schema, const Vertex& vertex) {
+       .name_outputs =
+           [](const Schema& schema, const Vertex& vertex) {
              const bool has_indices = schema.value_in(vertex, "output_bbox_indices").get<bool>();
-             return std::vector(schema.outputs.begin(), schema.outputs.end() - (has_indices ? 0 : 1));
+             return std::vector(schema.outputs.begin(),
+                                schema.outputs.end() - (has_indices ? 0 : 1));
            },
        .arguments =
            {arg::reals("thresholds", "The least overlaps to draw from.", 0).within(0, 1),
@@ -333,8 +358,16 @@ void add_box_operators(Registry& registry) {
                 .length(2)
                 .within(1e-3, 1e3),
             arg::integer("num_attempts", "Windows to try per round.", 1).within(1, 1000),
-            arg::integers("crop_shape", "The window's width and height in pixels, in place of `scaling` and `aspect_ratio`.").length(2).within(1, limits::kImageSide).per_sample(),
-            arg::integers("input_shape", "With that, the image's.").length(2).within(1, limits::kImageSide).per_sample(),
+            arg::integers("crop_shape",
+                          "The window's width and height in pixels, in place of `scaling` and "
+                          "`aspect_ratio`.")
+                .length(2)
+                .within(1, limits::kImageSide)
+                .per_sample(),
+            arg::integers("input_shape", "With that, the image's.")
+                .length(2)
+                .within(1, limits::kImageSide)
+                .per_sample(),
             arg::flag("output_bbox_indices", "Also gives the numbers of the boxes that stay."),
             prune_threshold, ltrb(true)},
        .random = true,

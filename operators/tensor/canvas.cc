@@ -141,7 +141,8 @@ void erase(SampleContext& sample) {
                            (node.flag("centered_anchor") ? size / 2 : 0);
       const auto edge = [&](double place) {
         const double inside = std::clamp(place, 0.0, extent);
-        return std::llround(node.flag("rounds_down") ? std::floor(static_cast<float>(inside)) : inside);
+        return std::llround(node.flag("rounds_down") ? std::floor(static_cast<float>(inside))
+                                                     : inside);
       };
       region = region.window(axis, edge(start), edge(start + size) - edge(start));
     }
@@ -221,7 +222,8 @@ void add_canvas_operators(Registry& registry) {
                         arg::flag("normalized_anchor", "Anchors are shares of the extents."),
                         arg::flag("normalized_shape", "Shapes are shares of the extents."),
                         arg::flag("normalized", "Both are."),
-                        arg::flag("centered_anchor", "An anchor is its region's centre."), arg::flag("rounds_down", "Edges are rounded down, as in DALI."), fill}),
+                        arg::flag("centered_anchor", "An anchor is its region's centre."),
+                        arg::flag("rounds_down", "Edges are rounded down, as in DALI."), fill}),
                    .supports_gpu = true,
                    .treatment = Treatment::moves,
                    .takes_image = names_no_axes}),

@@ -36,12 +36,15 @@ void add_reshaper(Registry& registry, Reshaper reshaper, Schema schema) {
 }
 
 // `wanted` may hold one -1. `size` is that of the output's elements.
-Shape fitted_shape(const Shape& wanted, const Shape& shape, std::int64_t old_size, std::int64_t size) {
-  if (std::ranges::count(wanted, kVaries) > 1) throw SampleError("argument 'shape' can hold -1 only once");
+Shape fitted_shape(const Shape& wanted, const Shape& shape, std::int64_t old_size,
+                   std::int64_t size) {
+  if (std::ranges::count(wanted, kVaries) > 1)
+    throw SampleError("argument 'shape' can hold -1 only once");
   if (!shape.is_fixed()) return wanted;
   const std::int64_t bytes = checked_bytes(DType::uint8, shape) * old_size;
   Shape result = wanted;
-  if (const auto axis = static_cast<int>(std::ranges::find(wanted, kVaries) - wanted.begin()); axis < wanted.rank()) {
+  if (const auto axis = static_cast<int>(std::ranges::find(wanted, kVaries) - wanted.begin());
+      axis < wanted.rank()) {
     result[axis] = 1;
     result[axis] = bytes / size / std::max<std::int64_t>(result.elements(), 1);
   }
@@ -51,7 +54,8 @@ Shape fitted_shape(const Shape& wanted, const Shape& shape, std::int64_t old_siz
 }
 
 // For `reshape` and `reinterpret`. `wanted` is the argument `shape`.
-Shape reshaped(const BoundNode& node, Shape shape, DType dtype, const std::vector<std::int64_t>& wanted) {
+Shape reshaped(const BoundNode& node, Shape shape, DType dtype,
+               const std::vector<std::int64_t>& wanted) {
   const std::int64_t old_size = size_of(node.inputs[0].dtype);
   if (node.has("shape")) return fitted_shape(Shape(wanted), shape, old_size, size_of(dtype));
   if (old_size == size_of(dtype)) return shape;
@@ -63,20 +67,28 @@ Shape reshaped(const BoundNode& node, Shape shape, DType dtype, const std::vecto
 
 TensorSpec infer_reshape(const BoundNode& node) {
   const bool may_retype = node.schema->find_argument("dtype") != nullptr;
-  if (!may_retype && !node.has("shape") && !node.has("layout")) throw GraphError("needs argument 'shape' or 'layout'");
+  if (!may_retype && !node.has("shape") && !node.has("layout"))
+    throw GraphError("needs argument 'shape' or 'layout'");
   const TensorSpec& input = node.inputs[0];
-  TensorSpec output{may_retype ? dtype_or(node, input.dtype) : input.dtype, {}, node.has("shape") ? "" : input.layout};
-  if (output.dtype == DType::boolean && input.dtype != DType::boolean) throw GraphError("not every byte is a bool; use cast");
+  TensorSpec output{may_retype ? dtype_or(node, input.dtype) : input.dtype,
+                    {},
+                    node.has("shape") ? "" : input.layout};
+  if (output.dtype == DType::boolean && input.dtype != DType::boolean)
+    throw GraphError("not every byte is a bool; use cast");
   if (node.has("layout")) output.layout = node.text("layout");
-  output.shape = node.is_per_sample("shape") ? varying_shape(node, "shape") : reshaped(node, input.shape, output.dtype, node.list<std::int64_t>("shape"));
+  output.shape = node.is_per_sample("shape")
+                     ? varying_shape(node, "shape")
+                     : reshaped(node, input.shape, output.dtype, node.list<std::int64_t>("shape"));
   return output;
 }
 
 void reshape(SampleContext& sample) {
   const BoundNode& node = sample.node();
   const DType dtype = node.outputs[0].dtype;
-  const Shape shape = reshaped(node, sample.input(0).shape(), dtype, extents_given(sample, "shape"));
-  copy_elements(sample, Tensor(dtype, shape, sample.input(0).buffer()), sample.allocate_output(0, shape));
+  const Shape shape =
+      reshaped(node, sample.input(0).shape(), dtype, extents_given(sample, "shape"));
+  copy_elements(sample, Tensor(dtype, shape, sample.input(0).buffer()),
+                sample.allocate_output(0, shape));
 }
 
 TensorSpec squeezed(const BoundNode& node, const Shape& shape) {
@@ -151,7 +163,8 @@ void select_rows(SampleContext& sample) {
   const Tensor& rows = sample.input(0);
   const std::span<const bool> keeps = sample.input(1).values<bool>();
   Shape shape = rows.shape();
-  if (shape[0] != std::ssize(keeps)) throw SampleError(fmt::format("has {} rows, but {} choices", shape[0], keeps.size()));
+  if (shape[0] != std::ssize(keeps))
+    throw SampleError(fmt::format("has {} rows, but {} choices", shape[0], keeps.size()));
   shape[0] = std::ranges::count(keeps, true);
   const Tensor& output = sample.allocate_output(0, shape);
   for (std::int64_t row = 0, kept = 0; row < std::ssize(keeps); ++row) {
@@ -249,18 +262,22 @@ void add_join(Registry& registry, const char* name, bool stacks, const char* doc
 }  // namespace
 
 void add_shape_operators(Registry& registry) {
-  Schema reshaping = with_output(infer_reshape,
-      {.name = "reshape",
-       .doc = "Gives the same elements another shape or layout.",
-       .tolerance = "NumPy, exactly",
-       .arguments = {arg::integers("shape", "One extent may be -1, for what is left.").at_least(-1).per_sample(),
-                     arg::text("layout", "The output's layout, such as HWC.")},
-       .supports_gpu = true,
-       .light = true,
-       .treatment = Treatment::moves});
+  Schema reshaping =
+      with_output(infer_reshape,
+                  {.name = "reshape",
+                   .doc = "Gives the same elements another shape or layout.",
+                   .tolerance = "NumPy, exactly",
+                   .arguments = {arg::integers("shape", "One extent may be -1, for what is left.")
+                                     .at_least(-1)
+                                     .per_sample(),
+                                 arg::text("layout", "The output's layout, such as HWC.")},
+                   .supports_gpu = true,
+                   .light = true,
+                   .treatment = Treatment::moves});
   registry.add_function(reshaping, reshape);
   reshaping.name = "reinterpret";
-  reshaping.doc = "Takes the same bytes for another element type. By default the last axis changes to suit.";
+  reshaping.doc =
+      "Takes the same bytes for another element type. By default the last axis changes to suit.";
   reshaping.arguments.push_back(arg::text("dtype", "That type.").one_of(dtype_names()));
   reshaping.treatment = Treatment::changes;
   registry.add_function(reshaping, reshape);
@@ -288,15 +305,19 @@ void add_shape_operators(Registry& registry) {
            .treatment = Treatment::moves}),
       transpose);
   registry.add_function(
-      with_output([](const BoundNode& node) {
+      with_output(
+          [](const BoundNode& node) {
             expect_input(node, 0, node.inputs[0].shape.rank() > 0, "rows");
-            expect_input(node, 1, node.inputs[1].dtype == DType::boolean && node.inputs[1].shape.rank() == 1, "a bool for each row");
+            expect_input(node, 1,
+                         node.inputs[1].dtype == DType::boolean && node.inputs[1].shape.rank() == 1,
+                         "a bool for each row");
             TensorSpec output = node.inputs[0];
             output.shape[0] = kVaries;
             return output;
           },
           {.name = "select_rows",
-           .doc = "Keeps the entries of the first axis, such as boxes, for which its second input is true.",
+           .doc = "Keeps the entries of the first axis, such as boxes, for which its second input "
+                  "is true.",
            .tolerance = "NumPy, exactly",
            .min_inputs = 2,
            .supports_gpu = true,

@@ -41,7 +41,8 @@ class TensorSlice final : public Operator {
 // that need not decode what lies outside the window.
 class ImageSlice final : public ImageOperator {
  public:
-  explicit ImageSlice(const BoundNode& node) : ImageOperator(node), window_(node, sliced_axes(node)) {}
+  explicit ImageSlice(const BoundNode& node)
+      : ImageOperator(node), window_(node, sliced_axes(node)) {}
 
   void extend(ImageRecipe& recipe, SampleContext& sample) const override {
     for (std::size_t index = 0; const int axis : window_.axes()) {
@@ -75,9 +76,11 @@ TensorSpec infer_slice(const BoundNode& node) {
 
 void add_slice_operator(Registry& registry) {
   std::vector<ArgumentSpec> arguments = Window::arguments();
-  arguments.insert(arguments.end(), {arg::flag("normalized_anchor", "An anchor input of floats holds shares.", true),
-                arg::flag("normalized_shape", "A shape input of floats holds shares.", true),
-                arg::reals("fill_values", "The value in padding, for all channels or for each.", 0)});
+  arguments.insert(
+      arguments.end(),
+      {arg::flag("normalized_anchor", "An anchor input of floats holds shares.", true),
+       arg::flag("normalized_shape", "A shape input of floats holds shares.", true),
+       arg::reals("fill_values", "The value in padding, for all channels or for each.", 0)});
   registry.add(
       with_output(
           infer_slice,
@@ -87,8 +90,7 @@ void add_slice_operator(Registry& registry) {
            .tolerance = "NumPy, exactly",
            .max_inputs = 3,
            .arguments = with_axes(
-               "The axes that the numbers belong to; by default width, then height.",
-arguments),
+               "The axes that the numbers belong to; by default width, then height.", arguments),
            .supports_gpu = true,
            .cpu_inputs = {1, 2},
            .fusion = FusionRole::crop,

@@ -61,7 +61,11 @@ class Definition:
             return {"notes": self.notes, "graph": self._graph.serialize()}
         assert self.function is not None
         arguments = self.function.args, self.function.keywords
-        return {"notes": self.notes, "call": (self._factory, *arguments), "if": self.has_conditionals}
+        return {
+            "notes": self.notes,
+            "call": (self._factory, *arguments),
+            "if": self.has_conditionals,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.notes, self.function, self._factory, self._graph = state["notes"], None, None, None

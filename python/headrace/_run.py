@@ -58,7 +58,12 @@ class Run:
 
     @classmethod
     def of_graph(
-        cls, graph: _core.Graph, notes: Notes, options: _core.RunOptions, chosen: Options, start: Callable[[_core.Graph, _core.RunOptions], Any] = _core.Run.of_graph,
+        cls,
+        graph: _core.Graph,
+        notes: Notes,
+        options: _core.RunOptions,
+        chosen: Options,
+        start: Callable[[_core.Graph, _core.RunOptions], Any] = _core.Run.of_graph,
     ) -> Self:
         run = cls(notes)
         run._programs = run._programs_for_nodes() if chosen.nodes else {}

@@ -23,14 +23,21 @@ def assert_one_distribution(found, expected):
     for trait, (ours, theirs) in enumerate(zip(found.T, expected.T, strict=True)):
         points = np.concatenate([ours, theirs]) + 1e-4 * max(1, np.abs(theirs).max())
         gaps = np.searchsorted(ours, points) - np.searchsorted(theirs, points)
-        assert np.abs(gaps).max() / len(ours) < 2.5 * np.sqrt(2 / DRAWS), (trait, ours[10::20], theirs[10::20])
+        assert np.abs(gaps).max() / len(ours) < 2.5 * np.sqrt(2 / DRAWS), (
+            trait,
+            ours[10::20],
+            theirs[10::20],
+        )
 
 
 def assert_close(found, expected, check):
     assert found.shape == expected.shape
     errors = np.abs(found.astype(float) - expected)
     allowed = check.within * (np.abs(expected).max(initial=0) if check.is_relative else 1)
-    assert np.sum(~(errors <= allowed)) <= check.outliers * errors.size, (errors.max(), np.mean(errors > allowed))
+    assert np.sum(~(errors <= allowed)) <= check.outliers * errors.size, (
+        errors.max(),
+        np.mean(errors > allowed),
+    )
 
 
 @pytest.mark.parametrize(("name", "number"), CASES)

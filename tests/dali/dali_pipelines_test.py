@@ -11,7 +11,10 @@ from PIL import Image
 import headrace as hr
 from headrace.dali import Pipeline, fn, ops, pipeline_def, types
 from headrace.dali.plugin.pytorch import (
-    DALIGenericIterator, DALIRaggedIterator, LastBatchPolicy, feed_ndarray,
+    DALIGenericIterator,
+    DALIRaggedIterator,
+    LastBatchPolicy,
+    feed_ndarray,
 )
 
 FILL, DROP, PARTIAL = LastBatchPolicy
@@ -41,7 +44,7 @@ def step(pipeline):
 
 
 def labels(iterator):
-    return [each["label"].tolist() for each, in iterator]
+    return [each["label"].tolist() for (each,) in iterator]
 
 
 def iterator_of(pipeline, policy=FILL, **options):
@@ -49,7 +52,9 @@ def iterator_of(pipeline, policy=FILL, **options):
     return DALIGenericIterator(pipeline, ["label", "draw"], last_batch_policy=policy, **options)
 
 
-@pytest.mark.parametrize(("policy", "sizes"), [(FILL, [3] * 4), (DROP, [3] * 3), (PARTIAL, [3, 3, 3, 2])])
+@pytest.mark.parametrize(
+    ("policy", "sizes"), [(FILL, [3] * 4), (DROP, [3] * 3), (PARTIAL, [3, 3, 3, 2])]
+)
 def test_each_policy_ends_every_epoch_in_its_own_way(files, policy, sizes):
     iterator = iterator_of(numbers(files, pad_last_batch=True), policy)
     for _ in range(2):
@@ -60,7 +65,17 @@ def test_each_policy_ends_every_epoch_in_its_own_way(files, policy, sizes):
 
 @pytest.mark.parametrize("batch_size", [1, 2, 5])
 def test_shards_share_out_one_shuffle_whatever_their_seeds(files, batch_size):
-    shards = [numbers(files, random_shuffle=True, shard_id=rank, num_shards=3, seed=12 + rank, batch_size=batch_size) for rank in range(3)]
+    shards = [
+        numbers(
+            files,
+            random_shuffle=True,
+            shard_id=rank,
+            num_shards=3,
+            seed=12 + rank,
+            batch_size=batch_size,
+        )
+        for rank in range(3)
+    ]
     iterators = [iterator_of(pipeline, PARTIAL) for pipeline in shards]
     epochs = [[labels(iterator) for iterator in iterators] for _ in range(2)]
     assert epochs[0] != epochs[1]
@@ -82,9 +97,14 @@ def test_without_auto_reset_an_epoch_waits_for_reset(files):
 
 
 def test_a_size_cuts_the_stream_and_several_pipelines_step_together(files):
-    assert labels(iterator_of(numbers(files), PARTIAL, reader_name=None, size=5)) == [[0, 1, 2], [3, 4]]
+    assert labels(iterator_of(numbers(files), PARTIAL, reader_name=None, size=5)) == [
+        [0, 1, 2],
+        [3, 4],
+    ]
     both = iterator_of([numbers(files, shard_id=rank, num_shards=2) for rank in range(2)])
-    assert {label for each in both for part in each for label in part["label"].tolist()} == set(range(11))
+    assert {label for each in both for part in each for label in part["label"].tolist()} == set(
+        range(11)
+    )
 
 
 def test_ragged_outputs_need_the_ragged_iterator(files):
@@ -93,10 +113,21 @@ def test_ragged_outputs_need_the_ragged_iterator(files):
 
     with pytest.raises(RuntimeError, match="output 'data' has samples of several shapes"):
         next(DALIGenericIterator(made(define), ["data", "label"], reader_name="Reader"))
-    (first,) = next(DALIRaggedIterator(made(define), ["data", "label"], reader_name="Reader", output_types=["sparse_list", "dense"]))
+    (first,) = next(
+        DALIRaggedIterator(
+            made(define),
+            ["data", "label"],
+            reader_name="Reader",
+            output_types=["sparse_list", "dense"],
+        )
+    )
     assert [*map(len, first["data"])] == [1, 2, 3] and first["label"].dtype == torch.int32
     data, label = made(define).run()
-    assert (data.shape(), data.is_dense_tensor(), bytes(data.at(1))) == ([(1,), (2,), (3,)], False, b"xx")
+    assert (data.shape(), data.is_dense_tensor(), bytes(data.at(1))) == (
+        [(1,), (2,), (3,)],
+        False,
+        b"xx",
+    )
     assert data[2].source_info().endswith("2.txt")
     assert feed_ndarray(label, torch.empty(3, 1, dtype=torch.int32)).ravel().tolist() == [0, 1, 2]
 
@@ -108,7 +139,9 @@ def by_sample(info):
 
 
 def sourced(files, **options):
-    return made(lambda: (fn.external_source(by_sample, batch=False), fn.random.uniform()), 2, **options)
+    return made(
+        lambda: (fn.external_source(by_sample, batch=False), fn.random.uniform()), 2, **options
+    )
 
 
 def mixed(files, **options):
@@ -124,7 +157,9 @@ def shuffled(files, **options):
 
 
 def test_checkpoints_resume_each_kind_of_pipeline_and_those_of_version_1_open(files):
-    for make, old in zip((shuffled, sourced, mixed), json.loads(CHECKPOINTS.read_text()), strict=True):
+    for make, old in zip(
+        (shuffled, sourced, mixed), json.loads(CHECKPOINTS.read_text()), strict=True
+    ):
         first = make(files)
         step(first)
         saved = first.checkpoint()
@@ -145,7 +180,11 @@ def test_an_iterator_resumes_within_its_epoch(files):
 
 @pytest.mark.parametrize("parallel", [False, True])
 def test_a_source_by_sample_ends_its_epoch_and_begins_the_next(parallel):
-    pipeline = made(lambda: fn.external_source(by_sample, batch=False, parallel=parallel), py_num_workers=2, py_start_method="fork")
+    pipeline = made(
+        lambda: fn.external_source(by_sample, batch=False, parallel=parallel),
+        py_num_workers=2,
+        py_start_method="fork",
+    )
     iterator = DALIGenericIterator(pipeline, ["label"], auto_reset=True)
     assert labels(iterator) == [[0, 1, 2], [3, 4, 5]]
     assert labels(iterator) == [[100, 101, 102], [103, 104, 105]]
@@ -174,9 +213,13 @@ def test_inputs_can_be_fed_by_name_by_run_and_in_iter_setup():
     assert step(Doubler(2, 1, None)) == [[[2], [4]]]
     pipeline = made(lambda: fn.external_source(name="x") + 1)
     assert pipeline.run(x=[np.int32(4)])[0].at(0) == 5
-    with pytest.raises(hr.GraphError, match=r"pipelines_test.py:\d+: external_source: it has no data"):
+    with pytest.raises(
+        hr.GraphError, match=r"pipelines_test.py:\d+: external_source: it has no data"
+    ):
         pipeline.run()
-    with pytest.raises(hr.GraphError, match=r"must be int32 with 0 axes, but sample 1 of this batch is float64"):
+    with pytest.raises(
+        hr.GraphError, match=r"must be int32 with 0 axes, but sample 1 of this batch is float64"
+    ):
         pipeline.run(x=[np.int32(4), np.float64(1)])
 
 
@@ -215,9 +258,13 @@ def test_pythons_conditions_work_per_sample(files):
         (lambda data: fn.readers.file(file_root=".", shard_id=1)[1] + data, "shard"),
     ],
 )
-def test_what_cannot_run_is_refused_at_the_users_line_when_it_is_built(files, call, words, monkeypatch):
+def test_what_cannot_run_is_refused_at_the_users_line_when_it_is_built(
+    files, call, words, monkeypatch
+):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    with pytest.raises(hr.Error, match=rf"pipelines_test.py:{call.__code__.co_firstlineno}: .*{words}"):
+    with pytest.raises(
+        hr.Error, match=rf"pipelines_test.py:{call.__code__.co_firstlineno}: .*{words}"
+    ):
         made(lambda: call(fn.readers.file(**files)[0])).build()
 
 
@@ -243,12 +290,17 @@ def test_a_program_gives_the_same_on_nodes(photos, pool):
     pool.add(), pool.add()
     cluster = {"nodes": f"@{pool.node_list}", "key_file": pool.key_file}
     for has_source in (False, True):
-        here, there = (made(define, has_source=has_source, enable_conditionals=True, **options) for options in ({}, cluster))
+        here, there = (
+            made(define, has_source=has_source, enable_conditionals=True, **options)
+            for options in ({}, cluster)
+        )
         assert [step(there) for _ in range(9)] == [step(here) for _ in range(9)]
 
 
 def test_paths_can_be_fed_to_a_file_reader(photos):
     path = photos / "class 0" / "00.jpg"
-    pipeline = made(lambda: fn.decoders.image(fn.io.file.read(fn.external_source(name="paths", no_copy=True))))
+    pipeline = made(
+        lambda: fn.decoders.image(fn.io.file.read(fn.external_source(name="paths", no_copy=True)))
+    )
     (images,) = pipeline.run(paths=[np.frombuffer(bytes(path), np.int8)])
     assert images.layout() == "HWC" and np.array_equal(images.at(0), Image.open(path))

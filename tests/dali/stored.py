@@ -27,7 +27,10 @@ def outputs(name, case):
         (
             output["layout"],
             output["dtype"],
-            [np.frombuffer(_PARTS["data"], dtype, math.prod(shape), start).reshape(shape) for dtype, shape, start in output["arrays"]],
+            [
+                np.frombuffer(_PARTS["data"], dtype, math.prod(shape), start).reshape(shape)
+                for dtype, shape, start in output["arrays"]
+            ],
         )
         for output in _INDEX[name][case]
     ]

@@ -1,6 +1,6 @@
 """Writes docs/dali-operators.md from the checks that the tests make.
 
-    PYTHONPATH=build/python python3 tests/dali/table.py
+PYTHONPATH=build/python python3 tests/dali/table.py
 """
 
 from pathlib import Path

@@ -20,7 +20,9 @@ import headrace as hr
 from headrace import fn
 from headrace.torch import DataLoader
 
-NEAREST, BILINEAR, BICUBIC = (InterpolationMode[name] for name in ("NEAREST", "BILINEAR", "BICUBIC"))
+NEAREST, BILINEAR, BICUBIC = (
+    InterpolationMode[name] for name in ("NEAREST", "BILINEAR", "BICUBIC")
+)
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 # Its colours leave room at both ends, so that autocontrast and equalize change it.
 PHOTO = picture(3, 11, 8).resize((45, 34), Image.BICUBIC).point(lambda value: value * 3 // 4 + 20)
@@ -39,11 +41,16 @@ def run(define, count, batch_size=50):
     with hr.pipeline(graph, batch_size=batch_size, seed=2)() as pipeline:
         assert ("python_function" in repr(pipeline)) == getattr(define, "has_python", False)
         steps = [step if isinstance(step, tuple) else (step,) for step in pipeline]
-    return [[np.array(sample) for step in steps for sample in step[output]] for output in range(len(steps[0]))]
+    return [
+        [np.array(sample) for step in steps for sample in step[output]]
+        for output in range(len(steps[0]))
+    ]
 
 
 def ours(transform, count=1, photo=PHOTO):
-    return run(lambda: hr.torch.apply(transform, fn.declare(np.atleast_3d(photo), layout="HWC")), count)[0]
+    return run(
+        lambda: hr.torch.apply(transform, fn.declare(np.atleast_3d(photo), layout="HWC")), count
+    )[0]
 
 
 def theirs(transform, count=1, photo=PHOTO):
@@ -57,11 +64,15 @@ def share_off(found, expected, levels=0):
 
 def assert_one_distribution(found, expected):
     """Kolmogorov and Smirnov's test of each column, which chance fails once in 100,000 times."""
-    found, expected = (np.reshape(rows, (len(rows), -1)).astype(float).round(4) for rows in (found, expected))
+    found, expected = (
+        np.reshape(rows, (len(rows), -1)).astype(float).round(4) for rows in (found, expected)
+    )
     bound = 2.5 * np.sqrt(1 / len(found) + 1 / len(expected))
     for column, (left, right) in enumerate(zip(found.T, expected.T, strict=True)):
         points = np.concatenate([left, right])
-        shares = [np.searchsorted(np.sort(side), points, "right") / len(side) for side in (left, right)]
+        shares = [
+            np.searchsorted(np.sort(side), points, "right") / len(side) for side in (left, right)
+        ]
         assert np.abs(shares[0] - shares[1]).max() < bound, column
 
 
@@ -90,7 +101,9 @@ def certain_transforms(kit):
         yield kit.RandomRotation((17.3, 17.3), mode, fill=90)
         yield kit.RandomRotation((-100.1, -100.1), mode, expand=True)
         yield kit.RandomRotation((33.3, 33.3), mode, center=(5, 20))
-        yield kit.RandomAffine((21.7, 21.7), None, (1.25, 1.25), (7.5, 7.5, -12.25, -12.25), mode, fill=7)
+        yield kit.RandomAffine(
+            (21.7, 21.7), None, (1.25, 1.25), (7.5, 7.5, -12.25, -12.25), mode, fill=7
+        )
 
 
 @pytest.mark.parametrize("kit", [v1, v2])
@@ -100,7 +113,9 @@ def test_fixed_parameters_give_torchvisions_pixels(kit, mode):
     for transform in certain_transforms(kit):
         # A place that falls between two pixels, or a value between two levels, may go either way.
         allowed = 0.002 if hasattr(transform, "degrees") else 0
-        assert share_off(*ours(transform, 1, photo), *theirs(transform, 1, photo)) <= allowed, transform
+        assert share_off(*ours(transform, 1, photo), *theirs(transform, 1, photo)) <= allowed, (
+            transform
+        )
     blur = kit.GaussianBlur((5, 9), 1.3)
     assert share_off(*ours(blur, 1, photo), *theirs(blur, 1, photo), levels=1) == 0
 
@@ -110,7 +125,9 @@ def test_hue_turns_as_pillow_does_for_every_colour():
     turn = v1.ColorJitter(hue=(0.21, 0.21))
 
     def graph():
-        return hr.torch.apply(turn, fn.external_source([colours], layout="HWC", shape=colours.shape))
+        return hr.torch.apply(
+            turn, fn.external_source([colours], layout="HWC", shape=colours.shape)
+        )
 
     with hr.pipeline(graph, batch_size=1)() as pipeline:
         assert np.array_equal(next(iter(pipeline))[0], turn(Image.fromarray(colours)))
@@ -140,7 +157,10 @@ FINITE = {
 @pytest.mark.parametrize("name", FINITE)
 def test_a_policy_gives_the_peers_images_with_the_peers_odds(name):
     transform, count = FINITE[name](), 6000
-    expected, found = (collections.Counter(image.tobytes() for image in side(transform, count)) for side in (theirs, ours))
+    expected, found = (
+        collections.Counter(image.tobytes() for image in side(transform, count))
+        for side in (theirs, ours)
+    )
     known = np.array([np.frombuffer(image, np.uint8) for image in expected], np.int16)
     counts, unknown = np.zeros(len(known)), 0
     for image, times in found.items():
@@ -180,7 +200,9 @@ def test_draws_have_the_peers_distribution(name):
 
 def test_the_test_of_distributions_tells_near_ones_apart():
     with pytest.raises(AssertionError):
-        assert_one_distribution(traits(ours(v1.ColorJitter(0.4), 3000)), traits(theirs(v1.ColorJitter(0.6), 1500)))
+        assert_one_distribution(
+            traits(ours(v1.ColorJitter(0.4), 3000)), traits(theirs(v1.ColorJitter(0.6), 1500))
+        )
 
 
 @pytest.mark.parametrize(
@@ -203,7 +225,15 @@ def test_erasing_has_the_peers_rectangles_and_values(erasing):
         if not rows.size:
             return [0] * 7
         values = image[:, erased]
-        return [rows.size, rows.min(), rows.max(), columns.min(), columns.max(), values[0].mean(), values[2].std()]
+        return [
+            rows.size,
+            rows.min(),
+            rows.max(),
+            columns.min(),
+            columns.max(),
+            values[0].mean(),
+            values[2].std(),
+        ]
 
     assert_one_distribution([*map(of, ours(transform, 3000))], [*map(of, theirs(transform, 1500))])
 
@@ -215,7 +245,9 @@ MASK = np.asarray(picture(5, 45, 34))[..., :1] // 64
 def our_targets(transform, count=1, has_python=False):
     def define():
         image, mask = (fn.declare(np.asarray(part), layout="HWC") for part in (PHOTO, MASK))
-        return hr.torch.apply(transform, image, boxes=fn.copy(BOXES), mask=mask, labels=fn.copy(np.arange(4)))
+        return hr.torch.apply(
+            transform, image, boxes=fn.copy(BOXES), mask=mask, labels=fn.copy(np.arange(4))
+        )
 
     define.has_python = has_python
     return list(zip(*run(define, count), strict=True))
@@ -223,9 +255,18 @@ def our_targets(transform, count=1, has_python=False):
 
 def their_targets(transform):
     boxes = tv_tensors.BoundingBoxes(BOXES.copy(), format="XYXY", canvas_size=(34, 45))
-    target = {"boxes": boxes, "mask": tv_tensors.Mask(MASK[None, ..., 0].copy()), "labels": torch.arange(4)}
+    target = {
+        "boxes": boxes,
+        "mask": tv_tensors.Mask(MASK[None, ..., 0].copy()),
+        "labels": torch.arange(4),
+    }
     image, target = transform(PHOTO, target)
-    return np.asarray(image), target["boxes"].numpy(), target["mask"].numpy()[0, ..., None], target["labels"].numpy()
+    return (
+        np.asarray(image),
+        target["boxes"].numpy(),
+        target["mask"].numpy()[0, ..., None],
+        target["labels"].numpy(),
+    )
 
 
 @pytest.mark.parametrize(
@@ -238,13 +279,32 @@ def their_targets(transform):
         ([v2.Pad((1, 2, 6, 0), fill={tv_tensors.Mask: 255, "others": 3})], False),
         ([v2.RandomCrop((34, 45)), v2.RandomResizedCrop(30, (1, 1), (3.1, 3.1))], False),
         ([v2.RandomRotation((25.1, 25.1), BILINEAR), v2.SanitizeBoundingBoxes()], False),
-        ([v2.RandomAffine((9.1, 9.1), None, (1.4, 1.4), (5, 5)), v2.ToImage(), v2.ToDtype(torch.float32, True), v2.SanitizeBoundingBoxes()], False),
-        ([v2.Resize(20), v2.RandomZoomOut(side_range=(1, 1)), v2.CenterCrop(12), v2.SanitizeBoundingBoxes()], True),
+        (
+            [
+                v2.RandomAffine((9.1, 9.1), None, (1.4, 1.4), (5, 5)),
+                v2.ToImage(),
+                v2.ToDtype(torch.float32, True),
+                v2.SanitizeBoundingBoxes(),
+            ],
+            False,
+        ),
+        (
+            [
+                v2.Resize(20),
+                v2.RandomZoomOut(side_range=(1, 1)),
+                v2.CenterCrop(12),
+                v2.SanitizeBoundingBoxes(),
+            ],
+            True,
+        ),
     ],
 )
 def test_boxes_and_masks_follow_their_image(steps, has_python):
     transform = v2.Compose(steps)
-    (image, boxes, mask, labels), expected = *our_targets(transform, 1, has_python), their_targets(transform)
+    (image, boxes, mask, labels), expected = (
+        *our_targets(transform, 1, has_python),
+        their_targets(transform),
+    )
     assert share_off(image, expected[0], 1e-6) < 0.002 and share_off(mask, expected[2]) < 0.002
     np.testing.assert_allclose(boxes, expected[1], atol=1e-3)
     assert labels.tolist() == expected[3].tolist()
@@ -264,7 +324,12 @@ def test_boxes_and_masks_share_the_draws_of_their_image(transform):
     def of(sample):
         image, boxes, mask, _ = sample
         # The last two hold only if all three had the same draw.
-        return [*boxes.ravel().round(2), mask.mean(), boxes[0, 0] * 9 + image.mean(), image.mean() - 99 * mask.mean()]
+        return [
+            *boxes.ravel().round(2),
+            mask.mean(),
+            boxes[0, 0] * 9 + image.mean(),
+            image.mean() - 99 * mask.mean(),
+        ]
 
     expected = [of(their_targets(transform)) for _ in range(800)]
     assert_one_distribution([*map(of, our_targets(transform, 2000))], expected)
@@ -276,12 +341,16 @@ def test_mixup_or_cutmix_is_chosen_and_drawn_once_for_a_batch():
 
     def graph():
         label = fn.readers.range(count=4000) % 4
-        image = fn.cast(fn.declare(np.ones((20, 20, 3), np.uint8), layout="HWC") * label, dtype="uint8")
+        image = fn.cast(
+            fn.declare(np.ones((20, 20, 3), np.uint8), layout="HWC") * label, dtype="uint8"
+        )
         return hr.torch.apply(transform, image, labels=label)
 
     def of(images, labels):
         share = float(labels[0, 0])
-        np.testing.assert_allclose(labels, share * np.eye(4) + (1 - share) * np.roll(np.eye(4), 1, 0), atol=1e-5)
+        np.testing.assert_allclose(
+            labels, share * np.eye(4) + (1 - share) * np.roll(np.eye(4), 1, 0), atol=1e-5
+        )
         np.testing.assert_allclose(images.mean(axis=(1, 2, 3)), labels @ np.arange(4), atol=1e-4)
         return share, images[0].std() > 1e-3
 
@@ -291,15 +360,30 @@ def test_mixup_or_cutmix_is_chosen_and_drawn_once_for_a_batch():
     assert_one_distribution(found, [of(*map(np.asarray, mix(*batch))) for _ in range(1000)])
     late = v2.Compose([v2.Lambda(lambda image: image), transform])
     with pytest.raises(hr.GraphError, match=r"augmentations_test.py:\d+: apply cannot mix a batch"):
-        run(lambda: hr.torch.apply(late, fn.declare(np.asarray(PHOTO), layout="HWC"), labels=fn.copy(1)), 1)
+        run(
+            lambda: hr.torch.apply(
+                late, fn.declare(np.asarray(PHOTO), layout="HWC"), labels=fn.copy(1)
+            ),
+            1,
+        )
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "random", "re_prob": 0.25, "re_mode": "pixel"},
+        {
+            "auto_augment": "rand-m9-mstd0.5-inc1",
+            "interpolation": "random",
+            "re_prob": 0.25,
+            "re_mode": "pixel",
+        },
         {"auto_augment": "augmix-m3-w3", "vflip": 0.5, "re_prob": 1, "re_count": 3},
-        {"auto_augment": "3a", "color_jitter_prob": 0.8, "grayscale_prob": 0.2, "gaussian_blur_prob": 0.5},
+        {
+            "auto_augment": "3a",
+            "color_jitter_prob": 0.8,
+            "grayscale_prob": 0.2,
+            "gaussian_blur_prob": 0.5,
+        },
         {"use_prefetcher": True, "interpolation": "bicubic"},
     ],
 )
@@ -313,7 +397,9 @@ def test_timms_training_transforms_are_wholly_native(photos, settings):
 
 @pytest.mark.parametrize("mode", ["center", "squash", "border"])
 def test_timms_validation_transform_gives_timms_batches(photos, mode):
-    transform = timm.data.create_transform(64, interpolation="bicubic", crop_pct=0.95, crop_mode=mode)
+    transform = timm.data.create_transform(
+        64, interpolation="bicubic", crop_pct=0.95, crop_mode=mode
+    )
     dataset = ImageFolder(photos, transform)
     loader = DataLoader(dataset, 20)
     assert ("Python: nothing" in loader.explain()) == (mode != "border")

@@ -223,7 +223,10 @@ def test_what_is_not_proved_runs_in_python(folder, workers):
     hooked.register_forward_hook(lambda _, __, image: ImageOps.invert(image))
     scaled = [v2.ToImage(), v2.Resize((9, 9)), v2.ToDtype(torch.float32, scale=True)]
     for dataset, words in [
-        (with_steps(v1.Resize(50), Brighter(40)), "Brighter: it is not one of torchvision's or timm's own"),
+        (
+            with_steps(v1.Resize(50), Brighter(40)),
+            "Brighter: it is not one of torchvision's or timm's own",
+        ),
         (with_steps(hooked), "Native: nothing"),
         (with_steps(v1.Resize(50), v1.Lambda(ImageOps.exif_transpose)), "Lambda, CenterCrop"),
         (with_steps(target_transform=str), "it is the target_transform"),

@@ -50,9 +50,15 @@ def with_timm(root: Path) -> Any:
 
 def with_trivial_augment(root: Path) -> Any:
     """As torchvision's reference training has it."""
-    steps = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip(), v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)]
+    steps = [
+        v2.RandomResizedCrop(SIDE),
+        v2.RandomHorizontalFlip(),
+        v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR),
+    ]
     steps += [v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
-    return datasets.ImageFolder(root, v2.Compose([*steps, v2.RandomErasing(0.1), v2.ToPureTensor()]))
+    return datasets.ImageFolder(
+        root, v2.Compose([*steps, v2.RandomErasing(0.1), v2.ToPureTensor()])
+    )
 
 
 class PurePython:

@@ -53,7 +53,9 @@ def dali_programs(bench: Bench) -> None:
 
     def contenders(program: str, data: Path) -> dict[str, Contender]:
         def measure(python: object, library: str) -> Measurement:
-            line, peak = execute(python, HERE / "dali_programs.py", library, program, data, args.threads, args.steps)
+            line, peak = execute(
+                python, HERE / "dali_programs.py", library, program, data, args.threads, args.steps
+            )
             return Measurement(float(line), peak)
 
         own: dict[str, Contender] = {"headrace.dali": partial(measure, sys.executable, "headrace")}

@@ -35,15 +35,31 @@ def _lower(operator: Operator, made: Call, /, *inputs: Any, **keywords: Any) -> 
         signature.bind(*inputs, **keywords)
     except TypeError as error:
         known = [name for name in signature.parameters if name not in extra]
-        close = [name for key in keywords.keys() - known for name in difflib.get_close_matches(key, known, 1)]
-        raise NotSupported(f"{error}" + (f"; did you mean '{close[0]}'?" if close else "")) from None
+        close = [
+            name
+            for key in keywords.keys() - known
+            for name in difflib.get_close_matches(key, known, 1)
+        ]
+        raise NotSupported(
+            f"{error}" + (f"; did you mean '{close[0]}'?" if close else "")
+        ) from None
     if made.device == "gpu" and "decoders." not in made.op and inputs:
         first = inputs[0]
-        inputs = ([node.gpu() for node in first] if _is_sets(first) else first.gpu() if hasattr(first, "gpu") else first, *inputs[1:])
+        inputs = (
+            [node.gpu() for node in first]
+            if _is_sets(first)
+            else first.gpu()
+            if hasattr(first, "gpu")
+            else first,
+            *inputs[1:],
+        )
     sets = [len(value) for value in inputs if _is_sets(value)]
     if not sets or operator.keeps_sets:
         return operator.lower(*inputs, **keywords)
-    each = [operator.lower(*(value[n] if _is_sets(value) else value for value in inputs), **keywords) for n in range(sets[0])]
+    each = [
+        operator.lower(*(value[n] if _is_sets(value) else value for value in inputs), **keywords)
+        for n in range(sets[0])
+    ]
     return tuple(map(list, zip(*each, strict=True))) if isinstance(each[0], tuple) else each
 
 
@@ -56,7 +72,9 @@ def add_call(op: str, /, *inputs: Any, **given: Any) -> Any:
     if op == "external_source":
         return external_source(*inputs, **given)
     keywords = {
-        {"output_dtype": "dtype"}.get(key, key): value.value if isinstance(value, ScalarConstant) else value
+        {"output_dtype": "dtype"}.get(key, key): value.value
+        if isinstance(value, ScalarConstant)
+        else value
         for key, value in given.items()
         if value is not None and key not in HINTS and not (key == "seed" and value < 0)
     }
@@ -69,7 +87,9 @@ def add_call(op: str, /, *inputs: Any, **given: Any) -> Any:
         raise made.refusal(f"'device' must be cpu, gpu or mixed, not {device!r}")
     operator = OPERATORS[op]
     made.lower = functools.partial(_lower, operator, made)
-    if "seed" in keywords and not any(p.kind is p.VAR_KEYWORD for p in inspect.signature(operator.lower).parameters.values()):
+    if "seed" in keywords and not any(
+        p.kind is p.VAR_KEYWORD for p in inspect.signature(operator.lower).parameters.values()
+    ):
         del keywords["seed"]
 
     sets = {len(value) for value in inputs if _is_sets(value)}
@@ -85,7 +105,9 @@ def add_call(op: str, /, *inputs: Any, **given: Any) -> Any:
     return results[0] if count == 1 else results or None
 
 
-def fill(module_name: str, make: Callable[[str], Any], spelling: Callable[[str], str]) -> Callable[[str], Any]:
+def fill(
+    module_name: str, make: Callable[[str], Any], spelling: Callable[[str], str]
+) -> Callable[[str], Any]:
     """Adds the families of operators to a module, and returns its `__getattr__`.
 
     An attribute stands for an operator if both have the same `spelling`.
@@ -96,7 +118,9 @@ def fill(module_name: str, make: Callable[[str], Any], spelling: Callable[[str],
         members = {spelling(name): prefix + name for name in own if "." not in name}
         module = sys.modules[f"{module_name}.{prefix}".rstrip(".")]
         for family in {name.partition(".")[0] for name in own if "." in name}:
-            inner = sys.modules[f"{module.__name__}.{family}"] = ModuleType(f"{module.__name__}.{family}")
+            inner = sys.modules[f"{module.__name__}.{family}"] = ModuleType(
+                f"{module.__name__}.{family}"
+            )
             vars(inner)["__getattr__"] = finder(f"{prefix}{family}.")
             setattr(module, family, inner)
 

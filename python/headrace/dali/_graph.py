@@ -83,7 +83,9 @@ def narrowed(array: Any) -> Any:
 
 
 def formula(text: str, *operands: Any) -> "DataNode":
-    return DataNode(Call(text, lambda *nodes: compute(text, *nodes), operands, {}, device_of(operands)))
+    return DataNode(
+        Call(text, lambda *nodes: compute(text, *nodes), operands, {}, device_of(operands))
+    )
 
 
 def _infix(symbol: str, reflected: bool = False) -> "Callable[[DataNode, Any], DataNode]":
@@ -142,17 +144,28 @@ class DataNode:
         return result
 
     def source_info(self, *, device: str = "cpu") -> "DataNode":
-        return self._then("source_info", lambda node: call("get_property", [node.cpu()], []), device)
+        return self._then(
+            "source_info", lambda node: call("get_property", [node.cpu()], []), device
+        )
 
     def __getitem__(self, key: Any) -> "DataNode":
-        keys = [NewAxis() if each is None else each for each in (key if isinstance(key, tuple) else [key])]
+        keys = [
+            NewAxis() if each is None else each
+            for each in (key if isinstance(key, tuple) else [key])
+        ]
         old = tuple(each for each in keys if not isinstance(each, NewAxis))
         result = self._then("subscript", Node.__getitem__, self.device, old) if old else self
         kept = [each for each in keys if isinstance(each, slice | NewAxis)]
         names = {axis: each.name for axis, each in enumerate(kept) if isinstance(each, NewAxis)}
         letters = "".join(names.values()) if all(names.values()) else None
         arguments = [("axes", list(names)), ("new_axis_names", letters)]
-        return result._then("newaxis", lambda node: call("expand_dims", [node], arguments), self.device) if names else result
+        return (
+            result._then(
+                "newaxis", lambda node: call("expand_dims", [node], arguments), self.device
+            )
+            if names
+            else result
+        )
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a node cannot be unpacked or iterated; index it")
@@ -172,7 +185,9 @@ class DataNode:
     def _compute(self, text: str) -> "DataNode":
         return formula(text, self)
 
-    def _branch(self, then: Body, otherwise: Body, pairs: Callable[[], list[Pair]]) -> "list[DataNode]":
+    def _branch(
+        self, then: Body, otherwise: Body, pairs: Callable[[], list[Pair]]
+    ) -> "list[DataNode]":
         made = Conditional("if", Node._branch, (self,))
         for side, body in zip(made.sides, (then, otherwise), strict=True):
             token = _branch.set(side)
@@ -248,7 +263,11 @@ class Lowering:
             return slice(*self.lowered([value.start, value.stop, value.step]))
         if isinstance(value, list | tuple) and nodes_in(value):
             return type(value)(self.lowered(item) for item in value)
-        return narrowed(value) if isinstance(value, np.ndarray | np.float64) and not is_keyword else value
+        return (
+            narrowed(value)
+            if isinstance(value, np.ndarray | np.float64) and not is_keyword
+            else value
+        )
 
     def _lower_branch(self, side: object) -> None:
         for made in self._calls:
@@ -278,12 +297,18 @@ class Lowering:
         def pairs() -> list[Pair]:
             current().frames = made.frames
             chosen = [made.pairs[output] for output in outputs]
-            return [(name, (self.lowered(one), self.lowered(other))) for name, (one, other) in chosen]
+            return [
+                (name, (self.lowered(one), self.lowered(other))) for name, (one, other) in chosen
+            ]
 
         merged = predicate._branch(
-            lambda: self._lower_branch(made.sides[0]), lambda: self._lower_branch(made.sides[1]), pairs
+            lambda: self._lower_branch(made.sides[0]),
+            lambda: self._lower_branch(made.sides[1]),
+            pairs,
         )
-        self._nodes.update({(made, output): node for output, node in zip(outputs, merged, strict=True)})
+        self._nodes.update(
+            {(made, output): node for output, node in zip(outputs, merged, strict=True)}
+        )
 
 
 class NotSupported(Exception):

@@ -133,7 +133,9 @@ class Feeding:
         self._calls = sources_among(calls)
         self._sources: list[ExternalSource] = [made.value for made in self._calls]
         if options.on_error != "fail":
-            raise self._calls[0].refusal("on_error needs headrace.fn.external_source, in headrace.pipeline")
+            raise self._calls[0].refusal(
+                "on_error needs headrace.fn.external_source, in headrace.pipeline"
+            )
         # The readers only look up the samples that they are asked for, which this chooses.
         self.order: Reading | None = None
         if readers := readers_among(calls):
@@ -226,7 +228,9 @@ class Feeding:
     def state(self) -> dict[str, Any]:
         for made in self._calls:
             if not made.value.is_indexed:
-                raise made.refusal("only a function of SampleInfo, BatchInfo or the iteration can be in a checkpoint")
+                raise made.refusal(
+                    "only a function of SampleInfo, BatchInfo or the iteration can be in a checkpoint"
+                )
         return self._state
 
     def load(self, state: dict[str, Any]) -> None:
@@ -259,7 +263,9 @@ def first_samples(made: Call, argument: str | None = None) -> list[Any]:
         raise NoDataYet
     options = Options(threads=1, num_workers=0)
     definition = definition_of(inputs, [])
-    run = Run.of_graph(definition.graph(), definition.notes, options.for_core(), options, _core.FedRun)
+    run = Run.of_graph(
+        definition.graph(), definition.notes, options.for_core(), options, _core.FedRun
+    )
     feeds = {
         f"{feed_name(source)}.{output}": tensors_of(samples[:1])
         for source in sources

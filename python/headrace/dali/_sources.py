@@ -48,11 +48,16 @@ class ExternalSource:
             raise NotSupported(f"unknown argument '{min(unknown)}'")
         if self._cycle not in ("no", "quiet", "raise"):
             raise NotSupported(f"'cycle' must be no, quiet or raise, not {cycle!r}")
-        self._is_function = callable(source) and not hasattr(source, "__iter__") and not inspect.isgeneratorfunction(source)
+        self._is_function = (
+            callable(source)
+            and not hasattr(source, "__iter__")
+            and not inspect.isgeneratorfunction(source)
+        )
         if self._cycle != "no" and (self._is_function or inspect.isgenerator(source)):
             raise NotSupported("'cycle' needs a collection or a generator function, to start again")
         self.is_indexed = self._is_function and any(
-            parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+            parameter.default is parameter.empty
+            and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
             for parameter in inspect.signature(source).parameters.values()
         )
         self.epoch = self.iteration = self.batch_size = 0
@@ -68,7 +73,9 @@ class ExternalSource:
         """Only a function of the index can be shared out. Other sources stay in this process."""
         if self.is_parallel and self.is_indexed and count > 0 and self._workers is None:
             context = multiprocessing.get_context(method)
-            self._workers = futures.ProcessPoolExecutor(count, context, _keep_in_worker, (self.source,))
+            self._workers = futures.ProcessPoolExecutor(
+                count, context, _keep_in_worker, (self.source,)
+            )
             self._ahead = count if self._by_batch else 1
             self._workers.submit(int).result()  # They are forked before the engine has threads.
 
@@ -106,7 +113,9 @@ class ExternalSource:
         for samples, (dtype, rank) in zip(self._last, self._kinds, strict=True):
             for number, (found, shape, _) in enumerate(samples):
                 if (found, len(shape)) != (dtype, rank):
-                    raise NotSupported(f"its samples must be {dtype} with {rank} axes, but sample {number} of this batch is {found}{list(shape)}")
+                    raise NotSupported(
+                        f"its samples must be {dtype} with {rank} axes, but sample {number} of this batch is {found}{list(shape)}"
+                    )
         return self._last
 
     def begin_epoch(self) -> None:
@@ -117,14 +126,19 @@ class ExternalSource:
         if self.outputs is None:
             return [item]
         if len(item) != self.outputs:
-            raise RuntimeError(f"the source gave {len(item)} values where num_outputs is {self.outputs}")
+            raise RuntimeError(
+                f"the source gave {len(item)} values where num_outputs is {self.outputs}"
+            )
         return list(item)
 
     def _arguments(self, iteration: int) -> list[Any]:
         if self._by_batch:
             return [BatchInfo(iteration, self.epoch) if self._wants_info else iteration]
         size = self.batch_size
-        return [SampleInfo(iteration * size + index, index, iteration, self.epoch) for index in range(size)]
+        return [
+            SampleInfo(iteration * size + index, index, iteration, self.epoch)
+            for index in range(size)
+        ]
 
     def _ask_ahead(self) -> None:
         if self._workers is None:
@@ -169,14 +183,29 @@ class ExternalSource:
             dtype, rank, layout = (self._declared_for(key, output) for key in self._declared)
             if self.waiting and self.waiting[0][output]:
                 found, shape, _ = self.waiting[0][output][0]
-                dtype, rank = found if dtype is None else dtype, len(shape) if rank is None else rank
-            arguments = {"dtype": dtype_name(dtype), "ndim": rank, "layout": layout, "name": f"{name}.{output}"}
+                dtype, rank = (
+                    found if dtype is None else dtype,
+                    len(shape) if rank is None else rank,
+                )
+            arguments = {
+                "dtype": dtype_name(dtype),
+                "ndim": rank,
+                "layout": layout,
+                "name": f"{name}.{output}",
+            }
             nodes.append(call("feed", [], list(arguments.items())))
             self._kinds.append((spec(nodes[-1]).dtype, len(spec(nodes[-1]).shape)))
         return tuple(nodes)
 
 
-def external_source(source: Any = None, num_outputs: int | None = None, *, name: str | None = None, device: str = "cpu", **keywords: Any) -> Any:
+def external_source(
+    source: Any = None,
+    num_outputs: int | None = None,
+    *,
+    name: str | None = None,
+    device: str = "cpu",
+    **keywords: Any,
+) -> Any:
     """Data from Python, by batch or by sample, or else from `Pipeline.feed_input`."""
     made = Call("external_source", lambda: made.value.lower(feed_name(made)), (), {}, device, name)
     made.branch = None  # As in DALI, it gives a whole batch wherever it is written.

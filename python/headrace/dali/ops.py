@@ -13,7 +13,10 @@ class Operator:
     def __init__(self, *leading: Any, **keywords: Any) -> None:
         self._leading = leading  # Such as the source of an ExternalSource.
         if self.op == "python_function":
-            self._leading, keywords = (), dict(zip(("function", "num_outputs"), leading, strict=False)) | keywords
+            self._leading, keywords = (
+                (),
+                dict(zip(("function", "num_outputs"), leading, strict=False)) | keywords,
+            )
         self._keywords = {key: value for key, value in keywords.items() if value is not None}
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:

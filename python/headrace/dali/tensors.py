@@ -112,7 +112,9 @@ class TensorListCPU:
         return TensorCPU(self.as_array(), "N" + self.layout() if self.layout() else "")
 
     def as_reshaped_tensor(self, shape: list[int]) -> TensorCPU:
-        return TensorCPU(np.concatenate([array.ravel() for array in self._on_host()]).reshape(shape))
+        return TensorCPU(
+            np.concatenate([array.ravel() for array in self._on_host()]).reshape(shape)
+        )
 
     def as_cpu(self) -> "TensorListCPU":
         return TensorListCPU(self._on_host() if self._batch is None else self._batch, self._layout)

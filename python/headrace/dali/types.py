@@ -54,7 +54,11 @@ NHWC, NCHW, NFHWC, NFCHW, NDHWC, NCDHW, SAME = "HWC", "CHW", "FHWC", "FCHW", "DH
 def to_numpy_type(dtype: Any) -> Any:
     if not isinstance(dtype, int):
         return np.dtype(dtype).type
-    return np.float32 if dtype == DALIDataType.FLOAT else np.dtype(DALIDataType(dtype).name.lower()).type
+    return (
+        np.float32
+        if dtype == DALIDataType.FLOAT
+        else np.dtype(DALIDataType(dtype).name.lower()).type
+    )
 
 
 def to_dali_type(dtype: Any) -> DALIDataType:
@@ -84,7 +88,11 @@ def _as_type(value: Any, dtype: Any) -> Any:
     value = np.asarray(value)
     if kind.kind in "iu" and not np.can_cast(value.dtype, kind):
         limits = np.iinfo(kind)
-        value = np.clip(value.round() if value.dtype.kind == "f" else value, limits.min, min(limits.max, 2**63 - 1))
+        value = np.clip(
+            value.round() if value.dtype.kind == "f" else value,
+            limits.min,
+            min(limits.max, 2**63 - 1),
+        )
     return value.astype(kind)
 
 
@@ -116,17 +124,31 @@ class ScalarConstant:
 
 
 def Constant(  # noqa: N802
-    value: Any, dtype: Any = None, shape: Any = None, layout: str | None = None, device: str | None = None, name: str | None = None,
+    value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    layout: str | None = None,
+    device: str | None = None,
+    name: str | None = None,
 ) -> Any:
     """The same tensor for every sample."""
     if isinstance(value, bool | int | float) and (shape, layout, device) == (None, None, None):
         return ScalarConstant(value, dtype)
     array = _as_type(value, dtype)
     if shape is not None:
-        array = np.full(shape, array.item(), array.dtype) if array.size == 1 else array.reshape(shape)
+        array = (
+            np.full(shape, array.item(), array.dtype) if array.size == 1 else array.reshape(shape)
+        )
     data = "fdata" if array.dtype.kind == "f" else "idata"
     numbers = array.astype(np.float64 if data == "fdata" else np.int64).ravel().tolist()
     arguments = {data: numbers, "shape": list(array.shape), "dtype": array.dtype, "layout": layout}
-    made = Call("Constant", lambda: call("constant", [], list(arguments.items())), (), {}, device or "cpu", name, array)
+    made = Call(
+        "Constant",
+        lambda: call("constant", [], list(arguments.items())),
+        (),
+        {},
+        device or "cpu",
+        name,
+        array,
+    )
     return DataNode(made)
-

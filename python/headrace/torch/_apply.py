@@ -38,7 +38,9 @@ def _with_targets(remainder: Remainder, names: list[str], pixels: Any, *arrays: 
     target = {name: torch.from_numpy(array) for name, array in given.items()}
     if "boxes" in target:
         sides = pixels.shape[:2] if remainder.kind == "pil" else pixels.shape[1:]
-        target["boxes"] = tv_tensors.BoundingBoxes(target["boxes"], format="XYXY", canvas_size=sides)
+        target["boxes"] = tv_tensors.BoundingBoxes(
+            target["boxes"], format="XYXY", canvas_size=sides
+        )
     if "mask" in target:  # Two axes of 1 keep SanitizeBoundingBoxes from taking rows for objects.
         target["mask"] = tv_tensors.Mask(target["mask"].reshape(1, 1, *given["mask"].shape[:2]))
     for transform in remainder.transforms:

@@ -53,7 +53,9 @@ def _choice(weights: list[float], branches: list[Any], form: Form) -> Outcome:
     need(not (any(early) and any(late)), "its branches work both before and after the conversion")
     after = dataclasses.replace(forms[0], least_side=min(each.form.least_side for each in found))
     if not any(late):
-        return (Choice(tuple(weights), early),), dataclasses.replace(after, late_moves=form.late_moves)
+        return (Choice(tuple(weights), early),), dataclasses.replace(
+            after, late_moves=form.late_moves
+        )
     # torchvision mixes a whole batch in one call, and so chooses once for it.
     mixes = any(isinstance(move, Mix) for branch in late for move in branch)
     choice = Choice(tuple(weights), late, is_per_batch=mixes)
@@ -133,8 +135,7 @@ class Remainder:
     def may_read_metadata(self) -> bool:
         """A PIL image carries its file's EXIF and colour profile, which torchvision ignores."""
         return self.kind == "pil" and not all(
-            _known_name(transform) not in (None, "Lambda")
-            and not hasattr(transform, "transforms")
+            _known_name(transform) not in (None, "Lambda") and not hasattr(transform, "transforms")
             for transform in self.transforms
         )
 

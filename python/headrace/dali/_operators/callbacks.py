@@ -27,17 +27,31 @@ def _with_bytes(function: Callable[..., Any], *inputs: Any) -> Any:
 
 @operator("python_function", outputs=lambda _, keywords: keywords.get("num_outputs", 1))
 def python_function(
-    *inputs: Any, peek: Peek, function: Callable[..., Any], num_outputs: int = 1, output_layouts: Any = "", batch_processing: bool = False, device: str,
+    *inputs: Any,
+    peek: Peek,
+    function: Callable[..., Any],
+    num_outputs: int = 1,
+    output_layouts: Any = "",
+    batch_processing: bool = False,
+    device: str,
 ) -> Any:
     if batch_processing or device != "cpu":
-        refuse("the function gets one sample at a time, as NumPy arrays; leave out batch_processing and device")
+        refuse(
+            "the function gets one sample at a time, as NumPy arrays; leave out batch_processing and device"
+        )
     keywords: dict[str, Any] = {"num_outputs": num_outputs}
     if num_outputs:
         found = [elements_of(value) for value in flat_values(function(*peek()), num_outputs)]
-        layouts = [output_layouts] * num_outputs if isinstance(output_layouts, str) else list(output_layouts)
+        layouts = (
+            [output_layouts] * num_outputs
+            if isinstance(output_layouts, str)
+            else list(output_layouts)
+        )
         keywords |= {
-            "dtype": [dtype for dtype, _, _ in found], "ndim": [len(shape) for _, shape, _ in found],
-            "layout": layouts + [""] * (num_outputs - len(layouts)), "meaning": "none",
+            "dtype": [dtype for dtype, _, _ in found],
+            "ndim": [len(shape) for _, shape, _ in found],
+            "layout": layouts + [""] * (num_outputs - len(layouts)),
+            "meaning": "none",
         }
     work = functools.partial(_with_bytes, function)
     return add_function([*map(on_cpu, inputs)], work, keywords, example=None, use_threads=True)

@@ -8,21 +8,64 @@ import numpy as np
 from headrace import Node
 from headrace._definition import compute
 from headrace.dali._operators.registry import (
-    PIXEL_TYPES, cast, dtype_name, family, filter_name, in_layout, in_pixels, interleaved, is_volume, native, operator, refuse, spec, with_layout,
+    PIXEL_TYPES,
+    cast,
+    dtype_name,
+    family,
+    filter_name,
+    in_layout,
+    in_pixels,
+    interleaved,
+    is_volume,
+    native,
+    operator,
+    refuse,
+    spec,
+    with_layout,
 )
 from headrace.dali.types import DALIImageType, DALIInterpType
 
 FILTERING = {"interp_type", "min_filter", "mag_filter", "antialias"}
 RESIZING = FILTERING | {
-    "size", "resize_x", "resize_y", "resize_z", "resize_shorter", "resize_longer", "mode", "max_size", "roi_start", "roi_end", "roi_relative", "subpixel_scale",
+    "size",
+    "resize_x",
+    "resize_y",
+    "resize_z",
+    "resize_shorter",
+    "resize_longer",
+    "mode",
+    "max_size",
+    "roi_start",
+    "roi_end",
+    "roi_relative",
+    "subpixel_scale",
 }
-CROPPING = {"crop", "crop_d", "crop_h", "crop_w", "crop_pos_x", "crop_pos_y", "crop_pos_z", "rounding", "out_of_bounds_policy", "fill_values"}
+CROPPING = {
+    "crop",
+    "crop_d",
+    "crop_h",
+    "crop_w",
+    "crop_pos_x",
+    "crop_pos_y",
+    "crop_pos_z",
+    "rounding",
+    "out_of_bounds_policy",
+    "fill_values",
+}
 BORDERS = {
-    "reflect_101": "reflect", "reflect101": "reflect", "reflect_1001": "symmetric", "reflect": "symmetric",
-    "clamp": "edge", "replicate": "edge", "wrap": "wrap", "constant": "constant",
+    "reflect_101": "reflect",
+    "reflect101": "reflect",
+    "reflect_1001": "symmetric",
+    "reflect": "symmetric",
+    "clamp": "edge",
+    "replicate": "edge",
+    "wrap": "wrap",
+    "constant": "constant",
 }
 # BT.601 with the range of video, for bytes.
-TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
+TO_YCBCR = (
+    np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
+)
 YCBCR_BLACK = np.array([16, 128, 128])
 
 
@@ -36,7 +79,11 @@ def _filters(keywords: dict[str, Any]) -> dict[str, Any]:
     shrinking, growing = keywords.pop("min_filter", usual), keywords.pop("mag_filter", usual)
     names = filter_name(shrinking), filter_name(growing)
     antialias = keywords.pop("antialias", True) or shrinking == DALIInterpType.INTERP_TRIANGULAR
-    return {"interp_type": names[0], "mag_filter": None if names[0] == names[1] else names[1], "antialias": antialias}
+    return {
+        "interp_type": names[0],
+        "mag_filter": None if names[0] == names[1] else names[1],
+        "antialias": antialias,
+    }
 
 
 @operator("tensor_resize")
@@ -47,8 +94,19 @@ def tensor_resize(data: Any, *, dtype: Any = None, **keywords: Any) -> Any:
     return cast(work(data), dtype) if only_moves else in_pixels(data, dtype, work)
 
 
-@operator("resize", "experimental.resize", outputs=lambda _, keywords: 1 + bool(keywords.get("save_attrs")))
-def resize(data: Any, *, size: Any = None, save_attrs: bool = False, image_type: Any = None, **keywords: Any) -> Any:
+@operator(
+    "resize",
+    "experimental.resize",
+    outputs=lambda _, keywords: 1 + bool(keywords.get("save_attrs")),
+)
+def resize(
+    data: Any,
+    *,
+    size: Any = None,
+    save_attrs: bool = False,
+    image_type: Any = None,
+    **keywords: Any,
+) -> Any:
     data = with_layout(data)
     layout = spec(data).layout
     axes = "DHW" if "D" in layout else "HW"
@@ -81,12 +139,18 @@ def _window(data: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     size = window.pop("crop", None)
     if size is not None:
         count = spec(size).shape[-1] if isinstance(size, Node) else np.size(size)
-        sides = [size] * 2 if np.isscalar(size) else [size[n] for n in range(count if count > 0 else 2)]
+        sides = (
+            [size] * 2 if np.isscalar(size) else [size[n] for n in range(count if count > 0 else 2)]
+        )
         window |= dict(zip(("crop_w", "crop_h", "crop_d"), reversed(sides), strict=False))
     if not is_volume(data):
         window.pop("crop_pos_z", None)
     sizes = {key: window.pop(key, None) for key in ("crop_d", "crop_h", "crop_w")}
-    return window | {key: side if isinstance(side, Node) else int(side) for key, side in sizes.items() if not _is_unset(side)}
+    return window | {
+        key: side if isinstance(side, Node) else int(side)
+        for key, side in sizes.items()
+        if not _is_unset(side)
+    }
 
 
 @operator("crop")
@@ -102,8 +166,14 @@ def crop(data: Any, *, dtype: Any = None, image_type: Any = None, **keywords: An
 @operator("flip")
 def flip(data: Any, *, horizontal: Any = 1, vertical: Any = 0, depthwise: Any = 0) -> Any:
     data = with_layout(data)
-    flags = {"horizontal": horizontal, "vertical": vertical} | ({"depthwise": depthwise} if is_volume(data) else {})
-    return native("flip", data, **{key: flag if isinstance(flag, Node) else bool(flag) for key, flag in flags.items()})
+    flags = {"horizontal": horizontal, "vertical": vertical} | (
+        {"depthwise": depthwise} if is_volume(data) else {}
+    )
+    return native(
+        "flip",
+        data,
+        **{key: flag if isinstance(flag, Node) else bool(flag) for key, flag in flags.items()},
+    )
 
 
 @operator("resize_crop_mirror")
@@ -115,18 +185,35 @@ def resize_crop_mirror(data: Any, *, mirror: Any = 0, **keywords: Any) -> Any:
 
 
 @operator("crop_mirror_normalize")
-def crop_mirror_normalize(data: Any, *, output_layout: str = "CHW", scale: float = 1, mirror: Any = 0, image_type: Any = None, **keywords: Any) -> Any:
+def crop_mirror_normalize(
+    data: Any,
+    *,
+    output_layout: str = "CHW",
+    scale: float = 1,
+    mirror: Any = 0,
+    image_type: Any = None,
+    **keywords: Any,
+) -> Any:
     data = with_layout(data)
     layout = spec(data).layout
     wanted = output_layout or layout
     if len(wanted) < len(layout):  # The frames or the depth go with the other axes.
-        wanted = "C" + layout.replace("C", "") if "D" in layout and wanted[0] == "C" else layout[0] + wanted
+        wanted = (
+            "C" + layout.replace("C", "")
+            if "D" in layout and wanted[0] == "C"
+            else layout[0] + wanted
+        )
     window = _window(data, keywords)
-    arguments = keywords | {"scale": scale, "mirror": mirror if isinstance(mirror, Node) else bool(mirror)}
+    arguments = keywords | {
+        "scale": scale,
+        "mirror": mirror if isinstance(mirror, Node) else bool(mirror),
+    }
     if "D" in layout:  # Its slices are normalized as the frames of a clip.
         depth = {key: window.pop(key) for key in window.keys() & {"crop_d", "crop_pos_z"}}
         if "crop_d" in depth:
-            rules = {key: window[key] for key in window.keys() & {"rounding", "out_of_bounds_policy"}}
+            rules = {
+                key: window[key] for key in window.keys() & {"rounding", "out_of_bounds_policy"}
+            }
             if rules.get("out_of_bounds_policy") == "pad":
                 refuse("it cannot pad a volume in depth; use crop for that")
             data = native("crop", data, **depth, **rules)
@@ -139,14 +226,28 @@ def crop_mirror_normalize(data: Any, *, output_layout: str = "CHW", scale: float
 
 
 @family("rotate warp_affine")
-def warp(name: str, data: Any, matrix: Any = None, *, fill_value: Any = None, interp_type: Any = None, dtype: Any = None, size: Any = None, **keywords: Any) -> Any:
+def warp(
+    name: str,
+    data: Any,
+    matrix: Any = None,
+    *,
+    fill_value: Any = None,
+    interp_type: Any = None,
+    dtype: Any = None,
+    size: Any = None,
+    **keywords: Any,
+) -> Any:
     if name == "rotate":
         keywords["tight_canvas"] = True
     else:
         keywords["matrix"] = matrix
     if size is not None:
         keywords["size"] = compute("round($0)", size) if isinstance(size, Node) else np.round(size)
-    style = {"border": "edge" if fill_value is None else "blend", "fill_value": fill_value, "interp_type": filter_name(interp_type)}
+    style = {
+        "border": "edge" if fill_value is None else "blend",
+        "fill_value": fill_value,
+        "interp_type": filter_name(interp_type),
+    }
     work = functools.partial(native, name, **style, **keywords)
     if style["interp_type"] != "nearest":
         work = functools.partial(in_pixels, dtype=dtype, work=work)
@@ -155,33 +256,69 @@ def warp(name: str, data: Any, matrix: Any = None, *, fill_value: Any = None, in
 
 
 @operator("experimental.warp_perspective")
-def warp_perspective(data: Any, matrix: Any = None, *, border_mode: str = "constant", interp_type: Any = None, **keywords: Any) -> Any:
+def warp_perspective(
+    data: Any,
+    matrix: Any = None,
+    *,
+    border_mode: str = "constant",
+    interp_type: Any = None,
+    **keywords: Any,
+) -> Any:
     border = BORDERS.get(border_mode, border_mode).replace("constant", "blend")
-    work = functools.partial(native, "warp_perspective", matrix=matrix, border=border, interp_type=filter_name(interp_type), **keywords)
+    work = functools.partial(
+        native,
+        "warp_perspective",
+        matrix=matrix,
+        border=border,
+        interp_type=filter_name(interp_type),
+        **keywords,
+    )
     return interleaved(data, lambda image: in_pixels(image, None, work))
 
 
 @operator("experimental.remap")
 def remap(data: Any, xs: Any, ys: Any, *, interp: Any = None, **keywords: Any) -> Any:
-    return in_pixels(data, None, lambda image: native("remap", image, xs, ys, border="blend", interp_type=filter_name(interp), **keywords))
+    return in_pixels(
+        data,
+        None,
+        lambda image: native(
+            "remap", image, xs, ys, border="blend", interp_type=filter_name(interp), **keywords
+        ),
+    )
 
 
 @operator("gaussian_blur")
 def gaussian_blur(data: Any, *, dtype: Any = None, **keywords: Any) -> Any:
-    return in_pixels(with_layout(data), dtype, functools.partial(native, "gaussian_blur", **keywords))
+    return in_pixels(
+        with_layout(data), dtype, functools.partial(native, "gaussian_blur", **keywords)
+    )
 
 
 @operator("filter")
-def correlate(data: Any, kernel: Any, fill_value: Any = None, *, border: str = "reflect_101", dtype: Any = None, **keywords: Any) -> Any:
+def correlate(
+    data: Any,
+    kernel: Any,
+    fill_value: Any = None,
+    *,
+    border: str = "reflect_101",
+    dtype: Any = None,
+    **keywords: Any,
+) -> Any:
     arguments = keywords | {"border": BORDERS.get(border, border), "fill_value": fill_value}
-    return in_pixels(with_layout(data), dtype, lambda image: native("filter", image, cast(kernel, "float32"), **arguments))
+    return in_pixels(
+        with_layout(data),
+        dtype,
+        lambda image: native("filter", image, cast(kernel, "float32"), **arguments),
+    )
 
 
 @operator("experimental.median_blur")
 def median_blur(data: Any, *, window_size: Any = 3) -> Any:
     """DALI's size has the width first."""
     size = window_size if np.isscalar(window_size) else window_size[::-1]
-    return in_pixels(with_layout(data), None, functools.partial(native, "median_blur", window_size=size))
+    return in_pixels(
+        with_layout(data), None, functools.partial(native, "median_blur", window_size=size)
+    )
 
 
 @operator("equalize")
@@ -224,7 +361,9 @@ def brightness_contrast(name: str, data: Any, *, dtype: Any = None, **keywords: 
 
 
 @family("hsv hue saturation color_twist")
-def twist(name: str, data: Any, *, dtype: Any = None, image_type: int = DALIImageType.RGB, **keywords: Any) -> Any:
+def twist(
+    name: str, data: Any, *, dtype: Any = None, image_type: int = DALIImageType.RGB, **keywords: Any
+) -> Any:
     dtype = "uint8" if dtype is None and name == "hsv" else dtype
     return interleaved(data, lambda image: _with_output_type(name, image, dtype, keywords))
 
@@ -239,7 +378,10 @@ def convert_colours(data: Any, *, image_type: int, output_type: int) -> Any:
         return cast(native("coord_transform", data, M=[255 / 219, 0, 0], T=-16 * 255 / 219), dtype)
     if source == "ycbcr":
         back = np.linalg.inv(TO_YCBCR)
-        data, source = cast(native("coord_transform", data, M=back, T=-back @ YCBCR_BLACK), dtype), "rgb"
+        data, source = (
+            cast(native("coord_transform", data, M=back, T=-back @ YCBCR_BLACK), dtype),
+            "rgb",
+        )
     if (plain := target.replace("ycbcr", "rgb")) != source:
         data = native("color_space_conversion", data, image_type=source, output_type=plain)
     if target == "ycbcr":

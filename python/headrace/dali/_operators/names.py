@@ -26,7 +26,9 @@ ALIASES = {
     "video_reader_resize": "readers.video_resize",
 }
 for _kind in ("", "_crop", "_random_crop", "_slice"):
-    ALIASES[f"image_decoder{_kind}"] = ALIASES[f"experimental.decoders.image{_kind}"] = f"decoders.image{_kind}"
+    ALIASES[f"image_decoder{_kind}"] = ALIASES[f"experimental.decoders.image{_kind}"] = (
+        f"decoders.image{_kind}"
+    )
 
 _IN_PYTHON = "it is rarely used; call {} in python_function"
 MISSING = {

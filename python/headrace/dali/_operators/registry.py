@@ -40,7 +40,9 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str, outputs: Any = 1, keeps_sets: bool = False) -> Callable[[Function], Function]:
+def operator(
+    *names: str, outputs: Any = 1, keeps_sets: bool = False
+) -> Callable[[Function], Function]:
     def add(function: Function) -> Function:
         for name in names:
             count = outputs if callable(outputs) else lambda inputs, keywords: outputs
@@ -72,15 +74,25 @@ def spec(value: Any) -> _core.Spec:
 
 
 def dtype_name(dtype: Any) -> str | None:
-    return None if dtype is None or (isinstance(dtype, int) and dtype == -1) else np.dtype(to_numpy_type(dtype)).name
+    return (
+        None
+        if dtype is None or (isinstance(dtype, int) and dtype == -1)
+        else np.dtype(to_numpy_type(dtype)).name
+    )
 
 
 def filter_name(interp_type: Any) -> str | None:
     if isinstance(interp_type, Node):
         refuse("the filter cannot differ between samples; choose among calls with `if`")
     if interp_type == DALIInterpType.INTERP_GAUSSIAN:
-        refuse("there is no INTERP_GAUSSIAN; use INTERP_LINEAR with antialias, or gaussian_blur first")
-    return None if interp_type is None else ("nearest", "linear", "cubic", "lanczos", "linear")[interp_type]
+        refuse(
+            "there is no INTERP_GAUSSIAN; use INTERP_LINEAR with antialias, or gaussian_blur first"
+        )
+    return (
+        None
+        if interp_type is None
+        else ("nearest", "linear", "cubic", "lanczos", "linear")[interp_type]
+    )
 
 
 def on_cpu(value: Any) -> Any:
@@ -93,10 +105,18 @@ def _argument(argument: _core.Argument | None, value: Any) -> Any:
     """As DALI would convert it."""
     if isinstance(value, Node):
         is_whole = argument is not None and argument.element in ("int", "bool")
-        return compute("int64(floor($0))", value.cpu()) if is_whole and "float" in spec(value).dtype else value.cpu()
+        return (
+            compute("int64(floor($0))", value.cpu())
+            if is_whole and "float" in spec(value).dtype
+            else value.cpu()
+        )
     if isinstance(value, list | tuple) and any(isinstance(item, Node) for item in value):
         return _argument(argument, vector(value))
-    if isinstance(value, list | tuple | np.ndarray) and argument is not None and argument.element != "str":
+    if (
+        isinstance(value, list | tuple | np.ndarray)
+        and argument is not None
+        and argument.element != "str"
+    ):
         flat = np.ravel(value).tolist()
         return None if not flat else flat if argument.is_list or len(flat) > 1 else flat[0]
     return value
@@ -110,7 +130,11 @@ def native(op: str, *inputs: Any, **keywords: Any) -> Any:
         keywords.pop("seed", None)
     if "dtype" in keywords and not isinstance(keywords["dtype"], list):
         keywords["dtype"] = dtype_name(keywords["dtype"])
-    given = [(key, _argument(arguments.get(key), value)) for key, value in keywords.items() if value is not None]
+    given = [
+        (key, _argument(arguments.get(key), value))
+        for key, value in keywords.items()
+        if value is not None
+    ]
     return call(op, inputs if schema.supports_gpu else [*map(on_cpu, inputs)], given)
 
 
@@ -118,7 +142,9 @@ def vector(items: Any, dtype: str = "float32") -> Any:
     """Numbers, or one node if any of them is."""
     if not any(isinstance(item, Node) for item in items):
         return list(items)
-    parts = [native("reshape", native("cast", on_cpu(item), dtype=dtype), shape=[1]) for item in items]
+    parts = [
+        native("reshape", native("cast", on_cpu(item), dtype=dtype), shape=[1]) for item in items
+    ]
     return native("cat", *parts)
 
 
@@ -141,7 +167,9 @@ def in_pixels(data: Any, dtype: Any, work: Callable[[Any], Any]) -> Any:
     """Has `work` compute in float32, unless the input and the output have one type of pixel."""
     own = spec(data).dtype
     wanted = dtype_name(dtype) or own
-    return cast(work(data if own == wanted and own in PIXEL_TYPES else cast(data, "float32")), wanted)
+    return cast(
+        work(data if own == wanted and own in PIXEL_TYPES else cast(data, "float32")), wanted
+    )
 
 
 def is_volume(data: Any) -> bool:

@@ -7,7 +7,19 @@ import numpy as np
 
 from headrace import Node
 from headrace._definition import compute
-from headrace.dali._operators.registry import Peek, cast, dtype_name, family, fixed_axis, in_pixels, native, operator, refuse, spec, vector
+from headrace.dali._operators.registry import (
+    Peek,
+    cast,
+    dtype_name,
+    family,
+    fixed_axis,
+    in_pixels,
+    native,
+    operator,
+    refuse,
+    spec,
+    vector,
+)
 
 # Headrace's operators of these names take DALI's arguments.
 family(
@@ -20,7 +32,9 @@ family("segmentation.select_masks", outputs=2)(native)
 family("element_extract", outputs=lambda _, keywords: np.size(keywords.get("element_map")))(native)
 family(
     "segmentation.random_object_bbox",
-    outputs=lambda _, keywords: 2 - (keywords.get("format") == "box") + bool(keywords.get("output_class")),
+    outputs=lambda _, keywords: (
+        2 - (keywords.get("format") == "box") + bool(keywords.get("output_class"))
+    ),
 )(native)
 
 
@@ -54,9 +68,13 @@ def draw(name: str, *like: Any, shape: Any = None, **keywords: Any) -> Any:
     if isinstance(shape, Node):
         like, shape = (native("zeros", shape=shape, dtype="uint8"),), None
     # DALI rounds a uniform draw, and so may reach the end of its range.
-    rounds = name == "random.uniform" and "float" not in (dtype_name(keywords.get("dtype")) or "float")
+    rounds = name == "random.uniform" and "float" not in (
+        dtype_name(keywords.get("dtype")) or "float"
+    )
     if rounds and "values" not in keywords:
-        return cast(native(name, *like, shape=shape, **keywords | {"dtype": "float64"}), keywords["dtype"])
+        return cast(
+            native(name, *like, shape=shape, **keywords | {"dtype": "float64"}), keywords["dtype"]
+        )
     return native(name, *like, shape=shape, **keywords)
 
 
@@ -91,7 +109,11 @@ def _axes(data: Any, keywords: dict[str, Any]) -> list[int] | None:
         refuse(f"needs the axes {names}, but its input is {found}")
     if names:
         return [*map(found.layout.index, names)]
-    return None if axes is None else [int(axis) + len(found.shape) * (axis < 0) for axis in np.ravel(axes)]
+    return (
+        None
+        if axes is None
+        else [int(axis) + len(found.shape) * (axis < 0) for axis in np.ravel(axes)]
+    )
 
 
 @operator("pad")
@@ -105,27 +127,64 @@ def pad(data: Any, *, shape: Any = -1, align: Any = 1, **keywords: Any) -> Any:
     sizes, steps = (np.broadcast_to(values, len(axes)) for values in (shape, align))
     for op, chosen in (("pad", sizes > 0), ("pad_to_batch", sizes <= 0)):
         if chosen.any():
-            data = native(op, data, axes=np.array(axes)[chosen], shape=sizes[chosen].clip(0), align=steps[chosen], **keywords)
+            data = native(
+                op,
+                data,
+                axes=np.array(axes)[chosen],
+                shape=sizes[chosen].clip(0),
+                align=steps[chosen],
+                **keywords,
+            )
     return data
 
 
 @family("reshape reinterpret")
-def reshape(name: str, data: Any, shape: Any = None, *, peek: Peek, rel_shape: Any = None, src_dims: Any = None, layout: str | None = None, **keywords: Any) -> Any:
+def reshape(
+    name: str,
+    data: Any,
+    shape: Any = None,
+    *,
+    peek: Peek,
+    rel_shape: Any = None,
+    src_dims: Any = None,
+    layout: str | None = None,
+    **keywords: Any,
+) -> Any:
     found = spec(data)
     if isinstance(shape, Node):
         shape = fixed_axis(shape, lambda: peek()[1:])
     if shape is None and (rel_shape is not None or src_dims is not None):
         if isinstance(rel_shape, Node) or isinstance(src_dims, Node):
-            refuse("'rel_shape' and 'src_dims' cannot differ between samples; compute 'shape' from the input's shape()")
+            refuse(
+                "'rel_shape' and 'src_dims' cannot differ between samples; compute 'shape' from the input's shape()"
+            )
         sources = range(len(rel_shape)) if src_dims is None else src_dims
         shares = [1] * len(sources) if rel_shape is None else rel_shape
         actual = native("shapes", data)
-        sizes = [1 if axis < 0 or axis >= len(found.shape) else found.shape[axis] if found.shape[axis] >= 0 else actual[axis] for axis in sources]
-        scaled = [-1 if share < 0 else size if share == 1 else size * float(share) + 0.5 for size, share in zip(sizes, shares, strict=True)]
-        shape = vector([size if isinstance(size, Node) else int(size) // 1 for size in scaled], "float64")
+        sizes = [
+            1
+            if axis < 0 or axis >= len(found.shape)
+            else found.shape[axis]
+            if found.shape[axis] >= 0
+            else actual[axis]
+            for axis in sources
+        ]
+        scaled = [
+            -1 if share < 0 else size if share == 1 else size * float(share) + 0.5
+            for size, share in zip(sizes, shares, strict=True)
+        ]
+        shape = vector(
+            [size if isinstance(size, Node) else int(size) // 1 for size in scaled], "float64"
+        )
     if shape is not None and not isinstance(shape, Node) and np.size(shape) == 0:
         return native(name, data, shape=[1], **keywords)[0]
-    rank = len(found.shape) if shape is None else np.prod(spec(shape).shape) if isinstance(shape, Node) else np.size(shape)
+    rank = (
+        len(found.shape)
+        if shape is None
+        else np.prod(spec(shape).shape)
+        if isinstance(shape, Node)
+        else np.size(shape)
+    )
     if layout is None:
         layout = found.layout if rank == len(found.shape) else ""
     return native(name, data, shape=shape, layout=layout, **keywords)
@@ -137,29 +196,51 @@ def squeeze(data: Any, **keywords: Any) -> Any:
 
 
 @operator("transpose")
-def transpose(data: Any, *, perm: Any = None, transpose_layout: bool = True, output_layout: str = "") -> Any:
+def transpose(
+    data: Any, *, perm: Any = None, transpose_layout: bool = True, output_layout: str = ""
+) -> Any:
     found = spec(data)
     order = list(reversed(range(len(found.shape)))) if perm is None else perm
-    return native("transpose", data, perm=order, output_layout=output_layout or (None if transpose_layout else found.layout))
+    return native(
+        "transpose",
+        data,
+        perm=order,
+        output_layout=output_layout or (None if transpose_layout else found.layout),
+    )
 
 
 @operator("lookup_table")
-def lookup_table(data: Any, *, keys: Any = (), values: Any = (), default_value: float = 0, **keywords: Any) -> Any:
+def lookup_table(
+    data: Any, *, keys: Any = (), values: Any = (), default_value: float = 0, **keywords: Any
+) -> Any:
     if not len(keys):
         keys, values = [0], [default_value]
-    return native("lookup_table", data, keys=keys, values=values, default_value=default_value, **keywords)
+    return native(
+        "lookup_table", data, keys=keys, values=values, default_value=default_value, **keywords
+    )
 
 
 @operator("one_hot")
 def one_hot(data: Any, *, axis_name: str | None = None, axis: int = -1, **keywords: Any) -> Any:
     layout = spec(data).layout
-    result = native("one_hot", cast(data, "int64") if "float" in spec(data).dtype else data, axis=axis, **keywords)
+    result = native(
+        "one_hot",
+        cast(data, "int64") if "float" in spec(data).dtype else data,
+        axis=axis,
+        **keywords,
+    )
     place = len(layout) if axis < 0 else axis
     is_named = axis_name and len(layout) + 1 == len(spec(result).shape)
-    return native("reshape", result, layout=f"{layout[:place]}{axis_name}{layout[place:]}") if is_named else result
+    return (
+        native("reshape", result, layout=f"{layout[:place]}{axis_name}{layout[place:]}")
+        if is_named
+        else result
+    )
 
 
-@family("reductions.max reductions.mean reductions.mean_square reductions.min reductions.rms reductions.sum")
+@family(
+    "reductions.max reductions.mean reductions.mean_square reductions.min reductions.rms reductions.sum"
+)
 def reduce(name: str, data: Any, **keywords: Any) -> Any:
     axes = _axes(data, keywords)
     if axes == []:  # Nothing is reduced, which a new axis of one element stands for.
@@ -168,40 +249,61 @@ def reduce(name: str, data: Any, **keywords: Any) -> Any:
 
 
 @family("reductions.std_dev reductions.variance")
-def spread(name: str, data: Any, mean: Any, *, ddof: int = 0, keep_dims: bool = False, **keywords: Any) -> Any:
+def spread(
+    name: str, data: Any, mean: Any, *, ddof: int = 0, keep_dims: bool = False, **keywords: Any
+) -> Any:
     """DALI's take the mean as an input."""
     rank = len(spec(data).shape)
     axes = _axes(data, keywords) or list(range(rank))
     if 0 < len(spec(mean).shape) < rank:
         mean = native("expand_dims", mean, axes=axes)
     mean = native("reshape", mean, layout="")
-    squares = native("reductions.sum", compute("(float32($0) - $1) * (float32($0) - $1)", data, mean), axes=axes, keep_dims=keep_dims, **keywords)
+    squares = native(
+        "reductions.sum",
+        compute("(float32($0) - $1) * (float32($0) - $1)", data, mean),
+        axes=axes,
+        keep_dims=keep_dims,
+        **keywords,
+    )
     count = functools.reduce(lambda product, axis: product * native("shapes", data)[axis], axes, 1)
     variance = compute("where($1 > 0, $0 / float32($1), 0.0)", squares, count - ddof)
     return compute("sqrt($0)", variance) if name == "reductions.std_dev" else variance
 
 
 @operator("normalize")
-def normalize(data: Any, *, peek: Peek, batch: bool = False, dtype: Any = "float32", **keywords: Any) -> Any:
+def normalize(
+    data: Any, *, peek: Peek, batch: bool = False, dtype: Any = "float32", **keywords: Any
+) -> Any:
     if batch:
         refuse("batch=True is not supported; give mean and stddev, or normalize each sample")
     axes = _axes(data, keywords)
     known = [keywords.get(name) for name in ("mean", "stddev")]
     are_arrays = any(isinstance(value, Node | np.ndarray) for value in known)
-    is_gapped = axes is not None and np.any(np.diff([axis for axis in range(len(spec(data).shape)) if axis not in axes]) > 1)
+    is_gapped = axes is not None and np.any(
+        np.diff([axis for axis in range(len(spec(data).shape)) if axis not in axes]) > 1
+    )
     if not are_arrays and not is_gapped:
         pixels = data if spec(data).dtype in ("uint8", "uint16") else cast(data, "float32")
         return cast(native("normalize", pixels, axes=axes, **{"scale": 1} | keywords), dtype)
-    mean, deviation = (value.astype("f4") if isinstance(value, np.ndarray) else value for value in known)
+    mean, deviation = (
+        value.astype("f4") if isinstance(value, np.ndarray) else value for value in known
+    )
     if axes is None and (mean is None) != (deviation is None):  # The given one's shape tells.
         given = peek("mean" if deviation is None else "stddev")[0]
         axes = [axis for axis, size in enumerate(given.shape) if size == 1] or None
     reduced = {"axes": axes, "keep_dims": True}
     mean = native("reductions.mean", data, **reduced) if mean is None else mean
-    variance = spread("reductions.variance", data, mean, ddof=keywords.get("ddof", 0), **reduced) if deviation is None else compute("$0 * $0", deviation)
+    variance = (
+        spread("reductions.variance", data, mean, ddof=keywords.get("ddof", 0), **reduced)
+        if deviation is None
+        else compute("$0 * $0", deviation)
+    )
     if unknown := keywords.keys() - {"mean", "stddev", "ddof", "epsilon", "scale", "shift"}:
         refuse(f"unknown argument '{min(unknown)}'")
-    epsilon, scale, shift = (float(keywords.get(name, usual)) for name, usual in (("epsilon", 0), ("scale", 1), ("shift", 0)))
+    epsilon, scale, shift = (
+        float(keywords.get(name, usual))
+        for name, usual in (("epsilon", 0), ("scale", 1), ("shift", 0))
+    )
     factor = compute("where($0 + $1 > 0, $2 * rsqrt($0 + $1), 0.0)", variance, epsilon, scale)
     return cast(compute("(float32($0) - $1) * $2 + $3", data, mean, factor, shift), dtype)
 
@@ -215,12 +317,23 @@ def _labels_for(boxes: Any) -> Any:
     return native("cast", boxes[:, 0], dtype="int32")
 
 
-@operator("random_bbox_crop", outputs=lambda inputs, keywords: 2 + inputs + bool(keywords.get("output_bbox_indices")))
+@operator(
+    "random_bbox_crop",
+    outputs=lambda inputs, keywords: 2 + inputs + bool(keywords.get("output_bbox_indices")),
+)
 def random_bbox_crop(
-    boxes: Any, labels: Any = None, *, bbox_layout: str | None = None, shape_layout: str = "WH", total_num_attempts: int = -1, **keywords: Any
+    boxes: Any,
+    labels: Any = None,
+    *,
+    bbox_layout: str | None = None,
+    shape_layout: str = "WH",
+    total_num_attempts: int = -1,
+    **keywords: Any,
 ) -> Any:
     if bbox_layout not in (None, "", "xyXY", "xyWH") or shape_layout not in ("", "WH", "HW"):
-        refuse("boxes must be xyXY or xyWH, and shapes WH or HW; there are no boxes in three dimensions")
+        refuse(
+            "boxes must be xyXY or xyWH, and shapes WH or HW; there are no boxes in three dimensions"
+        )
     if bbox_layout:
         keywords["ltrb"] = bbox_layout == "xyXY"
     sizes = {key: keywords.pop(key) for key in keywords.keys() & {"crop_shape", "input_shape"}}
@@ -228,18 +341,37 @@ def random_bbox_crop(
     if "crop_shape" in sizes:
         keywords |= {key: size[:2][::step] for key, size in sizes.items()}
     elif sizes:
-        refuse("'input_shape' needs 'crop_shape'; without both, aspect ratios count in shares of the sides")
-    anchor, shape, kept, classes, *indices = native("random_bbox_crop", boxes, _labels_for(boxes) if labels is None else labels, **keywords)
+        refuse(
+            "'input_shape' needs 'crop_shape'; without both, aspect ratios count in shares of the sides"
+        )
+    anchor, shape, kept, classes, *indices = native(
+        "random_bbox_crop", boxes, _labels_for(boxes) if labels is None else labels, **keywords
+    )
     if "crop_shape" in sizes:
         whole = keywords["input_shape"]
-        anchor, shape = (compute("round($0 * float32($1))", part, whole if isinstance(whole, Node) else np.asarray(whole)) for part in (anchor, shape))
+        anchor, shape = (
+            compute(
+                "round($0 * float32($1))",
+                part,
+                whole if isinstance(whole, Node) else np.asarray(whole),
+            )
+            for part in (anchor, shape)
+        )
     return anchor[::step], shape[::step], kept, *[classes] * (labels is not None), *indices
 
 
 @operator("bbox_rotate", outputs=lambda inputs, _: inputs)
-def bbox_rotate(boxes: Any, labels: Any = None, *, input_shape: Any, shape_layout: str = "HW", **keywords: Any) -> Any:
+def bbox_rotate(
+    boxes: Any, labels: Any = None, *, input_shape: Any, shape_layout: str = "HW", **keywords: Any
+) -> Any:
     shape = [input_shape[shape_layout.index(axis)] for axis in "HW"]
-    outputs = native("bbox_rotate", boxes, _labels_for(boxes) if labels is None else labels, input_shape=shape, **keywords)
+    outputs = native(
+        "bbox_rotate",
+        boxes,
+        _labels_for(boxes) if labels is None else labels,
+        input_shape=shape,
+        **keywords,
+    )
     return outputs[0] if labels is None else outputs
 
 
@@ -250,7 +382,15 @@ def box_encoder(boxes: Any, labels: Any, *, scale: float = 1, **keywords: Any) -
 
 
 @operator("audio_resample")
-def audio_resample(sound: Any, *, scale: Any = None, out_length: Any = None, quality: float = 50, dtype: Any = None, **keywords: Any) -> Any:
+def audio_resample(
+    sound: Any,
+    *,
+    scale: Any = None,
+    out_length: Any = None,
+    quality: float = 50,
+    dtype: Any = None,
+    **keywords: Any,
+) -> Any:
     if spec(sound).dtype != "float32" or dtype_name(dtype) not in (None, "float32"):
         refuse("takes and gives float32; decode the sound as that")
     if scale is not None:
@@ -268,18 +408,32 @@ def preemphasis_filter(sound: Any, *, dtype: Any = None, **keywords: Any) -> Any
 @operator("nonsilent_region", outputs=2)
 def nonsilent_region(sound: Any, *, reference_power: Any = 0, **keywords: Any) -> Any:
     is_unset = not isinstance(reference_power, Node) and reference_power == 0
-    return native("nonsilent_region", cast(sound, "float32"), reference_power=None if is_unset else reference_power, **keywords)
+    return native(
+        "nonsilent_region",
+        cast(sound, "float32"),
+        reference_power=None if is_unset else reference_power,
+        **keywords,
+    )
 
 
 @operator("spectrogram")
-def spectrogram(sound: Any, *, window_length: int = 512, window_fn: Any = None, layout: str = "ft", **keywords: Any) -> Any:
+def spectrogram(
+    sound: Any,
+    *,
+    window_length: int = 512,
+    window_fn: Any = None,
+    layout: str = "ft",
+    **keywords: Any,
+) -> Any:
     if len(spec(sound).shape) > 1:  # DALI allows axes of one element.
         sound = native("squeeze", sound, axes=list(range(1, len(spec(sound).shape))))
     length = int(window_length)
     if window_fn is None or not len(window_fn):  # DALI's Hann window is taken between the samples.
         window_fn = 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)
     spare = int(keywords.get("nfft", length)) - length
-    if spare > 0 and not keywords.get("center_windows", True):  # Only the window must fit the sound.
+    if spare > 0 and not keywords.get(
+        "center_windows", True
+    ):  # Only the window must fit the sound.
         sound = native("cat", sound, np.zeros(spare, np.float32))
         window_fn, length = [*window_fn, *[0] * spare], length + spare
     result = native("spectrogram", sound, window_length=length, window_fn=window_fn, **keywords)
@@ -295,14 +449,20 @@ def mel_filter_bank(spectrum: Any, *, peek: Peek, **keywords: Any) -> Any:
 
 def _along(data: Any, axis: int, work: Any) -> Any:
     """For an operator that works along the first of two axes."""
-    return work(data) if axis == 0 else native("transpose", work(native("transpose", data, perm=[1, 0])), perm=[1, 0])
+    return (
+        work(data)
+        if axis == 0
+        else native("transpose", work(native("transpose", data, perm=[1, 0])), perm=[1, 0])
+    )
 
 
 @operator("mfcc")
 def mfcc(spectrum: Any, *, peek: Peek, axis: int = 0, dct_type: int = 2, **keywords: Any) -> Any:
     if dct_type != 2:
         refuse("'dct_type' must be 2")
-    return _along(fixed_axis(spectrum, peek, axis), axis, functools.partial(native, "mfcc", **keywords))
+    return _along(
+        fixed_axis(spectrum, peek, axis), axis, functools.partial(native, "mfcc", **keywords)
+    )
 
 
 @operator("power_spectrum")

@@ -39,15 +39,21 @@ def poster_mask_uint8(magnitude: float) -> Any:
 
 def _shear(data: Any, factors: Any, fill_value: Any = 128, interp_type: Any = None) -> Any:
     matrix = fn.transforms.shear(shear=factors)
-    return fn.warp_affine(data, matrix=matrix, inverse_map=False, fill_value=fill_value, interp_type=interp_type)
+    return fn.warp_affine(
+        data, matrix=matrix, inverse_map=False, fill_value=fill_value, interp_type=interp_type
+    )
 
 
 def _shift(data: Any, pixels: Any, fill_value: Any = 128, interp_type: Any = None) -> Any:
     matrix = fn.transforms.translation(offset=pixels)
-    return fn.warp_affine(data, matrix=matrix, inverse_map=False, fill_value=fill_value, interp_type=interp_type)
+    return fn.warp_affine(
+        data, matrix=matrix, inverse_map=False, fill_value=fill_value, interp_type=interp_type
+    )
 
 
-def _shift_by_share(data: Any, shares: Any, shape: Any, fill_value: Any = 128, interp_type: Any = None) -> Any:
+def _shift_by_share(
+    data: Any, shares: Any, shape: Any, fill_value: Any = 128, interp_type: Any = None
+) -> Any:
     return _shift(data, [shares[0] * shape[1], shares[1] * shape[0]], fill_value, interp_type)
 
 
@@ -57,12 +63,26 @@ translate_x = Augmentation(_shift_by_share, (0, 1), True, warp_x_param, name="tr
 translate_y = Augmentation(_shift_by_share, (0, 1), True, warp_y_param, name="translate_y")
 translate_x_no_shape = Augmentation(_shift, (0, 250), True, warp_x_param, name="translate_x")
 translate_y_no_shape = Augmentation(_shift, (0, 250), True, warp_y_param, name="translate_y")
-_enhancement = augmentation(mag_range=(0, 0.9), randomly_negate=True, mag_to_param=shift_enhance_range)
+_enhancement = augmentation(
+    mag_range=(0, 0.9), randomly_negate=True, mag_to_param=shift_enhance_range
+)
 
 
 @augmentation(mag_range=(0, 30), randomly_negate=True)
-def rotate(data: Any, angle: Any, fill_value: Any = 128, interp_type: Any = None, rotate_keep_size: bool = True) -> Any:
-    return fn.rotate(data, angle=angle, keep_size=rotate_keep_size, fill_value=fill_value, interp_type=interp_type)
+def rotate(
+    data: Any,
+    angle: Any,
+    fill_value: Any = 128,
+    interp_type: Any = None,
+    rotate_keep_size: bool = True,
+) -> Any:
+    return fn.rotate(
+        data,
+        angle=angle,
+        keep_size=rotate_keep_size,
+        fill_value=fill_value,
+        interp_type=interp_type,
+    )
 
 
 @_enhancement
@@ -72,7 +92,11 @@ def brightness(data: Any, factor: Any) -> Any:
 
 @_enhancement
 def contrast(data: Any, factor: Any) -> Any:
-    greys = fn.color_space_conversion(fn.cast(data, dtype=types.DALIDataType.FLOAT), image_type=types.DALIImageType.RGB, output_type=types.DALIImageType.GRAY)
+    greys = fn.color_space_conversion(
+        fn.cast(data, dtype=types.DALIDataType.FLOAT),
+        image_type=types.DALIImageType.RGB,
+        output_type=types.DALIImageType.GRAY,
+    )
     mean = fn.reductions.mean(greys, axis_names="HWC")
     return fn.contrast(data, contrast=factor, contrast_center=mean)
 
@@ -114,7 +138,9 @@ def equalize(data: Any, _: None) -> Any:
 
 @augmentation
 def auto_contrast(data: Any, _: None) -> Any:
-    ends = [end(data, axis_names="HW", keep_dims=True) for end in (fn.reductions.min, fn.reductions.max)]
+    ends = [
+        end(data, axis_names="HW", keep_dims=True) for end in (fn.reductions.min, fn.reductions.max)
+    ]
     return formula("where($1 < $2, uint8(($0 - $1) * (255 / ($2 - $1))), $0)", data, *ends)
 
 
@@ -133,4 +159,9 @@ def translations(use_shape: bool, pixels: Any, shares: Any) -> list[Augmentation
 def plain_enhancements() -> list[Augmentation]:
     """The first policies have factors from 0.1 to 1.9, and thresholds that rise."""
     factors = [each.augmentation((0.1, 1.9), False, None) for each in (brightness, contrast, color)]
-    return [*factors, sharpness.augmentation((0.1, 1.9), False, sharpness_kernel_shifted), posterize, solarize.augmentation((0, 256))]
+    return [
+        *factors,
+        sharpness.augmentation((0.1, 1.9), False, sharpness_kernel_shifted),
+        posterize,
+        solarize.augmentation((0, 256)),
+    ]

@@ -8,7 +8,14 @@ import numpy as np
 from headrace._control_flow import choose
 from headrace.dali import fn, types
 from headrace.dali.auto_aug import augmentations as a
-from headrace.dali.auto_aug.core import Policy, check_keywords, common_keywords, draw_below, select, signed_bin
+from headrace.dali.auto_aug.core import (
+    Policy,
+    check_keywords,
+    common_keywords,
+    draw_below,
+    select,
+    signed_bin,
+)
 
 # The learned policies of the paper, and EfficientNet's `image_net`. A step is an operation, its
 # chance in tenths, and its magnitude from 0 to 10.
@@ -53,8 +60,14 @@ LEARNED = {
 }
 
 
-def _learned(name: str, use_shape: bool = False, max_translate_abs: Any = None, max_translate_rel: Any = None) -> Policy:
-    shifts = a.translations(use_shape, 250 if max_translate_abs is None else max_translate_abs, 1 if max_translate_rel is None else max_translate_rel)
+def _learned(
+    name: str, use_shape: bool = False, max_translate_abs: Any = None, max_translate_rel: Any = None
+) -> Policy:
+    shifts = a.translations(
+        use_shape,
+        250 if max_translate_abs is None else max_translate_abs,
+        1 if max_translate_rel is None else max_translate_rel,
+    )
     others = [a.shear_x, a.shear_y, a.rotate, a.solarize_add, a.invert, a.equalize, a.auto_contrast]
     known = {each.name: each for each in [*shifts, *a.plain_enhancements(), *others]}
 
@@ -78,20 +91,31 @@ def apply_auto_augment(policy: Policy, data: Any, seed: int | None = None, **key
     luck = fn.random.uniform(range=(0, 1), shape=[length], seed=seed)
     signs = draw_below(2, seed, 0, [length])
     for stage in range(length):
-        steps = [each[stage] if stage < len(each) else (a.identity, 0, 0) for each in policy.sub_policies]
+        steps = [
+            each[stage] if stage < len(each) else (a.identity, 0, 0) for each in policy.sub_policies
+        ]
         operations = list(dict.fromkeys(operation for operation, _, _ in steps))
         table = [(operations.index(operation), magnitude or 0) for operation, _, magnitude in steps]
         chosen = types.Constant(np.array(table))[row]
         chance = types.Constant(np.array([chance for _, chance, _ in steps], np.float32))[row]
-        bins = {"magnitude_bin": signed_bin(chosen[1], signs[stage]), "num_magnitude_bins": policy.num_magnitude_bins}
+        bins = {
+            "magnitude_bin": signed_bin(chosen[1], signs[stage]),
+            "num_magnitude_bins": policy.num_magnitude_bins,
+        }
         change = functools.partial(select, operations, chosen[0], data, **bins, **keywords)
         data = choose(luck[stage] < chance, change, functools.partial(a.identity, data))
     return data
 
 
 def auto_augment(
-    data: Any, policy_name: str = "image_net", shape: Any = None, fill_value: Any = 128, interp_type: Any = None, max_translate_abs: Any = None,
-    max_translate_rel: Any = None, seed: int | None = None,
+    data: Any,
+    policy_name: str = "image_net",
+    shape: Any = None,
+    fill_value: Any = 128,
+    interp_type: Any = None,
+    max_translate_abs: Any = None,
+    max_translate_rel: Any = None,
+    seed: int | None = None,
 ) -> Any:
     if policy_name not in LEARNED:
         raise ValueError(f"policy_name must be one of {', '.join(LEARNED)}, not {policy_name!r}")

@@ -14,7 +14,14 @@ from headrace import Batch, CheckpointError, GraphError, Profile
 from headrace._control_flow import converted
 from headrace._options import NAMES, Options
 from headrace.dali._graph import Call, DataNode, calls_behind
-from headrace.dali._running import Feeding, Reading, check_gpu, definition_of, readers_among, sources_among
+from headrace.dali._running import (
+    Feeding,
+    Reading,
+    check_gpu,
+    definition_of,
+    readers_among,
+    sources_among,
+)
 from headrace.dali.tensors import TensorListCPU, tensor_list
 
 CHECKPOINT_VERSION = 1
@@ -24,13 +31,26 @@ EXECUTOR_HINTS = frozenset(
     "enable_memory_stats enable_checkpointing py_callback_pickler output_dtype output_ndim output_layout stream_policy concurrency debug".split()
 )
 # The options of `headrace.pipeline` that no argument of DALI's stands for.
-OPTIONS = NAMES - {"batch_size", "seed", "debug", "shard", "last_batch", "gpu_index", "threads", "enable_conditionals"}
+OPTIONS = NAMES - {
+    "batch_size",
+    "seed",
+    "debug",
+    "shard",
+    "last_batch",
+    "gpu_index",
+    "threads",
+    "enable_conditionals",
+}
 
-_current: contextvars.ContextVar[tuple["Pipeline", ...]] = contextvars.ContextVar("pipelines", default=())
+_current: contextvars.ContextVar[tuple["Pipeline", ...]] = contextvars.ContextVar(
+    "pipelines", default=()
+)
 
 
 def _shard_of(readers: list[Call]) -> tuple[int, int] | None:
-    shards = [(made.keywords.get("shard_id", 0), made.keywords.get("num_shards", 1)) for made in readers]
+    shards = [
+        (made.keywords.get("shard_id", 0), made.keywords.get("num_shards", 1)) for made in readers
+    ]
     for made, shard in zip(readers, shards, strict=True):
         if shard != shards[0]:
             raise made.refusal(f"it reads shard {shard}, but another reader {shards[0]}")
@@ -43,20 +63,39 @@ class Pipeline:
     """It also takes the options of `headrace.pipeline`, such as `nodes` and `on_error`."""
 
     def __init__(
-        self, batch_size: int | None = None, num_threads: int | None = None, device_id: int | None = None, seed: int | None = None,
-        exec_pipelined: bool = True, prefetch_queue_depth: Any = 2, exec_async: bool = True, *hints: Any,
-        checkpoint: str | bytes | None = None, py_num_workers: int = 1, py_start_method: str = "fork", **options: Any,
+        self,
+        batch_size: int | None = None,
+        num_threads: int | None = None,
+        device_id: int | None = None,
+        seed: int | None = None,
+        exec_pipelined: bool = True,
+        prefetch_queue_depth: Any = 2,
+        exec_async: bool = True,
+        *hints: Any,
+        checkpoint: str | bytes | None = None,
+        py_num_workers: int = 1,
+        py_start_method: str = "fork",
+        **options: Any,
     ) -> None:
         if batch_size is None:
             raise TypeError("a pipeline needs a batch_size")
-        self._batch_size, self._num_threads, self._device_id, self._seed = batch_size, num_threads, device_id, seed
+        self._batch_size, self._num_threads, self._device_id, self._seed = (
+            batch_size,
+            num_threads,
+            device_id,
+            seed,
+        )
         own = {key: value for key, value in options.items() if key not in EXECUTOR_HINTS}
         if unknown := own.keys() & NAMES - OPTIONS:
             raise TypeError(f"unknown option '{min(unknown)}'; DALI's own arguments say that")
-        self._options = Options(batch_size, 0 if seed is None or seed < 0 else seed, last_batch="pad").changed(
-            own | {"threads": num_threads, "gpu_index": max(device_id or 0, 0)}
+        self._options = Options(
+            batch_size, 0 if seed is None or seed < 0 else seed, last_batch="pad"
+        ).changed(own | {"threads": num_threads, "gpu_index": max(device_id or 0, 0)})
+        depths = (
+            prefetch_queue_depth.values()
+            if isinstance(prefetch_queue_depth, dict)
+            else [prefetch_queue_depth]
         )
-        depths = prefetch_queue_depth.values() if isinstance(prefetch_queue_depth, dict) else [prefetch_queue_depth]
         self._depth = max(*depths, 1) if exec_pipelined else 1
         self._py_workers = py_num_workers, py_start_method
         self._restored = None if checkpoint is None else _parsed(checkpoint)
@@ -65,7 +104,9 @@ class Pipeline:
         self._calls: list[Call] = []
         self._driver: Reading | Feeding | None = None
         self._scheduled = 0
-        self._steps_taken = self._restored["steps"] if self._restored else 0  # In an iterator's epoch.
+        self._steps_taken = (
+            self._restored["steps"] if self._restored else 0
+        )  # In an iterator's epoch.
 
     batch_size = max_batch_size = property(lambda self: self._batch_size)
     num_threads = property(lambda self: self._num_threads)
@@ -141,12 +182,18 @@ class Pipeline:
         order = self._built().order
         names = [made.name for made in readers_among(self._calls)]
         if order is None or (name is not None and name not in names):
-            raise LookupError(f"the pipeline has no reader named {name!r}, but {[*filter(None, names)]}")
+            raise LookupError(
+                f"the pipeline has no reader named {name!r}, but {[*filter(None, names)]}"
+            )
         return order
 
     def epoch_size(self, name: str | None = None) -> Any:
         meta = self.reader_meta(name)
-        return meta["epoch_size_padded"] if name else {key: each["epoch_size_padded"] for key, each in meta.items()}
+        return (
+            meta["epoch_size_padded"]
+            if name
+            else {key: each["epoch_size_padded"] for key, each in meta.items()}
+        )
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         self._built()
@@ -158,11 +205,20 @@ class Pipeline:
 
     def _meta_of(self, reader: Call) -> dict[str, Any]:
         size, (shard, shards) = self._reading().dataset_size(), _shard_of([reader]) or (0, 1)
-        flags = {key: bool(reader.keywords.get(key)) for key in ("pad_last_batch", "stick_to_shard")}
+        flags = {
+            key: bool(reader.keywords.get(key)) for key in ("pad_last_batch", "stick_to_shard")
+        }
         padded = -(-size // shards) * shards if flags["pad_last_batch"] else size
-        return {"epoch_size": size, "epoch_size_padded": padded, "number_of_shards": shards, "shard_id": shard} | flags
+        return {
+            "epoch_size": size,
+            "epoch_size_padded": padded,
+            "number_of_shards": shards,
+            "shard_id": shard,
+        } | flags
 
-    def feed_input(self, data_node: DataNode | str, data: Any, layout: str | None = None, **hints: Any) -> None:
+    def feed_input(
+        self, data_node: DataNode | str, data: Any, layout: str | None = None, **hints: Any
+    ) -> None:
         self._built()
         for made in sources_among(self._calls):
             if made.name == data_node if isinstance(data_node, str) else made is data_node.source:
@@ -207,7 +263,11 @@ class Pipeline:
 
     def checkpoint(self, filename: str | os.PathLike[str] | None = None) -> str:
         """The place after the last batch that was given. Pass it to a new pipeline."""
-        state = {"version": CHECKPOINT_VERSION, "state": self._built().state(), "steps": self._steps_taken}
+        state = {
+            "version": CHECKPOINT_VERSION,
+            "state": self._built().state(),
+            "steps": self._steps_taken,
+        }
         if filename is not None:
             Path(filename).write_text(json.dumps(state), encoding="ascii")
         return json.dumps(state)
@@ -222,7 +282,9 @@ class Pipeline:
 
     @classmethod
     def deserialize(cls, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise GraphError("DALI's serialized pipelines are not read; open Headrace's with headrace.load")
+        raise GraphError(
+            "DALI's serialized pipelines are not read; open Headrace's with headrace.load"
+        )
 
     def profile(self) -> Profile:
         """Where the time has gone. DALI has no such method."""
@@ -238,13 +300,21 @@ def _parsed(checkpoint: str | bytes) -> dict[str, Any]:
         saved: dict[str, Any] = json.loads(checkpoint)
         version, _, _ = saved["version"], saved["state"], saved["steps"]
     except (ValueError, TypeError, KeyError):
-        raise CheckpointError("this is not what Pipeline.checkpoint() gave; DALI's own cannot be read") from None
+        raise CheckpointError(
+            "this is not what Pipeline.checkpoint() gave; DALI's own cannot be read"
+        ) from None
     if version != CHECKPOINT_VERSION:
-        raise CheckpointError(f"the checkpoint has version {version}; this release reads {CHECKPOINT_VERSION}")
+        raise CheckpointError(
+            f"the checkpoint has version {version}; this release reads {CHECKPOINT_VERSION}"
+        )
     return saved
 
 
-DALI_ARGUMENTS = EXECUTOR_HINTS | inspect.signature(Pipeline).parameters.keys() - {"hints", "options"} | {"enable_conditionals"}
+DALI_ARGUMENTS = (
+    EXECUTOR_HINTS
+    | inspect.signature(Pipeline).parameters.keys() - {"hints", "options"}
+    | {"enable_conditionals"}
+)
 
 
 def pipeline_def(fn: Callable[..., Any] | None = None, **defaults: Any) -> Any:

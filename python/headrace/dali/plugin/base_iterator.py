@@ -20,8 +20,14 @@ class _DaliBaseIterator:
     """With `reader_name`, an epoch is the readers' own. Otherwise `size` samples make one."""
 
     def __init__(
-        self, pipelines: Pipeline | list[Pipeline], size: int = -1, reader_name: str | None = None, auto_reset: bool | str | None = False,
-        fill_last_batch: bool | None = None, last_batch_padded: bool = False, last_batch_policy: LastBatchPolicy = LastBatchPolicy.FILL,
+        self,
+        pipelines: Pipeline | list[Pipeline],
+        size: int = -1,
+        reader_name: str | None = None,
+        auto_reset: bool | str | None = False,
+        fill_last_batch: bool | None = None,
+        last_batch_padded: bool = False,
+        last_batch_policy: LastBatchPolicy = LastBatchPolicy.FILL,
         prepare_first_batch: bool = True,
     ) -> None:
         self._pipes = pipelines if isinstance(pipelines, list) else [pipelines]
@@ -31,7 +37,9 @@ class _DaliBaseIterator:
         if auto_reset not in (True, False, None, "yes", "no"):
             raise ValueError(f"auto_reset must be yes or no, not {auto_reset!r}")
         if not isinstance(last_batch_policy, LastBatchPolicy):
-            raise TypeError(f"last_batch_policy must be a LastBatchPolicy, not {last_batch_policy!r}")
+            raise TypeError(
+                f"last_batch_policy must be a LastBatchPolicy, not {last_batch_policy!r}"
+            )
         if size == 0 or (reader_name and size > 0):
             raise ValueError("give a size above 0, or else a reader_name")
         if fill_last_batch is not None:
@@ -61,7 +69,11 @@ class _DaliBaseIterator:
             shards = (reading.engine.options.shard or (0, 1))[1]
             mode = {"FILL": "pad", "DROP": "drop", "PARTIAL": "partial"}[self._policy.name]
             # The engine gives no rank an empty batch, which DALI does if nothing is left for it.
-            if mode == "partial" and shards > 1 and (self.batch_size == 1 or reading.dataset_size() < shards):
+            if (
+                mode == "partial"
+                and shards > 1
+                and (self.batch_size == 1 or reading.dataset_size() < shards)
+            ):
                 mode, self._trims_padding = "pad", True
             reading.end_epochs_by(mode)
         samples, is_dropping = reading.dataset_size(), self._policy == LastBatchPolicy.DROP
@@ -102,7 +114,10 @@ class _DaliBaseIterator:
         try:
             if self._has_ended or (not self._follows_readers and self._is_at_end):
                 raise StopIteration
-            steps = [pipe._step() if self._follows_readers else pipe._endless_step() for pipe in self._pipes]
+            steps = [
+                pipe._step() if self._follows_readers else pipe._endless_step()
+                for pipe in self._pipes
+            ]
             if steps[0] is None:
                 raise StopIteration
         except StopIteration:
@@ -119,7 +134,11 @@ class _DaliBaseIterator:
             count = len(step[0])
             if self._trims_padding:
                 count = sum(step[0].valid) if step[0]._step else count
-            elif self._policy == LastBatchPolicy.PARTIAL and not self._follows_readers and self._size > 0:
+            elif (
+                self._policy == LastBatchPolicy.PARTIAL
+                and not self._follows_readers
+                and self._size > 0
+            ):
                 count = max(min(count, left), 0)
             left -= count
             counted.append((step, count))
@@ -131,7 +150,9 @@ class _DaliBaseIterator:
             if self._pipes[0]._steps_taken:
                 warnings.warn("an iterator cannot be reset before its epoch ends", stacklevel=2)
             return
-        drops_a_step = self._policy == LastBatchPolicy.DROP and self._size > 0 and self._size % self._step_size
+        drops_a_step = (
+            self._policy == LastBatchPolicy.DROP and self._size > 0 and self._size % self._step_size
+        )
         for pipe in self._pipes:
             if self._follows_readers and not self._has_ended:
                 while pipe._step() is not None:

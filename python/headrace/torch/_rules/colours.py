@@ -5,12 +5,22 @@ from typing import Any
 
 from headrace.torch._moves import Draw, Operation
 from headrace.torch._rules.form import (
-    Form, Outcome, Rule, fill_of, filter_of, height_and_width, need, need_pil, sometimes,
+    Form,
+    Outcome,
+    Rule,
+    fill_of,
+    filter_of,
+    height_and_width,
+    need,
+    need_pil,
+    sometimes,
 )
 
 LEARNED_POLICIES = ("imagenet", "cifar10", "svhn")
 # What AugMix draws from without `all_ops`.
-MILD_OPERATIONS = "shear_x shear_y translate_x translate_y rotate posterize solarize autocontrast equalize"
+MILD_OPERATIONS = (
+    "shear_x shear_y translate_x translate_y rotate posterize solarize autocontrast equalize"
+)
 
 
 def _grayscale(transform: Any, form: Form) -> Outcome:
@@ -28,7 +38,9 @@ def _random_grayscale(transform: Any, form: Form) -> Outcome:
 
 def _color_jitter(transform: Any, form: Form) -> Outcome:
     need_pil(form)
-    given = {name: getattr(transform, name) for name in ("brightness", "contrast", "saturation", "hue")}
+    given = {
+        name: getattr(transform, name) for name in ("brightness", "contrast", "saturation", "hue")
+    }
     ranges = {name: [*map(float, ends)] for name, ends in given.items() if ends is not None}
     need(all(ends[1] <= 1000 for ends in ranges.values()), "its ranges are unusual")
     return (Operation("color_jitter", ranges),), form
@@ -64,7 +76,10 @@ def _policy(op: str, transform: Any, form: Form, **arguments: Any) -> Outcome:
 
 def _rand_augment(transform: Any, form: Form) -> Outcome:
     count, magnitude, bins = transform.num_ops, transform.magnitude, transform.num_magnitude_bins
-    need(count in range(101) and magnitude in range(bins) and 1 < bins <= 1000, "its numbers are unusual")
+    need(
+        count in range(101) and magnitude in range(bins) and 1 < bins <= 1000,
+        "its numbers are unusual",
+    )
     return _policy("rand_augment", transform, form, n=count, m=magnitude, num_magnitude_bins=bins)
 
 
@@ -78,13 +93,18 @@ def _auto_augment(transform: Any, form: Form) -> Outcome:
     name = transform.policy.value
     steps = "_policies" if hasattr(transform, "_policies") else "policies"
     is_unchanged = getattr(transform, steps) == getattr(type(transform)(transform.policy), steps)
-    need(name in LEARNED_POLICIES and is_unchanged, "its policy is not one of the three learned ones")
+    need(
+        name in LEARNED_POLICIES and is_unchanged, "its policy is not one of the three learned ones"
+    )
     return _policy("auto_augment", transform, form, policy=name)
 
 
 def _aug_mix(transform: Any, form: Form) -> Outcome:
     need(transform.fill is None, "with a fill, torchvision blends the edges in another way")
-    need(filter_of(transform.interpolation) in ("nearest", "linear"), "torchvision refuses its filter")
+    need(
+        filter_of(transform.interpolation) in ("nearest", "linear"),
+        "torchvision refuses its filter",
+    )
     names = ("severity", "mixture_width", "chain_depth", "alpha")
     arguments = {name: getattr(transform, name) for name in names}
     need(max(arguments.values()) <= 100 and transform.alpha >= 1e-3, "its numbers are unusual")

@@ -5,7 +5,18 @@ from typing import Any
 
 from headrace.torch._moves import Draw, Geometry, Move, Operation, Window
 from headrace.torch._rules.form import (
-    Form, Outcome, Rule, chance_of, fill_of, filter_of, height_and_width, integers, is_v2, need, need_pil, sometimes,
+    Form,
+    Outcome,
+    Rule,
+    chance_of,
+    fill_of,
+    filter_of,
+    height_and_width,
+    integers,
+    is_v2,
+    need,
+    need_pil,
+    sometimes,
 )
 
 
@@ -150,7 +161,9 @@ def _random_perspective(transform: Any, form: Form) -> Outcome:
     scale = float(transform.distortion_scale)
     need(0 <= scale <= 1, "its distortion_scale is unusual")
     matrix = Draw("transforms.random_perspective", {"distortion_scale": scale})
-    return sometimes(transform.p, _warp("warp_perspective", transform, form, {"matrix": matrix})), form
+    return sometimes(
+        transform.p, _warp("warp_perspective", transform, form, {"matrix": matrix})
+    ), form
 
 
 RULES: dict[str, Rule] = {

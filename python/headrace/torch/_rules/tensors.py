@@ -84,7 +84,9 @@ def _mixing(op: str) -> Rule:
         need(form.scaling or op == "cutmix", "its input is not a float tensor")
         classes = transform.num_classes if form.labels == "numbers" else None
         need(classes or form.labels == "shares", "it needs num_classes")
-        return (), dataclasses.replace(_then(form, Mix(op, transform.alpha, classes)), labels="shares")
+        return (), dataclasses.replace(
+            _then(form, Mix(op, transform.alpha, classes)), labels="shares"
+        )
 
     return mix
 

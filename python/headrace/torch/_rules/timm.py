@@ -6,7 +6,14 @@ from typing import Any
 
 from headrace.torch._moves import Operation
 from headrace.torch._rules.form import (
-    Form, Outcome, Rule, chance_of, filter_of, need, need_pil, pixel,
+    Form,
+    Outcome,
+    Rule,
+    chance_of,
+    filter_of,
+    need,
+    need_pil,
+    pixel,
 )
 from headrace.torch._rules.geometry import random_resized_crop
 from headrace.torch._rules.tensors import conversion, erasing
@@ -75,7 +82,10 @@ def _random_erasing(transform: Any, form: Form) -> Outcome:
     filling: dict[str, Any] = {"fill_value": [0]}
     if transform.per_pixel or transform.rand_color:
         filling = {"mode": "pixel" if transform.per_pixel else "color"}
-    area, ratio = (transform.min_area, transform.max_area), map(math.exp, transform.log_aspect_ratio)
+    area, ratio = (
+        (transform.min_area, transform.max_area),
+        map(math.exp, transform.log_aspect_ratio),
+    )
     count = [transform.min_count, transform.max_count]
     need(1 <= count[0] <= count[1] <= 1000, "its counts are unusual")
     return erasing(form, transform.probability, area, ratio, count=count, **filling)
