@@ -22,6 +22,7 @@ import inspect
 import itertools
 from collections.abc import Iterable, Iterator
 from types import CodeType
+from typing import Any
 
 RUNTIME = "_headrace_"  # The free variable through which the new code finds `_control_flow`.
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -192,22 +193,43 @@ def _code_named(code: CodeType, name: str) -> CodeType:
     )
 
 
+def _definition_of(code: CodeType) -> ast.FunctionDef | None:
+    lines, first_line = inspect.getsourcelines(code)
+    is_inner = lines[0][0].isspace()
+    tree = ast.increment_lineno(ast.parse("if 1:\n" * is_inner + "".join(lines)), first_line - 1 - is_inner)
+    return next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)), None)
+
+
+def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
+    """A line may have several. It is the innermost one whose body holds all of the instructions."""
+    spans = [((top, left), (bottom, right)) for top, bottom, left, right in code.co_positions() if right]
+
+    def holds_all(body: Any) -> bool:
+        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+        return bool(spans) and all(start <= first and last <= end for first, last in spans)
+
+    tree = ast.parse("".join(inspect.findsource(code)[0]))
+    found = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and holds_all(node.body)]
+    if not found:
+        return None
+    function: Any = ast.parse("def _(): 0").body[0]
+    function.name, function.args = code.co_name, found[-1].args
+    function.body = [ast.copy_location(ast.Return(found[-1].body), found[-1])]
+    located: ast.FunctionDef = ast.copy_location(function, found[-1])
+    return located
+
+
 @functools.lru_cache(maxsize=1024)
 def rewritten(code: CodeType, file: str) -> CodeType | None:
-    """Nothing for a lambda, a generator, or a function without source. Equal code may have two files."""
-    suspends = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-    if code.co_flags & suspends or code.co_name == "<lambda>":
+    """Nothing for a generator, or a function without source. Equal code may have two files."""
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         return None
     try:
-        lines, first_line = inspect.getsourcelines(code)
-        is_inner = lines[0][0].isspace()
-        tree = ast.parse("if 1:\n" * is_inner + "".join(lines))
+        function = _lambda_of(code) if code.co_name == "<lambda>" else _definition_of(code)
     except (OSError, SyntaxError):
         return None
-    function = next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)), None)
     if function is None or function.name != code.co_name:
         return None
-    ast.increment_lineno(function, first_line - 1 - is_inner)
     function.decorator_list = []
     variables = {*code.co_varnames, *code.co_cellvars} - {"__class__"}
     _Rewriter(function, sorted(filter(str.isidentifier, variables)))

@@ -152,6 +152,51 @@ TEST_P(OnDevice, SweepsEqualTheCpu) {
   }
 }
 
+TEST_P(OnDevice, AugmentationsEqualTheCpu) {
+  using Numbers = std::vector<double>;
+  const Numbers factors = {0.3, 1.8};
+  const std::vector<std::pair<std::string, std::vector<Keyword>>> calls = {
+      {"color_jitter", {{"brightness", factors}, {"contrast", factors}, {"saturation", factors}, {"hue", Numbers{-0.4, 0.4}}}},
+      {"grayscale", {}},
+      {"equalize", {{"as_opencv", true}}},
+      {"rand_augment", {{"n", 12}, {"interp_type", "linear"}}},
+      {"auto_augment", {}},
+      {"aug_mix", {}},
+      {"timm_augment", {{"layers", 20}}},
+      {"timm_augment", {{"operations", "gaussianblur"}, {"probabilities", 1}}},
+      {"random_erasing", {{"probability", 1}, {"fill_value", Numbers{1, 2, 3}}}},
+      {"warp_perspective", {{"matrix", Numbers{1, 0.2, -3, 0.1, 0.9, 2, 0.002, 0.001, 1}}, {"interp_type", "cubic"}, {"border", "reflect"}}},
+      {"tensor_resize", {{"axis_names", "WC"}, {"sizes", Numbers{9, 2}}}},
+      {"median_blur", {}},
+      {"grid_mask", {{"tile", 5}, {"angle", 0.3}}}};
+  const std::vector<Tensor> images = {synthetic_image(0, 1, 1), synthetic_image(1, 2, 37), synthetic_image(2, 129, 3), synthetic_image(3, 50, 41)};
+  for (const auto& call : calls) {
+    SCOPED_TRACE(call.first);
+    expect_same_as_cpu(images, [&](GraphBuilder& graph, const Edge& image) -> Edge { return graph.add(call.first, {image}, call.second); }, "HWC");
+  }
+}
+
+TEST_P(OnDevice, VolumesEqualTheCpu) {
+  using Numbers = std::vector<double>;
+  const std::vector<std::pair<std::string, std::vector<Keyword>>> calls = {
+      {"resize", {{"size", Numbers{7, 9, 5}}}},
+      {"resize", {{"size", Numbers{7, 9, 5}}, {"interp_type", "nearest"}}},
+      {"rotate", {{"angle", 33}, {"axis", Numbers{1, 2, 3}}}},
+      {"rotate", {{"angle", 33}, {"axis", Numbers{1, 2, 3}}, {"interp_type", "nearest"}}},
+      {"flip", {{"depthwise", true}}},
+      {"gaussian_blur", {{"sigma", 0.6}}}};
+  for (const auto& call : calls) {
+    SCOPED_TRACE(call.first);
+    expect_same_as_cpu(
+        {synthetic_image(0, 1, 1, 1), synthetic_image(1, 12, 9, 4)},
+        [&](GraphBuilder& graph, const Edge& image) -> Edge {
+          const Edge bare = graph.add("reshape", {image}, {{"layout", "DHW"}});
+          return graph.add(call.first, {graph.add("expand_dims", {bare}, {{"axes", 3}, {"new_axis_names", "C"}})}, call.second);
+        },
+        "HWC");
+  }
+}
+
 TEST_P(OnDevice, RandomProgramsEqualTheCpuInGraphAndDebugMode) {
   for (int seed = 0; seed < 25; ++seed) {
     const auto built = [&](bool on_gpu) {

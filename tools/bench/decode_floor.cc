@@ -31,7 +31,8 @@ double samples_per_second(const std::filesystem::path& root, int threads, std::i
       const auto image =
           open_image({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()},
                      {.libjpeg_only = true});
-      image->read(choose_window(image->extent(), {}, RandomStream({}, 0, index)), pool);
+      RandomStream random({}, 0, index);
+      image->read(choose_window(image->extent(), {}, random), pool);
     }
   };
   const auto start = std::chrono::steady_clock::now();

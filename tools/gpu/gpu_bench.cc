@@ -133,8 +133,8 @@ class Bench {
   }
 
   Region window(std::size_t index) const {
-    return choose_window(open_image(file(index), {})->extent(), {},
-                         RandomStream({}, 0, static_cast<std::int64_t>(index)));
+    RandomStream random({}, 0, static_cast<std::int64_t>(index));
+    return choose_window(open_image(file(index), {})->extent(), {}, random);
   }
 
   static ImageRecipe training_recipe(Extent extent, bool mirrored) {

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, Subset
 
+from headrace.torch import _annotated
+
 
 def parts_of(dataset: Any) -> Iterator[Any]:
     """The datasets within any Subset and ConcatDataset. A subclass of those is a part itself."""
@@ -58,13 +60,21 @@ def why_no_folder(part: Any) -> str | None:
     return None
 
 
+def path_and_target(part: Any, index: Any) -> tuple[Any, Any]:
+    """Of a folder or an annotated dataset. The target of the latter is loaded later."""
+    if _annotated.kind_of(part):
+        return _annotated.path_of(part, index), None
+    path, target = part.samples[index]
+    return path, target
+
+
 def describe(dataset: Any, index: Any) -> str:
     """Names a sample in an error, with its file if it has one."""
     try:
         part, inner = locate(dataset, index)
         module: Any = sys.modules.get("torchvision.datasets.folder")
-        if module and isinstance(part, module.DatasetFolder):
-            return f"sample {index} ({part.samples[inner][0]})"
+        if _annotated.kind_of(part) or (module and isinstance(part, module.DatasetFolder)):
+            return f"sample {index} ({path_and_target(part, inner)[0]})"
     except (LookupError, TypeError):
         pass
     return f"sample {index!r}"

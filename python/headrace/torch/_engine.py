@@ -121,10 +121,10 @@ class Engine:
         self._run = _core.FedRun(graph, options)
         close_at_exit(self)
 
-    def _define(self) -> Node:
-        images = [self._route.images()] if self._route.translations else []
+    def _define(self) -> Node | dict[str, Node]:
+        images = self._route.outputs() if self._route.translations else []
         if not self._has_python_step:
-            return images[0]
+            return {str(place): node for place, node in enumerate(images)}
         return fn.python_step(
             fn.feed(name="orders", dtype="uint8", ndim=1),
             *images,
@@ -204,7 +204,7 @@ class Engine:
         outputs = self._run.take(pending.ticket, PATIENCE)
         if outputs is None:
             return None
-        (batch,) = outputs
+        batch = outputs[0]
         faults = batch.faults
         if self._has_python_step:
             if faults:
@@ -215,7 +215,7 @@ class Engine:
             images = torch.from_numpy(to_array(batch.stacked()))
             return Fetched([images, default_collate(pending.targets)])
         return [
-            faults.get(slot) or to_array(batch.sample(slot).stacked())[0]
+            faults.get(slot) or [to_array(each.sample(slot).stacked())[0] for each in outputs]
             for slot in range(batch.size)
         ]
 

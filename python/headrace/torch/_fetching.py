@@ -17,7 +17,8 @@ from headrace._batch import to_array
 from headrace._faults import error_for, owner_of, portable
 from headrace._workers import by_name
 from headrace._workers.seeding import PrivateGenerators, Seeder, generators_restored
-from headrace.torch._datasets import describe, locate, parts_of, takes_index_lists
+from headrace.torch import _annotated
+from headrace.torch._datasets import describe, locate, parts_of, path_and_target, takes_index_lists
 from headrace.torch._packing import LEAST_SHARED_BYTES, Packer, is_dense
 from headrace.torch._translation import Remainder
 
@@ -129,7 +130,7 @@ class Fetcher:
         return torch.stack(tensors)
 
     def answer(self, link: _core.WorkerLink) -> None:
-        """The first input of the first sample is the order. A second input is a native image."""
+        """The first input of the first sample is the order. Any others are the native outputs."""
         samples, packer = link.samples, Packer(link)
         self._link, self._killers = link, link.killers
         pickled = to_array(samples[0][2][0]).tobytes()
@@ -137,7 +138,7 @@ class Fetcher:
             return packer.pack(None)
         images = None
         if self.remainders:
-            images = [fault or to_array(inputs[1]) for _, _, inputs, fault in samples]
+            images = [fault or [*map(to_array, inputs[1:])] for _, _, inputs, fault in samples]
         # A collate_fn of the user's might keep its tensors for the next batch.
         self._packer = packer if self.collate_fn is default_collate else None
         try:
@@ -168,7 +169,7 @@ class Fetcher:
             return self.fetch(order)
 
     def fetch(self, order: Order, images: list[Any] | None = None) -> Fetched:
-        """`images` has each sample's native pixels, or the fault that came in their place."""
+        """`images` has each sample's native outputs, or the fault that came in their place."""
         if isinstance(self.dataset, IterableDataset):
             return self._read_on(order)
         fetched, keys = Fetched(), order.keys()
@@ -235,7 +236,7 @@ class Fetcher:
             self._seeder.seed(key)
         try:
             if image is not None and not native_fault:
-                return self._finish(index, image)
+                return self._finish(index, *image)
             # The dataset has the last word on a file that the operators refuse. It may be able
             # to read it, and otherwise raises the error that the program knows.
             if self.is_batched and takes_index_lists(self.dataset):
@@ -247,9 +248,9 @@ class Fetcher:
             error.add_note(f"While loading {describe(self.dataset, index)}.")
             raise
 
-    def _finish(self, index: Any, pixels: Any) -> tuple[Any, Any]:
+    def _finish(self, index: Any, pixels: Any, trail: Any = None) -> Any:
         part, inner = locate(self.dataset, index)
-        (path, target), remainder = part.samples[inner], self.remainders[part]
+        (path, target), remainder = path_and_target(part, inner), self.remainders[part]
         image = remainder.wrapped(pixels)
         if remainder.may_read_metadata():
             from PIL import Image
@@ -257,6 +258,11 @@ class Fetcher:
             # With nodes, the file may not be here.
             with contextlib.suppress(FileNotFoundError), Image.open(path) as file:
                 image.info = file.info
+        if trail is not None:
+            sample = image, _annotated.followed(_annotated.target_of(part, inner), trail)
+            for transform in remainder.transforms:
+                sample = transform(*sample)
+            return sample
         image = remainder.finish(image)
         return image, target if part.target_transform is None else part.target_transform(target)
 

@@ -2,10 +2,12 @@
 
 They are plain values, so that two epochs can be seen to need the same graph. Each takes a scene and
 gives another. A scene has an "image", and may have "boxes", a "mask" and "labels". Boxes are left,
-top, right and bottom in pixels.
+top, right and bottom in pixels. In their place it may have a "trail", which tells Python how to move
+them: for each move a Track, a count, and that many numbers.
 """
 
 import dataclasses
+import enum
 import functools
 import itertools
 from collections.abc import Callable
@@ -17,6 +19,18 @@ from headrace._definition import call
 Scene = dict[str, Node]
 Move = Callable[[Scene], Scene]
 Result = TypeVar("Result")
+
+PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+
+
+class Track(enum.IntEnum):
+    resize = 0  # The height, the width, and whether a mask takes the pixel under an edge.
+    flip = 1  # Across, and down.
+    centre = 2  # The height and the width.
+    window = 3  # The top, the left, the height and the width.
+    pad = 4  # The top, the left, the bottom, the right, the mask's fill, and the mode.
+    warp = 5  # The mask's fill, and the matrix.
+    sanitize = 6  # The least side and the least area.
 
 
 def moved(scene: Scene, moves: tuple[Move, ...]) -> Scene:
@@ -49,6 +63,20 @@ def _as_box(place: Node) -> Node:
 
 def _seen_from(anchor: Node, boxes: Node, image: Node) -> Node:
     return math.clamp(boxes - _as_box(anchor), 0.0, _as_box(_sides(image)))
+
+
+def _first_border(before: Node, after: Node, padding: list[int]) -> Node:
+    """The rows above and the columns to the left. What `padding` does not explain is even."""
+    left, top, right, bottom = padding
+    return (_sides(after) - _sides(before) + fn.constant(idata=[top - bottom, left - right])) >> 1
+
+
+def _tracked(scene: Scene, track: Track, *values: Any) -> Scene:
+    if "trail" not in scene:
+        return scene
+    numbers = fn.cat(*(fn.reshape(fn.cast(value, dtype="float64"), shape=[-1]) for value in values))
+    head = fn.cast(fn.cat(fn.constant(idata=[track], shape=[1], dtype="int64"), fn.shapes(numbers)), dtype="float64")
+    return scene | {"trail": fn.cat(scene["trail"], head, numbers)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +123,22 @@ class Geometry(Operation):
             changed["mask"] = _run(self.op, [scene["mask"]], arguments | self.for_mask)
         if "boxes" in scene:
             changed["boxes"] = self._follow(scene["boxes"], before, changed["image"], arguments)
+        if "trail" in scene:
+            scene = _tracked(scene, *self._track(before, changed["image"], arguments | self.for_mask))
         return scene | changed
+
+    def _track(self, before: Node, after: Node, arguments: dict[str, Any]) -> tuple[Any, ...]:
+        if self.op == "resize":
+            return Track.resize, _sides(after), arguments["nearest_edge"]
+        if self.op == "flip":
+            return Track.flip, arguments["horizontal"], arguments["vertical"]
+        if self.op.startswith("warp_"):
+            return Track.warp, arguments["fill_value"], arguments["matrix"]
+        if self.op == "crop":
+            return Track.centre, _sides(after)
+        first = _first_border(before, after, arguments["padding"])
+        last = _sides(after) - _sides(before) - first
+        return Track.pad, first, last, arguments["fill_values"], PAD_MODES.index(arguments["mode"])
 
     def _follow(self, boxes: Node, before: Node, after: Node, arguments: dict[str, Any]) -> Node:
         if self.op == "resize":
@@ -105,12 +148,11 @@ class Geometry(Operation):
             return fn.bb_flip(boxes / sides, ltrb=True, **arguments) * sides
         if self.op.startswith("warp_"):
             return fn.bb_warp(boxes, matrix=arguments["matrix"], size=_sides(after))
+        if self.op == "pad_image":
+            return _seen_from(-_first_border(before, after, arguments["padding"]), boxes, after)
         lost = _sides(before) - _sides(after)
-        if self.op == "crop":  # Half of that, where a tie goes to the even number.
-            return _seen_from((lost + (lost >> 1 & 1)) >> 1, boxes, after)
-        left, top, right, bottom = arguments["padding"]
-        uneven = fn.constant(idata=[bottom - top, right - left])
-        return _seen_from((lost + uneven) >> 1, boxes, after)
+        # A central crop starts at half of that, where a tie goes to the even number.
+        return _seen_from((lost + (lost >> 1 & 1)) >> 1, boxes, after)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,7 +176,7 @@ class Window:
         }
         if "boxes" in scene:
             changed["boxes"] = _seen_from(anchor, scene["boxes"], changed["image"])
-        return scene | changed
+        return _tracked(scene, Track.window, anchor, size) | changed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,6 +188,8 @@ class Sanitize:
     sides_of: tuple[int, int]  # The image's axes of rows and columns.
 
     def __call__(self, scene: Scene) -> Scene:
+        if "trail" in scene:
+            return _tracked(scene, Track.sanitize, self.least_side, self.least_area)
         shape = fn.shapes(scene["image"])
         left, top, right, bottom = (scene["boxes"][:, edge] for edge in range(4))
         width, height = right - left, bottom - top

@@ -9,7 +9,8 @@ from typing import Any
 from torch.utils.data import IterableDataset, default_collate
 
 from headrace import Node, fn
-from headrace.torch._datasets import locate, parts_of, why_no_folder
+from headrace.torch import _annotated
+from headrace.torch._datasets import locate, parts_of, path_and_target, why_no_folder
 from headrace.torch._moves import branch_on
 from headrace.torch._rules.form import Form
 from headrace.torch._translation import Translation, name_of, translate
@@ -46,8 +47,8 @@ class Route:
         native = [(variant.moves, variant.form) for variant in self.variants]
         return native, bool(self.python_work), self.max_pixels
 
-    def images(self) -> Node:
-        """Adds the native operators to the graph that is being defined."""
+    def outputs(self) -> list[Node]:
+        """Adds the native operators to the graph. They give the image, and perhaps a trail."""
         image = fn.decoders.image(
             fn.read_file(fn.feed(name="paths", dtype="uint8", ndim=1)),
             adjust_orientation=False,
@@ -58,7 +59,11 @@ class Route:
         if len(self.variants) > 1:
             number = fn.feed(name="variants", dtype="uint8", shape=[1])[0]
             tests = [number == variant for variant in range(len(self.variants) - 1)]
-        return branch_on(tests, [functools.partial(variant, image) for variant in self.variants])
+        scene = {"image": image}
+        if self.variants[0].form.has_python_targets:
+            scene["trail"] = fn.zeros(shape=[0], dtype="float64")
+        branches = [functools.partial(variant.of_scene, scene) for variant in self.variants]
+        return list(branch_on(tests, [*branches]).values())
 
     def feeds(
         self, dataset: Any, indices: list[Any], for_nodes: bool
@@ -68,7 +73,7 @@ class Route:
         for index in indices:
             try:
                 part, inner = locate(dataset, index)
-                path, target = part.samples[inner]
+                path, target = path_and_target(part, inner)
                 path, variant = os.fsencode(path), self._variant_of[part]
             except (LookupError, TypeError, ValueError):
                 path, variant, target = b"", 0, None  # Python then raises what the dataset does.
@@ -89,11 +94,15 @@ def _has_foreign_files(part: Any) -> bool:
     return False
 
 
+def _translation(part: Any, keeps_pil: bool) -> Translation:
+    is_annotated = _annotated.kind_of(part)
+    transform = part.transforms if is_annotated else part.transform
+    form = _annotated.form_of(part) if is_annotated else Form()
+    return translate([] if transform is None else [transform], form, keeps_pil)
+
+
 def _translations(parts: list[Any], keeps_pil: bool = False) -> dict[Any, Translation]:
-    found = {
-        part: translate([] if part.transform is None else [part.transform], Form(), keeps_pil)
-        for part in parts
-    }
+    found = {part: _translation(part, keeps_pil) for part in parts}
     # One batch holds one type of array, whichever parts its samples come from.
     forms = [translation.form for translation in found.values()]
     types = {(form.kind == "pil", form.scaling is None, form.channels) for form in forms}
@@ -108,7 +117,9 @@ def _python_work(loader: Any, translations: dict[Any, Translation]) -> list[tupl
             work.append((", ".join(names), f"{names[0]}: {translation.reason}"))
         elif translation.form.kind == "pil":
             work.append(("making PIL images", "the transform ends in one"))
-        if part.target_transform is not None:
+        if translation.form.has_python_targets:
+            work.append(("boxes and masks", "they follow what was drawn for their image"))
+        elif part.target_transform is not None:
             work.append((name_of(part.target_transform), "it is the target_transform"))
     if loader.collate_fn is not default_collate or loader.batch_sampler is None:
         work.append((name_of(loader.collate_fn), "it is the collate_fn"))
@@ -126,7 +137,9 @@ def choose_route(loader: Any) -> Route:
     if isinstance(loader.dataset, IterableDataset):
         return all_in_python("it is an iterable dataset")
     parts = list(parts_of(loader.dataset))
-    if reason := next(filter(None, map(why_no_folder, parts)), None):
+    # A worker reads the size of an annotated image, so the files must be here.
+    are_annotated = all(map(_annotated.kind_of, parts)) and not loader.nodes
+    if not are_annotated and (reason := next(filter(None, map(why_no_folder, parts)), None)):
         return all_in_python(reason)
     translations = _translations(parts)
     if not any(translation.native for translation in translations.values()):

@@ -23,7 +23,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from headrace import Node
 from headrace.torch._moves import Choice, Mix, Move, Scene, moved
 from headrace.torch._rules import colours, geometry, tensors, timm
 from headrace.torch._rules.form import Form, NotNative, Outcome, Rule, is_v2, need
@@ -159,9 +158,6 @@ class Translation:
     def of_scene(self, scene: Scene) -> Scene:
         scene = moved(scene, self.moves)
         return moved(scene | {"image": self.form.convert(scene["image"])}, self.form.late_moves)
-
-    def __call__(self, image: Node) -> Node:
-        return self.of_scene({"image": image})["image"]
 
     def remainder(self) -> Remainder:
         return Remainder(self.form.kind, self.rest)

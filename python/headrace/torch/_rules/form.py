@@ -43,6 +43,7 @@ class Form:
     late_moves: tuple[Move, ...] = ()  # They work on the tensor, after the conversion.
     has_boxes: bool = False
     has_mask: bool = False
+    has_python_targets: bool = False  # Those two follow a trail.
     labels: str | None = None  # "numbers", or "shares" for one value per class.
 
     @property

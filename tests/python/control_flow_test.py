@@ -1,0 +1,90 @@
+"""Python's own conditions in a pipeline with `enable_conditionals`."""
+
+import types
+
+import pytest
+from support import refusal, values
+
+import headrace as hr
+from headrace import fn
+
+ON = {"enable_conditionals": True}
+
+
+def grade(x):
+    if x >= 6:
+        return x * 100
+    if x % 2 == 0 and not x == 2 or x == 1:
+        result = -x
+    elif x == 3:
+        result = 33
+    else:
+        result = x if x > 2 else 7
+    return result
+
+
+def in_a_loop(x):
+    total = x * 0
+    for bit in (1, 2, 4):
+        if bit == 2:
+            continue
+        if x & bit:
+            total += bit * 10
+    return total
+
+
+def in_containers(x):
+    parts, holder = {"kept": [x, 1]}, types.SimpleNamespace(value=x)
+    if x > 3:
+        parts["kept"][1] = x * 2
+        holder.value = 0
+    return parts["kept"][1] + holder.value
+
+
+class Scaler:
+    def __call__(self, x):
+        def inner():
+            nonlocal x
+            if x < 2:
+                x = x + 50
+
+        inner()
+        return x
+
+
+@pytest.mark.parametrize("function", [grade, in_a_loop, in_containers, Scaler(), (lambda x: 0, lambda x: x if x > 4 else -x)[1]])
+def test_a_function_gives_for_each_sample_what_it_gives_for_a_number(function):
+    assert values(function, 8, **ON) == [*map(function, range(8))]
+
+
+def test_a_branch_computes_only_its_own_samples():
+    def define(x):
+        table = fn.copy([5, 6])
+        if x < 2 and table[x] > 5:
+            return table[x]
+        return -1
+
+    assert values(define, **ON) == [-1, 6, -1, -1]
+
+
+def test_without_the_option_the_error_names_it():
+    assert "enable_conditionals" in refusal(grade, TypeError)
+
+
+def test_what_only_one_branch_sets_cannot_be_used():
+    def define(x):
+        if x > 1:
+            half = x
+        return half
+
+    assert "half" in refusal(define, NameError, **ON)
+
+
+def test_branches_of_different_kinds_are_refused_at_their_line():
+    def define(x):
+        if x > 1:
+            x = fn.stack(x, x)
+        return x
+
+    line = define.__code__.co_firstlineno + 1
+    assert f"control_flow_test.py:{line}" in refusal(define, hr.GraphError, **ON)
