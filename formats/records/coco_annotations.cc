@@ -258,6 +258,7 @@ class Parser {
 
   void read_category(json::object& entry) {
     Category& category = all_.categories.emplace_back();
+    category.listed_at = all_.categories.size() - 1;
     visit_fields(entry, {"id"}, [&](json::value value) {
       if (key_ == "id") category.id = id_of(value);
       if (key_ == "name") category.name = text_of(value);

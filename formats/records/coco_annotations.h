@@ -35,6 +35,7 @@ struct CocoAnnotations {
   struct Category {
     Id id{};
     std::string name{};
+    std::size_t listed_at = 0;  // Its place in the file.
   };
 
   std::vector<Image> images{};  // This and `categories` are sorted by id.

@@ -184,7 +184,10 @@ class AutoAugment final : public Policy {
     std::vector<Edit> edits;
     for (const auto [change, tenths, bin] :
          steps_.subspan(2 * random.below(std::ssize(steps_) / 2), 2)) {
-      if (random.below(10) < tenths) edits.push_back(edit_for(change, bin, sample, random));
+      if (random.below(10) >= tenths) continue;
+      edits.push_back(edit_for(change, bin, sample, random));
+      // torchvision's shears are float32, which decides the many ties that ninths give.
+      if (change <= Change::shear_y) edits.back().amount = static_cast<float>(edits.back().amount);
     }
     finish(sample, std::move(edits));
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "core/hash.h"
@@ -71,7 +72,7 @@ class CocoReader final : public Reader {
     if (proves_contents()) contents.proof_details = Hasher().add_text(json).hex();
     CocoAnnotations all = CocoAnnotations::parse(
         std::move(json), path, gives_polygons() || gives("mask"), [&] { cancellation().check(); });
-    contents.class_names = number_classes(all, node.flag("avoid_class_remapping"), path);
+    contents.class_names = number_classes(all, node, path);
 
     LeftOut left_out;
     for (const CocoAnnotations::Id& id : all.unlisted_images)
@@ -104,22 +105,30 @@ class CocoReader final : public Reader {
   bool gives_polygons() const { return gives("polygons") || gives("vertices"); }
 
   // Fills `labels_`, and returns the names by label.
-  std::vector<std::string> number_classes(const CocoAnnotations& all, bool keeps_ids,
+  std::vector<std::string> number_classes(const CocoAnnotations& all, const BoundNode& node,
                                           const std::string& path) {
+    const bool keeps_ids = node.flag("avoid_class_remapping");
     if (!keeps_ids && !all.lists_categories) {
       throw FileError(path,
                       "it lists no categories, so their labels could differ from those of another "
                       "split; set avoid_class_remapping to use their ids");
     }
     std::vector<std::string> names = {"background"};
-    for (const auto& [id, name] : all.categories) {
+    std::vector<std::size_t> order(all.categories.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (node.flag("listed_class_order"))
+      std::ranges::sort(order, {},
+                        [&](std::size_t place) { return all.categories[place].listed_at; });
+    labels_.resize(order.size());
+    for (const std::size_t place : order) {
+      const auto& [id, name, listed_at] = all.categories[place];
       const auto* number = std::get_if<std::int64_t>(&id);
       if (keeps_ids && (number == nullptr || *number < 0 || *number > INT32_MAX)) {
         throw FileError(path, fmt::format("the category id {} cannot be a label; leave "
                                           "avoid_class_remapping out",
                                           to_string(id)));
       }
-      labels_.push_back(static_cast<std::int32_t>(keeps_ids ? *number : std::ssize(names)));
+      labels_[place] = static_cast<std::int32_t>(keeps_ids ? *number : std::ssize(names));
       names.push_back(name);
     }
     if (gives("mask") && std::ranges::count(labels_, 0) > 0)
@@ -308,19 +317,21 @@ void add_coco_reader(Registry& registry) {
           "`decoders.image` turns upright.",
       .tolerance = "pycocotools, exactly, but for the pixels on a polygon's edge",
       .outputs_argument = "fields",
-      .arguments = {arg::text("file_root", "The folder of the images.").required().location(),
-                    arg::text("annotations_file", "The JSON file.").required().location(),
-                    arg::texts("fields", "The outputs.", std::vector{"data", "boxes", "labels"})
-                        .one_of({"data", "boxes", "labels", "polygons", "vertices", "mask",
-                                 "image_id"}),
-                    arg::flag("ltrb", "Boxes end in right and bottom, not in width and height."),
-                    arg::flag("ratio", "Coordinates are shares of the image's size, not pixels."),
-                    arg::flag("skip_empty", "Leaves out images without objects."),
-                    arg::flag("include_iscrowd", "Keeps crowds.", true),
-                    arg::flag("avoid_class_remapping", "Labels are the ids of the categories."),
-                    arg::real("size_threshold",
-                              "Leaves out objects that are narrower or lower, in pixels.", 0.1)
-                        .at_least(0)},
+      .arguments =
+          {arg::text("file_root", "The folder of the images.").required().location(),
+           arg::text("annotations_file", "The JSON file.").required().location(),
+           arg::texts("fields", "The outputs.", std::vector{"data", "boxes", "labels"})
+               .one_of({"data", "boxes", "labels", "polygons", "vertices", "mask", "image_id"}),
+           arg::flag("ltrb", "Boxes end in right and bottom, not in width and height."),
+           arg::flag("ratio", "Coordinates are shares of the image's size, not pixels."),
+           arg::flag("skip_empty", "Leaves out images without objects."),
+           arg::flag("include_iscrowd", "Keeps crowds.", true),
+           arg::flag("avoid_class_remapping", "Labels are the ids of the categories."),
+           arg::flag("listed_class_order",
+                     "Labels count the categories in the file's order, as in DALI, and not by id."),
+           arg::real("size_threshold", "Leaves out objects that are narrower or lower, in pixels.",
+                     0.1)
+               .at_least(0)},
       .removed_arguments = {{"polygon_masks", kAdvice},
                             {"pixelwise_masks", kAdvice},
                             {"image_ids", kAdvice}},

@@ -196,7 +196,11 @@ Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes
   const BoundNode& node = sample.node();
   const std::vector<double> thresholds = node.list<double>("thresholds");
   const std::vector<double> scaling = node.list<double>("scaling");
-  const std::vector<double> aspect = node.list<double>("aspect_ratio");
+  std::vector<double> aspect = node.list<double>("aspect_ratio");
+  for (double& ratio : aspect) {
+    if (node.has("input_shape"))
+      ratio *= sample.numbers("input_shape")[1] / sample.numbers("input_shape")[0];
+  }
   const bool is_iou = node.text("threshold_type") == "iou";
   const bool needs_all = node.flag("all_boxes_above_threshold");
   RandomStream random = sample.random();
@@ -246,8 +250,8 @@ std::vector<TensorSpec> infer_random_crop(const BoundNode& node) {
   outputs.insert(outputs.begin(), 2, {DType::float32, {2}});
   if (node.flag("output_bbox_indices"))
     outputs.push_back({.dtype = DType::int32, .shape = {kVaries}, .meaning = Meaning::per_object});
-  if (node.has("crop_shape") != node.has("input_shape"))
-    throw GraphError("'crop_shape' and 'input_shape' go together");
+  if (node.has("crop_shape") && !node.has("input_shape"))
+    throw GraphError("'crop_shape' needs 'input_shape'");
   return outputs;
 }
 
@@ -364,7 +368,7 @@ void add_box_operators(Registry& registry) {
                 .length(2)
                 .within(1, limits::kImageSide)
                 .per_sample(),
-            arg::integers("input_shape", "With that, the image's.")
+            arg::integers("input_shape", "The image's. `aspect_ratio` then counts in pixels.")
                 .length(2)
                 .within(1, limits::kImageSide)
                 .per_sample(),

@@ -79,8 +79,10 @@ void one_hot(SampleContext& sample) {
       Strided(output).strides[checked_axis(node.integer("axis"), output.shape().rank())];
   for (std::int64_t index = 0; index < labels.shape().elements(); ++index) {
     const auto label = saturate_cast<std::int64_t>(labels.number(index));
-    if (label < 0 || label >= classes)
+    if (label < 0 || label >= classes) {
+      if (node.flag("ignores_others")) continue;
       throw SampleError(fmt::format("label {} is not among the {} classes", label, classes));
+    }
     const std::int64_t place = (index / inner * classes + label) * inner + index % inner;
     std::ranges::copy(on.bytes(), output.mutable_bytes().begin() + place * on.size_bytes());
   }
@@ -127,7 +129,9 @@ void add_pointwise_operators(Registry& registry) {
            .arguments =
                {arg::integer("num_classes", "The new axis's extent.").at_least(1).required(),
                 arg::integer("axis", "Its place.", -1), arg::real("on_value", "At the label.", 1),
-                arg::real("off_value", "Elsewhere.", 0), dtype}}),
+                arg::real("off_value", "Elsewhere.", 0),
+                arg::flag("ignores_others", "A label out of range is on nowhere, as in DALI."),
+                dtype}}),
       one_hot);
 }
 

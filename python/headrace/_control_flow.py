@@ -29,6 +29,8 @@ def is_node(value: Any) -> bool:
 
 def converted(function: Any) -> Any:
     """Its rewritten form, if it is the user's own Python."""
+    if function is map:
+        return lambda inner, *items: map(converted(inner), *items)
     if isinstance(function, functools.partial):
         return functools.partial(converted(function.func), *function.args, **function.keywords)
     if isinstance(function, MethodType):
@@ -93,6 +95,8 @@ class _Container:
 
 def _containers(values: dict[Any, Any], seen: set[int], depth: int = 0) -> Iterator[_Container]:
     for value in values.values():
+        if isinstance(value, tuple) and len(value) <= MOST_ITEMS:
+            yield from _containers(dict(enumerate(value)), seen, depth)
         is_foreign = type(value).__module__.partition(".")[0] in LIBRARIES - {"types", "argparse"}
         is_opaque = is_foreign or isinstance(value, type | ModuleType)
         own = None if is_opaque else getattr(value, "__dict__", None)

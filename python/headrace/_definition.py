@@ -19,8 +19,10 @@ Body: TypeAlias = Callable[[], None]
 Pair: TypeAlias = tuple[str, tuple[Any, Any]]  # A name, and its values in two branches.
 
 CONDITIONALS_ADVICE = (
-    "With enable_conditionals=True, all but `while` work in functions whose source Python can find. "
-    "That leaves out an `if` that holds `break`, `continue` or `yield`, or a `return` within a loop, "
+    "With enable_conditionals=True, all but `while` work in functions whose source Python can "
+    "find. "
+    "That leaves out an `if` that holds `break`, `continue` or `yield`, or a `return` within a "
+    "loop, "
     "`with` or `try`"
 )
 SCHEMAS = {schema.name: schema for schema in _core.schemas()}

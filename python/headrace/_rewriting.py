@@ -70,7 +70,7 @@ class _Rewriter(ast.NodeTransformer):
         self._original = copy.deepcopy(function)
         self._numbers = itertools.count()
         self._loops = 0
-        self._declared: list[ast.stmt] = [
+        self._declared = [
             node for node in _within(function.body) if isinstance(node, ast.Global | ast.Nonlocal)
         ]
         self._shared = [ast.Nonlocal(variables)] if variables else []
@@ -105,7 +105,9 @@ class _Rewriter(ast.NodeTransformer):
         then = self._function("if_true", self._block(node.body, returns))
         otherwise = self._function("if_false", self._block(node.orelse, returns))
         names = [ast.Name(function.name, ast.Load()) for function in (then, otherwise)]
-        needed = ast.Constant(() if returns else self._read_beyond(node))
+        needed = ast.Tuple(
+            [*map(ast.Constant, () if returns else self._read_beyond(node))], ast.Load()
+        )
         call = _runtime("branch", self.visit(node.test), *names, needed)
         last = ast.Return(call) if returns else ast.Expr(call)
         for made in (then, otherwise, last):
@@ -116,7 +118,8 @@ class _Rewriter(ast.NodeTransformer):
         """The variables that may be read after it. The others are not worth a merge."""
         lines = range(node.lineno, (node.end_lineno or 0) + 1)
         names = [name for name in ast.walk(self._original) if isinstance(name, ast.Name)]
-        return tuple({name.id for name in names if self._loops or name.lineno not in lines})
+        outer = {name for node in self._declared for name in node.names}
+        return tuple(outer | {name.id for name in names if self._loops or name.lineno not in lines})
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         is_plain = _holds([node], ast.Return) or _jumps_out(node)
@@ -196,20 +199,26 @@ def _code_named(code: CodeType, name: str) -> CodeType:
 def _definition_of(code: CodeType) -> ast.FunctionDef | None:
     lines, first_line = inspect.getsourcelines(code)
     is_inner = lines[0][0].isspace()
-    tree = ast.increment_lineno(ast.parse("if 1:\n" * is_inner + "".join(lines)), first_line - 1 - is_inner)
+    tree = ast.increment_lineno(
+        ast.parse("if 1:\n" * is_inner + "".join(lines)), first_line - 1 - is_inner
+    )
     return next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)), None)
 
 
 def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
     """A line may have several. It is the innermost one whose body holds all of the instructions."""
-    spans = [((top, left), (bottom, right)) for top, bottom, left, right in code.co_positions() if right]
+    spans = [
+        ((top, left), (bottom, right)) for top, bottom, left, right in code.co_positions() if right
+    ]
 
     def holds_all(body: Any) -> bool:
         start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
         return bool(spans) and all(start <= first and last <= end for first, last in spans)
 
     tree = ast.parse("".join(inspect.findsource(code)[0]))
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and holds_all(node.body)]
+    found = [
+        node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and holds_all(node.body)
+    ]
     if not found:
         return None
     function: Any = ast.parse("def _(): 0").body[0]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import stored
 import table
-from operator_cases import CHECKS, DRAWS, operator_named, outputs_of, quantiles
+from cases import CHECKS
+from checks import DRAWS, operator_named, outputs_of, quantiles
 
 import headrace as hr
 from headrace import dali

@@ -47,6 +47,10 @@ def labels(iterator):
     return [each["label"].tolist() for (each,) in iterator]
 
 
+def flat(lists):
+    return [item for each in lists for item in each]
+
+
 def iterator_of(pipeline, policy=FILL, **options):
     options = {"reader_name": "Reader", "auto_reset": True} | options
     return DALIGenericIterator(pipeline, ["label", "draw"], last_batch_policy=policy, **options)
@@ -60,7 +64,7 @@ def test_each_policy_ends_every_epoch_in_its_own_way(files, policy, sizes):
     for _ in range(2):
         batches = labels(iterator)
         assert [*map(len, batches)] == sizes and len(iterator) == len(sizes)
-        assert sum(batches, [])[:11] == list(range(min(sum(sizes), 11)))
+        assert flat(batches)[:11] == list(range(min(sum(sizes), 11)))
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 5])
@@ -80,7 +84,7 @@ def test_shards_share_out_one_shuffle_whatever_their_seeds(files, batch_size):
     epochs = [[labels(iterator) for iterator in iterators] for _ in range(2)]
     assert epochs[0] != epochs[1]
     for epoch in epochs:
-        assert sorted(sum(sum(epoch, []), [])) == list(range(11))
+        assert sorted(flat(flat(epoch))) == list(range(11))
         assert len(set(map(len, epoch))) == 1
 
 
@@ -89,11 +93,72 @@ def test_the_seed_changes_the_draws_but_not_the_order(files):
     assert one == again and one[0] == other[0] and one[1] != other[1]
 
 
-def test_without_auto_reset_an_epoch_waits_for_reset(files):
+def test_without_auto_reset_an_epoch_waits_for_reset_or_for_a_new_loop(files):
     iterator = iterator_of(numbers(files), auto_reset=False)
-    assert (len(labels(iterator)), labels(iterator)) == (4, [])
+    assert (len(labels(iterator)), len(labels(iterator)), next(iterator, None)) == (4, 4, None)
     iterator.reset()
     assert next(iterator)[0]["label"].tolist() == [0, 1, 2]
+
+
+def test_draws_differ_without_a_seed_and_among_the_repeats_of_a_short_dataset(files):
+    assert step(numbers(files))[1] != step(numbers(files))[1]
+    found, draws = step(numbers(files | {"files": ["0.txt", "1.txt"]}, batch_size=5))
+    assert (found, len(set(draws))) == ([0, 1, 0, 1, 0], 5)
+
+
+@pytest.mark.parametrize(("size", "depth"), [(-1, 2), (9, 1), (9, 2)])
+def test_all_sources_begin_each_epoch_together(size, depth):
+    batches = [np.full(3, number) for number in range(3)]
+    pipeline = made(
+        lambda: [fn.external_source(batches, cycle="raise") for _ in "ab"],
+        prefetch_queue_depth=depth,
+    )
+    iterator = iterator_of(pipeline, reader_name=None, size=size)
+    for _ in range(3):
+        assert [(each["label"][0], each["draw"][0]) for (each,) in iterator] == [
+            (0, 0),
+            (1, 1),
+            (2, 2),
+        ]
+
+
+def test_a_reader_takes_its_window_from_a_source(tmp_path):
+    np.save(tmp_path / "0.npy", np.arange(9))
+    pipeline = made(
+        lambda: fn.readers.numpy(
+            files=[str(tmp_path / "0.npy")] * 3,
+            roi_start=fn.external_source(lambda: np.int32([[1], [5], [2]])),
+            roi_shape=[2],
+        )
+    )
+    assert step(pipeline) == [[[1, 2], [5, 6], [2, 3]]]
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_python_in_a_branch_sees_only_the_samples_that_take_it(files, is_read):
+    def define():
+        number = (
+            fn.readers.file(**files)[1][0]
+            if is_read
+            else fn.external_source(lambda: np.int32([0, 1, 2]))
+        )
+        if number > 0:
+            number = fn.python_function(number, function=lambda value: np.int32(6 // int(value)))
+        return number
+
+    assert step(made(define, enable_conditionals=True)) == [[0, 6, 3]]
+
+
+def test_a_branch_that_stores_its_result_out_of_reach_is_refused(files):
+    def define():
+        global LEAKED
+        LEAKED = fn.readers.file(**files)[1][0]
+        if LEAKED > 1:
+            LEAKED = LEAKED * 10
+        return LEAKED
+
+    with pytest.raises(hr.GraphError, match="is in a branch, but is used outside"):
+        made(define, enable_conditionals=True).build()
 
 
 def test_a_size_cuts_the_stream_and_several_pipelines_step_together(files):
@@ -160,7 +225,7 @@ def test_checkpoints_resume_each_kind_of_pipeline_and_those_of_version_1_open(fi
     for make, old in zip(
         (shuffled, sourced, mixed), json.loads(CHECKPOINTS.read_text()), strict=True
     ):
-        first = make(files)
+        first = make(files, seed=1)
         step(first)
         saved = first.checkpoint()
         expected = [step(first), step(first)]
@@ -232,7 +297,7 @@ def test_pythons_conditions_work_per_sample(files):
     def define():
         label = fn.readers.file(**files)[1][0]
         result = label
-        if label > 1 and not label == 4 or label == 0:
+        if (label > 1 and not 3 < label < 5) or label == 0:
             result = label * 10
         elif label == 1:
             result = types.Constant(np.int32(-7))
@@ -274,9 +339,9 @@ def test_a_bad_file_is_named_or_with_on_error_passed_over(photos):
         return label, fn.resize(fn.decoders.image(data), size=4)
 
     (photos / "class 0" / "00.jpg").write_text("no photo")
-    with pytest.raises(hr.SampleError, match="00.jpg"):
+    with pytest.raises(hr.SampleError, match=r"00\.jpg"):
         made(define).run()
-    assert len(sum(labels(iterator_of(made(define, on_error="skip"), PARTIAL)), [])) == 19
+    assert len(flat(labels(iterator_of(made(define, on_error="skip"), PARTIAL)))) == 19
 
 
 def test_a_program_gives_the_same_on_nodes(photos, pool):
@@ -289,10 +354,11 @@ def test_a_program_gives_the_same_on_nodes(photos, pool):
 
     pool.add(), pool.add()
     cluster = {"nodes": f"@{pool.node_list}", "key_file": pool.key_file}
+    cluster["seed"] = 1
     for has_source in (False, True):
         here, there = (
             made(define, has_source=has_source, enable_conditionals=True, **options)
-            for options in ({}, cluster)
+            for options in ({"seed": 1}, cluster)
         )
         assert [step(there) for _ in range(9)] == [step(here) for _ in range(9)]
 

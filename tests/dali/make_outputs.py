@@ -1,4 +1,4 @@
-"""Stores DALI's outputs for `operator_cases.py`, with the files that those read.
+"""Stores DALI's outputs for `cases/`, with the files that those read.
 
 Run it with ffmpeg on the path, in a Python that has what tests/fixtures/dali/versions.txt names:
 
@@ -9,7 +9,6 @@ import ast
 import contextlib
 import io
 import json
-
 import subprocess
 import tempfile
 import wave
@@ -17,9 +16,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from cases import CHECKS
+from checks import outputs_of, quantiles, smooth, sound
 from handmade import recordio, tar_of, tfrecord
 from nvidia import dali
-from operator_cases import CHECKS, outputs_of, quantiles, smooth, sound
 
 STORE = Path(__file__).parents[1] / "fixtures/dali/outputs.npz"
 
@@ -51,7 +51,7 @@ def coco():
         for n, (image, kind) in enumerate([(9, 17), (12, 3), (9, 3)])
     ]
     return json.dumps(
-        {"images": images, "annotations": objects, "categories": [{"id": 3}, {"id": 17}]}
+        {"images": images, "annotations": objects, "categories": [{"id": 17}, {"id": 3}]}
     ).encode()
 
 

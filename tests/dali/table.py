@@ -6,7 +6,7 @@ PYTHONPATH=build/python python3 tests/dali/table.py
 from pathlib import Path
 
 import stored
-from operator_cases import CHECKS
+from cases import CHECKS
 
 from headrace.dali._operators.names import MISSING
 
@@ -14,12 +14,12 @@ PAGE = Path(__file__).parents[2] / "docs/dali-operators.md"
 HEAD = """\
 # DALI's operators
 
-Of the {all} names in DALI 2.4's `fn`, {running} run in [`headrace.dali`](dali.md). A test compares each with what DALI
-gave on a CPU for the same calls: the type, the layout, the shape and the values. If DALI needs a GPU for it, the row
-names the reference. A random operator is compared over 2,000 draws. Tolerances count levels of uint8, or for sound the
-full scale.
+Of the {all} names in DALI 2.4's `fn`, {running} run in [`headrace.dali`](dali.md). A test compares
+each with what DALI gave on a CPU for the same calls: the type, the layout, the shape and the
+values. If DALI needs a GPU for it, the row names the reference. A random operator is compared over
+2,000 draws. Tolerances count levels of uint8, or for sound the full scale.
 
-`tests/dali/table.py` writes this page from the checks in `tests/dali/operator_cases.py`.
+`tests/dali/table.py` writes this page from the checks in `tests/dali/cases`.
 """
 
 
@@ -41,7 +41,10 @@ def markdown():
         return ["| Name | Result | Notes |", "|---|---|---|", *map(row, sorted(names)), ""]
 
     head = HEAD.format(all=len(stored.NAMES), running=len(CHECKS.keys() & stored.NAMES))
-    more = "These are checked in the same way. DALI's stubs, which give the names above, leave them out:\n"
+    more = (
+        "These are checked in the same way. DALI's stubs, which give the names above, leave them "
+        "out:\n"
+    )
     return "\n".join([head, *rows(stored.NAMES), more, *rows(CHECKS.keys() - stored.NAMES)])
 
 

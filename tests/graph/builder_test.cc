@@ -94,7 +94,7 @@ TEST_F(Builder, RefusesUnknownAndMistypedArguments) {
   EXPECT_THAT(call_error("resize", {image}, {{"resize_x", "4"}}),
               HasSubstr("must be an integer, not \"4\""));
   EXPECT_THAT(call_error("resize", {image}, {{"resize_x", 0}}), HasSubstr("must be at least 1"));
-  EXPECT_THAT(call_error("resize", {image}, {{"size", {1, 2, 3}}}),
+  EXPECT_THAT(call_error("resize", {image}, {{"size", {1, 2, 3, 4}}}),
               HasSubstr("must be 2 integers"));
   EXPECT_THAT(call_error("resize", {image}, {{"interp_type", "cubik"}}),
               HasSubstr("did you mean 'cubic'?"));

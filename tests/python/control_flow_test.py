@@ -14,7 +14,7 @@ ON = {"enable_conditionals": True}
 def grade(x):
     if x >= 6:
         return x * 100
-    if x % 2 == 0 and not x == 2 or x == 1:
+    if (x % 2 == 0 and not 1 < x < 3) or x == 1:
         result = -x
     elif x == 3:
         result = 33
@@ -52,9 +52,13 @@ class Scaler:
         return x
 
 
-@pytest.mark.parametrize("function", [grade, in_a_loop, in_containers, Scaler(), (lambda x: 0, lambda x: x if x > 4 else -x)[1]])
+@pytest.mark.parametrize(
+    "function",
+    [grade, in_a_loop, in_containers, Scaler(), (lambda x: 0, lambda x: x if x > 4 else -x)[1]],
+)
 def test_a_function_gives_for_each_sample_what_it_gives_for_a_number(function):
-    assert values(function, 8, **ON) == [*map(function, range(8))]
+    found = values(lambda x: function(fn.cast(x, dtype="int32")), 8, **ON)
+    assert found == [*map(function, range(8))]
 
 
 def test_a_branch_computes_only_its_own_samples():

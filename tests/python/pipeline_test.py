@@ -2,6 +2,7 @@ import gc
 import itertools
 import json
 import os
+import runpy
 import signal
 import subprocess
 from pathlib import Path
@@ -207,7 +208,9 @@ def test_use_after_fork_is_an_error():
     assert "before a fork" in run_script(text)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/migrating.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/migrating.md", "docs/dali.md"]
+)
 def test_the_examples_in_the_docs_run(page, photos, tmp_path, monkeypatch):
     (tmp_path / "photos").symlink_to(photos)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
@@ -216,4 +219,5 @@ def test_the_examples_in_the_docs_run(page, photos, tmp_path, monkeypatch):
         part.split("```")[0] for part in Path(ROOT, page).read_text().split("```python\n")[1:]
     ]
     assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {"__name__": "example"})
+    (tmp_path / "example.py").write_text("\n".join(blocks))  # Conditionals need the source.
+    runpy.run_path(str(tmp_path / "example.py"))

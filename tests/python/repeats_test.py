@@ -21,9 +21,15 @@ def test_each_record_comes_three_times_with_draws_of_its_own_from_one_decode(pho
         files = []
         for (data, images, _), (_, expected, _) in zip(pipeline, one_by_one, strict=True):
             files += map(bytes, data)
-            assert np.array_equal(images, expected) and len({image.tobytes() for image in images}) == 12
+            assert (
+                np.array_equal(images, expected)
+                and len({image.tobytes() for image in images}) == 12
+            )
         assert len(set(files)) == 20 and files[::3] == files[1::3] == files[2::3]
-        counts = [operator["counters"].get("shared_decodes", 0) for operator in pipeline.profile()["operators"]]
+        counts = [
+            operator["counters"].get("shared_decodes", 0)
+            for operator in pipeline.profile()["operators"]
+        ]
         assert sum(counts) >= 40
 
 

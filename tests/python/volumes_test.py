@@ -17,20 +17,28 @@ SCAN = np.random.default_rng(1).random((2, 5, 8, 7), np.float32)
 def of_scan(op, layout="CDHW", **arguments):
     """Gives CDHW, whichever layout the operator saw."""
     order = [*map("CDHW".index, layout)]
-    result = first(lambda _: op(fn.declare(SCAN.transpose(order).copy(), layout=layout), **arguments))
+    result = first(
+        lambda _: op(fn.declare(SCAN.transpose(order).copy(), layout=layout), **arguments)
+    )
     return np.transpose(result, np.argsort(order))
 
 
 @pytest.mark.parametrize("layout", ["CDHW", "DHWC"])
 def test_geometry_takes_volumes(layout):
     assert np.array_equal(of_scan(fn.flip, layout, depthwise=True), SCAN[:, ::-1, :, ::-1])
-    assert np.array_equal(of_scan(fn.crop, layout, crop=[3, 4, 5], crop_pos_z=1), SCAN[:, 2:, 2:6, 1:6])
+    assert np.array_equal(
+        of_scan(fn.crop, layout, crop=[3, 4, 5], crop_pos_z=1), SCAN[:, 2:, 2:6, 1:6]
+    )
     padded = of_scan(fn.pad, layout, axis_names="DHW", shape=[6, 8, 9])
     assert np.array_equal(padded, np.pad(SCAN, [(0, 0), (0, 1), (0, 0), (0, 2)]))
     turned = of_scan(fn.rotate, layout, angle=180, axis=[1, 0, 0], keep_size=True)
     np.testing.assert_allclose(turned, SCAN[:, ::-1, ::-1], atol=1e-5)
-    expected = torch.nn.functional.interpolate(torch.from_numpy(SCAN)[None], (9, 4, 11), mode="trilinear")
-    np.testing.assert_allclose(of_scan(fn.resize, layout, size=[9, 4, 11], antialias=False), expected[0], atol=1e-5)
+    expected = torch.nn.functional.interpolate(
+        torch.from_numpy(SCAN)[None], (9, 4, 11), mode="trilinear"
+    )
+    np.testing.assert_allclose(
+        of_scan(fn.resize, layout, size=[9, 4, 11], antialias=False), expected[0], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -40,8 +48,15 @@ def test_any_window_of_a_file_is_numpys(tmp_path, order):
 
     @hr.pipeline(batch_size=200)
     def define():
-        start, size = (fn.random.uniform(range=ends, shape=[3], dtype="int32") for ends in ((-3, 9), (1, 10)))
-        window = {"roi_start": start, "roi_shape": size, "out_of_bounds_policy": "pad", "fill_value": -1}
+        start, size = (
+            fn.random.uniform(range=ends, shape=[3], dtype="int32") for ends in ((-3, 9), (1, 10))
+        )
+        window = {
+            "roi_start": start,
+            "roi_shape": size,
+            "out_of_bounds_policy": "pad",
+            "fill_value": -1,
+        }
         return fn.readers.numpy(files=[tmp_path / "0.npy"] * 200, **window), start, size
 
     padded = np.pad(array, 20, constant_values=-1)
@@ -69,6 +84,6 @@ def test_a_patch_reads_only_its_window():
 
 def test_a_window_outside_its_file_names_the_file(tmp_path):
     np.save(tmp_path / "small.npy", SCAN)
-    with pytest.raises(hr.SampleError, match="small.npy"):
+    with pytest.raises(hr.SampleError, match=r"small\.npy"):
         list(hr.pipeline(lambda: fn.readers.numpy(file_root=tmp_path, roi_shape=[1, 1, 1, 9]))())
     assert "axis" in refusal(lambda _: fn.rotate(fn.declare(SCAN, layout="CDHW"), angle=5))

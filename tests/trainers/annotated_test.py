@@ -11,7 +11,10 @@ from torchvision.transforms import InterpolationMode, v2
 
 from headrace.torch import DataLoader
 
-OBJECTS = [(10, 12, 40, 30), (50, 5, 66, 44)]  # In each image, the first is red and the other green.
+OBJECTS = [
+    (10, 12, 40, 30),
+    (50, 5, 66, 44),
+]  # In each image, the first is red and the other green.
 TENSOR = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
 
 
@@ -19,7 +22,13 @@ TENSOR = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
 def root(tmp_path):
     """The same three images as COCO and as Pascal VOC."""
     voc = tmp_path / "VOCdevkit/VOC2012"
-    for name in ("JPEGImages", "Annotations", "SegmentationClass", "ImageSets/Main", "ImageSets/Segmentation"):
+    for name in (
+        "JPEGImages",
+        "Annotations",
+        "SegmentationClass",
+        "ImageSets/Main",
+        "ImageSets/Segmentation",
+    ):
         (voc / name).mkdir(parents=True)
     coco = {"images": [], "annotations": [], "categories": [{"id": 1}, {"id": 2}]}
     for number in range(3):
@@ -27,13 +36,26 @@ def root(tmp_path):
         for label, (left, top, right, bottom) in enumerate(OBJECTS, 1):
             mask[top:bottom, left:right] = label
             corners = [left, top, right, top, right, bottom, left, bottom]
-            coco["annotations"].append({"id": 2 * number + label, "image_id": number, "category_id": label, "bbox": [left, top + 0.0, right - left, bottom - top], "segmentation": [corners]})
-            objects += f"<object><name>cat</name><bndbox><xmin>{left}</xmin><ymin>{top}</ymin><xmax>{right}</xmax><ymax>{bottom}</ymax></bndbox></object>"
+            coco["annotations"].append(
+                {
+                    "id": 2 * number + label,
+                    "image_id": number,
+                    "category_id": label,
+                    "bbox": [left, top + 0.0, right - left, bottom - top],
+                    "segmentation": [corners],
+                }
+            )
+            objects += (
+                f"<object><name>cat</name><bndbox><xmin>{left}</xmin><ymin>{top}</ymin><xmax>"
+                f"{right}</xmax><ymax>{bottom}</ymax></bndbox></object>"
+            )
         pixels = np.stack([mask == 1, mask == 2, mask == 0], 2) * np.uint8(250)
         Image.fromarray(pixels).save(voc / f"JPEGImages/{number}.jpg", quality=100, subsampling=0)
         Image.fromarray(mask).save(voc / f"SegmentationClass/{number}.png")
         (voc / f"Annotations/{number}.xml").write_text(f"<annotation>{objects}</annotation>")
-        coco["images"].append({"id": number, "file_name": f"VOCdevkit/VOC2012/JPEGImages/{number}.jpg"})
+        coco["images"].append(
+            {"id": number, "file_name": f"VOCdevkit/VOC2012/JPEGImages/{number}.jpg"}
+        )
     for name in ("Main", "Segmentation"):
         (voc / f"ImageSets/{name}/train.txt").write_text("0\n1\n2\n")
     (tmp_path / "coco.json").write_text(json.dumps(coco))
@@ -43,7 +65,9 @@ def root(tmp_path):
 def wrapped(kind, root, steps):
     transforms = v2.Compose(steps)
     if kind != "CocoDetection":
-        return datasets.wrap_dataset_for_transforms_v2(getattr(datasets, kind)(root, transforms=transforms))
+        return datasets.wrap_dataset_for_transforms_v2(
+            getattr(datasets, kind)(root, transforms=transforms)
+        )
     coco = datasets.CocoDetection(root, root / "coco.json", transforms=transforms)
     return datasets.wrap_dataset_for_transforms_v2(coco, ["image_id", "boxes", "masks", "labels"])
 
@@ -55,7 +79,9 @@ def test_targets_come_out_as_from_torchvision(root, kind, workers):
         v2.Resize((61, 90)),
         v2.RandomHorizontalFlip(1),
         v2.Pad((1, 2, 6, 0), fill={tv_tensors.Mask: 255, "others": 3}),
-        v2.RandomApply([v2.RandomVerticalFlip(1), v2.Resize(40, InterpolationMode.NEAREST_EXACT)], 1),
+        v2.RandomApply(
+            [v2.RandomVerticalFlip(1), v2.Resize(40, InterpolationMode.NEAREST_EXACT)], 1
+        ),
         v2.CenterCrop((45, 22)),
         *[v2.SanitizeBoundingBoxes(4)] * (kind != "VOCSegmentation"),
         *TENSOR,
@@ -86,8 +112,15 @@ def test_targets_stay_on_their_objects_whatever_is_drawn(root, steps):
     assert len({str(target["boxes"]) for _, target in samples}) > 15
     for image, target in samples:
         assert target["boxes"].canvas_size == image.shape[1:] == target["masks"].shape[1:]
-        for box, mask, label in zip(target["boxes"], target["masks"], target["labels"], strict=True):
+        for box, mask, label in zip(
+            target["boxes"], target["masks"], target["labels"], strict=True
+        ):
             shown = image[label - 1] > 0.5
             assert (shown != mask).float().mean() < 0.04
             rows, columns = shown.nonzero().T
-            assert torch.all((box[0] - 2 <= columns) & (columns <= box[2] + 1) & (box[1] - 2 <= rows) & (rows <= box[3] + 1))
+            assert torch.all(
+                (box[0] - 2 <= columns)
+                & (columns <= box[2] + 1)
+                & (box[1] - 2 <= rows)
+                & (rows <= box[3] + 1)
+            )

@@ -133,6 +133,18 @@ def test_hue_turns_as_pillow_does_for_every_colour():
         assert np.array_equal(next(iter(pipeline))[0], turn(Image.fromarray(colours)))
 
 
+def test_every_magnitude_solarizes_and_posterizes_as_in_torchvision():
+    ramp = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16, 1).repeat(3, 2))
+    for magnitude in range(31):
+        expected = {image.tobytes() for image in theirs(v1.RandAugment(1, magnitude), 250, ramp)}
+        for name in ("solarize", "posterize"):
+
+            def define(settings={"m": magnitude, "operations": name}):  # noqa: B006
+                return fn.rand_augment(fn.declare(np.asarray(ramp), layout="HWC"), n=1, **settings)
+
+            assert run(define, 1)[0][0].tobytes() in expected, (name, magnitude)
+
+
 def timm_policy(kind, text, **settings):
     settings = {"translate_const": 15, "img_mean": (124, 116, 104)} | settings
     return getattr(timm_policies, f"{kind}_transform")(text, settings)
@@ -333,6 +345,20 @@ def test_boxes_and_masks_share_the_draws_of_their_image(transform):
 
     expected = [of(their_targets(transform)) for _ in range(800)]
     assert_one_distribution([*map(of, our_targets(transform, 2000))], expected)
+
+
+def test_a_flip_keeps_the_sizes_of_boxes_exactly():
+    thin = np.float32([[left, 1, left + 1, 5] for left in range(44)])
+    transform = v2.Compose(
+        [v2.RandomHorizontalFlip(1), v2.SanitizeBoundingBoxes(labels_getter=None)]
+    )
+    _, (boxes,) = run(
+        lambda: hr.torch.apply(
+            transform, fn.declare(np.asarray(PHOTO), layout="HWC"), boxes=fn.copy(thin)
+        ),
+        1,
+    )
+    assert boxes.tolist() == [[44 - left, 1, 45 - left, 5] for left in range(44)]
 
 
 def test_mixup_or_cutmix_is_chosen_and_drawn_once_for_a_batch():

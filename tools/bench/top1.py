@@ -1,4 +1,4 @@
-"""Counts the photos on which a pretrained ResNet-50 agrees through timm's transform and Headrace."""
+"""Counts the photos on which a pretrained ResNet-50 agrees through timm and through Headrace."""
 
 import argparse
 from pathlib import Path

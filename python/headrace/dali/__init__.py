@@ -1,6 +1,6 @@
 """NVIDIA DALI's Python API, on Headrace's engine. See docs/dali.md."""
 
-from headrace.dali import data_node, fn, math, ops, tensors, tfrecord, types
+from headrace.dali import backend, data_node, fn, math, ops, tensors, tfrecord, types
 from headrace.dali._graph import NewAxis
 from headrace.dali.data_node import DataNode
 from headrace.dali.pipeline import Pipeline, pipeline_def
@@ -11,6 +11,7 @@ newaxis = NewAxis()
 __all__ = [
     "DataNode",
     "Pipeline",
+    "backend",
     "data_node",
     "fn",
     "math",

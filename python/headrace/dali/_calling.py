@@ -8,13 +8,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-
 from headrace import Node
 from headrace.dali._graph import Call, DataNode, NotSupported, device_of
 from headrace.dali._operators import callbacks, readers, tensors  # noqa: F401 They fill the table.
 from headrace.dali._operators.names import ALIASES, MISSING
 from headrace.dali._operators.registry import HINTS, OPERATORS, Operator, fixed_axis
-from headrace.dali._running import first_samples
+from headrace.dali._peeking import first_samples
 from headrace.dali._sources import external_source
 from headrace.dali.pipeline import Pipeline
 from headrace.dali.types import ScalarConstant

@@ -20,7 +20,21 @@ from headrace._definition import CONDITIONALS_ADVICE, Body, Node, Pair, call, co
 
 SHOWN_FRAMES = 4
 _numbers = itertools.count()
-_branch: contextvars.ContextVar[object] = contextvars.ContextVar("branch", default=None)
+_branch: "contextvars.ContextVar[Side | None]" = contextvars.ContextVar("branch", default=None)
+
+
+@dataclasses.dataclass(eq=False)
+class Side:
+    """One branch of a conditional."""
+
+    predicate: "DataNode"
+    is_true: bool
+    outer: "Side | None" = dataclasses.field(default_factory=_branch.get)
+
+    def __iter__(self) -> "Iterator[Side]":
+        """It, and the branches around it."""
+        yield self
+        yield from self.outer or ()
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,10 +48,13 @@ class Call:
     name: str | None = None
     value: Any = None  # The array of a constant, or the object behind an external source.
     number: int = dataclasses.field(default_factory=_numbers.__next__)
-    branch: object = dataclasses.field(default_factory=_branch.get)
+    branch: Side | None = dataclasses.field(default_factory=_branch.get)
     frames: list[traceback.FrameSummary] = dataclasses.field(
         default_factory=lambda: user_frames()[-SHOWN_FRAMES:]
     )
+
+    # What `first_samples` has found, by the argument or None for the inputs.
+    seen: dict[str | None, list[Any]] = dataclasses.field(default_factory=dict)
 
     def sources(self, output: int) -> "list[DataNode]":
         return nodes_in([self.inputs, self.keywords])
@@ -51,7 +68,7 @@ class Call:
 class Conditional(Call):
     """Its input is the predicate, and it has an output for each pair."""
 
-    sides: tuple[object, object] = dataclasses.field(default_factory=lambda: (object(), object()))
+    sides: tuple[Side, ...] = ()
     pairs: list[Pair] = dataclasses.field(default_factory=list)
 
     def sources(self, output: int) -> "list[DataNode]":
@@ -138,14 +155,17 @@ class DataNode:
         return self if self.device == "cpu" else self._then("cpu", Node.cpu, "cpu")
 
     def shape(self, *, dtype: Any = None, device: str = "cpu") -> "DataNode":
-        from headrace.dali import fn
+        from headrace.dali._calling import add_call
 
-        result: DataNode = fn.shapes(self, dtype=dtype, device=device)
+        result: DataNode = add_call("shapes", self, dtype=dtype, device=device)
         return result
 
     def source_info(self, *, device: str = "cpu") -> "DataNode":
+        return self.property("source_info", device=device)
+
+    def property(self, key: str, *, device: str = "cpu") -> "DataNode":
         return self._then(
-            "source_info", lambda node: call("get_property", [node.cpu()], []), device
+            "property", lambda node: call("get_property", [node.cpu()], [("key", key)]), device
         )
 
     def __getitem__(self, key: Any) -> "DataNode":
@@ -153,7 +173,8 @@ class DataNode:
             NewAxis() if each is None else each
             for each in (key if isinstance(key, tuple) else [key])
         ]
-        old = tuple(each for each in keys if not isinstance(each, NewAxis))
+        # A ScalarConstant stands for its number.
+        old = tuple(getattr(each, "value", each) for each in keys if not isinstance(each, NewAxis))
         result = self._then("subscript", Node.__getitem__, self.device, old) if old else self
         kept = [each for each in keys if isinstance(each, slice | NewAxis)]
         names = {axis: each.name for axis, each in enumerate(kept) if isinstance(each, NewAxis)}
@@ -172,7 +193,8 @@ class DataNode:
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
-            "a node has one value for each sample, so it cannot steer `if`, `while`, `and`, `or` or "
+            "a node has one value for each sample, so it cannot steer `if`, `while`, `and`, `or` "
+            "or "
             "`not`. " + CONDITIONALS_ADVICE
         )
 
@@ -188,7 +210,7 @@ class DataNode:
     def _branch(
         self, then: Body, otherwise: Body, pairs: Callable[[], list[Pair]]
     ) -> "list[DataNode]":
-        made = Conditional("if", Node._branch, (self,))
+        made = Conditional("if", Node._branch, (self,), sides=(Side(self, True), Side(self, False)))
         for side, body in zip(made.sides, (then, otherwise), strict=True):
             token = _branch.set(side)
             try:
@@ -246,12 +268,19 @@ def calls_behind(values: Any) -> list[Call]:
 class Lowering:
     """Adds the calls that some values need to the graph that is being defined."""
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Any, inside: Side | None = None) -> None:
+        """What lies in the branch `inside`, or in those around it, is computed for all samples."""
         self._ports = set(_reached(nodes_in(values)))
         self._calls = calls_behind(values)
         self._nodes: dict[tuple[Call, int], Any] = {}
-        # A branch that the values do not leave is lowered as if it were none.
-        self._sides = {side for made in self._calls for side in getattr(made, "sides", ())}
+        self._open = {None, *(inside or ())}
+        merged = {side for made in self._calls for side in getattr(made, "sides", ())}
+        for made in self._calls:
+            if made.branch not in self._open | merged:
+                raise made.refusal(
+                    "it is in a branch, but is used outside; keep its result in a local "
+                    "variable, a list or a dict"
+                )
         self._lower_branch(None)
         current().frames = None
 
@@ -269,9 +298,9 @@ class Lowering:
             else value
         )
 
-    def _lower_branch(self, side: object) -> None:
+    def _lower_branch(self, side: Side | None) -> None:
         for made in self._calls:
-            if (made.branch if made.branch in self._sides else None) is side:
+            if (None if made.branch in self._open else made.branch) is side:
                 self._lower(made)
 
     def _lower(self, made: Call) -> None:

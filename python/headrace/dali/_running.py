@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import datetime
 import functools
 from collections.abc import Iterator
@@ -14,17 +15,28 @@ from headrace._faults import error_for
 from headrace._graphs import Definition
 from headrace._options import Options
 from headrace._run import Run
-from headrace.dali._graph import Call, DataNode, Lowering, NotSupported, calls_behind, nodes_in
+from headrace.dali._graph import (
+    Call,
+    DataNode,
+    Lowering,
+    NotSupported,
+    Side,
+    calls_behind,
+    nodes_in,
+)
 from headrace.dali._operators.readers import order_of
 from headrace.dali._sources import ExternalSource, feed_name, tensors_of
-from headrace.dali.tensors import tensor_list
 
 PATIENCE = datetime.timedelta(milliseconds=50)  # Between looks at Ctrl-C.
 
 
-def definition_of(outputs: list[Any], sinks: list[Any]) -> Definition:
+class NoDataYet(Exception):
+    """A type must be learned from a source that has not been fed."""
+
+
+def definition_of(outputs: list[Any], sinks: list[Any], inside: Side | None = None) -> Definition:
     def define() -> dict[str, Any]:
-        lowering = Lowering([outputs, sinks])
+        lowering = Lowering([outputs, sinks], inside)
         return {str(place): lowering.lowered(value) for place, value in enumerate(outputs)}
 
     return Definition(functools.partial(define))
@@ -80,6 +92,10 @@ class Reading:
     def dataset_size(self) -> int:
         return int(self.engine._cursor.started().core.dataset_size or 0)
 
+    def is_shorter_than_a_batch(self) -> bool:
+        options = self.engine.options
+        return (options.shard or (0, 1))[1] == 1 and 0 < self.dataset_size() < options.batch_size
+
     def reset(self) -> None:
         """Only external sources wait for this."""
 
@@ -95,13 +111,13 @@ class Reading:
         self._steps = None
 
 
-def _submitted(run: Run, epoch: int, ids: list[int], feeds: dict[str, list[Any]]) -> int:
+def submitted(run: Run, epoch: int, ids: list[int], feeds: dict[str, list[Any]]) -> int:
     core: Any = run.core
     with run._translating():
         return int(core.submit(epoch, ids, feeds))
 
 
-def _taken(run: Run, ticket: int) -> list[Any]:
+def taken(run: Run, ticket: int) -> list[Any]:
     core: Any = run.core
     with run._translating():
         while (outputs := core.take(ticket, PATIENCE)) is None:
@@ -109,7 +125,7 @@ def _taken(run: Run, ticket: int) -> list[Any]:
     return list(outputs)
 
 
-def _checked(run: Run, outputs: list[Any]) -> list[Batch]:
+def checked(run: Run, outputs: list[Any]) -> list[Batch]:
     with run._translating():
         for fault in (fault for held in outputs for fault in held.faults.values()):
             raise error_for(fault)
@@ -139,7 +155,13 @@ class Feeding:
         # The readers only look up the samples that they are asked for, which this chooses.
         self.order: Reading | None = None
         if readers := readers_among(calls):
-            counting = Reading(definition_of([DataNode(readers[0])], []), options)
+            fixed = {
+                key: value for key, value in readers[0].keywords.items() if not nodes_in(value)
+            }
+            counting = Reading(
+                definition_of([DataNode(dataclasses.replace(readers[0], keywords=fixed))], []),
+                options,
+            )
             arguments = {"count": counting.dataset_size(), **order_of(readers[0].keywords)}
             counting.close()
             define = functools.partial(lambda: {"id": fn.readers.range(**arguments)})
@@ -154,20 +176,22 @@ class Feeding:
         self._has_ended = False
 
     def check(self) -> None:
-        """Defines the graph now if its types can be known, which may take a source's first batch."""
+        """Defines the graph now if its types can be known. It may take a source's first batch."""
         if all(source.knows_its_types or self._fetch(source) for source in self._sources):
             with contextlib.suppress(NoDataYet):
                 self._definition.graph()
 
     def _fetch(self, source: ExternalSource) -> bool:
         try:
-            return not self._has_ended and source.fetch()
+            return source.fetch()
         except StopIteration:
             self._has_ended = True
             return False
 
     def _submit(self) -> bool:
-        if not all(map(self._fetch, self._sources)):
+        if self._has_ended or not all(
+            [*map(self._fetch, self._sources)]
+        ):  # Each must meet its own end.
             return False
         if self.run is None:
             graph = self._definition.graph().sized(self._options.batch_size, self._options.seed)
@@ -176,7 +200,8 @@ class Feeding:
         sizes = {len(samples) for source in self._sources for samples in source.waiting[0]}
         if len(sizes) > 1 or not 0 < min(sizes) <= self._options.batch_size:
             raise self._calls[0].refusal(
-                f"the sources must give batches of one size, from 1 to {self._options.batch_size}, not {sorted(sizes)}"
+                "the sources must give batches of one size, from 1 to "
+                f"{self._options.batch_size}, not {sorted(sizes)}"
             )
         epoch, first = self._sources[0].epoch, self._fed * self._options.batch_size
         ids = list(range(first, first + min(sizes)))
@@ -193,7 +218,7 @@ class Feeding:
             for output, samples in enumerate(_next_of(made))
         }
         self._fed += 1
-        self._pending.append((_submitted(self.run, epoch, ids, feeds), self._state_now()))
+        self._pending.append((submitted(self.run, epoch, ids, feeds), self._state_now()))
         return True
 
     def next(self) -> list[Batch] | None:
@@ -210,11 +235,13 @@ class Feeding:
             raise hungry.refusal("it has no data; call feed_input before each run")
         assert self.run is not None
         ticket = self._pending[0][0]
-        outputs = None if ticket is None else _taken(self.run, ticket)
+        outputs = None if ticket is None else taken(self.run, ticket)
         _, self._state = self._pending.popleft()
-        return None if outputs is None else _checked(self.run, outputs)
+        return None if outputs is None else checked(self.run, outputs)
 
     def reset(self) -> None:
+        if not self._pending:
+            self._submit()  # The end may be next.
         if self._has_ended and not self._pending:
             for source in self._sources:
                 source.begin_epoch()
@@ -229,7 +256,8 @@ class Feeding:
         for made in self._calls:
             if not made.value.is_indexed:
                 raise made.refusal(
-                    "only a function of SampleInfo, BatchInfo or the iteration can be in a checkpoint"
+                    "only a function of SampleInfo, BatchInfo or the iteration can be in a "
+                    "checkpoint"
                 )
         return self._state
 
@@ -246,33 +274,3 @@ class Feeding:
         for part in (self.run, self.order, *self._sources):
             if part is not None:
                 part.close()
-
-
-class NoDataYet(Exception):
-    """A type must be learned from a source that has not been fed."""
-
-
-def first_samples(made: Call, argument: str | None = None) -> list[Any]:
-    """Computes the inputs of a call, or one argument, for one sample, which no source loses."""
-    given = made.inputs if argument is None else [made.keywords[argument]]
-    inputs = [value[0] if isinstance(value, list) and nodes_in(value) else value for value in given]
-    if not inputs:
-        return []
-    sources = sources_among(calls_behind(inputs))
-    if not all(source.value.fetch() for source in sources):
-        raise NoDataYet
-    options = Options(threads=1, num_workers=0)
-    definition = definition_of(inputs, [])
-    run = Run.of_graph(
-        definition.graph(), definition.notes, options.for_core(), options, _core.FedRun
-    )
-    feeds = {
-        f"{feed_name(source)}.{output}": tensors_of(samples[:1])
-        for source in sources
-        for output, samples in enumerate(source.value.waiting[0])
-    }
-    try:
-        batches = _checked(run, _taken(run, _submitted(run, 0, [0], feeds)))
-        return [tensor_list(batch).at(0).copy() for batch in batches]
-    finally:
-        run.close()

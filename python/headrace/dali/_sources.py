@@ -56,8 +56,7 @@ class ExternalSource:
         if self._cycle != "no" and (self._is_function or inspect.isgenerator(source)):
             raise NotSupported("'cycle' needs a collection or a generator function, to start again")
         self.is_indexed = self._is_function and any(
-            parameter.default is parameter.empty
-            and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+            parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
             for parameter in inspect.signature(source).parameters.values()
         )
         self.epoch = self.iteration = self.batch_size = 0
@@ -87,7 +86,14 @@ class ExternalSource:
         if self.source is not None:
             raise RuntimeError("an external source that has a `source` cannot be fed")
         self._declared["layout"] = self._declared["layout"] or layout
-        self.waiting.append([[*map(_copied, data)]])
+        self._keep([data])
+
+    def _keep(self, batches: list[Any]) -> None:
+        if all(hasattr(batch, "is_dense_tensor") for batch in batches):
+            self._declared["layout"] = self._declared["layout"] or [
+                batch.layout() for batch in batches
+            ]
+        self.waiting.append([[*map(_copied, batch)] for batch in batches])
 
     def fetch(self) -> bool:
         """Sees that a batch is waiting. False if it must be fed first. May raise StopIteration."""
@@ -95,8 +101,7 @@ class ExternalSource:
             arguments = self._arguments(self.iteration)
             self._ask_ahead()
             if self._by_batch:
-                parts = self._parts(self._item(arguments[0]))
-                self.waiting.append([[*map(_copied, part)] for part in parts])
+                self._keep(self._parts(self._item(arguments[0])))
             else:
                 rows = [[*map(_copied, self._parts(self._item(each)))] for each in arguments]
                 self.waiting.append([*map(list, zip(*rows, strict=True))])
@@ -114,13 +119,16 @@ class ExternalSource:
             for number, (found, shape, _) in enumerate(samples):
                 if (found, len(shape)) != (dtype, rank):
                     raise NotSupported(
-                        f"its samples must be {dtype} with {rank} axes, but sample {number} of this batch is {found}{list(shape)}"
+                        f"its samples must be {dtype} with {rank} axes, but sample {number} of "
+                        f"this batch is {found}{list(shape)}"
                     )
         return self._last
 
     def begin_epoch(self) -> None:
         self.epoch, self.iteration = self.epoch + 1, 0
         self._asked.clear()
+        if self.source is not None:
+            self.waiting.clear()  # It lay beyond the end of another source.
 
     def _parts(self, item: Any) -> list[Any]:
         if self.outputs is None:
@@ -170,7 +178,7 @@ class ExternalSource:
 
     def _declared_for(self, key: str, output: int) -> Any:
         value = self._declared[key]
-        return value[output] if isinstance(value, list | tuple) else value
+        return [*value, None][min(output, len(value))] if isinstance(value, list | tuple) else value
 
     @property
     def knows_its_types(self) -> bool:

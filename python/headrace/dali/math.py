@@ -6,10 +6,13 @@ from typing import Any
 
 from headrace.dali._graph import DataNode, formula
 
-_OF_ONE = "abs acos acosh asin asinh atan atanh cbrt ceil cos cosh exp fabs floor log log10 log2 rsqrt sin sinh sqrt tan tanh"
+_OF_ONE = (
+    "abs acos acosh asin asinh atan atanh cbrt ceil cos cosh exp fabs floor log log10 log2 rsqrt "
+    "sin sinh sqrt tan tanh"
+)
 _FORMULAS = {name: f"{name}($0)" for name in _OF_ONE.split()}
 _FORMULAS |= {name: f"{name}($0, $1)" for name in ("atan2", "fpow", "max", "min", "pow")}
-__all__ = ["clamp", *_FORMULAS]  # noqa: PLE0604
+__all__ = ["clamp", *_FORMULAS]
 
 
 def clamp(value: Any, lo: Any, hi: Any) -> DataNode:

@@ -26,7 +26,7 @@ class Operator:
         return add_call(self.op, *self._leading, *inputs, **self._keywords | given)
 
 
-def Compose(operators: list[Any]) -> Callable[..., Any]:  # noqa: N802
+def Compose(operators: list[Any]) -> Callable[..., Any]:
     """Gives the outputs of each operator to the next."""
 
     def run(*inputs: Any, **keywords: Any) -> Any:

@@ -1,5 +1,6 @@
 """The batches that `Pipeline.run` gives."""
 
+import ctypes
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,12 +45,19 @@ class TensorCPU:
     def as_cpu(self) -> "TensorCPU":
         return TensorCPU(np.asarray(self._data), self._layout, self._source_info)
 
+    def copy_to_external(self, pointer: ctypes.c_void_p) -> None:
+        array = np.ascontiguousarray(self)
+        ctypes.memmove(pointer, array.ctypes.data, array.nbytes)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({np.asarray(self)!r})"
 
 
 class TensorGPU(TensorCPU):
     """It exports a whole batch through DLPack."""
+
+    def copy_to_external(self, pointer: ctypes.c_void_p, *options: Any, **named: Any) -> None:
+        raise NotImplementedError("on a GPU, use plugin.pytorch.feed_ndarray or torch.from_dlpack")
 
 
 class TensorListCPU:
@@ -110,6 +118,9 @@ class TensorListCPU:
 
     def as_tensor(self) -> TensorCPU:
         return TensorCPU(self.as_array(), "N" + self.layout() if self.layout() else "")
+
+    def copy_to_external(self, pointer: ctypes.c_void_p) -> None:
+        self.as_tensor().copy_to_external(pointer)
 
     def as_reshaped_tensor(self, shape: list[int]) -> TensorCPU:
         return TensorCPU(

@@ -123,7 +123,7 @@ class ScalarConstant:
         return float(self.value)
 
 
-def Constant(  # noqa: N802
+def Constant(
     value: Any,
     dtype: Any = None,
     shape: Any = None,

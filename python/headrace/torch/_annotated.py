@@ -23,7 +23,9 @@ def kind_of(part: Any) -> str | None:
     own = getattr(part, "__dict__", {})
     inner, module = type(own.get("_dataset")), sys.modules.get("torchvision.datasets")
     is_known = inner.__name__ in KINDS and getattr(module, inner.__name__, None) is inner
-    is_wrapper = is_known and type(part).__getitem__.__module__.startswith("torchvision.tv_tensors.")
+    is_wrapper = is_known and type(part).__getitem__.__module__.startswith(
+        "torchvision.tv_tensors."
+    )
     return inner.__name__ if is_wrapper and "_wrapper" in own else None
 
 
@@ -70,9 +72,11 @@ def _one_step(value: Any, track: Track, numbers: list[float]) -> Any:
     if track == Track.pad:
         top, left, bottom, right, fill, mode = whole
         return kernels.pad(value, [left, top, right, bottom], fill, PAD_MODES[mode])
-    fill, *matrix = numbers
-    coefficients = [entry / matrix[8] for entry in matrix[:8]] if len(matrix) == 9 else [*matrix, 0, 0]
-    return kernels.perspective(value, None, None, InterpolationMode.NEAREST, fill, coefficients)
+    matrix = numbers[1:]
+    coefficients = (
+        [entry / matrix[8] for entry in matrix[:8]] if len(matrix) == 9 else [*matrix, 0, 0]
+    )
+    return kernels.perspective(value, None, None, InterpolationMode.NEAREST, whole[0], coefficients)
 
 
 def followed(target: Any, trail: NDArray[Any]) -> Any:

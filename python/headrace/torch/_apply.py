@@ -67,7 +67,7 @@ def _examples_of(scene: Scene) -> tuple[Any, ...]:
         examples[name] = np.ones([unknown if side < 0 else side for side in spec.shape], spec.dtype)
     if "boxes" in scene:
         count = len(examples.get("labels", examples["boxes"]))
-        examples["boxes"] = np.tile(np.float32([0, 0, EXAMPLE_SIDE, EXAMPLE_SIDE]), (count, 1))
+        examples["boxes"] = np.tile(np.array([0, 0, EXAMPLE_SIDE, EXAMPLE_SIDE], "f4"), (count, 1))
     return tuple(examples.values())
 
 

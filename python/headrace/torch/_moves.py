@@ -2,8 +2,8 @@
 
 They are plain values, so that two epochs can be seen to need the same graph. Each takes a scene and
 gives another. A scene has an "image", and may have "boxes", a "mask" and "labels". Boxes are left,
-top, right and bottom in pixels. In their place it may have a "trail", which tells Python how to move
-them: for each move a Track, a count, and that many numbers.
+top, right and bottom in pixels. In their place it may have a "trail", which tells Python how to
+move them: for each move a Track, a count, and that many numbers.
 """
 
 import dataclasses
@@ -75,7 +75,10 @@ def _tracked(scene: Scene, track: Track, *values: Any) -> Scene:
     if "trail" not in scene:
         return scene
     numbers = fn.cat(*(fn.reshape(fn.cast(value, dtype="float64"), shape=[-1]) for value in values))
-    head = fn.cast(fn.cat(fn.constant(idata=[track], shape=[1], dtype="int64"), fn.shapes(numbers)), dtype="float64")
+    head = fn.cast(
+        fn.cat(fn.constant(idata=[track], shape=[1], dtype="int64"), fn.shapes(numbers)),
+        dtype="float64",
+    )
     return scene | {"trail": fn.cat(scene["trail"], head, numbers)}
 
 
@@ -124,7 +127,9 @@ class Geometry(Operation):
         if "boxes" in scene:
             changed["boxes"] = self._follow(scene["boxes"], before, changed["image"], arguments)
         if "trail" in scene:
-            scene = _tracked(scene, *self._track(before, changed["image"], arguments | self.for_mask))
+            scene = _tracked(
+                scene, *self._track(before, changed["image"], arguments | self.for_mask)
+            )
         return scene | changed
 
     def _track(self, before: Node, after: Node, arguments: dict[str, Any]) -> tuple[Any, ...]:
@@ -142,10 +147,13 @@ class Geometry(Operation):
 
     def _follow(self, boxes: Node, before: Node, after: Node, arguments: dict[str, Any]) -> Node:
         if self.op == "resize":
-            return boxes * _as_box(_sides(after)) / _as_box(_sides(before))
+            return boxes * (_as_box(_sides(after)) / _as_box(_sides(before)))
         if self.op == "flip":
-            sides = _as_box(_sides(before))
-            return fn.bb_flip(boxes / sides, ltrb=True, **arguments) * sides
+            across, down = (
+                fn.cast(arguments[name], dtype="bool") for name in ("horizontal", "vertical")
+            )
+            mirrored = _as_box(_sides(before)) - fn.cat(boxes[:, 2:], boxes[:, :2], axis=1)
+            return math.where(fn.stack(across, down, across, down), mirrored, boxes)
         if self.op.startswith("warp_"):
             return fn.bb_warp(boxes, matrix=arguments["matrix"], size=_sides(after))
         if self.op == "pad_image":
@@ -169,7 +177,7 @@ class Window:
             shares = fn.random.uniform(range=(0, 1), shape=[2], dtype="float64")
             places = math.max(_sides(scene["image"]) - size + 1, 1)
             anchor = fn.cast(math.floor(shares * places), dtype="int64")
-        changed = {
+        changed: Scene = {
             name: fn.slice(scene[name], axes=[0, 1], start=anchor, shape=size)
             for name in ("image", "mask")
             if name in scene

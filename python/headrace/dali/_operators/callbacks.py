@@ -37,7 +37,8 @@ def python_function(
 ) -> Any:
     if batch_processing or device != "cpu":
         refuse(
-            "the function gets one sample at a time, as NumPy arrays; leave out batch_processing and device"
+            "the function gets one sample at a time, as NumPy arrays; leave out batch_processing "
+            "and device"
         )
     keywords: dict[str, Any] = {"num_outputs": num_outputs}
     if num_outputs:

@@ -128,14 +128,22 @@ def resize(
 
 
 @operator("random_resized_crop", keeps_sets=True)
-def random_resized_crop(data: Any, *, dtype: Any = None, **keywords: Any) -> Any:
-    filters = _filters(keywords) | {"mag_filter": None}
-    return native("random_resized_crop", cast(data, dtype), **filters, **keywords)
+def random_resized_crop(data: Any, *, size: Any, dtype: Any = None, **keywords: Any) -> Any:
+    scaling = {key: keywords.pop(key) for key in keywords.keys() & FILTERING}
+    windows = native("random_area_crop", data, **keywords)
+    scale: Any = functools.partial(resize, size=size, dtype=dtype, **scaling)
+    return [*map(scale, windows)] if isinstance(windows, list) else scale(windows)
 
 
 def _window(data: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     """Takes the arguments of a crop out of `keywords`, with 0 for a whole side left out."""
     window = {"rounding": "round"} | {key: keywords.pop(key) for key in keywords.keys() & CROPPING}
+    # DALI has these in float32, which decides ties.
+    window |= {
+        key: float(np.float32(value))
+        for key, value in window.items()
+        if "_pos_" in key and isinstance(value, float)
+    }
     size = window.pop("crop", None)
     if size is not None:
         count = spec(size).shape[-1] if isinstance(size, Node) else np.size(size)
@@ -289,6 +297,11 @@ def remap(data: Any, xs: Any, ys: Any, *, interp: Any = None, **keywords: Any) -
 
 @operator("gaussian_blur")
 def gaussian_blur(data: Any, *, dtype: Any = None, **keywords: Any) -> Any:
+    if not spec(data).layout and len(spec(data).shape) == 3:  # It has no channels.
+        volume = native("reshape", native("expand_dims", data, axes=[3]), layout="DHWC")
+        return native(
+            "reshape", gaussian_blur(volume, dtype=dtype, **keywords)[:, :, :, 0], layout=""
+        )
     return in_pixels(
         with_layout(data), dtype, functools.partial(native, "gaussian_blur", **keywords)
     )

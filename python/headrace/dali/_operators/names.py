@@ -39,12 +39,20 @@ MISSING = {
     "experimental.dilate": _IN_PYTHON.format("OpenCV's dilate"),
     "experimental.erode": _IN_PYTHON.format("OpenCV's erode"),
     "experimental.inputs.video": "it serves inference; give external_source to decoders.video",
-    "experimental.readers.fits": "FITS is not read; use astropy in external_source, or readers.numpy",
+    "experimental.readers.fits": (
+        "FITS is not read; use astropy in external_source, or readers.numpy"
+    ),
     "jitter": "it is rarely used; give random maps to experimental.remap",
     "laplacian": "it is rarely used; give its weights to filter",
-    "optical_flow": "it needs NVIDIA's engine for it; compute flow beforehand, and use readers.numpy",
-    "readers.caffe": "LMDB is not read; use lmdb in external_source, or convert to readers.webdataset",
-    "readers.caffe2": "LMDB is not read; use lmdb in external_source, or convert to readers.webdataset",
+    "optical_flow": (
+        "it needs NVIDIA's engine for it; compute flow beforehand, and use readers.numpy"
+    ),
+    "readers.caffe": (
+        "LMDB is not read; use lmdb in external_source, or convert to readers.webdataset"
+    ),
+    "readers.caffe2": (
+        "LMDB is not read; use lmdb in external_source, or convert to readers.webdataset"
+    ),
     "sphere": "it is rarely used; give its maps to experimental.remap",
     "ssd_random_crop": "DALI has deprecated it; use random_bbox_crop",
     "water": "it is rarely used; give its maps to experimental.remap",

@@ -22,14 +22,12 @@ from headrace.dali.types import DALIImageType
 ORDER = ("random_shuffle", "shuffle_after_epoch", "shuffle_after_epoch_seed", "seed")
 # The pipeline reads these from the call.
 SHARDING = ("shard_id", "num_shards", "pad_last_batch", "stick_to_shard")
-FILE_FILTERS = [
-    f"*.{name}"
-    for name in "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav".split()
-]
+EXTENSIONS = "jpg jpeg png bmp tif tiff pnm ppm pgm pbm jp2 webp flac ogg wav"
+FILE_FILTERS = [f"*.{name}" for name in EXTENSIONS.split()]
 
 
 def order_of(keywords: dict[str, Any]) -> dict[str, Any]:
-    """All shards must shuffle alike. Programs vary `seed` by rank, so it counts only for one shard."""
+    """All shards must shuffle alike. Ranks vary `seed`, so it counts only for a single shard."""
     own = keywords.get("seed", 0) if keywords.get("num_shards", 1) == 1 else 0
     shuffles = bool(keywords.get("random_shuffle") or keywords.get("shuffle_after_epoch"))
     return {"random_shuffle": shuffles, "seed": keywords.get("shuffle_after_epoch_seed", own)}
@@ -94,7 +92,13 @@ def coco(**keywords: Any) -> Any:
     for name in keywords.keys() & {"preprocessed_annotations", "images"}:
         if keywords.pop(name):
             refuse(f"'{name}' is not supported; give an annotations_file with just those images")
-    outputs = dict(zip(fields, read("readers.coco", keywords, fields=fields), strict=True))
+    outputs = dict(
+        zip(
+            fields,
+            read("readers.coco", keywords, fields=fields, listed_class_order=True),
+            strict=True,
+        )
+    )
     if "mask" in outputs:
         mask = cast(outputs["mask"], "int32")
         outputs["mask"] = (

@@ -18,13 +18,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Peek = Callable[..., list[Any]]
 
 # They change only DALI's speed or its use of memory.
-HINTS = frozenset(
-    "additional_decode_surfaces affine blocking build_index bytes_per_sample_hint cache_batch_copy cache_debug cache_header_information cache_objects "
-    "cache_size cache_threshold cache_type cuda_stream device_memory_padding device_memory_padding_jpeg2k dont_use_mmap host_memory_padding "
-    "host_memory_padding_jpeg2k hw_decoder_load hybrid_huffman_threshold initial_fill jpeg_fancy_upsampling lazy_init memory_stats minibatch_size no_copy "
-    "preallocate_height_hint preallocate_width_hint prefetch_queue_depth quiet read_ahead register_buffers reset_interval skip_cached_images skip_vfr_check split_stages "
-    "temp_buffer_hint tensor_init_bytes use_chunk_allocator use_copy_kernel use_fast_idct use_o_direct".split()
-)
+_HINTS = """
+    additional_decode_surfaces affine blocking build_index bytes_per_sample_hint
+    cache_batch_copy cache_debug cache_header_information cache_objects cache_size
+    cache_threshold cache_type cuda_stream device_memory_padding device_memory_padding_jpeg2k
+    dont_use_mmap host_memory_padding host_memory_padding_jpeg2k hw_decoder_load
+    hybrid_huffman_threshold initial_fill jpeg_fancy_upsampling lazy_init memory_stats
+    minibatch_size no_copy preallocate_height_hint preallocate_width_hint prefetch_queue_depth
+    quiet read_ahead register_buffers reset_interval skip_cached_images skip_vfr_check
+    split_stages temp_buffer_hint tensor_init_bytes use_chunk_allocator use_copy_kernel
+    use_fast_idct use_o_direct
+"""
+HINTS = frozenset(_HINTS.split())
 PIXEL_TYPES = ("uint8", "uint16", "float32")
 
 
@@ -123,7 +128,7 @@ def _argument(argument: _core.Argument | None, value: Any) -> Any:
 
 
 def native(op: str, *inputs: Any, **keywords: Any) -> Any:
-    """An operator that has no form for a GPU runs on the CPU. The lowering moves its outputs back."""
+    """An operator without a form for a GPU runs on the CPU. The lowering moves its outputs back."""
     schema = SCHEMAS[op]
     arguments = {argument.name: argument for argument in schema.arguments}
     if "seed" not in arguments:

@@ -22,11 +22,13 @@ from headrace.dali._operators.registry import (
 )
 
 # Headrace's operators of these names take DALI's arguments.
-family(
-    "batch_permutation bb_flip bbox_paste cast cast_like cat copy expand_dims full get_property ones ones_like permute_batch roi_random_crop "
-    "segmentation.random_mask_pixel sequence_rearrange stack transforms.combine transforms.crop transforms.rotation transforms.scale transforms.shear transforms.translation "
-    "zeros zeros_like coord_flip"
-)(native)
+ALIKE = """
+    batch_permutation bb_flip bbox_paste cast cast_like cat copy expand_dims full get_property
+    ones ones_like permute_batch roi_random_crop segmentation.random_mask_pixel
+    sequence_rearrange stack transforms.combine transforms.crop transforms.rotation
+    transforms.scale transforms.shear transforms.translation zeros zeros_like coord_flip
+"""
+family(ALIKE)(native)
 family("noise.salt_and_pepper noise.shot", keeps_sets=True)(native)
 family("segmentation.select_masks", outputs=2)(native)
 family("element_extract", outputs=lambda _, keywords: np.size(keywords.get("element_map")))(native)
@@ -51,6 +53,11 @@ def full_like(like: Any, value: Any) -> Any:
 @operator("random_crop_generator", outputs=2)
 def random_crop_generator(shape: Any, **keywords: Any) -> Any:
     return tuple(cast(part, "int32") for part in native("random_crop_generator", shape, **keywords))
+
+
+@operator("constant")
+def constant(**keywords: Any) -> Any:
+    return native("constant", **keywords)
 
 
 @operator("per_frame")
@@ -117,11 +124,22 @@ def _axes(data: Any, keywords: dict[str, Any]) -> list[int] | None:
 
 
 @operator("pad")
-def pad(data: Any, *, shape: Any = -1, align: Any = 1, **keywords: Any) -> Any:
+def pad(data: Any, *, peek: Peek, shape: Any = -1, align: Any = 1, **keywords: Any) -> Any:
     """An axis whose `shape` is -1 is padded to the largest sample of the batch."""
     axes = _axes(data, keywords) or list(range(len(spec(data).shape)))
+    if isinstance(align, Node):
+        refuse("'align' cannot differ between samples; compute 'shape' from the input's shape()")
     if isinstance(shape, Node):
-        return native("pad", data, axes=axes, shape=shape, align=align, **keywords)
+        # The first sample tells which axes those are.
+        is_open = np.broadcast_to(peek("shape")[0] <= 0, len(axes))
+        data = native(
+            "pad", data, axes=axes, shape=compute("max($0, 0)", shape), align=align, **keywords
+        )
+        return (
+            pad(data, peek=peek, axes=np.array(axes)[is_open], **keywords)
+            if is_open.any()
+            else data
+        )
     if np.size(shape) not in (1, len(axes)) or np.size(align) not in (1, len(axes)):
         refuse(f"'shape' and 'align' need one value, or one for each of the {len(axes)} axes")
     sizes, steps = (np.broadcast_to(values, len(axes)) for values in (shape, align))
@@ -156,7 +174,8 @@ def reshape(
     if shape is None and (rel_shape is not None or src_dims is not None):
         if isinstance(rel_shape, Node) or isinstance(src_dims, Node):
             refuse(
-                "'rel_shape' and 'src_dims' cannot differ between samples; compute 'shape' from the input's shape()"
+                "'rel_shape' and 'src_dims' cannot differ between samples; compute 'shape' from "
+                "the input's shape()"
             )
         sources = range(len(rel_shape)) if src_dims is None else src_dims
         shares = [1] * len(sources) if rel_shape is None else rel_shape
@@ -221,14 +240,16 @@ def lookup_table(
 
 
 @operator("one_hot")
-def one_hot(data: Any, *, axis_name: str | None = None, axis: int = -1, **keywords: Any) -> Any:
-    layout = spec(data).layout
-    result = native(
-        "one_hot",
-        cast(data, "int64") if "float" in spec(data).dtype else data,
-        axis=axis,
-        **keywords,
-    )
+def one_hot(
+    data: Any, *, peek: Peek, axis_name: str | None = None, axis: int = -1, **keywords: Any
+) -> Any:
+    found = spec(data)
+    layout = found.layout
+    # One number is a label, unless it is that of a sample's only object.
+    if list(found.shape) == [-1] and found.meaning in ("", "none", None) and peek()[0].size == 1:
+        data = native("reshape", data, shape=[1])
+    labels = compute("int64(floor($0))", data) if "float" in found.dtype else data
+    result = native("one_hot", labels, axis=axis, ignores_others=True, **keywords)
     place = len(layout) if axis < 0 else axis
     is_named = axis_name and len(layout) + 1 == len(spec(result).shape)
     return (
@@ -239,7 +260,8 @@ def one_hot(data: Any, *, axis_name: str | None = None, axis: int = -1, **keywor
 
 
 @family(
-    "reductions.max reductions.mean reductions.mean_square reductions.min reductions.rms reductions.sum"
+    "reductions.max reductions.mean reductions.mean_square reductions.min reductions.rms "
+    "reductions.sum"
 )
 def reduce(name: str, data: Any, **keywords: Any) -> Any:
     axes = _axes(data, keywords)
@@ -291,7 +313,7 @@ def normalize(
     if axes is None and (mean is None) != (deviation is None):  # The given one's shape tells.
         given = peek("mean" if deviation is None else "stddev")[0]
         axes = [axis for axis, size in enumerate(given.shape) if size == 1] or None
-    reduced = {"axes": axes, "keep_dims": True}
+    reduced: dict[str, Any] = {"axes": axes, "keep_dims": True}
     mean = native("reductions.mean", data, **reduced) if mean is None else mean
     variance = (
         spread("reductions.variance", data, mean, ddof=keywords.get("ddof", 0), **reduced)
@@ -332,18 +354,14 @@ def random_bbox_crop(
 ) -> Any:
     if bbox_layout not in (None, "", "xyXY", "xyWH") or shape_layout not in ("", "WH", "HW"):
         refuse(
-            "boxes must be xyXY or xyWH, and shapes WH or HW; there are no boxes in three dimensions"
+            "boxes must be xyXY or xyWH, and shapes WH or HW; there are no boxes in three "
+            "dimensions"
         )
     if bbox_layout:
         keywords["ltrb"] = bbox_layout == "xyXY"
     sizes = {key: keywords.pop(key) for key in keywords.keys() & {"crop_shape", "input_shape"}}
     step = -1 if shape_layout == "HW" else 1
-    if "crop_shape" in sizes:
-        keywords |= {key: size[:2][::step] for key, size in sizes.items()}
-    elif sizes:
-        refuse(
-            "'input_shape' needs 'crop_shape'; without both, aspect ratios count in shares of the sides"
-        )
+    keywords |= {key: size[:2][::step] for key, size in sizes.items()}
     anchor, shape, kept, classes, *indices = native(
         "random_bbox_crop", boxes, _labels_for(boxes) if labels is None else labels, **keywords
     )
@@ -357,7 +375,7 @@ def random_bbox_crop(
             )
             for part in (anchor, shape)
         )
-    return anchor[::step], shape[::step], kept, *[classes] * (labels is not None), *indices
+    return anchor, shape, kept, *[classes] * (labels is not None), *indices
 
 
 @operator("bbox_rotate", outputs=lambda inputs, _: inputs)
@@ -420,13 +438,17 @@ def nonsilent_region(sound: Any, *, reference_power: Any = 0, **keywords: Any) -
 def spectrogram(
     sound: Any,
     *,
+    peek: Peek,
     window_length: int = 512,
     window_fn: Any = None,
     layout: str = "ft",
     **keywords: Any,
 ) -> Any:
     if len(spec(sound).shape) > 1:  # DALI allows axes of one element.
-        sound = native("squeeze", sound, axes=list(range(1, len(spec(sound).shape))))
+        time = int(np.argmax(peek()[0].shape))
+        sound = native(
+            "squeeze", sound, axes=[axis for axis in range(len(spec(sound).shape)) if axis != time]
+        )
     length = int(window_length)
     if window_fn is None or not len(window_fn):  # DALI's Hann window is taken between the samples.
         window_fn = 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(length) + 0.5) / length)

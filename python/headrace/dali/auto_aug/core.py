@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -108,6 +108,10 @@ class Augmentation:
         )
 
 
+@overload
+def augmentation(function: Callable[..., Any], **settings: Any) -> Augmentation: ...
+@overload
+def augmentation(**settings: Any) -> Callable[[Callable[..., Any]], Augmentation]: ...
 def augmentation(function: Callable[..., Any] | None = None, **settings: Any) -> Any:
     """Makes an Augmentation of a function of the data and of a parameter."""
     return (

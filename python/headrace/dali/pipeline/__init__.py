@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import os
+import secrets
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -26,10 +27,13 @@ from headrace.dali.tensors import TensorListCPU, tensor_list
 
 CHECKPOINT_VERSION = 1
 # They tune DALI's executor, or check what the graph's types already tell.
-EXECUTOR_HINTS = frozenset(
-    "exec_pipelined exec_async exec_dynamic experimental_exec_dynamic bytes_per_sample set_affinity max_streams default_cuda_stream_priority "
-    "enable_memory_stats enable_checkpointing py_callback_pickler output_dtype output_ndim output_layout stream_policy concurrency debug".split()
-)
+_HINTS = """
+    exec_pipelined exec_async exec_dynamic experimental_exec_dynamic bytes_per_sample
+    set_affinity max_streams default_cuda_stream_priority enable_memory_stats
+    enable_checkpointing py_callback_pickler output_dtype output_ndim output_layout
+    stream_policy concurrency debug
+"""
+EXECUTOR_HINTS = frozenset(_HINTS.split())
 # The options of `headrace.pipeline` that no argument of DALI's stands for.
 OPTIONS = NAMES - {
     "batch_size",
@@ -85,12 +89,15 @@ class Pipeline:
             device_id,
             seed,
         )
+        self._restored = None if checkpoint is None else _parsed(checkpoint)
+        if seed is None or seed < 0:
+            seed = self._restored["seed"] if self._restored else secrets.randbits(62)
         own = {key: value for key, value in options.items() if key not in EXECUTOR_HINTS}
         if unknown := own.keys() & NAMES - OPTIONS:
             raise TypeError(f"unknown option '{min(unknown)}'; DALI's own arguments say that")
-        self._options = Options(
-            batch_size, 0 if seed is None or seed < 0 else seed, last_batch="pad"
-        ).changed(own | {"threads": num_threads, "gpu_index": max(device_id or 0, 0)})
+        self._options = Options(batch_size, seed, last_batch="pad").changed(
+            own | {"threads": num_threads, "gpu_index": max(device_id or 0, 0)}
+        )
         depths = (
             prefetch_queue_depth.values()
             if isinstance(prefetch_queue_depth, dict)
@@ -98,7 +105,6 @@ class Pipeline:
         )
         self._depth = max(*depths, 1) if exec_pipelined else 1
         self._py_workers = py_num_workers, py_start_method
-        self._restored = None if checkpoint is None else _parsed(checkpoint)
         self._outputs: list[Any] | None = None
         self._sinks: list[DataNode] = []
         self._calls: list[Call] = []
@@ -239,7 +245,21 @@ class Pipeline:
         """The next batch. It is always full, so an epoch's last one ends in repeats."""
         for name, data in inputs.items():
             self.feed_input(name, data)
-        return tuple(map(tensor_list, self._endless_step()))
+        driver = self._built()
+        if not (isinstance(driver, Reading) and driver.is_shorter_than_a_batch()):
+            return tuple(map(tensor_list, self._endless_step()))
+        # Repeats within an epoch would have the same draws, so further epochs fill the batch.
+        driver.end_epochs_by("partial")
+        epochs = [
+            [*map(tensor_list, self._endless_step())]
+            for _ in range(-(-self._batch_size // driver.dataset_size()))
+        ]
+        return tuple(
+            TensorListCPU(
+                [sample for part in parts for sample in part][: self._batch_size], parts[0].layout()
+            )
+            for parts in zip(*epochs, strict=True)
+        )
 
     def schedule_run(self) -> None:
         self._built()
@@ -266,6 +286,7 @@ class Pipeline:
         state = {
             "version": CHECKPOINT_VERSION,
             "state": self._built().state(),
+            "seed": self._options.seed,
             "steps": self._steps_taken,
         }
         if filename is not None:
@@ -283,7 +304,7 @@ class Pipeline:
     @classmethod
     def deserialize(cls, *arguments: Any, **keywords: Any) -> NoReturn:
         raise GraphError(
-            "DALI's serialized pipelines are not read; open Headrace's with headrace.load"
+            "open what `serialize` gave with headrace.load; DALI's own files are not read"
         )
 
     def profile(self) -> Profile:
@@ -298,7 +319,7 @@ class Pipeline:
 def _parsed(checkpoint: str | bytes) -> dict[str, Any]:
     try:
         saved: dict[str, Any] = json.loads(checkpoint)
-        version, _, _ = saved["version"], saved["state"], saved["steps"]
+        version, *_ = (saved[key] for key in ("version", "state", "seed", "steps"))
     except (ValueError, TypeError, KeyError):
         raise CheckpointError(
             "this is not what Pipeline.checkpoint() gave; DALI's own cannot be read"
@@ -318,7 +339,7 @@ DALI_ARGUMENTS = (
 
 
 def pipeline_def(fn: Callable[..., Any] | None = None, **defaults: Any) -> Any:
-    """Turns a function that returns nodes into one that returns a Pipeline, and takes its arguments."""
+    """Makes a function that returns nodes return a Pipeline, and take its arguments."""
     if fn is None:
         return functools.partial(pipeline_def, **defaults)
     own = inspect.signature(fn).parameters.keys()

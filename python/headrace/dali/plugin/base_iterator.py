@@ -105,7 +105,7 @@ class _DaliBaseIterator:
         return self._has_ended or (self._size > 0 and taken >= _DaliBaseIterator.__len__(self))
 
     def __iter__(self) -> Self:
-        if self._auto_reset and self._is_at_end:
+        if self._is_at_end:
             self.reset()
         return self
 

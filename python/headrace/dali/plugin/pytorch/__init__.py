@@ -24,7 +24,7 @@ def feed_ndarray(dali_tensor: Any, arr: torch.Tensor, cuda_stream: Any = None) -
 
 
 class DALIGenericIterator(_DaliBaseIterator):
-    """Each step is a list with a dict of tensors for each pipeline. The tensors are yours to keep."""
+    """Each step is a list with a dict of tensors for each pipeline. They are never reused."""
 
     def __init__(
         self,
@@ -57,7 +57,8 @@ class DALIGenericIterator(_DaliBaseIterator):
     def _converted(self, name: str, batch: Batch) -> Any:
         if batch.is_ragged:
             raise RuntimeError(
-                f"output '{name}' has samples of several shapes; pad or resize them, or use DALIRaggedIterator"
+                f"output '{name}' has samples of several shapes; pad or resize them, or use "
+                "DALIRaggedIterator"
             )
         return stacked(batch)
 
