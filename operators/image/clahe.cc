@@ -149,7 +149,7 @@ void add_clahe_operator(Registry& registry) {
           {.name = "clahe",
            .doc = "Equalizes the histogram of each part of a uint8 image, with a limit on the "
                   "contrast.",
-           .tolerance = "OpenCV, within 1 for a channel, and within 1 on average by lightness",
+           .tolerance = "OpenCV, within 1 for a channel, and within a few levels by lightness",
            .arguments = {arg::integer("tiles_x", "The parts across.", 8).within(1, 256),
                          arg::integer("tiles_y", "The parts down.", 8).within(1, 256),
                          arg::real("clip_limit",

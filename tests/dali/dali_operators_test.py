@@ -58,6 +58,12 @@ def test_an_operator_gives_what_dali_gives(files, name, number):
             raise AssertionError(f"output {output}: {error}") from None
 
 
+@pytest.mark.parametrize("number", [1, 2])
+def test_clahe_of_single_channels_is_within_1(files, number, monkeypatch):
+    monkeypatch.setattr(CHECKS["clahe"], "within", 1)
+    test_an_operator_gives_what_dali_gives(files, "clahe", number)
+
+
 def test_each_name_is_checked_or_says_what_to_use():
     assert len(stored.NAMES) == 140
     for name in set(stored.NAMES) - CHECKS.keys():

@@ -9,6 +9,7 @@ rounded(
         f(k.boxes, ratio=2.5, paste_x=0.2, ltrb=True),
         f(k.boxes / 2, ratio=k.floats(1, 3)),
     ],
+    within=1e-6,
 )
 rounded(
     "bbox_rotate",
@@ -41,7 +42,7 @@ rounded(
         stds=[0.1, 0.1, 0.2, 0.2],
     ),
 )
-rounded("coord_flip", lambda f, k: f(k.points, flip_y=k.ints(1, 0), center_x=0.3))
+check("coord_flip", lambda f, k: f(k.points, flip_y=k.ints(1, 0), center_x=0.3))
 rounded(
     "coord_transform",
     lambda f, k: [

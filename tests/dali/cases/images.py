@@ -188,9 +188,11 @@ check(
 check("equalize", lambda f, k: [f(k.image), f(k.gray)])
 check(
     "clahe",
+    lambda f, k: f(k.pixels("HWC", (32, 40, 3)), tiles_x=2, tiles_y=2, clip_limit=2),
     lambda f, k: f(k.gray, tiles_x=2, tiles_y=4, clip_limit=3),
     lambda f, k: f(k.image, tiles_x=2, tiles_y=2, clip_limit=4, luma_only=False),
-    within=1,
+    within=6,
+    note="that is by lightness, through another rounding of Lab; within 1 for each channel alone",
 )
 check(
     "grid_mask",
