@@ -83,7 +83,8 @@ std::int64_t RandomStream::poisson(double mean) {
     return count + arrivals;
   }
   const double least = std::exp(-mean);
-  for (double product = uniform(); product > least; product *= uniform()) ++count;
+  double product = uniform();
+  for (; product > least; ++count) product *= uniform();
   return count;
 }
 
@@ -97,8 +98,9 @@ std::vector<std::int64_t> RandomStream::permutation(std::int64_t count) {
 std::int64_t RandomStream::weighted(const std::vector<double>& weights) {
   double left = uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
   std::int64_t chosen = 0;
-  for (std::int64_t index = 0; index < std::ssize(weights) && left >= 0; left -= weights[index++]) {
+  for (std::int64_t index = 0; index < std::ssize(weights) && left >= 0; ++index) {
     if (weights[index] > 0) chosen = index;
+    left -= weights[index];
   }
   return chosen;
 }

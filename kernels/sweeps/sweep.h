@@ -77,7 +77,7 @@ struct Sweep {
   [[gnu::always_inline]] constexpr void with_types(const Task& kernel, const Each& each) const {
     using sweeps::Types;
     if constexpr (Task::kTypes == Types::fixed) {
-      using Data = typename Task::Data;
+      using Data = Task::Data;
       call<std::remove_cvref_t<decltype(*Data::from)>, std::remove_cvref_t<decltype(*Data::to)>>(
           kernel, each);
     } else if constexpr (Task::kTypes == Types::bits) {

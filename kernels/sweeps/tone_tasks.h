@@ -130,7 +130,8 @@ struct TowardsSums : Enhancement {
     const TowardsSums own = *this;
     for (std::int64_t index = span.begin; index < span.end; ++index) {
       const float sum = own.sums[index];
-      span.to[index] = own.mix(span.from[index], static_cast<Byte>(sum < 255 ? sum : 255));
+      const auto capped = static_cast<Byte>(sum < 255 ? sum : 255);
+      span.to[index] = own.mix(span.from[index], capped);
     }
   }
 };
@@ -186,7 +187,7 @@ struct TurnHue : OnBytes {
     const auto sector = static_cast<int>(sixths);
     const auto rest = static_cast<float>(sixths - sector);
     const auto share = static_cast<float>(saturation / 255.0);
-    const auto dimmed = [&](double by) { return static_cast<int>(value * (1.0 - by) + 0.5); };
+    const auto dimmed = [&](double by) { return to_pixel<Byte>(value * (1.0 - by)); };
     const int low = dimmed(share);
     const int middle = (sector & 1) != 0 ? dimmed(share * rest) : dimmed(share * (1.0 - rest));
     // Each channel is high in two sectors, low in the opposite two, and moves in between.

@@ -299,14 +299,14 @@ struct Gather : AlongAxis {
 
   template <typename Bits>
   constexpr void run(Span<Bits, Bits, Bits> span) const {
-    const auto* places = static_cast<const std::int32_t*>(static_cast<const void*>(span.table));
+    const void* table = span.table;
+    const auto* places = static_cast<const std::int32_t*>(table);
     const Bits* __restrict from = span.from + span.row * from_size * inner;
     Bits* __restrict to = span.to + span.row * to_size * inner;
     for (std::int64_t column = span.begin, place = column / inner; column < span.end;) {
       // Places that follow one another in the source too are copied as one run.
       const std::int64_t shift = (places[place] - place) * inner;
-      while (++place * inner < span.end && (places[place] - place) * inner == shift) {
-      }
+      while (place * inner < span.end && (places[place] - place) * inner == shift) ++place;
       const std::int64_t end = place * inner < span.end ? place * inner : span.end;
       for (; column < end; ++column) to[column] = from[column + shift];
     }

@@ -94,6 +94,7 @@ Triple product(const std::array<Triple, 3>& rows, Triple values) {
 Triple to_lab(Triple colour) {
   for (float& value : colour)
     value = value <= 10.31F ? value / 255 / 12.92F : raised((value / 255 + 0.055F) / 1.055F, 2.4);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): it is near log10(e) by chance.
   colour = product({{{0.433953F, 0.376219F, 0.189828F},
                      {0.212671F, 0.715160F, 0.072169F},
                      {0.017758F, 0.109477F, 0.872766F}}},

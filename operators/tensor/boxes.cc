@@ -191,16 +191,20 @@ Box draw_fixed_window(RandomStream& random, const SampleContext& sample) {
   return window;
 }
 
+std::vector<double> aspect_in_shares(const SampleContext& sample) {
+  std::vector<double> aspect = sample.node().list<double>("aspect_ratio");
+  if (!sample.node().has("input_shape")) return aspect;
+  const std::vector<double> sides = sample.numbers("input_shape");
+  for (double& ratio : aspect) ratio *= sides[1] / sides[0];
+  return aspect;
+}
+
 Box choose_box_window(const SampleContext& sample, const std::vector<Box>& boxes) {
   constexpr int kRounds = 100;
   const BoundNode& node = sample.node();
   const std::vector<double> thresholds = node.list<double>("thresholds");
   const std::vector<double> scaling = node.list<double>("scaling");
-  std::vector<double> aspect = node.list<double>("aspect_ratio");
-  for (double& ratio : aspect) {
-    if (node.has("input_shape"))
-      ratio *= sample.numbers("input_shape")[1] / sample.numbers("input_shape")[0];
-  }
+  const std::vector<double> aspect = aspect_in_shares(sample);
   const bool is_iou = node.text("threshold_type") == "iou";
   const bool needs_all = node.flag("all_boxes_above_threshold");
   RandomStream random = sample.random();

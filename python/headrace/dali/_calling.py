@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace import Node
 from headrace.dali._graph import Call, DataNode, NotSupported, device_of
-from headrace.dali._operators import callbacks, readers, tensors  # noqa: F401 They fill the table.
+from headrace.dali._operators import boxes, callbacks, readers, sound, tensors  # noqa: F401 They fill the table.
 from headrace.dali._operators.names import ALIASES, MISSING
 from headrace.dali._operators.registry import HINTS, OPERATORS, Operator, fixed_axis
 from headrace.dali._peeking import first_samples
