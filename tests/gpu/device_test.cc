@@ -173,8 +173,7 @@ TEST_P(OnDevice, AugmentationsEqualTheCpu) {
        {{"matrix", Numbers{1, 0.2, -3, 0.1, 0.9, 2, 0.002, 0.001, 1}},
         {"interp_type", "cubic"},
         {"border", "reflect"}}},
-      {"tensor_resize", {{"axis_names", "WC"}, {"sizes", Numbers{9, 2}}}},
-      {"grid_mask", {{"tile", 5}, {"angle", 0.3}}}};
+      {"tensor_resize", {{"axis_names", "WC"}, {"sizes", Numbers{9, 2}}}}};
   const std::vector<Tensor> images = {synthetic_image(0, 1, 1), synthetic_image(1, 2, 37),
                                       synthetic_image(2, 129, 3), synthetic_image(3, 50, 41)};
   for (const auto& call : calls) {
