@@ -300,6 +300,8 @@ def their_targets(transform):
             ],
             False,
         ),
+        ([v2.RandomVerticalFlip(1), v2.ToImage(), v2.ToPureTensor()], False),
+        ([v2.ToImage(), v2.ToPureTensor(), v2.RandomHorizontalFlip(1)], True),
         (
             [
                 v2.Resize(20),

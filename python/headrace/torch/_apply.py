@@ -11,7 +11,14 @@ from headrace._callbacks import add_function
 from headrace._context import current
 from headrace.torch._moves import Scene
 from headrace.torch._rules.form import Form
-from headrace.torch._translation import Remainder, Translation, mixes_batches, name_of, translate
+from headrace.torch._translation import (
+    Remainder,
+    Translation,
+    mixes_batches,
+    name_of,
+    translate,
+    without_pure_ending,
+)
 
 EXAMPLE_SIDE = 1024  # For an image of unknown size. Any usual crop fits it.
 
@@ -128,7 +135,7 @@ def apply(
     """
     given = {"image": image, "boxes": boxes, "mask": mask, "labels": labels}
     scene = {name: node for name, node in given.items() if node is not None}
-    translation = translate([transform], _form_of(scene))
+    translation = translate(without_pure_ending(transform), _form_of(scene))
     scene = translation.of_scene(scene)
     if translation.rest:
         return _finish_in_python(translation, scene)

@@ -102,6 +102,12 @@ def mixes_batches(transform: Any) -> bool:
     return _known_name(transform) in ("CutMix", "MixUp") or any(map(mixes_batches, inner))
 
 
+def without_pure_ending(transform: Any) -> list[Any]:
+    """For callers that give arrays, and so cannot tell whether a last ToPureTensor has run."""
+    steps = list(flattened([transform]))
+    return steps[:-1] if steps and _known_name(steps[-1]) == "ToPureTensor" else steps
+
+
 def flattened(transforms: Sequence[Any]) -> Iterator[Any]:
     for transform in transforms:
         if _known_name(transform) == "Compose":

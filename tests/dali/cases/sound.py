@@ -14,6 +14,7 @@ check(
 )
 rounded(
     "preemphasis_filter",
+    lambda f, k: f(k.table),
     lambda f, k: [
         f(k.sound + 1),
         f(k.sound + 1, preemph_coeff=0.5, border="zero"),

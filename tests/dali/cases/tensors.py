@@ -5,6 +5,7 @@ from checks import check, rounded
 
 check(
     "cast",
+    lambda f, k: f(k.floats([0.3, 0.5, -0.3, -0.6, 2, 0]), dtype=k.types.BOOL),
     lambda f, k: [f(k.table * 90, dtype=t) for t in (k.types.UINT8, k.INT32, k.types.FLOAT16)],
 )
 check("cast_like", lambda f, k: f(k.table * 9, k.labels))
@@ -66,6 +67,7 @@ check(
 check("external_source", lambda f, k: f(lambda info: np.int16([info.idx_in_epoch, 4]), batch=False))
 check(
     "pad",
+    lambda f, k: [f(k.image, fill_value=-1), f(k.labels, fill_value=-2.7)],
     lambda f, k: f(k.image, axes=[0, 1], shape=k.ints([-1, 25])),
     lambda f, k: [
         f(k.image),
@@ -129,11 +131,16 @@ for _name in ("max", "min", "sum"):
         ],
     )
 rounded(
-    "reductions.mean reductions.mean_square reductions.rms",
+    "reductions.mean_square", lambda f, k: [f(k.image), f(k.table, axes=[0, 2], keep_dims=True)]
+)
+rounded(
+    "reductions.mean reductions.rms",
+    lambda f, k: f(k.ints([[5, 6], [-5, -6], [2, 7]]), axes=[1], dtype=k.INT32),
     lambda f, k: [f(k.image), f(k.table, axes=[0, 2], keep_dims=True)],
 )
 rounded(
     "reductions.std_dev reductions.variance",
+    lambda f, k: f(k.table, k.floats(1), axes=[]),
     lambda f, k: f(k.image, k.fn.reductions.mean(k.image)),
     lambda f, k: f(k.table, k.fn.reductions.mean(k.table, axes=[1]), axes=[1], ddof=1),
 )

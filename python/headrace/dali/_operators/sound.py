@@ -39,6 +39,10 @@ def audio_resample(
 
 @operator("preemphasis_filter")
 def preemphasis_filter(sound: Any, *, dtype: Any = None, **keywords: Any) -> Any:
+    found = spec(sound)
+    if len(found.shape) > 1:  # DALI takes all of its numbers as one signal.
+        flat = preemphasis_filter(native("reshape", sound, shape=[-1]), dtype=dtype, **keywords)
+        return native("reshape", flat, shape=native("shapes", sound), layout=found.layout)
     return cast(native("preemphasis_filter", cast(sound, "float32"), **keywords), dtype)
 
 

@@ -23,7 +23,7 @@ from headrace.dali._operators.registry import (
 
 # Headrace's operators of these names take DALI's arguments.
 ALIKE = """
-    batch_permutation bb_flip bbox_paste cast cast_like cat copy expand_dims full get_property
+    batch_permutation bb_flip bbox_paste cat copy expand_dims full get_property
     ones ones_like permute_batch roi_random_crop segmentation.random_mask_pixel
     sequence_rearrange stack transforms.combine transforms.crop transforms.rotation
     transforms.scale transforms.shear transforms.translation zeros zeros_like coord_flip
@@ -43,6 +43,19 @@ family(
 @operator("shapes")
 def shapes(data: Any, *, dtype: Any = None) -> Any:
     return cast(native("shapes", data), dtype)
+
+
+@operator("cast")
+def convert(data: Any, *, dtype: Any) -> Any:
+    """DALI rounds a float before it takes it for a bool."""
+    if dtype_name(dtype) == "bool" and "float" in spec(data).dtype:
+        return compute("abs($0) >= 0.5", data)
+    return native("cast", data, dtype=dtype)
+
+
+@operator("cast_like")
+def cast_like(data: Any, like: Any) -> Any:
+    return convert(data, dtype=spec(like).dtype)
 
 
 @operator("full_like")
@@ -127,6 +140,8 @@ def _axes(data: Any, keywords: dict[str, Any]) -> list[int] | None:
 def pad(data: Any, *, peek: Peek, shape: Any = -1, align: Any = 1, **keywords: Any) -> Any:
     """An axis whose `shape` is -1 is padded to the largest sample of the batch."""
     axes = _axes(data, keywords) or list(range(len(spec(data).shape)))
+    if "int" in spec(data).dtype and isinstance(fill := keywords.get("fill_value"), int | float):
+        keywords["fill_value"] = np.array(int(fill)).astype(spec(data).dtype).item()  # As in C.
     if isinstance(align, Node):
         refuse("'align' cannot differ between samples; compute 'shape' from the input's shape()")
     if isinstance(shape, Node):
@@ -267,6 +282,10 @@ def reduce(name: str, data: Any, **keywords: Any) -> Any:
     axes = _axes(data, keywords)
     if axes == []:  # Nothing is reduced, which a new axis of one element stands for.
         data, axes, keywords["keep_dims"] = data[None], [0], False
+    dtype = dtype_name(keywords.get("dtype")) or ""
+    if "int" in dtype and name in ("reductions.mean", "reductions.mean_square", "reductions.rms"):
+        exact = native(name, data, axes=axes, **keywords | {"dtype": "float64"})
+        return cast(compute("where($0 < 0, ceil($0), floor($0))", exact), dtype)
     return native(name, data, axes=axes, **keywords)
 
 
@@ -276,7 +295,9 @@ def spread(
 ) -> Any:
     """DALI's take the mean as an input."""
     rank = len(spec(data).shape)
-    axes = _axes(data, keywords) or list(range(rank))
+    if (axes := _axes(data, keywords)) == []:
+        return native("zeros_like", data, dtype="float32")
+    axes = axes or list(range(rank))
     if 0 < len(spec(mean).shape) < rank:
         mean = native("expand_dims", mean, axes=axes)
     mean = native("reshape", mean, layout="")

@@ -25,7 +25,7 @@ def _to_image(transform: Any, form: Form) -> Outcome:
 
 
 def _to_pure_tensor(transform: Any, form: Form) -> Outcome:
-    need(not form.has_python_targets, "it changes the types of the boxes and masks too")
+    need(not form.has_targets, "it changes the types of the boxes and masks too")
     return (), form if form.kind == "pil" else dataclasses.replace(form, kind="tensor")
 
 
