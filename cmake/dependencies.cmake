@@ -1,7 +1,8 @@
 # tools/dev installs all of these from Debian.
 find_path(CAF_INCLUDE_DIR caf/actor_system.hpp)
 if(NOT CAF_INCLUDE_DIR)
-  message(FATAL_ERROR "Libraries are missing. On Debian 12, `tools/dev packages` installs them.")
+  message(FATAL_ERROR "Libraries are missing. On Debian and Ubuntu, `tools/dev packages` installs "
+    "them. A wheel needs none; see docs/installing.md.")
 endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -21,6 +22,10 @@ find_package(simdjson CONFIG REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libtiff-4>=4.5 libwebp libwebpdemux sndfile ogg vorbis)
 # Only their headers. The libraries are loaded when they are first needed; see formats/video/ffmpeg.h.
 pkg_check_modules(ffmpeg REQUIRED libavformat>=59.27 libavcodec libavutil)
+string(REGEX MATCH "^[0-9]+" avformat_release ${ffmpeg_libavformat_VERSION})
+if(NOT HEADRACE_FFMPEG_LIBRARY)
+  set(HEADRACE_FFMPEG_LIBRARY libavformat.so.${avformat_release})
+endif()
 pkg_check_modules(archives REQUIRED IMPORTED_TARGET libarchive libisal)
 pkg_check_modules(parquet REQUIRED IMPORTED_TARGET thrift snappy libzstd liblz4 libbrotlidec)
 pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcurl>=7.87 pugixml)
@@ -35,7 +40,7 @@ find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 include_directories(SYSTEM ${KISSFFT_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
 
 # CAF 0.17 ships no CMake package.
-find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
+find_library(CAF_CORE_LIBRARY NAMES caf_core caf_core_static REQUIRED)
 add_library(caf::core UNKNOWN IMPORTED)
 set_target_properties(caf::core PROPERTIES
   IMPORTED_LOCATION ${CAF_CORE_LIBRARY}

@@ -41,7 +41,7 @@ install(EXPORT headrace NAMESPACE headrace:: FILE headrace-targets.cmake
 write_basic_package_version_file(headrace-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/headrace-config.cmake ${PROJECT_BINARY_DIR}/headrace-config-version.cmake
   DESTINATION ${package_folder})
-install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/headrace)
+install(DIRECTORY examples tools/deploy DESTINATION ${CMAKE_INSTALL_DATADIR}/headrace)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES CHANGELOG.md README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
@@ -54,9 +54,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  # It is loaded at run time, so the scan above does not find it.
-  string(REGEX MATCH "^[0-9]+" avformat_release ${ffmpeg_libavformat_VERSION})
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS libavformat${avformat_release})
+  # The scan above finds neither, since they are opened at run time.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libavformat${avformat_release}, ca-certificates")
   set(CPACK_STRIP_FILES ON)
   include(CPack)
 endif()

@@ -5,9 +5,11 @@ list(TRANSFORM folders PREPEND headrace:: OUTPUT_VARIABLE objects)
 target_link_libraries(headrace_library PUBLIC Threads::Threads PRIVATE ${objects})
 target_compile_features(headrace_library PUBLIC cxx_std_20)
 target_include_directories(headrace_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-# The process may hold the CUDA runtime in another version.
-target_link_options(headrace_library PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(headrace_library PRIVATE
+  LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
 set_target_properties(headrace_library PROPERTIES
+  LINK_DEPENDS ${exports}
   OUTPUT_NAME headrace
   EXPORT_NAME headrace
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

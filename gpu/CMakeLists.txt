@@ -6,8 +6,12 @@ if(NOT HEADRACE_HAS_CUDA)
 endif()
 
 target_sources(headrace_gpu PRIVATE
-  cuda/cuda_accelerator.cc cuda/cuda_call.cc cuda/expression_kernel.cu cuda/jpeg_kernels.cu
-  cuda/kernels.cu cuda/nvjpeg_lane.cc cuda/sweep_kernel.cu)
+  cuda/cards.cc cuda/cuda_accelerator.cc cuda/cuda_call.cc cuda/expression_kernel.cu
+  cuda/jpeg_kernels.cu cuda/kernels.cu cuda/nvjpeg_lane.cc cuda/sweep_kernel.cu)
+# The first architecture is the oldest. For a word such as `native` it is 0.
+string(REGEX MATCH "^[0-9]*" least "0${CMAKE_CUDA_ARCHITECTURES}")
+math(EXPR least ${least})
+target_compile_definitions(headrace_gpu PRIVATE HEADRACE_LEAST_CAPABILITY=${least})
 # The runtime is linked statically, so that a program also starts on a machine without a driver.
 target_link_libraries(headrace_gpu PRIVATE CUDA::cudart_static headrace::nvjpeg ${CMAKE_DL_LIBS})
 # --fmad=false keeps the floats equal to the CPU's.

@@ -1,6 +1,7 @@
 #include "actors/local/runtime.h"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <caf/actor_system.hpp>
@@ -34,7 +35,7 @@ void check_room_for_threads(int count) {
       const std::shared_future<void> gate = all_started.get_future().share();
       for (pid_t& id : ids) {
         threads.emplace_back([&id, gate] {
-          id = gettid();
+          id = static_cast<pid_t>(syscall(SYS_gettid));  // glibc 2.28 has no function for it.
           gate.wait();
         });
       }
@@ -46,7 +47,7 @@ void check_room_for_threads(int count) {
   }
   // A joined thread counts against the limit a moment longer.
   for (const pid_t id : ids) {
-    while (tgkill(getpid(), id, 0) == 0) std::this_thread::yield();
+    while (syscall(SYS_tgkill, getpid(), id, 0) == 0) std::this_thread::yield();
   }
 }
 

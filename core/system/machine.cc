@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "core/system/environment.h"
+#include "core/system/text.h"
 
 namespace headrace {
 namespace {
@@ -40,6 +42,19 @@ std::int64_t number_in(const fs::path& file, int place = 0) {
   return number;
 }
 
+// Slurm sets a number of MiB. Users who set it for `srun` may add a unit. Zero stands for no limit.
+std::int64_t slurm_bytes(const char* name) {
+  constexpr double kMostBytes = 1e14;
+  std::string text = lowercase(environment_text(name));
+  if (text.ends_with('b')) text.pop_back();
+  const std::size_t unit =
+      text.empty() ? std::string::npos : std::string_view("kmgt").find(text.back());
+  if (unit != std::string::npos) text.pop_back();
+  const int shift = unit == std::string::npos ? 20 : 10 * static_cast<int>(unit + 1);
+  const double bytes = std::ldexp(parse_number<std::uint32_t>(text).value_or(0), shift);
+  return static_cast<std::int64_t>(std::min(bytes, kMostBytes));
+}
+
 }  // namespace
 
 int available_cores(const fs::path& root) {
@@ -63,12 +78,15 @@ int available_cores(const fs::path& root) {
 
 std::int64_t available_memory_bytes(const fs::path& root) {
   std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const auto limit = [&](std::int64_t most) { bytes = most > 0 ? std::min(bytes, most) : bytes; };
   for (const fs::path& folder : cgroup_folders(root)) {
-    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-      if (const std::int64_t limit = number_in(folder / name); limit > 0)
-        bytes = std::min(bytes, limit);
-    }
+    // Above memory.high the kernel does not kill a process, but slows it to a crawl.
+    for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"})
+      limit(number_in(folder / name));
   }
+  // Some clusters enforce these by watching the job, and then no cgroup shows them.
+  limit(slurm_bytes("SLURM_MEM_PER_NODE"));
+  limit(slurm_bytes("SLURM_MEM_PER_CPU") * environment_count("SLURM_CPUS_ON_NODE", 0, 1 << 16));
   return bytes;
 }
 

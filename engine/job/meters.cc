@@ -1,5 +1,6 @@
 #include "engine/job/meters.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,7 +63,7 @@ void Meters::spend(std::size_t stage, Use use, std::int64_t step, Clock::time_po
   const Clock::time_point now = Clock::now();
   spent_[stage][static_cast<std::size_t>(use)] += (now - begin).count();
   if (!trace_) return;
-  trace_->add({.track = track.empty() ? "thread " + std::to_string(gettid()) : track,
+  trace_->add({.track = track.empty() ? "thread " + std::to_string(syscall(SYS_gettid)) : track,
                .name = stages_[stage].name,
                .step = step,
                .begin = begin,

@@ -8,11 +8,13 @@
 #include <cstdio>
 #include <cstring>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "core/limits.h"
 #include "core/system/text.h"
 #include "formats/codec_failure.h"
+#include "formats/codec_versions.h"
 
 namespace headrace::video {
 namespace {
@@ -23,13 +25,12 @@ thread_local Complaints* complaints_of_thread = nullptr;
 
 Ffmpeg load_ffmpeg() {
   // The other two libraries come with it.
-  constexpr const char* kLibrary = "libavformat.so." AV_STRINGIFY(LIBAVFORMAT_VERSION_MAJOR);
-  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen(HEADRACE_FFMPEG_LIBRARY, RTLD_NOW | RTLD_LOCAL);
   const auto expect = [](void* found) {
     if (found != nullptr) return found;
     throw MachineError(fmt::format(
-        "video, MP3 and AAC need FFmpeg's libraries, which on Debian are the package "
-        "libavformat{}: {}",
+        "video, MP3 and AAC need FFmpeg's libraries, which on Debian and Ubuntu are the "
+        "package libavformat{}: {}",
         LIBAVFORMAT_VERSION_MAJOR, dlerror()));  // NOLINT(concurrency-mt-unsafe): glibc's is safe.
   };
   expect(library);
@@ -77,14 +78,28 @@ const std::string& decoder_name(const std::string& codec, AVMediaType type) {
       fmt::format("its codec is {}, and not one of {}", codec, fmt::join(names, ", ")));
 }
 
+const AVCodec* decoder_called(const std::string& name) {
+  const AVCodec* found = ffmpeg().avcodec_find_decoder_by_name(name.c_str());
+  if (found == nullptr) throw MachineError("this machine's FFmpeg lacks the decoder " + name);
+  return found;
+}
+
+std::span<const AVPacketSideData> side_data_of(const AVStream& stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 30, 100)
+  return {stream.codecpar->coded_side_data,
+          static_cast<std::size_t>(stream.codecpar->nb_coded_side_data)};
+#else
+  return {stream.side_data, static_cast<std::size_t>(stream.nb_side_data)};
+#endif
+}
+
 // The matrix takes (x, y) to (a x + c y, b x + d y). Other angles go to the nearest right one.
 std::int64_t orientation_of(const AVStream& stream) {
   std::array<std::int32_t, 9> matrix{};
-  std::size_t size = 0;
-  const std::uint8_t* stored =
-      ffmpeg().av_stream_get_side_data(&stream, AV_PKT_DATA_DISPLAYMATRIX, &size);
-  if (stored == nullptr || size < sizeof(matrix)) return 1;
-  std::memcpy(matrix.data(), stored, sizeof(matrix));
+  const auto all = side_data_of(stream);
+  const auto stored = std::ranges::find(all, AV_PKT_DATA_DISPLAYMATRIX, &AVPacketSideData::type);
+  if (stored == all.end() || stored->size < sizeof(matrix)) return 1;
+  std::memcpy(matrix.data(), stored->data, sizeof(matrix));
   const std::int64_t a = matrix[0];
   const std::int64_t b = matrix[1];
   const std::int64_t c = matrix[3];
@@ -149,9 +164,7 @@ Codec codec_of(const AVStream& stream) {
 
 Owned<AVCodecContext> make_decoder(const Codec& codec, AVMediaType type) {
   const Ffmpeg& av = ffmpeg();
-  const std::string& name = decoder_name(codec.name, type);
-  const AVCodec* found = av.avcodec_find_decoder_by_name(name.c_str());
-  if (found == nullptr) throw MachineError("this machine's FFmpeg lacks the decoder " + name);
+  const AVCodec* found = decoder_called(decoder_name(codec.name, type));
   constexpr std::int64_t kMostChannels = 64;
   constexpr std::size_t kMostSetupBytes = 16 << 20;
   if (codec.channels > kMostChannels || codec.setup.size() > kMostSetupBytes)
@@ -208,3 +221,9 @@ int send_packet(AVCodecContext& decoder, std::string_view bytes, std::int64_t ta
 }
 
 }  // namespace headrace::video
+
+void headrace::expect_ffmpeg_decoders() {
+  for (const AVMediaType type : {AVMEDIA_TYPE_VIDEO, AVMEDIA_TYPE_AUDIO}) {
+    for (const auto& [codec, decoder] : video::decoders_for(type)) video::decoder_called(decoder);
+  }
+}

@@ -17,7 +17,7 @@ extern "C" {
 #include "formats/video/tracks.h"
 
 // FFmpeg's libraries. A distribution's build of them brings over a hundred others, which would
-// slow the start of every job and swell every package. So they are loaded at their first use.
+// slow the start of every job. So they are loaded at their first use.
 namespace headrace::video {
 
 // clang-format off
@@ -29,7 +29,7 @@ namespace headrace::video {
   each(av_packet_alloc) each(av_packet_free) each(av_packet_get_side_data) each(av_packet_unref)  \
   each(av_parser_close) each(av_parser_init) each(av_parser_parse2) each(av_pix_fmt_desc_get)     \
   each(av_probe_input_buffer2) each(av_read_frame) each(av_rescale_q) each(av_seek_frame)         \
-  each(av_stream_get_side_data) each(av_strerror) each(av_vorbis_parse_frame)                     \
+  each(av_strerror) each(av_vorbis_parse_frame)                                                   \
   each(av_vorbis_parse_free) each(av_vorbis_parse_init) each(avcodec_align_dimensions2)           \
   each(avcodec_alloc_context3) each(avcodec_find_decoder_by_name) each(avcodec_flush_buffers)     \
   each(avcodec_free_context) each(avcodec_get_name) each(avcodec_open2)                           \

@@ -40,7 +40,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`headrace.torch` is imported when first used, since it needs PyTorch."""
-    if name != "torch":
+    """These are imported when first used, since each needs its namesake."""
+    if name not in ("torch", "ray"):
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
-    return importlib.import_module("headrace.torch")
+    return importlib.import_module(f"headrace.{name}")

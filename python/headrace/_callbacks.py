@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._python310 import add_note
 from headrace import _core
 from headrace._batch import decoded, elements_of, to_array, to_tensor
 from headrace._context import current
@@ -223,7 +224,7 @@ class Function(Callback):
             if all(isinstance(value, str) and value == EXAMPLE_TEXT for value in arguments):
                 # It may want a path or a key. So, as for arrays, its outputs are like its inputs.
                 return Example(arguments={"meaning": "text"})
-            error.add_note("Headrace called the function on `example`, to learn what it returns.")
+            add_note(error, "Headrace called the function on `example`, to learn what it returns.")
             raise
         return Example.of(result, keywords, layout_of)
 

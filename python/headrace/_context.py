@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from headrace._python310 import add_note
 from headrace import _core
 from headrace._structure import Structure
 
@@ -35,7 +36,7 @@ class Notes:
         for (file, line), frames in self.stacks.items():
             if str(error).startswith(f"{file}:{line}:"):
                 lines = traceback.StackSummary.from_list(frames).format()
-                error.add_note("The operator was defined at:\n" + "".join(lines).rstrip())
+                add_note(error, "The operator was defined at:\n" + "".join(lines).rstrip())
 
 
 class Context:

@@ -1,5 +1,6 @@
 """The settings of a run."""
 
+import abc
 import dataclasses
 import datetime
 import difflib
@@ -24,6 +25,14 @@ COUNTERPARTS = {
 }
 
 
+class Pool(abc.ABC):
+    """Nodes that bring their own key, such as those of `headrace.ray.nodes`."""
+
+    @abc.abstractmethod
+    def _files(self) -> tuple[str, str]:
+        """The paths of a file of their addresses, which it keeps current, and of their key."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     batch_size: int = 1
@@ -33,7 +42,7 @@ class Options:
     last_batch: str = "partial"
     on_error: str = "fail"
     max_errors: int | None = None
-    nodes: str | Sequence[str] | None = None
+    nodes: str | Sequence[str] | Pool | None = None
     key_file: str | os.PathLike[str] | None = None
     node_wait: float = 30
     audit_share: float | None = None
@@ -103,6 +112,16 @@ class Options:
             )
         return value
 
+    def _nodes_and_key(self) -> tuple[list[str], str]:
+        if isinstance(self.nodes, Pool):
+            if self.key_file:
+                raise _core.GraphError("these nodes bring their own key, so leave key_file out")
+            addresses, key = self.nodes._files()
+            return ["@" + addresses], key
+        nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
+        listed = [_with_home_folder(node) for node in nodes if node]
+        return listed, os.path.expanduser(self.key_file or "")
+
     def for_core(self) -> _core.RunOptions:
         options = _core.RunOptions()
         options.shard(*(self.shard or (0, 1)))
@@ -120,12 +139,7 @@ class Options:
             self.cache_crop_index_bytes,
             self.crop_index_memory_bytes,
         )
-        nodes = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
-        options.use_nodes(
-            [_with_home_folder(node) for node in nodes if node],
-            os.path.expanduser(self.key_file or ""),
-            datetime.timedelta(seconds=self.node_wait),
-        )
+        options.use_nodes(*self._nodes_and_key(), datetime.timedelta(seconds=self.node_wait))
         if self.audit_share is not None:
             if not isinstance(self.audit_share, numbers.Real):
                 raise _core.GraphError(f"audit_share must be a number, not {self.audit_share!r}")

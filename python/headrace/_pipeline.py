@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from headrace import _core
 from headrace._batch import Batch
@@ -17,6 +17,9 @@ from headrace._graphs import Definition
 from headrace._options import NAMES, Options
 from headrace._preview import Preview
 from headrace._profile import Profile
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Factory = Callable[..., "Pipeline"]
 
@@ -148,7 +151,7 @@ class Pipeline:
         """Ends its threads. Using it again starts them where they stopped."""
         self._cursor.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *error: object) -> None:

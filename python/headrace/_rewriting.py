@@ -20,9 +20,12 @@ import copy
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
+
+from headrace import _python310
 
 RUNTIME = "_headrace_"  # The free variable through which the new code finds `_control_flow`.
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -205,19 +208,31 @@ def _definition_of(code: CodeType) -> ast.FunctionDef | None:
     return next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)), None)
 
 
-def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
-    """A line may have several. It is the innermost one whose body holds all of the instructions."""
+def _holds_all_of(candidate: ast.Lambda, code: CodeType) -> bool:
+    if sys.version_info < (3, 11):
+        return _python310.compiles_to(candidate, code)
     spans = [
         ((top, left), (bottom, right)) for top, bottom, left, right in code.co_positions() if right
     ]
+    body: Any = candidate.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return bool(spans) and all(start <= first and last <= end for first, last in spans)
 
-    def holds_all(body: Any) -> bool:
-        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        return bool(spans) and all(start <= first and last <= end for first, last in spans)
 
+def _classes_around(code: CodeType) -> list[str]:
+    if sys.version_info < (3, 11):
+        return _python310.classes_around(code)
+    parts = code.co_qualname.split(".")
+    return [name for name, inner in itertools.pairwise(parts) if "<locals>" not in (name, inner)]
+
+
+def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
+    """A line may have several. It is the innermost one whose body holds all of the instructions."""
     tree = ast.parse("".join(inspect.findsource(code)[0]))
     found = [
-        node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and holds_all(node.body)
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Lambda) and _holds_all_of(node, code)
     ]
     if not found:
         return None
@@ -245,9 +260,7 @@ def rewritten(code: CodeType, file: str) -> CodeType | None:
 
     # The scopes around it are never run. They only make its free variables free, and give names
     # such as `__mine` their class.
-    parts = code.co_qualname.split(".")
-    classes = [name for name, inner in itertools.pairwise(parts) if "<locals>" not in (name, inner)]
-    owner = classes[-1] if classes else "_"
+    owner = ["_", *_classes_around(code)][-1]
     module = ast.parse(f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n class {owner}: 0")
     holder = next(node for node in ast.walk(module) if isinstance(node, ast.ClassDef))
     holder.body = [function]

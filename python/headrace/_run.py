@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from headrace import _core
 from headrace._batch import to_tensor
@@ -17,6 +17,9 @@ from headrace._streams import Stream
 from headrace._workers import by_name
 from headrace._workers.seeding import Seeder, generators_restored
 from headrace._workers.team import Team
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 KEPT_CAUSES = 64
 
@@ -64,7 +67,7 @@ class Run:
         options: _core.RunOptions,
         chosen: Options,
         start: Callable[[_core.Graph, _core.RunOptions], Any] = _core.Run.of_graph,
-    ) -> Self:
+    ) -> "Self":
         run = cls(notes)
         run._programs = run._programs_for_nodes() if chosen.nodes else {}
         for name, program in run._programs.items():
@@ -87,7 +90,7 @@ class Run:
     @classmethod
     def of_function(
         cls, define: Callable[[Context], None], options: _core.RunOptions, chosen: Options
-    ) -> Self:
+    ) -> "Self":
         run = cls(Notes(), define)
         run._imitates_workers = chosen.worker_count() > 0
         size, seed = chosen.batch_size, chosen.seed

@@ -122,13 +122,10 @@ class CurlExchange final : public Exchange {
   }
 
   void choose_authorities(const Trust& trust) {
-    if (!trust.file.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, trust.file.c_str());
-    const char* built_in_file = nullptr;
-    curl_easy_getinfo(curl_, CURLINFO_CAINFO, &built_in_file);
+    has_authorities_ = !trust.file.empty() || !trust.folder.empty();
+    curl_easy_setopt(curl_, CURLOPT_CAINFO, trust.file.empty() ? nullptr : trust.file.c_str());
     // With a folder, which Debian's build names, libcurl parses the file for every connection.
-    if (!trust.folder.empty() || !trust.file.empty() || built_in_file != nullptr)
-      curl_easy_setopt(curl_, CURLOPT_CAPATH,
-                       trust.folder.empty() ? nullptr : trust.folder.c_str());
+    curl_easy_setopt(curl_, CURLOPT_CAPATH, trust.folder.empty() ? nullptr : trust.folder.c_str());
   }
 
   void configure(std::chrono::seconds silence) {
@@ -250,6 +247,8 @@ class CurlExchange final : public Exchange {
     }
     const std::string reason = message_[0] != 0 ? message_.data() : curl_easy_strerror(code);
     if (is_passing(code)) return {Kind::passing, reason};
+    if (code == CURLE_PEER_FAILED_VERIFICATION && !has_authorities_)
+      throw Error(fmt::format("{}: {}", request_.location, kNoCertificates));
     if (code == CURLE_BAD_CONTENT_ENCODING)
       throw FileError(request_.location, "its Content-Encoding cannot be undone: " + reason);
     if (code == CURLE_OUT_OF_MEMORY || code == CURLE_FAILED_INIT)
@@ -336,6 +335,7 @@ class CurlExchange final : public Exchange {
   std::string problem_;
   std::exception_ptr failure_;  // It must not unwind through libcurl.
   int socket_error_ = 0;
+  bool has_authorities_ = false;
   bool has_begun_ = false;
   bool is_packed_ = false;
   bool has_enough_ = false;

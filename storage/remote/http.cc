@@ -28,14 +28,6 @@ constexpr int kMostMends = 3;
 constexpr std::chrono::seconds kLongestAskedWait = 10min;
 constexpr int kMostAskedWaits = 5;
 
-Trust trust_from_variables() {
-  for (const char* name :
-       {"AWS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-    if (std::string file = environment_text(name); !file.empty()) return {.file = std::move(file)};
-  }
-  return {.folder = environment_text("SSL_CERT_DIR")};
-}
-
 }  // namespace
 
 // One request, through its redirects and retries.
@@ -188,7 +180,7 @@ HttpClient::HttpClient(FileAccess access, const std::atomic<bool>* cancelled, Ro
       cancelled_(cancelled),
       routes_(&routes),
       patience_(environment_count("HEADRACE_STORAGE_PATIENCE", 120, 1'000'000)),
-      trust_(trust_from_variables()) {}
+      trust_(find_trust()) {}
 
 std::future<HttpResponse> HttpClient::start(HttpRequest request, ReadReady ready) {
   access_.check_url(request.location);

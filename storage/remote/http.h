@@ -12,6 +12,7 @@
 #include "storage/file_access.h"
 #include "storage/remote/response_body.h"
 #include "storage/remote/service.h"
+#include "storage/remote/trust.h"
 
 namespace headrace {
 
@@ -43,12 +44,6 @@ struct HttpResponse {
   std::string version{};      // Empty if the server gives none.
   bool is_unchanged = false;  // It still has `unless_version`, and the rest is unset.
   std::string link{};         // That header of a listing.
-};
-
-// The authorities whose certificates count. If both are empty, those of libcurl's build do.
-struct Trust {
-  std::string file{};
-  std::string folder{};
 };
 
 class Connections;

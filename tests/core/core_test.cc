@@ -26,6 +26,8 @@ TEST(Machine, ALimitOnAnyAncestorCgroupBinds) {
   root.write("sys/fs/cgroup/slurm/job 7/memory.max", "1000000\n");
   EXPECT_EQ(available_cores(root.path()), 1);
   EXPECT_EQ(available_memory_bytes(root.path()), 1'000'000);
+  root.write("sys/fs/cgroup/slurm/memory.high", "900000\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), 900'000);
 }
 
 TEST(Machine, ReadsCgroupsOfVersion1) {

@@ -227,3 +227,12 @@ def test_the_examples_in_the_docs_run(photos, tmp_path, monkeypatch):
     names = {"__name__": "example"}
     exec(compile("\n".join(blocks), "dataloader.md", "exec"), names)
     assert names["loader"].explain() in page
+
+
+def test_the_first_ten_minutes_run(photos, tmp_path, monkeypatch, capsys):
+    (tmp_path / "photos").symlink_to(photos)
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "start.md").read_text()
+    exec("\n".join(part.split("```")[0] for part in page.split("```python\n")[1:]), {})
+    printed = capsys.readouterr().out
+    assert printed.count("samples/s") >= 2 and "Native" in printed and "Python, in" not in printed

@@ -4,7 +4,6 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 
 def resident_mb(process: subprocess.Popen[str], field: str = "VmRSS") -> float:
@@ -42,7 +41,7 @@ class LocalNodes:
         self.nodes: list[Node] = []
         self.jobs: list[subprocess.Popen[str]] = []
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "LocalNodes":
         return self
 
     def __exit__(self, *_: object) -> None:

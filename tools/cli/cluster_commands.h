@@ -9,12 +9,17 @@
 // Each prints its result and throws Error. Those that return an int give the exit status.
 namespace headrace::cli {
 
-// A process may talk to more nodes or clients than the usual soft limit allows.
-void raise_descriptor_limit();
+// A process may talk to more nodes or clients than the usual soft limit allows. Returns that limit.
+std::uint64_t raise_descriptor_limit();
+
+struct ServeRequest {
+  NodeOptions node;
+  std::optional<net::Address> metrics;
+  bool ends_with_stdin = false;
+};
 
 // Until SIGTERM or SIGINT.
-void serve(const NodeOptions& options, const Registry& registry,
-           const std::optional<net::Address>& metrics_address);
+void serve(const ServeRequest& request, const Registry& registry);
 
 int submit(const PipelineRequest& pipeline, bool wait);
 int show_status(const ClusterOptions& cluster, bool as_json);

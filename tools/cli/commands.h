@@ -51,4 +51,15 @@ void preview(const PipelineRequest& request, const std::string& png_path);
 void describe_operators(const Registry& registry, const std::string& name);
 void print_operator_reference(const Registry& registry);
 
+struct DoctorRequest {
+  ClusterOptions cluster;
+  CacheOptions cache;
+  std::string python;             // From the Python package, if that has started the command.
+  std::uint64_t descriptors = 0;  // The limit that the process was started with.
+  bool json = false;
+};
+
+// Returns the exit status.
+int doctor(const DoctorRequest& request);
+
 }  // namespace headrace::cli

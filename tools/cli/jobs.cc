@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <deque>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -8,47 +7,13 @@
 #include "core/system/text.h"
 #include "graph/passes/partition.h"
 #include "graph/serialize.h"
-#include "net/node_client.h"
 #include "tools/cli/cluster_commands.h"
+#include "tools/cli/contacts.h"
 
 namespace headrace::cli {
 namespace {
 
-constexpr std::size_t kDialsAtOnce = 64;
 constexpr std::chrono::milliseconds kWaitInterval(100);
-
-struct Contact {
-  std::string name;
-  std::unique_ptr<net::NodeClient> client{};  // Null if it cannot be reached.
-  std::string problem{};
-};
-
-std::vector<Contact> contact_nodes(const ClusterOptions& cluster) {
-  const net::ClusterKey key = net::ClusterKey::load_or_create(cluster.key_file);
-  std::vector<Contact> contacts;
-  for (const net::Address& listed : net::read_node_list(cluster.nodes)) {
-    try {
-      for (const net::Address& address : net::resolve(listed)) contacts.push_back({address.text()});
-    } catch (const Error& error) {
-      contacts.push_back({.name = listed.text(), .problem = error.what()});
-    }
-  }
-  if (contacts.empty()) throw GraphError("--nodes names no node");
-  std::deque<std::future<void>> dials;
-  for (Contact& contact : contacts) {
-    if (!contact.problem.empty()) continue;
-    if (dials.size() == kDialsAtOnce) dials.pop_front();
-    dials.push_back(std::async(std::launch::async, [&] {
-      try {
-        contact.client = std::make_unique<net::NodeClient>(net::Address::parse(contact.name), key);
-      } catch (const Error& error) {
-        contact.problem = error.what();
-      }
-    }));
-  }
-  dials.clear();  // Waits for them.
-  return contacts;
-}
 
 std::string problems_of(const std::vector<Contact>& contacts) {
   std::string text;

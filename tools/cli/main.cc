@@ -176,7 +176,8 @@ void add_job_flags(CLI::App& command, RunOptions& options) {
       ->type_name("X");
 }
 
-void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::Address>& metrics) {
+void add_node_flags(CLI::App& command, ServeRequest& request) {
+  NodeOptions& options = request.node;
   const auto add_address = [&](const char* flag, auto& target, const char* help) {
     command
         .add_option_function<std::string>(
@@ -184,7 +185,7 @@ void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::
         ->type_name("HOST:PORT");
   };
   add_address("--listen", options.listen, "Port 0 picks a free one (default: 127.0.0.1:7410)");
-  add_address("--metrics", metrics, "Serves /metrics and /healthz there, over plain HTTP");
+  add_address("--metrics", request.metrics, "Serves /metrics and /healthz there, over plain HTTP");
   add_list(command, "--data-root", options.data_roots,
            "Jobs may read under it; repeatable (default: the working folder)")
       ->type_name("DIR|URL");
@@ -201,9 +202,12 @@ void add_node_flags(CLI::App& command, NodeOptions& options, std::optional<net::
       ->type_name("NAME")
       ->delimiter(',');
   command
-      .add_option("--python", options.python.interpreter,
-                  "The Python that has those modules and headrace (default: python3)")
+      .add_option(
+          "--python", options.python.interpreter,
+          "The Python that has those modules and headrace (default: the package's, or python3)")
       ->type_name("PROGRAM");
+  command.add_flag("--end-with-stdin", request.ends_with_stdin,
+                   "Drains and ends when standard input closes");
   add_key_file(command, options.key_file);
   add_machine_flags(command, options);
   add_mib(command, "--memory-budget-mib", options.memory_budget_bytes, 1,
@@ -246,6 +250,16 @@ void add_run_flags(CLI::App& command, RunOptions& options, RunRequest& request) 
   command.add_flag("--json", request.json, "Prints the summary as JSON");
 }
 
+CLI::App& add_doctor_command(CLI::App& app, DoctorRequest& request) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Describes this machine, and what would go wrong on it");
+  add_cluster_flags(command, request.cluster);
+  add_cache_flags(command, request.cache);
+  command.add_flag("--json", request.json, "Prints it as JSON");
+  command.add_option("--python-report", request.python)->group("");  // An empty group hides it.
+  return command;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Loads and preprocesses machine-learning data.", "headrace");
   app.option_defaults()->take_last();
@@ -286,11 +300,10 @@ int dispatch(int argc, char** argv) {
   add_machine_flags(preview_command, pipeline.options);
   add_error_policy(preview_command, pipeline.options);
 
-  NodeOptions node_options;
-  node_options.reports_crashes = true;
-  std::optional<net::Address> metrics_address;
+  ServeRequest serve_request;
+  serve_request.node.reports_crashes = true;
   CLI::App& node_command = *app.add_subcommand("node", "Serves as a node of a cluster");
-  add_node_flags(node_command, node_options, metrics_address);
+  add_node_flags(node_command, serve_request);
   add_plugins(node_command, pipeline.registry);
 
   bool waits = false;
@@ -318,16 +331,20 @@ int dispatch(int argc, char** argv) {
       ->excludes(name_option);
   add_plugins(ops_command, pipeline.registry);
 
+  DoctorRequest doctor_request;
+  CLI::App& doctor_command = add_doctor_command(app, doctor_request);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadDefinition;
   }
-  raise_descriptor_limit();
+  doctor_request.descriptors = raise_descriptor_limit();
+  if (doctor_command) return doctor(doctor_request);
   if (submit_command) return submit(pipeline, waits);
   if (status_command) return show_status(cluster, as_json);
   if (cancel_command) cancel(cluster, job_id);
-  if (node_command) serve(node_options, pipeline.registry, metrics_address);
+  if (node_command) serve(serve_request, pipeline.registry);
   if (run_command) return run(pipeline, run_request);
   if (check_command) check(pipeline, check_request);
   if (index_command) index(pipeline);

@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <httplib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "core/system/compute_pool.h"
 #include "core/system/log.h"
@@ -41,8 +44,11 @@ class MetricsQueue final : public httplib::TaskQueue {
  public:
   explicit MetricsQueue(ComputePool& threads) : threads_(&threads) {}
 
-  void enqueue(std::function<void()> task) override {
+  // Since cpp-httplib 0.15 it says whether it has taken the task.
+  using Taken = decltype(std::declval<httplib::TaskQueue&>().enqueue({}));
+  Taken enqueue(std::function<void()> task) override {
     threads_->submit({.run = [task = std::move(task)](std::size_t) { task(); }, .done = [] {}});
+    return static_cast<Taken>(true);
   }
   void shutdown() override { threads_->stop(); }
 
@@ -87,17 +93,25 @@ class MetricsServer {
   std::thread thread_;
 };
 
-}  // namespace
-
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+// A pipe closes however the process at its other end dies, so no node outlives its starter.
+void end_with_stdin() {
+  std::array<char, 256> ignored{};
+  while (read(STDIN_FILENO, ignored.data(), ignored.size()) > 0) {
+  }
+  kill(getpid(), SIGTERM);
 }
 
-void serve(const NodeOptions& options, const Registry& registry,
-           const std::optional<net::Address>& metrics_address) {
+}  // namespace
+
+std::uint64_t raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return 0;
+  const rlim_t inherited = std::exchange(limit.rlim_cur, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return inherited;
+}
+
+void serve(const ServeRequest& request, const Registry& registry) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -105,10 +119,11 @@ void serve(const NodeOptions& options, const Registry& registry,
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // Before any thread starts.
   std::signal(SIGPIPE, SIG_IGN);                  // The reader of the log may go.
 
-  ClusterNode node(options, registry);
+  if (request.ends_with_stdin) net::start_thread("standard input", end_with_stdin).detach();
+  ClusterNode node(request.node, registry);
   fmt::print("listening on {}\n", node.address().text());
   std::optional<MetricsServer> metrics;
-  if (metrics_address) metrics.emplace(node, *metrics_address);
+  if (request.metrics) metrics.emplace(node, *request.metrics);
   std::fflush(stdout);
 
   int signal = 0;

@@ -24,7 +24,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 30  # A node drains for up to 20 seconds.
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true, fsGroup: 65534}
+      securityContext: {runAsNonRoot: true, runAsUser: 65534, fsGroup: 65534}
       containers:
         - name: node
           image: headrace
@@ -32,22 +32,36 @@ spec:
             - node
             - --listen=0.0.0.0:7410
             - --metrics=0.0.0.0:7411
-            - --threads=8  # A CPU request does not show as a number of cores.
+            - --threads=$(CPUS)  # A CPU request does not show as a number of cores.
             - --data-root=/data
             - --key-file=/etc/headrace/cluster.key
+          env:
+            - name: CPUS
+              valueFrom: {resourceFieldRef: {resource: requests.cpu}}
+            - {name: HEADRACE_CACHE_DIR, value: /var/cache/headrace}
+            # The volume shows the room of the whole disk, and passing its own limit evicts the pod.
+            - {name: HEADRACE_CACHE_LIMIT_MIB, value: "16384"}
           ports:
             - {name: node, containerPort: 7410}
             - {name: metrics, containerPort: 7411}
           resources:
-            requests: {cpu: "8", memory: 2Gi}
+            requests: {cpu: "8", memory: 4Gi, ephemeral-storage: 20Gi}
+            limits: {memory: 4Gi}  # Without it, the node would size its buffers by the host.
           readinessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
-          securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: data, mountPath: /data, readOnly: true}
             - {name: key, mountPath: /etc/headrace, readOnly: true}
+            - {name: cache, mountPath: /var/cache/headrace}
       volumes:
+        - name: cache
+          emptyDir: {sizeLimit: 20Gi}
         - name: data
           persistentVolumeClaim: {claimName: datasets, readOnly: true}
         - name: key

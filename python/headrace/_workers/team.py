@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
+from headrace._python310 import add_note
 from headrace import _core
 from headrace._faults import portable
 from headrace._workers.serving import Program, become_worker, serve_trainer
@@ -36,7 +37,7 @@ def _start(context: Any, target: Callable[..., None], *arguments: Any) -> tuple[
     except OSError as error:
         raise _core.MachineError(f"cannot start a worker process: {error}") from error
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        error.add_note("A worker that is not forked gets its Python by pickle.")
+        add_note(error, "A worker that is not forked gets its Python by pickle.")
         raise
     finally:
         parent.daemon = was_daemon

@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch.utils import data
@@ -13,6 +13,7 @@ from torch.utils import data
 from headrace import Error, Profile
 from headrace._preview import Preview
 from headrace._workers.seeding import generators_restored
+from headrace._options import Pool
 from headrace.torch import _lightning
 from headrace.torch._accelerate import Rebuildable
 from headrace.torch._engine import options_of
@@ -22,6 +23,9 @@ from headrace.torch._passes import Engines, Pass
 from headrace.torch._progress import Progress, chain_of
 from headrace.torch._route import choose_route, explain
 from headrace.torch._samplers import Chain, InOrder, Shuffled
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 OWN_OPTIONS = (
     "on_error",
@@ -70,7 +74,7 @@ class DataLoader(Rebuildable, data.DataLoader):  # type: ignore[misc]
         *,
         on_error: str = "fail",
         max_errors: int | None = None,
-        nodes: str | Sequence[str] | None = None,
+        nodes: str | Sequence[str] | Pool | None = None,
         key_file: str | os.PathLike[str] | None = None,
         node_wait: float = 30,
         audit_share: float | None = None,
@@ -179,7 +183,7 @@ class DataLoader(Rebuildable, data.DataLoader):  # type: ignore[misc]
         """Ends its threads and workers. A later pass starts them again."""
         self._engines.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *error: object) -> None:

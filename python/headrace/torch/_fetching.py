@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 from torch.utils.data._utils import collate, worker
 
+from headrace._python310 import add_note
 from headrace import _core
 from headrace._batch import to_array
 from headrace._faults import error_for, owner_of, portable
@@ -245,7 +246,7 @@ class Fetcher:
         except StopIteration as error:  # It would pass for the end of the epoch.
             raise RuntimeError(f"{describe(self.dataset, index)} raised StopIteration") from error
         except Exception as error:
-            error.add_note(f"While loading {describe(self.dataset, index)}.")
+            add_note(error, f"While loading {describe(self.dataset, index)}.")
             raise
 
     def _finish(self, index: Any, pixels: Any, trail: Any = None) -> Any:

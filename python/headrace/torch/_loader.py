@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from headrace.torch import _lightning, _ranks
 from headrace.torch._accelerate import Rebuildable
 from headrace.torch._facade import EpochListener, Samples, Steps
 from headrace.torch._samplers import Chain, is_accelerates
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def _from_host(held: _core.Batch) -> Any:
@@ -199,7 +202,7 @@ class Loader(Rebuildable):
     def close(self) -> None:
         self.pipeline.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *error: object) -> None:

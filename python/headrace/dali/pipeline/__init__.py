@@ -9,7 +9,7 @@ import secrets
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from headrace import Batch, CheckpointError, GraphError, Profile
 from headrace._control_flow import converted
@@ -24,6 +24,9 @@ from headrace.dali._running import (
     sources_among,
 )
 from headrace.dali.tensors import TensorListCPU, tensor_list
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 CHECKPOINT_VERSION = 1
 # They tune DALI's executor, or check what the graph's types already tell.
@@ -125,7 +128,7 @@ class Pipeline:
     def current() -> "Pipeline | None":
         return _current.get()[-1] if _current.get() else None
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         _current.set((*_current.get(), self))
         return self
 

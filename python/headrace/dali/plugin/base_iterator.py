@@ -3,11 +3,14 @@
 import contextlib
 import enum
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from headrace import Batch
 from headrace.dali._running import readers_among
 from headrace.dali.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class LastBatchPolicy(enum.Enum):
@@ -104,7 +107,7 @@ class _DaliBaseIterator:
         taken = self._pipes[0]._steps_taken
         return self._has_ended or (self._size > 0 and taken >= _DaliBaseIterator.__len__(self))
 
-    def __iter__(self) -> Self:
+    def __iter__(self) -> "Self":
         if self._is_at_end:
             self.reset()
         return self

@@ -1,0 +1,16 @@
+# Builds with the compiler in $HEADRACE_WHEEL/toolchain, and finds no library of this machine.
+set(toolchain $ENV{HEADRACE_WHEEL}/toolchain)
+set(triplet x86_64-conda-linux-gnu)
+set(CMAKE_C_COMPILER ${toolchain}/bin/${triplet}-gcc)
+set(CMAKE_CXX_COMPILER ${toolchain}/bin/${triplet}-g++)
+set(CMAKE_CUDA_COMPILER ${toolchain}/bin/nvcc)
+set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+
+set(CMAKE_FIND_ROOT_PATH $ENV{HEADRACE_WHEEL} ${toolchain}/${triplet}/sysroot)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(CMAKE_SYSTEM_PREFIX_PATH $ENV{HEADRACE_WHEEL}/root/usr)
+set(ENV{PKG_CONFIG_LIBDIR} $ENV{HEADRACE_WHEEL}/root/usr/lib/pkgconfig)
+set(PKG_CONFIG_ARGN --static)
