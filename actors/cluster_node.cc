@@ -167,7 +167,8 @@ ClusterNode::ClusterNode(NodeOptions options, Registry registry)
                 job.accelerator ? 1 : 0,
                 options.labels,
                 kVersion,
-                library_versions()};
+                library_versions(),
+                c_library_version()};
   if (options.reports_crashes) linger_on_crash();
   node.status = [state = state_.get()] { return state->status(); };
   state_->address = state_->on_loop([&, state = state_.get()] {

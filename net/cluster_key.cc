@@ -19,15 +19,6 @@ namespace fs = std::filesystem;
 constexpr std::size_t kKeyDigits = 64;
 constexpr std::int64_t kLongestKeyBytes = 4096;
 
-fs::path default_path() {
-  const char* config = secure_getenv("XDG_CONFIG_HOME");
-  const char* home = secure_getenv("HOME");
-  if (config != nullptr && *config != '\0') return fs::path(config) / "headrace/cluster.key";
-  if (home == nullptr)
-    throw Error("HOME is not set, so there is no default cluster key; give --key-file");
-  return fs::path(home) / ".config/headrace/cluster.key";
-}
-
 // Whoever records one handshake can try keys against it at leisure, so a key must be random. No
 // test can show that. But nobody types 64 hexadecimal digits from memory, unless they repeat a
 // pattern. Random ones have about 56 different pairs of neighbours; fewer than 32 is no accident.
@@ -54,6 +45,15 @@ void create(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path ClusterKey::default_path() {
+  const char* config = secure_getenv("XDG_CONFIG_HOME");
+  const char* home = secure_getenv("HOME");
+  if (config != nullptr && *config != '\0') return fs::path(config) / "headrace/cluster.key";
+  if (home == nullptr)
+    throw Error("HOME is not set, so there is no default cluster key; give --key-file");
+  return fs::path(home) / ".config/headrace/cluster.key";
+}
 
 ClusterKey ClusterKey::load_or_create(fs::path path) {
   if (path.empty()) path = default_path();

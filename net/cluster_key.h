@@ -14,6 +14,8 @@ struct ClusterKey {
   // Creates the file with mode 0600 if it is missing. An empty path means headrace/cluster.key in
   // the user's config folder. Throws Error, also for a key that was not generated at random.
   static ClusterKey load_or_create(std::filesystem::path path);
+  // The file that an empty path stands for.
+  static std::filesystem::path default_path();
 };
 
 }  // namespace headrace::net

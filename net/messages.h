@@ -29,6 +29,7 @@ struct Hello {
   std::vector<std::string> labels{};
   std::string release{};
   std::vector<std::string> libraries{};  // As `library_versions` gives them.
+  std::string c_library{};               // As `c_library_version` gives it.
 };
 
 // The node takes no more steps, and will exit once it has sent the results of those that it has.

@@ -1,6 +1,7 @@
 #include "operators/provenance.h"
 
 #include <fmt/format.h>
+#include <gnu/libc-version.h>
 
 #include <set>
 
@@ -14,6 +15,8 @@ std::vector<std::string> library_versions() {
   versions.push_back(sound_resampler_version());
   return versions;
 }
+
+std::string c_library_version() { return fmt::format("glibc {}", gnu_get_libc_version()); }
 
 std::vector<std::string> plugins_of(const Graph& graph, const SchemaSet& schemas) {
   std::set<std::string> plugins;

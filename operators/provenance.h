@@ -13,6 +13,10 @@ namespace headrace {
 // The name and version of each library that decodes, encodes or resamples.
 std::vector<std::string> library_versions();
 
+// Such as "glibc 2.36". Its releases round `sin`, `log` and the like differently, which shows in
+// sound and in float64, but not in images. So nodes may differ in it, and audits decide.
+std::string c_library_version();
+
 // Returns a sorted list with an entry for each operator in `graph` that comes from a plugin. The
 // entry holds the operator's name and the digest of the plugin's file.
 std::vector<std::string> plugins_of(const Graph& graph, const SchemaSet& schemas);

@@ -20,13 +20,10 @@ wheel_packages=(python3 dpkg-dev cmake ninja-build meson make nasm perl pkg-conf
 lint_packages=(git clang-format-16 clang-tidy-22 libclang-rt-22-dev shellcheck)
 
 is_installed() {
-  local name
-  for name in ${1//|/ }; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) != installed ]] || return 0
-  done
-  return 1
+  [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
 
+# If apt knows none of them, the first, which apt-get then names in its error.
 first_offered() {
   local name
   for name in ${1//|/ }; do
@@ -35,7 +32,7 @@ first_offered() {
       return
     fi
   done
-  return 1
+  echo "${1%%|*}"
 }
 
 refuse_system() {
@@ -49,15 +46,15 @@ install() {
   local missing=() chosen=() package as_root=()
   command -v apt-get >/dev/null || refuse_system "this system has no apt-get"
   for package in "$@"; do
-    is_installed "$package" || missing+=("$package")
+    is_installed "${package%%|*}" && continue
+    [[ $package == *'|'* ]] && is_installed "$(first_offered "$package")" && continue
+    missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
   for package in "${missing[@]}"; do
-    if [[ $package == *'|'* ]]; then
-      package=$(first_offered "$package") || refuse_system "this system lacks a package"
-    fi
+    [[ $package != *'|'* ]] || package=$(first_offered "$package")
     chosen+=("$package")
   done
   echo "Installing with apt-get: ${chosen[*]}"

@@ -45,7 +45,6 @@ class Grid {
 
   int spacing() const { return spacing_; }  // In MCUs.
   std::int64_t columns() const { return columns_; }
-  std::int64_t restart_count() const { return restarts_; }
   std::int64_t mark_count() const { return restart_place(restarts_ + 1); }
   // The place of a mark in the index. The column after the last gives the next row's first mark,
   // which is where this row ends.

@@ -93,8 +93,9 @@ std::optional<std::string> Evidence::compare(const RemoteStep& step, const Witne
       if (are_equal(ours, theirs)) continue;
       const auto& failure = first.failures[place] ? first.failures[place] : whole.failures[place];
       return fmt::format(
-          "nodes {} and {} disagree on {}: {}. Their copies of the data or their software differ, "
-          "or an operator does not give the same result every time",
+          "nodes {} and {} disagree on {}: {}. Their copies of the data or their software differ "
+          "(see `headrace doctor --nodes`), or an operator does not give the same result every "
+          "time",
           authors_.front().name, witness.name, step.describe_sample(place, ours.origin.get()),
           failure ? "only one finds it bad: " + failure->message
                   : fmt::format("they computed different values for '{}'", step.fetch_name(fetch)));

@@ -38,6 +38,7 @@ struct BodyWriter {
     write_texts(body.labels, to.initLabels(body.labels.size()));
     to.setRelease(as_data(body.release));
     write_texts(body.libraries, to.initLibraries(body.libraries.size()));
+    to.setCLibrary(as_data(body.c_library));
   }
 
   void operator()(const Crashing& body) {
@@ -252,7 +253,8 @@ Body read_body(wire::Message::Reader in, const Tensor& payload) {
                    hello.getGpus(),
                    read_texts(hello.getLabels()),
                    to_string(hello.getRelease()),
-                   read_texts(hello.getLibraries())};
+                   read_texts(hello.getLibraries()),
+                   to_string(hello.getCLibrary())};
     }
     case wire::Message::REGISTER_GRAPH: {
       const auto request = in.getRegisterGraph();

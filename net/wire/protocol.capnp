@@ -102,6 +102,7 @@ struct Message {
       labels @9 :List(Data);
       release @52 :Data;
       libraries @53 :List(Data);
+      cLibrary @62 :Data;
     }
     refusal :group {
       cause @10 :UInt8;

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "operators/families.h"
+#include "operators/tensor/paste.h"
 
 namespace headrace {
 namespace {
@@ -279,26 +280,13 @@ void add_box_operators(Registry& registry) {
       arg::real("bbox_prune_threshold",
                 "A box stays if this share of it is in the window, wherever its centre is.")
           .within(0, 1);
-  registry.add_function(
-      with_output(
-          infer_flip,
-          {.name = "bbox_paste",
-           .doc = "Moves boxes as `paste` moves their image.",
-           .tolerance = "DALI, within 1e-6",
-           .arguments = {arg::real("ratio", "The canvas's sides over the image's.")
-                             .within(1, 1000)
-                             .required()
-                             .per_sample(),
-                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5)
-                             .within(0, 1)
-                             .per_sample(),
-                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5)
-                             .within(0, 1)
-                             .per_sample(),
-                         ltrb(false)},
-           .light = true,
-           .treatment = Treatment::states}),
-      paste_boxes);
+  registry.add_function(with_output(infer_flip, {.name = "bbox_paste",
+                                                 .doc = "Moves boxes as `paste` moves their image.",
+                                                 .tolerance = "DALI, within 1e-6",
+                                                 .arguments = paste_arguments({ltrb(false)}),
+                                                 .light = true,
+                                                 .treatment = Treatment::states}),
+                        paste_boxes);
   registry.add_function(
       with_output(
           infer_flip,

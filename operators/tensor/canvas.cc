@@ -8,6 +8,7 @@
 #include "operators/families.h"
 #include "operators/image/image_operator.h"
 #include "operators/sweeps/strided.h"
+#include "operators/tensor/paste.h"
 
 namespace headrace {
 namespace {
@@ -180,28 +181,17 @@ void add_canvas_operators(Registry& registry) {
   registry.add<PadToBatch>(padding);
 
   registry.add_function(
-      with_output(
-          infer_paste,
-          {.name = "paste",
-           .doc = "Puts an image on a larger canvas.",
-           .tolerance = "NumPy, exactly",
-           .arguments = {arg::real("ratio", "The canvas's sides over the image's.")
-                             .within(1, 1000)
-                             .required()
-                             .per_sample(),
-                         arg::real("paste_x", "The image's place: 0 is left, 1 is right.", 0.5)
-                             .within(0, 1)
-                             .per_sample(),
-                         arg::real("paste_y", "The image's place: 0 is top, 1 is bottom.", 0.5)
-                             .within(0, 1)
-                             .per_sample(),
-                         arg::real("min_canvas_size", "The canvas's least side.", 0)
-                             .within(0, limits::kImageSide)
-                             .per_sample(),
-                         fill},
-           .supports_gpu = true,
-           .treatment = Treatment::moves,
-           .takes_image = always}),
+      with_output(infer_paste, {.name = "paste",
+                                .doc = "Puts an image on a larger canvas.",
+                                .tolerance = "NumPy, exactly",
+                                .arguments = paste_arguments(
+                                    {arg::real("min_canvas_size", "The canvas's least side.", 0)
+                                         .within(0, limits::kImageSide)
+                                         .per_sample(),
+                                     fill}),
+                                .supports_gpu = true,
+                                .treatment = Treatment::moves,
+                                .takes_image = always}),
       paste);
   registry.add_function(
       with_output(infer_erase,

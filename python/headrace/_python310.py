@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 from types import CodeType
 
@@ -26,7 +27,7 @@ def classes_around(code: CodeType) -> list[str]:
 
 def _essence(code: CodeType) -> object:
     constants = [_essence(it) if isinstance(it, CodeType) else repr(it) for it in code.co_consts]
-    unnamed = [it for it in constants if not str(it).endswith("<lambda>'")]
+    unnamed = [it for it in constants if not re.search(r"<\w+>'$", str(it))]  # Such as <lambda>.
     return code.co_code, code.co_names, code.co_varnames, unnamed
 
 

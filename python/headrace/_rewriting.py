@@ -223,7 +223,11 @@ def _classes_around(code: CodeType) -> list[str]:
     if sys.version_info < (3, 11):
         return _python310.classes_around(code)
     parts = code.co_qualname.split(".")
-    return [name for name, inner in itertools.pairwise(parts) if "<locals>" not in (name, inner)]
+    return [
+        name
+        for name, inner in itertools.pairwise(parts)
+        if name.isidentifier() and inner != "<locals>"
+    ]
 
 
 def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
@@ -243,6 +247,24 @@ def _lambda_of(code: CodeType) -> ast.FunctionDef | None:
     return located
 
 
+def _only_iterated(function: ast.FunctionDef) -> set[str]:
+    """The variables of comprehensions. Since Python 3.12, code lists them among its own."""
+    nodes = [*_within(function.body)]
+    loops = [node.target for node in nodes if isinstance(node, ast.comprehension)]
+    targets = {node for node in _within(loops) if isinstance(node, ast.Name)}
+    bound = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    for node in nodes:
+        if (
+            isinstance(node, ast.Name)
+            and not isinstance(node.ctx, ast.Load)
+            and node not in targets
+        ):
+            bound.add(node.id)
+        # As in a definition, an import, an `except` or a `case`.
+        bound.update(getattr(node, field, None) or "" for field in ("name", "asname", "rest"))
+    return {target.id for target in targets} - bound
+
+
 @functools.lru_cache(maxsize=1024)
 def rewritten(code: CodeType, file: str) -> CodeType | None:
     """Nothing for a generator, or a function without source. Equal code may have two files."""
@@ -254,8 +276,8 @@ def rewritten(code: CodeType, file: str) -> CodeType | None:
         return None
     if function is None or function.name != code.co_name:
         return None
-    function.decorator_list = []
-    variables = {*code.co_varnames, *code.co_cellvars} - {"__class__"}
+    vars(function).update(decorator_list=[], type_params=[])
+    variables = {*code.co_varnames, *code.co_cellvars} - {"__class__"} - _only_iterated(function)
     _Rewriter(function, sorted(filter(str.isidentifier, variables)))
 
     # The scopes around it are never run. They only make its free variables free, and give names

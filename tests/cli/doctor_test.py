@@ -1,6 +1,7 @@
 import json
 import os
 import resource
+import secrets
 import subprocess
 
 import pytest
@@ -36,6 +37,16 @@ def test_it_names_what_would_fail(tmp_path, monkeypatch):
     assert "Problem: there is no cache folder" in headrace("doctor", status=1).stdout
 
 
+@pytest.mark.parametrize("name", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_it_refuses_certificates_that_cannot_work(name, tmp_path, monkeypatch):
+    for other in ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.delenv(other, raising=False)
+    (tmp_path / "empty").touch()
+    for path in [tmp_path / "absent", tmp_path / "empty"] + [tmp_path] * name.endswith("FILE"):
+        monkeypatch.setenv(name, str(path))
+        assert str(path) in report(status=1)["problems"][0]
+
+
 def test_it_warns_of_tight_limits():
     if is_sanitized():
         pytest.skip("AddressSanitizer needs all of the address space")
@@ -59,19 +70,24 @@ def test_it_asks_the_nodes(pool, tmp_path):
     assert second.address in problem
     other_key = ["--key-file", tmp_path / "other.key"]
     (problem,) = report("--nodes", first.address, *other_key, status=1)["problems"]
-    assert "key" in problem
+    assert "no cluster key" in problem and not other_key[1].exists()
+    other_key[1].write_text(secrets.token_hex(32))
+    (problem,) = report("--nodes", first.address, *other_key, status=1)["problems"]
+    assert "another cluster key" in problem
 
 
 def test_it_finds_a_node_with_another_library(pool, tmp_path):
     if is_sanitized():
         pytest.skip("AddressSanitizer must be the first library")
     source = 'const char* png_get_libpng_ver(void* unused) { return "9.9"; }'
+    source += 'const char* gnu_get_libc_version(void) { return "2.0"; }'
     compiler = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "other.so"]
     subprocess.run(compiler, input=source, text=True, check=True)
     pool.add()
     other = pool.add(prefix=["env", f"LD_PRELOAD={tmp_path}/other.so"])
-    (problem,) = report(*pool.flags, status=1)["problems"]
-    assert f"{other.address} has other libraries (libpng 9.9)" in problem
+    found = report(*pool.flags, status=1)
+    assert f"{other.address} has other libraries (libpng 9.9)" in found["problems"][0]
+    assert f"{other.address} has glibc 2.0" in found["warnings"][-1]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Python's own conditions in a pipeline with `enable_conditionals`."""
 
+import runpy
+import sys
 import types
 
 import pytest
@@ -52,13 +54,42 @@ class Scaler:
         return x
 
 
+factor = 10
+
+
+def beside_a_comprehension(x):
+    parts = [x * factor for factor in (1, 3)]
+    step = [step + 1 for step in (1, 2)][1]
+    if x > 2:
+        step = parts[1]
+    return parts[0] * factor + step
+
+
 @pytest.mark.parametrize(
     "function",
-    [grade, in_a_loop, in_containers, Scaler(), (lambda x: 0, lambda x: x if x > 4 else -x)[1]],
+    [
+        grade,
+        in_a_loop,
+        in_containers,
+        Scaler(),
+        (lambda x: 0, lambda x: x if x > 4 else -x)[1],
+        beside_a_comprehension,
+        lambda x: sum(x * k for k in (1, 2)) if x > 4 else x,
+        *[lambda x: x if x > 4 else -x for _ in range(1)],
+        *(lambda x: x if x > 4 else -x for _ in range(1)),
+    ],
 )
 def test_a_function_gives_for_each_sample_what_it_gives_for_a_number(function):
     found = values(lambda x: function(fn.cast(x, dtype="int32")), 8, **ON)
     assert found == [*map(function, range(8))]
+
+
+def test_a_generic_function(tmp_path):
+    parameters = "[T]" if sys.version_info >= (3, 12) else ""
+    (tmp_path / "generic.py").write_text(
+        f"def own{parameters}(x):\n    return x if x > 1 else -x\n"
+    )
+    assert values(runpy.run_path(str(tmp_path / "generic.py"))["own"], **ON) == [0, -1, 2, 3]
 
 
 def test_a_branch_computes_only_its_own_samples():

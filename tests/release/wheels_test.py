@@ -162,9 +162,7 @@ def test_neighbours_that_export_their_libraries_to_all_do_not_matter(jobs, tmp_p
     # The loader's own account of where each symbol of ours has come from.
     log = tmp_path / "bindings"
     variables = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": str(log), "LD_BIND_NOW": "1"}
-    assert (
-        python_digest(jobs, python, before=before, env=variables) == development_digests(jobs)[1]
-    )
+    assert python_digest(jobs, python, before=before, env=variables) == development_digests(jobs)[1]
     text = "".join(file.read_text() for file in tmp_path.glob("bindings.*"))
     used = set(re.findall(r"binding file \S*/headrace/\S* \S+ to \S*/([^/\s]+)", text))
     system = r"lib(c|m|dl|rt|pthread|gcc_s)\.so|ld-linux|python|libheadrace|_core|libnvjpeg-"

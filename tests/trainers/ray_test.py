@@ -142,10 +142,16 @@ def test_two_ranks_lose_a_raylet_and_gain_another(cluster, photos, tmp_path):
 
 
 def start_nodes_and_train(config):
+    rank, folder = ray.train.get_context().get_world_rank(), config["folder"]
     nodes = headrace.ray.nodes(1, data_root=config["photos"], **PREP)
+    addresses = nodes.addresses()
+    torch.distributed.barrier()
+    if rank == 1:  # It reads after the other has closed, and never closes.
+        wait_until((folder / "rank 0").exists)
     digest = digest_of(Loader(recipe(config["photos"], nodes=nodes)))
-    rank = ray.train.get_context().get_world_rank()
-    (config["folder"] / f"rank {rank}").write_text(" ".join([digest, *nodes.addresses()]))
+    if rank == 0:
+        nodes.close()
+    (folder / f"rank {rank}").write_text(" ".join([digest, *addresses]))
 
 
 def test_ranks_that_start_nodes_share_them_until_the_training_ends(cluster, photos, tmp_path):
@@ -186,7 +192,14 @@ def test_a_data_loader_runs_its_python_on_the_nodes(cluster, tmp_path):
             batches(nodes=nodes, key_file="key")
 
 
-@pytest.mark.parametrize("ending", ["", "ray.shutdown(); time.sleep(1)", "os.kill(os.getpid(), 9)"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "",
+        "ray.shutdown(); time.sleep(1); nodes.close(); assert not ray.is_initialized()",
+        "os.kill(os.getpid(), 9)",
+    ],
+)
 def test_the_nodes_end_with_the_job(cluster, photos, ending):
     program = f"""
         import os, time, ray, headrace as hr, headrace.ray
@@ -207,10 +220,21 @@ def test_what_cannot_start_is_named(cluster, tmp_path):
         headrace.ray.nodes(1, data_root=tmp_path, flags=["--mistyped"])
     with pytest.raises(hr.MachineError, match="0 of 1 nodes; each needs 64 CPU"):
         headrace.ray.nodes(1, data_root=tmp_path, num_cpus=64, timeout=1)
+    with pytest.raises(hr.Error, match="cannot make a node's actor"):
+        absent = {"working_dir": "file:///absent.zip"}
+        headrace.ray.nodes(1, data_root=tmp_path, runtime_env=absent, timeout=60)
+    with pytest.raises(hr.GraphError, match="needs a count"):
+        headrace.ray.nodes(data_root=tmp_path, label_selector={"zone": "a"})
     with pytest.raises(hr.GraphError, match="count must be"):
         headrace.ray.nodes(0, data_root=tmp_path)
     with pytest.raises(ValueError, match="num_cpu"):
         headrace.ray.nodes(1, data_root=tmp_path, num_cpu=2)
+
+
+def test_a_node_keeps_to_the_memory_that_it_has_asked_for(cluster, tmp_path):
+    with headrace.ray.nodes(1, data_root=tmp_path, memory=256 << 20):
+        (process,) = node_processes()
+        assert "--memory-budget-mib=64" in Path(f"/proc/{process}/cmdline").read_text()
 
 
 def test_nodes_without_room_are_a_demand_for_the_autoscaler(cluster, tmp_path):

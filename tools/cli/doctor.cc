@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <gnu/libc-version.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -59,8 +58,8 @@ void add_versions(const DoctorRequest& request, Report& report) {
   report.add("Headrace", fmt::format("{}, built by compiler {}", kVersion, __VERSION__));
   if (!request.python.empty()) report.add("Python", request.python);
   report.add("System",
-             fmt::format("{}, Linux {} on {}, glibc {}", value_in("/etc/os-release", "PRETTY_NAME"),
-                         kernel.release, kernel.machine, gnu_get_libc_version()));
+             fmt::format("{}, Linux {} on {}, {}", value_in("/etc/os-release", "PRETTY_NAME"),
+                         kernel.release, kernel.machine, c_library_version()));
   report.add("Libraries", fmt::format("{}", fmt::join(library_versions(), "; ")));
 }
 
@@ -142,14 +141,24 @@ void add_cache(const DoctorRequest& request, Report& report) {
   if (room < kGib) report.warnings.emplace_back("the cache's disk is nearly full");
 }
 
+bool holds_a_certificate(const fs::path& file) {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.find("CERTIFICATE-----") != std::string::npos) return true;
+  }
+  return false;
+}
+
 void add_certificates(const DoctorRequest& /*request*/, Report& report) {
   const Trust trust = find_trust();
   std::vector<std::string> places = {trust.file, trust.folder};
   std::erase(places, "");
   report.add("Certificates", places.empty() ? "none" : fmt::to_string(fmt::join(places, ", ")));
   if (places.empty()) report.warnings.push_back(fmt::format("for HTTPS, {}", kNoCertificates));
-  if (!trust.file.empty() && access(trust.file.c_str(), R_OK) != 0)
-    throw Error(fmt::format("the certificates in {} cannot be read", trust.file));
+  if (!trust.file.empty() && !holds_a_certificate(trust.file))
+    throw Error(fmt::format("no certificate can be read from {}", trust.file));
+  if (!trust.folder.empty() && !fs::is_directory(split(trust.folder, ':').front()))
+    throw Error(fmt::format("SSL_CERT_DIR names {}, which is no folder", trust.folder));
 }
 
 void add_cards(const DoctorRequest& /*request*/, Report& report) {
@@ -196,25 +205,37 @@ std::string only_in(const std::vector<std::string>& these, const std::vector<std
 // As a job compares them: the release with its own, and the libraries among the nodes.
 void add_nodes(const DoctorRequest& request, Report& report) {
   if (request.cluster.nodes.empty()) return;
+  const fs::path key =
+      request.cluster.key_file.empty() ? net::ClusterKey::default_path() : request.cluster.key_file;
+  if (!fs::exists(key))
+    throw Error(
+        fmt::format("there is no cluster key at {}; copy the nodes' key there", key.string()));
   const std::vector<Contact> contacts = contact_nodes(request.cluster);
   const Contact* first = nullptr;
   for (const Contact& contact : contacts) {
     const std::string name = "Node " + contact.name;
     if (!contact.client) {
-      report.add(name, "does not answer");
+      report.add(name, "cannot be reached");
       report.problems.push_back(contact.problem);
       continue;
     }
     const net::Hello& node = contact.client->node();
-    report.add(name, fmt::format("Headrace {}, threads {}, GPUs {}{}{}", node.release, node.threads,
-                                 node.gpus, node.labels.empty() ? "" : ", labels ",
-                                 fmt::join(node.labels, " ")));
+    report.add(name,
+               fmt::format("Headrace {}, {}, threads {}, GPUs {}{}{}", node.release, node.c_library,
+                           node.threads, node.gpus, node.labels.empty() ? "" : ", labels ",
+                           fmt::join(node.labels, " ")));
     if (node.release != kVersion) {
       report.problems.push_back(fmt::format("node {} runs Headrace {}, and this is {}",
                                             contact.name, node.release, kVersion));
       continue;
     }
     if (first == nullptr) first = &contact;
+    if (const std::string& usual = first->client->node().c_library; node.c_library != usual) {
+      report.warnings.push_back(fmt::format(
+          "node {} has {}, and node {} has {}; sound and float64 may differ in their last bits, "
+          "which would fail an audit",
+          contact.name, node.c_library, first->name, usual));
+    }
     const std::vector<std::string>& usual = first->client->node().libraries;
     if (node.libraries != usual) {
       report.problems.push_back(fmt::format("node {} has other libraries ({}) than node {} ({})",

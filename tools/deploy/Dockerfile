@@ -1,4 +1,5 @@
 # A node without CUDA. From the checkout: docker build -f tools/deploy/Dockerfile -t headrace .
+# Mount the data at /data, and at /etc/headrace/cluster.key a key that user 65534 can read.
 FROM debian:12 AS build
 COPY . /source
 RUN /source/tools/dev deb

@@ -25,6 +25,6 @@ cores=--whole
 srun --overlap --no-kill --kill-on-bad-exit=0 --wait=0 "$cores" \
   --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
   headrace node --listen "0.0.0.0:$port" --data-root "$data_root" &
-trap 'kill %1' EXIT
+trap 'kill %1 2>/dev/null || true' EXIT
 
 "$@" --nodes "$nodes"

@@ -1,4 +1,4 @@
-"""Copies the manual into the folder that MkDocs reads.
+"""Copies the manual into the folder that the site is built from.
 
 The pages are written to be read in the checkout, so they link to sources and examples. The site has
 no checkout, so each such file becomes a page of its own, under files/.
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ROOT / "build" / "site-pages"
+PAGES = ROOT / "build" / "docs" / "pages"
 COPIED = (".md", ".svg", ".jpg", ".png")
 # Code comes first, so that what looks like a link inside it is passed over.
 LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>#[^)]*)?\)", re.DOTALL)
@@ -41,7 +41,7 @@ def copy_page(source: Path) -> None:
 
     def for_the_site(link: re.Match[str]) -> str:
         if link["path"] is None or link["path"].endswith(COPIED):
-            return link[0]  # MkDocs checks it.
+            return link[0]  # The builder checks it, with its anchor.
         target = (source.parent / link["path"]).resolve()
         if not target.exists():
             sys.exit(f"{source.relative_to(ROOT)}: the link to {link['path']} leads nowhere")
@@ -51,9 +51,12 @@ def copy_page(source: Path) -> None:
 
 
 def main() -> None:
-    shutil.rmtree(PAGES, ignore_errors=True)
+    shutil.rmtree(PAGES.parent, ignore_errors=True)
     shutil.copytree(ROOT / "docs" / "images", PAGES / "docs" / "images")
+    settings = Path(shutil.copy(Path(__file__).with_name("mkdocs.yml"), PAGES.parent)).read_text()
     for source in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        if f": {source.relative_to(ROOT)}\n" not in settings:
+            sys.exit(f"tools/site/mkdocs.yml: its navigation lacks {source.relative_to(ROOT)}")
         copy_page(source)
     introduction = (
         "# Python API\n\n[Python](python.md) explains these. `fn` and `ops` hold the "

@@ -1,7 +1,7 @@
+# For Zensical, which reads MkDocs's format. gather.py puts this into build/docs, beside the pages.
 site_name: Headrace
 site_description: Fast, exact loading and preprocessing of machine-learning data
-docs_dir: ../../build/site-pages  # gather.py fills it.
-site_dir: ../../build/site
+docs_dir: pages
 use_directory_urls: false
 theme:
   name: material
@@ -12,7 +12,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [../../build/python]
+          paths: [../python]
           options:
             show_root_heading: true
             show_source: false
@@ -29,13 +29,6 @@ markdown_extensions:
       permalink: true
       # The anchors that a code host makes, so that links work in both.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
-# With --strict, each of these fails the build.
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-not_in_nav: /files/
 nav:
   - Headrace: README.md
   - Start:

@@ -34,6 +34,7 @@ class Daemon:
                 f"--key-file={self._key.path}",
                 f"--python={sys.executable}",
                 "--end-with-stdin",  # Which closes however this actor ends.
+                *_memory_flags(int(granted.get("memory", 0)) >> 20),
                 *self._flags,
             ],
             stdin=subprocess.PIPE,
@@ -59,6 +60,12 @@ class Daemon:
         threading.Thread(target=_pass_on, args=[self._process.stdout], daemon=True).start()
         status = self._process.wait()
         print(f"the node has ended with status {status}, and will be started again", flush=True)
+
+
+def _memory_flags(mib: int) -> list[str]:
+    """Ray sets no limit that a node could see, so these are the shares that it takes of one."""
+    shares = [f"--memory-budget-mib={max(1, mib // 4)}", f"--crop-index-memory-mib={mib // 32}"]
+    return shares if mib else []
 
 
 def _pass_on(lines: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ import secrets
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from headrace.ray._daemon import Daemon
@@ -27,76 +27,116 @@ class Plan:
         return {**usual, **(self.actor_options.get("resources") or {})}
 
 
+@dataclasses.dataclass
+class Slot:
+    """The place of one node in the pool."""
+
+    address: str = ""  # Empty while its node is not running.
+    failure: str = ""  # Why its node could not start at the last try.
+    pause: float = PAUSE_SECONDS
+
+    async def fail(self, reason: object) -> None:
+        if self.failure != str(reason):
+            print(reason, flush=True)
+        self.failure = str(reason)
+        await asyncio.sleep(self.pause)
+        self.pause = min(2 * self.pause, LONGEST_PAUSE_SECONDS)
+
+
 class Keeper:
     """It owns the daemons, so Ray ends them with it."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._key = secrets.token_hex(32)
-        self._addresses: set[str] = set()
-        self._failure = ""  # Why the last node that could not start did not.
+        self._holders: set[str] = set()
+        self._is_closed = False
         self._changed = asyncio.Condition()
-        work = [self._keep_anywhere() for _ in range(plan.count or 0)] or [self._keep_everywhere()]
-        self._work = asyncio.gather(*work)
+        # By number, or without a count by the id of their machine.
+        self._slots: dict[int | str, Slot] = {index: Slot() for index in range(plan.count or 0)}
+        work = [self._keep_anywhere(slot) for slot in self._slots.values()]
+        self._work = asyncio.gather(*work or [self._keep_everywhere()])
+
+    async def hold(self, holder: str) -> bool:
+        """False if the pool is about to end."""
+        self._holders.add(holder)
+        return not self._is_closed
+
+    async def release(self, holder: str) -> bool:
+        """Whether that was the last holder, who must then kill this actor."""
+        self._holders.discard(holder)
+        self._is_closed = self._is_closed or not self._holders
+        return self._is_closed
 
     async def key(self) -> str:
         return self._key
 
-    async def state(self) -> tuple[list[str], str]:
-        return sorted(self._addresses), self._failure
+    async def addresses(self) -> list[str]:
+        return self._addresses()
 
     async def addresses_other_than(self, known: list[str]) -> list[str]:
         async with self._changed:
-            await self._changed.wait_for(lambda: self._addresses != set(known))
-            return sorted(self._addresses)
+            await self._changed.wait_for(lambda: self._addresses() != known)
+            return self._addresses()
 
-    async def _keep_anywhere(self) -> None:
+    async def why_not(self, count: int) -> str:
+        """A node's failure, if so many have failed that `count` of them cannot run."""
+        failures = [slot.failure for slot in self._slots.values() if slot.failure]
+        return failures[0] if failures and len(self._slots) - len(failures) < count else ""
+
+    def _addresses(self) -> list[str]:
+        return sorted(slot.address for slot in self._slots.values() if slot.address)
+
+    async def _keep_anywhere(self, slot: Slot) -> None:
         """While no machine has room, the actor is a demand that the autoscaler sees."""
         while True:
-            await self._keep("SPREAD")
+            await self._keep(slot, "SPREAD")
 
     async def _keep_everywhere(self) -> None:
         kept: dict[str, asyncio.Task[None]] = {}
         needs = self._plan.needs()
         while True:
-            kept = {name: task for name, task in kept.items() if not task.done()}
             for machine in await asyncio.to_thread(ray.nodes):
                 name, has = machine["NodeID"], machine["Resources"]
-                fits = all(has.get(resource, 0) >= amount for resource, amount in needs.items())
-                if machine["Alive"] and fits and name not in kept:
+                if name in kept and not kept[name].done():
+                    continue
+                if machine["Alive"] and all(has.get(it, 0) >= needs[it] for it in needs):
+                    slot = self._slots.setdefault(name, Slot())
                     place = NodeAffinitySchedulingStrategy(name, soft=False)
-                    kept[name] = asyncio.create_task(self._keep(place))
+                    kept[name] = asyncio.create_task(self._keep(slot, place))
+                else:
+                    self._slots.pop(name, None)
             await asyncio.sleep(PAUSE_SECONDS)
 
-    async def _keep(self, place: Any) -> None:
+    async def _keep(self, slot: Slot, place: Any) -> None:
         """Makes one actor, and starts its node again and again, until Ray has lost the actor."""
         options = {"scheduling_strategy": place, **self._plan.actor_options}
         daemon: Any = ray.remote(Daemon).options(**options).remote(self._plan.flags)
-        pause = PAUSE_SECONDS
         while True:
             try:
-                await self._serve(daemon)
-                pause = PAUSE_SECONDS
+                await self._serve(slot, daemon)
+                await asyncio.sleep(PAUSE_SECONDS)
             except RayTaskError as error:
-                self._failure = str(error.cause)
-                print(self._failure, flush=True)
-                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                await slot.fail(error.cause)
             except RayError as error:
-                print(f"a node's actor is lost: {error}", flush=True)
                 ray.kill(daemon)
+                if isinstance(error, RuntimeEnvSetupError) or getattr(
+                    error, "actor_init_failed", 0
+                ):
+                    return await slot.fail(f"Ray cannot make a node's actor: {error}")
+                print(f"a node's actor is lost: {error}", flush=True)
                 return await asyncio.sleep(PAUSE_SECONDS)
-            await asyncio.sleep(pause)
 
-    async def _serve(self, daemon: Any) -> None:
+    async def _serve(self, slot: Slot, daemon: Any) -> None:
         address = await daemon.start.remote(self._key)
-        self._failure = ""
-        await self._publish(self._addresses | {address})
+        slot.failure, slot.pause = "", PAUSE_SECONDS
+        await self._publish(slot, address)
         try:
             await daemon.wait.remote()
         finally:
-            await self._publish(self._addresses - {address})
+            await self._publish(slot, "")
 
-    async def _publish(self, addresses: set[str]) -> None:
-        self._addresses = addresses
+    async def _publish(self, slot: Slot, address: str) -> None:
+        slot.address = address
         async with self._changed:
             self._changed.notify_all()

@@ -1,9 +1,11 @@
 """A pool of nodes, as its users see it."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
+import secrets
 import subprocess
 import threading
 import time
@@ -11,7 +13,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
-from ray.exceptions import ActorUnavailableError, RayError
+from ray.exceptions import ActorDiedError, ActorUnavailableError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from headrace import _core
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 MOST_NODES = 4096  # As many as a job takes.
+CLOSED = "these nodes were closed, or the process or Ray job that started them has ended"
 Place = str | os.PathLike[str]
 
 
@@ -32,8 +35,9 @@ class _Follower:
 
     def __init__(self, keeper: Any) -> None:
         self.key = MemoryFile(ray.get(keeper.key.remote()))
-        known = ray.get(keeper.state.remote())[0]
+        known = ray.get(keeper.addresses.remote())
         self.addresses = MemoryFile("\n".join(known))
+        self.has_ended = False
         threading.Thread(target=self._follow, args=(keeper, known), daemon=True).start()
 
     def _follow(self, keeper: Any, known: list[str]) -> None:
@@ -47,7 +51,10 @@ class _Follower:
             except RayError:
                 break
             self.addresses.replace("\n".join(known))
+        # The descriptors stay open, or a job that still runs could read another file in their place.
+        self.has_ended = True
         self.addresses.replace("")
+        self.key.replace("")
 
 
 _followers: dict[Any, _Follower] = {}
@@ -61,6 +68,7 @@ class Nodes(Pool):
     """Pass it as `nodes=`. It can be sent to the job's other tasks and actors."""
 
     _keeper: Any
+    _holder: str  # Stands for one call of `nodes`.
     _needs: str
 
     def __repr__(self) -> str:
@@ -68,7 +76,7 @@ class Nodes(Pool):
 
     def addresses(self) -> list[str]:
         """Those of the nodes that are running."""
-        addresses: list[str] = self._ask(lambda: ray.get(self._keeper.state.remote())[0])
+        addresses: list[str] = self._ask(lambda: ray.get(self._keeper.addresses.remote()))
         return addresses
 
     def status(self) -> dict[str, Any]:
@@ -85,10 +93,10 @@ class Nodes(Pool):
         """Until that many nodes are running. Raises `MachineError` after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         while True:
-            addresses, failure = self._ask(lambda: ray.get(self._keeper.state.remote()))
+            addresses = self.addresses()
             if len(addresses) >= count:
                 return
-            if failure:
+            if failure := self._ask(lambda: ray.get(self._keeper.why_not.remote(count))):
                 raise _core.Error(failure)
             if time.monotonic() > deadline:
                 raise _core.MachineError(
@@ -98,8 +106,14 @@ class Nodes(Pool):
             time.sleep(0.1)
 
     def close(self) -> None:
-        """Ends the nodes, for all who use them, and gives their resources back to Ray."""
-        ray.kill(self._keeper)
+        """Ends the nodes, or if ranks share them, this rank's hold on them."""
+        with contextlib.suppress(_core.Error):
+            if self._ask(lambda: ray.get(self._keeper.release.remote(self._holder))):
+                ray.kill(self._keeper)
+                while (
+                    self.addresses() is not None
+                ):  # Until it raises, since the kill takes a moment.
+                    time.sleep(0.01)
 
     def __enter__(self) -> "Self":
         return self
@@ -109,6 +123,8 @@ class Nodes(Pool):
 
     def _files(self) -> tuple[str, str]:
         follower = self._follower()
+        if follower.has_ended:
+            raise _core.Error(CLOSED)
         return follower.addresses.path, follower.key.path
 
     def _follower(self) -> _Follower:
@@ -119,10 +135,12 @@ class Nodes(Pool):
 
     @staticmethod
     def _ask(question: Any) -> Any:
+        if not ray.is_initialized():  # A call would start a new Ray cluster.
+            raise _core.Error(CLOSED)
         try:
             return question()
         except RayError as error:
-            raise _core.Error("these nodes were closed, or their maker has ended") from error
+            raise _core.Error(CLOSED) from error
 
 
 def _flags_for(name: str, values: Place | Sequence[Place]) -> list[str]:
@@ -134,6 +152,27 @@ def _anchored(roots: Place | Sequence[Place]) -> list[str]:
     """An actor has another working folder than the caller."""
     listed = map(os.fspath, [roots] if isinstance(roots, str | os.PathLike) else roots)
     return [root if "://" in root else os.path.abspath(os.path.expanduser(root)) for root in listed]
+
+
+def _held_keeper(plan: Plan, holder: str) -> Any:
+    # The ranks of a training are in one placement group, and end together.
+    group = ray.util.get_current_placement_group()
+    digest = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
+    name = f"headrace-{group.id.hex()}-{digest}" if group else f"headrace-{holder}"
+    # Beside its maker, so that the loss of no other machine ends the pool.
+    beside = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    options = {"name": name, "get_if_exists": True, "scheduling_strategy": beside}
+    # Each process that follows the pool has one call waiting.
+    actor: Any = ray.remote(num_cpus=0, max_concurrency=100_000)(Keeper)
+    while True:  # Another rank may be closing the pool of this name just now.
+        _keepers[name] = actor.options(**options).remote(plan)
+        try:
+            if ray.get(_keepers[name].hold.remote(holder)):
+                return _keepers[name]
+        except ActorDiedError as error:
+            if error.actor_init_failed or not group:
+                raise
+        time.sleep(0.1)
 
 
 def nodes(
@@ -150,8 +189,8 @@ def nodes(
 
     With a `count`, Ray places that many wherever there is room, and its autoscaler adds machines
     for them. Without one, each machine that has the resources gets one, now and later. A node that
-    ends is started again. Calls with the same arguments in one Ray job share their nodes, which end
-    with the process that called first.
+    ends is started again. The nodes end with the calling process. Ranks of Ray Train that call
+    with the same arguments share their nodes.
 
     Args:
         count: How many nodes to keep running.
@@ -170,21 +209,15 @@ def nodes(
         raise _core.GraphError("data_root names no folder or URL")
     if own := actor_options.keys() & {"name", "lifetime", "max_restarts", "get_if_exists"}:
         raise _core.GraphError(f"Headrace keeps the actors itself, so it takes no {min(own)}")
+    if count is None and (own := actor_options.keys() & {"label_selector", "scheduling_strategy"}):
+        raise _core.GraphError(f"{min(own)} needs a count; without one, choose by `resources`")
     words = (*_flags_for("data-root", roots), *_flags_for("python-module", python_modules), *flags)
     plan = Plan(count, words, {"num_cpus": num_cpus, **actor_options})
     ray.remote(**plan.actor_options)(Keeper)  # So that Ray refuses a wrong option here.
 
-    context = ray.get_runtime_context()
-    digest = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
-    name = f"headrace-{context.get_job_id()}-{digest}"
-    # Beside its maker, so that the loss of no other machine ends the pool.
-    beside = NodeAffinitySchedulingStrategy(context.get_node_id(), soft=False)
-    options = {"name": name, "get_if_exists": True, "scheduling_strategy": beside}
-    # Each process that follows the pool has one call waiting.
-    actor: Any = ray.remote(num_cpus=0, max_concurrency=100_000)(Keeper)
-    _keepers[name] = actor.options(**options).remote(plan)
-    needs = ", ".join(f"{amount:g} {what}" for what, amount in plan.needs().items() if amount)
-    pool = Nodes(_keepers[name], needs or "no resources")
+    holder = secrets.token_hex(8)
+    needs = ", ".join(f"{amount:.12g} {what}" for what, amount in plan.needs().items() if amount)
+    pool = Nodes(_held_keeper(plan, holder), holder, needs or "no resources")
     try:
         pool.wait(1, timeout)
     except BaseException:
