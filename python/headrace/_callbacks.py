@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from headrace._python310 import add_note
 from headrace import _core
 from headrace._batch import decoded, elements_of, to_array, to_tensor
 from headrace._context import current
 from headrace._definition import Node, call
 from headrace._examples import Example, LayoutOf, flat_values
 from headrace._faults import fault_of
+from headrace._python310 import add_note
 from headrace._workers.seeding import Seeder, generators_restored
 from headrace._workers.team import call_in_worker
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from headrace._python310 import add_note
 from headrace import _core
+from headrace._python310 import add_note
 from headrace._structure import Structure
 
 Place = tuple[str, int]

@@ -205,7 +205,8 @@ def test_the_nodes_end_with_the_job(cluster, photos, ending):
         import os, time, ray, headrace as hr, headrace.ray
         ray.init({cluster.address!r})
         nodes = headrace.ray.nodes(2, data_root={str(photos)!r})
-        print(len(list(hr.load({str(TRAIN)!r}, {{"data": {str(photos)!r}}}, nodes=nodes))), flush=True)
+        batches = list(hr.load({str(TRAIN)!r}, {{"data": {str(photos)!r}}}, nodes=nodes))
+        print(len(batches), flush=True)
         {ending}
     """
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], capture_output=True)

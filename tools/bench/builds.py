@@ -1,4 +1,4 @@
-"""Times one build of `headrace` against another, such as a wheel's against the development build."""
+"""Times builds of `headrace` against one another, such as a wheel's and the development build."""
 
 import argparse
 import json

@@ -27,7 +27,7 @@ def output_of(*command: str | Path, cwd: Path | None = None) -> str:
 
 
 def private_apt(folder: Path) -> list[str]:
-    """Options that give apt this machine's Debian mirrors with their sources, and lists of its own."""
+    """Options that give apt this machine's Debian mirrors, with sources and lists of its own."""
     (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
     form = "--format=$(REPO_URI) $(RELEASE) main"
     mirrors = set(output_of("apt-get", "indextargets", form, "Origin: Debian").splitlines())

@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
-from headrace._python310 import add_note
 from headrace import _core
 from headrace._faults import portable
+from headrace._python310 import add_note
 from headrace._workers.serving import Program, become_worker, serve_trainer
 
 Result = TypeVar("Result")

@@ -51,7 +51,7 @@ class _Follower:
             except RayError:
                 break
             self.addresses.replace("\n".join(known))
-        # The descriptors stay open, or a job that still runs could read another file in their place.
+        # The descriptors stay open, or a running job could read another file in their place.
         self.has_ended = True
         self.addresses.replace("")
         self.key.replace("")
@@ -110,9 +110,8 @@ class Nodes(Pool):
         with contextlib.suppress(_core.Error):
             if self._ask(lambda: ray.get(self._keeper.release.remote(self._holder))):
                 ray.kill(self._keeper)
-                while (
-                    self.addresses() is not None
-                ):  # Until it raises, since the kill takes a moment.
+                while True:  # The kill takes a moment, and then this raises.
+                    self.addresses()
                     time.sleep(0.01)
 
     def __enter__(self) -> "Self":

@@ -11,9 +11,9 @@ import torch
 from torch.utils import data
 
 from headrace import Error, Profile
+from headrace._options import Pool
 from headrace._preview import Preview
 from headrace._workers.seeding import generators_restored
-from headrace._options import Pool
 from headrace.torch import _lightning
 from headrace.torch._accelerate import Rebuildable
 from headrace.torch._engine import options_of

@@ -12,10 +12,10 @@ import torch
 from torch.utils.data import IterableDataset, TensorDataset, default_collate
 from torch.utils.data._utils import collate, worker
 
-from headrace._python310 import add_note
 from headrace import _core
 from headrace._batch import to_array
 from headrace._faults import error_for, owner_of, portable
+from headrace._python310 import add_note
 from headrace._workers import by_name
 from headrace._workers.seeding import PrivateGenerators, Seeder, generators_restored
 from headrace.torch import _annotated
