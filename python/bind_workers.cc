@@ -83,10 +83,14 @@ void bind_workers(nb::module_& module) {
   nb::class_<HeldWorkers>(module, "WorkerPool")
       .def(nb::new_(&make_pool))
       .def("vacancies", [](const HeldWorkers& held) { return held.pool->vacancies(); })
-      .def("adopt",
-           [](const HeldWorkers& held, int place, pid_t process, int socket) {
-             held.pool->adopt(place, std::make_unique<WorkerProcess>(process, socket, false));
-           })
+      .def(
+          "adopt",
+          [](const HeldWorkers& held, int place, pid_t id, int socket,
+             std::optional<int> last_exit_code) {
+            held.pool->adopt(place, std::make_unique<WorkerProcess>(id, socket, false),
+                             last_exit_code);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("dismiss", [](const HeldWorkers& held) { return held.pool->dismiss(); });
   bind_link(module);
 }

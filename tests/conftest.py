@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -16,6 +17,8 @@ PLUGIN = BIN.parent / "examples" / "libexample-plugin.so"
 TRAIN = ROOT / "examples" / "train.yaml"
 TEST_PACKAGES = ROOT / "build" / "test-packages"
 sys.path.append(str(TEST_PACKAGES))
+# Many tests give lambdas to workers, which Python 3.14's default would have to pickle.
+multiprocessing.set_start_method("fork", force=True)
 
 
 def is_sanitized():

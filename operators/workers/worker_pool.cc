@@ -71,9 +71,11 @@ std::vector<int> WorkerPool::vacancies() {
   return vacant;
 }
 
-void WorkerPool::adopt(int place, std::unique_ptr<WorkerProcess> process) {
+void WorkerPool::adopt(int place, std::unique_ptr<WorkerProcess> process,
+                       std::optional<int> last_exit_code) {
   const std::scoped_lock lock(mutex_);
   places_.at(place).process = std::move(process);
+  places_[place].last_exit_code = last_exit_code;
   changed_.notify_all();
 }
 
@@ -142,10 +144,8 @@ WorkerPool::Answer WorkerPool::compute(Task& task, int place) {
     }
     // A process that was dismissed may still write to both segments, so neither is used again.
     const std::int64_t mark = last_mark(*std::exchange(inputs, nullptr));
-    // The cause is read before the place shows as vacant, since Python then reaps the process.
     if (!release(place, *process, false)) continue;
-    Fault cause = process->cause_of_death();
-    release(place, *process, true);
+    Fault cause = bury(task, place, *process);
     task.counters->add("workers_replaced");
     log_warning(fmt::format("Python worker {} {}; another takes its step", place, cause.text));
     if (++deaths[mark] < kDeathsThatBlame) continue;
@@ -182,6 +182,18 @@ bool WorkerPool::release(int index, const WorkerProcess& process, bool vacates) 
   if (place.process.get() != &process) return false;
   if (vacates) place.process.reset();
   return true;
+}
+
+Fault WorkerPool::bury(const Task& task, int index, const WorkerProcess& process) {
+  // The cause is read before the place shows as vacant, since Python then reaps the process.
+  std::optional<Fault> cause = process.cause_of_death();
+  release(index, process, true);
+  if (cause) return *std::move(cause);
+  // Python knows it, and says it when it brings the next process.
+  release(index, *process_for(task, index), false);
+  const std::scoped_lock lock(mutex_);
+  const std::optional<int> code = places_[index].last_exit_code;
+  return code ? cause_of_exit(*code) : Fault{FaultOwner::machine, "ended"};
 }
 
 }  // namespace headrace

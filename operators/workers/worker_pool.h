@@ -59,7 +59,8 @@ class WorkerPool {
   // The places that have no process. A fork is safe only on a thread that is running Python, so the
   // trainer's thread fills them.
   std::vector<int> vacancies();
-  void adopt(int place, std::unique_ptr<WorkerProcess> process);
+  // `last_exit_code` is that of the process that it replaces.
+  void adopt(int place, std::unique_ptr<WorkerProcess> process, std::optional<int> last_exit_code);
   // Lets all processes go, and returns the places of those that were at work. Their steps go to the
   // next processes, unless they are abandoned.
   std::vector<int> dismiss();
@@ -70,6 +71,7 @@ class WorkerPool {
   struct Place {
     std::shared_ptr<WorkerProcess> process;
     bool is_busy = false;
+    std::optional<int> last_exit_code;
     std::unique_ptr<Segment> inputs;  // Only the place's thread uses it.
     std::thread thread;
   };
@@ -81,6 +83,8 @@ class WorkerPool {
   std::shared_ptr<WorkerProcess> process_for(const Task& task, int index);
   // Ends what `process_for` began. Returns false if the pool has dismissed `process` meanwhile.
   bool release(int index, const WorkerProcess& process, bool vacates);
+  // Vacates the place of a process that has died, and returns the cause.
+  Fault bury(const Task& task, int index, const WorkerProcess& process);
 
   Start start_;
   std::shared_ptr<SegmentStock> stock_;

@@ -75,38 +75,41 @@ std::optional<Parcel> WorkerProcess::ask(const Parcel& request,
   if (!send_parcel(socket_.number(), request, segments)) return std::nullopt;
   // A child of the worker may hold its socket open after it has died.
   for (pollfd readable{socket_.number(), POLLIN, 0}; poll(&readable, 1, kCheckMilliseconds) <= 0;) {
-    if (exit_status()) return std::nullopt;
+    if (has_ended()) return std::nullopt;
   }
   return receive_parcel(socket_.number());
 }
 
 void WorkerProcess::hang_up() const { shutdown(socket_.number(), SHUT_RDWR); }
 
-std::optional<Fault> WorkerProcess::exit_status() const {
+std::optional<int> WorkerProcess::exit_code() const {
   siginfo_t status{};
-  if (waitid(P_PID, id_, &status, WEXITED | WNOHANG | WNOWAIT) != 0) {
-    // It is not our child, or another has waited for it.
-    return kill(id_, 0) == 0 ? std::nullopt : std::optional(Fault{FaultOwner::machine, "ended"});
-  }
-  if (status.si_pid == 0) return std::nullopt;
-  const int number = status.si_status;
-  if (status.si_code == CLD_EXITED)
-    return Fault{FaultOwner::sample, fmt::format("exited with status {}", number)};
-  if (number == SIGKILL)
-    return Fault{FaultOwner::machine, "was killed (SIGKILL), as happens when memory runs out"};
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc and musl share no buffer among threads for it.
-  const char* name = strsignal(number);
-  return Fault{number == SIGTERM || number == SIGHUP ? FaultOwner::machine : FaultOwner::sample,
-               fmt::format("was ended by signal {} ({})", number, name)};
+  if (waitid(P_PID, id_, &status, WEXITED | WNOHANG | WNOWAIT) != 0 || status.si_pid == 0)
+    return std::nullopt;
+  return status.si_code == CLD_EXITED ? status.si_status : -status.si_status;
 }
 
-Fault WorkerProcess::cause_of_death() const {
+bool WorkerProcess::has_ended() const { return exit_code() || kill(id_, 0) != 0; }
+
+std::optional<Fault> WorkerProcess::cause_of_death() const {
   constexpr int kTries = 400;  // A process closes its socket a little before it has ended.
-  for (int tries = 0; tries < kTries; ++tries) {
-    if (std::optional<Fault> status = exit_status()) return *std::move(status);
+  for (int tries = 0; !has_ended(); ++tries) {
+    if (tries == kTries) return Fault{FaultOwner::sample, "closed its connection"};
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  return {FaultOwner::sample, "closed its connection"};
+  const std::optional<int> code = exit_code();
+  return code ? std::optional(cause_of_exit(*code)) : std::nullopt;
+}
+
+Fault cause_of_exit(int code) {
+  if (code >= 0) return {FaultOwner::sample, fmt::format("exited with status {}", code)};
+  const int number = -code;
+  if (number == SIGKILL)
+    return {FaultOwner::machine, "was killed (SIGKILL), as happens when memory runs out"};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc and musl share no buffer among threads for it.
+  const char* name = strsignal(number);
+  return {number == SIGTERM || number == SIGHUP ? FaultOwner::machine : FaultOwner::sample,
+          fmt::format("was ended by signal {} ({})", number, name)};
 }
 
 }  // namespace headrace

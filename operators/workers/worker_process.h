@@ -33,16 +33,21 @@ class WorkerProcess {
   // Tells the process to end. Any thread may call it.
   void hang_up() const;
 
-  // Call it after `ask` has returned nothing. The text is such as "was ended by SIGSEGV". The fault
-  // is the machine's if the signal came from outside, as when memory runs out.
-  Fault cause_of_death() const;
+  // Call it after `ask` has returned nothing. Only a parent can learn the cause, so this returns
+  // nothing for a child of Python's fork server.
+  std::optional<Fault> cause_of_death() const;
 
  private:
-  std::optional<Fault> exit_status() const;
+  std::optional<int> exit_code() const;
+  bool has_ended() const;
 
   pid_t id_;
   FileDescriptor socket_;
   bool is_own_;
 };
+
+// A negative code is a signal's. The text is such as "was ended by signal 11". The fault is the
+// machine's if the signal came from outside, as when memory runs out.
+Fault cause_of_exit(int code);
 
 }  // namespace headrace

@@ -45,10 +45,13 @@ def image(height=4, width=6):
 
 
 def script(text):
-    header = (
-        "import os, signal, sys, threading, time\nimport headrace as hr\nfrom headrace import fn\n"
-    )
-    return [sys.executable, "-c", header + textwrap.dedent(text)]
+    header = """
+        import multiprocessing, os, signal, sys, threading, time
+        import headrace as hr
+        from headrace import fn
+        multiprocessing.set_start_method("fork")
+    """
+    return [sys.executable, "-c", textwrap.dedent(header) + textwrap.dedent(text)]
 
 
 def run_script(text):

@@ -1,7 +1,9 @@
 """Python in worker processes, under a pipeline and under a DataLoader."""
 
+import functools
 import hashlib
 import itertools
+import multiprocessing
 import os
 import pickle
 import random
@@ -146,7 +148,10 @@ def test_spawned_workers_give_the_same(make):
 
 
 @both_loaders
-def test_a_sample_that_keeps_killing_workers_is_named(make):
+@pytest.mark.parametrize("start", ["fork", "forkserver"])
+def test_a_sample_that_keeps_killing_workers_is_named(make, start):
+    multiprocessing.set_forkserver_preload(["headrace.torch"])  # So that workers start quickly.
+    make = functools.partial(make, multiprocessing_context=start)
     with pytest.raises(hr.SampleError, match=r"sample 5: 3 workers died on it.*signal 11"):
         list(make(Fatal(signal.SIGSEGV)))
     loader = make(Fatal(signal.SIGSEGV), on_error="skip")

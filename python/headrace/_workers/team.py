@@ -83,7 +83,8 @@ class Team:
                 )
                 self._processes[place] = process
                 with connection:
-                    self.pool.adopt(place, process.pid, os.dup(connection.fileno()))
+                    socket = os.dup(connection.fileno())
+                    self.pool.adopt(place, process.pid, socket, dead.exitcode if dead else None)
 
     def dismiss(self) -> None:
         if os.getpid() != self._owner:
