@@ -6,7 +6,7 @@ import secrets
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
+from ray.exceptions import ActorDiedError, RayError, RayTaskError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from headrace.ray._daemon import Daemon
@@ -120,9 +120,8 @@ class Keeper:
                 await slot.fail(error.cause)
             except RayError as error:
                 ray.kill(daemon)
-                if isinstance(error, RuntimeEnvSetupError) or getattr(
-                    error, "actor_init_failed", 0
-                ):
+                never_ran = isinstance(error, ActorDiedError) and error.actor_init_failed
+                if never_ran or isinstance(error, RuntimeEnvSetupError):
                     return await slot.fail(f"Ray cannot make a node's actor: {error}")
                 print(f"a node's actor is lost: {error}", flush=True)
                 return await asyncio.sleep(PAUSE_SECONDS)

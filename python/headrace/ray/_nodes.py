@@ -142,15 +142,17 @@ class Nodes(Pool):
             raise _core.Error(CLOSED) from error
 
 
+def _listed(values: Place | Sequence[Place]) -> list[str]:
+    return [os.fspath(it) for it in ([values] if isinstance(values, str | os.PathLike) else values)]
+
+
 def _flags_for(name: str, values: Place | Sequence[Place]) -> list[str]:
-    listed = [values] if isinstance(values, str | os.PathLike) else values
-    return [f"--{name}={os.fspath(value)}" for value in listed]
+    return [f"--{name}={value}" for value in _listed(values)]
 
 
 def _anchored(roots: Place | Sequence[Place]) -> list[str]:
     """An actor has another working folder than the caller."""
-    listed = map(os.fspath, [roots] if isinstance(roots, str | os.PathLike) else roots)
-    return [root if "://" in root else os.path.abspath(os.path.expanduser(root)) for root in listed]
+    return [it if "://" in it else os.path.abspath(os.path.expanduser(it)) for it in _listed(roots)]
 
 
 def _held_keeper(plan: Plan, holder: str) -> Any:
