@@ -31,7 +31,7 @@ pkg_check_modules(parquet REQUIRED IMPORTED_TARGET thrift snappy libzstd liblz4 
 pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcurl>=7.87 pugixml)
 pkg_check_modules(soxr REQUIRED IMPORTED_TARGET soxr)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib libcrypto) # Its header calls that too.
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
