@@ -43,6 +43,8 @@ class Gatherer {
 
   void add(const AVFrame& frame) {
     const std::int64_t nth = std::clamp<std::int64_t>(frame.pts, 0, std::ssize(track_.packets) - 1);
+    // The first packet of Vorbis only primes the decoder, but newer FFmpegs give a frame for it.
+    if (nth == 0 && track_.codec.name == "vorbis") return;
     if (sound_.rate == 0) start(frame.sample_rate, frame.ch_layout.nb_channels);
     if (frame.sample_rate != sound_.rate || frame.ch_layout.nb_channels != sound_.channels)
       throw SampleError("its rate or its channels change on the way");
