@@ -1,9 +1,9 @@
-import os
 import socket
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 from conftest import ROOT
 from support import pipeline_of
@@ -48,8 +48,9 @@ def test_training_resumes_on_fewer_ranks_and_sees_each_sample_once(
         torchrun += ["--redirects=2", "--tee=2"]
         arguments = [ROOT / "examples/train_torch.py", photos, tmp_path / "model.pt", *pool.flags]
         command = [*torchrun, *arguments, "--epochs=2", "--batch-size=3", *flags]
-        variables = os.environ | {"USE_LIBUV": "0"}  # Debian 13's PyTorch is built without it.
-        done = subprocess.run(command, capture_output=True, text=True, env=variables)
+        done = subprocess.run(command, capture_output=True, text=True)
+        if "without libuv support" in done.stderr:
+            pytest.skip("this torchrun, such as Debian 13's, cannot start any program")
         assert ("SIGKILL" in done.stderr) if flags else done.returncode == 0, done.stderr
         lines = [line.split() for line in done.stdout.splitlines() if line.startswith("epoch")]
         return [
