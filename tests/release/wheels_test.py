@@ -114,6 +114,7 @@ def test_its_libraries_pass_the_tests_of_formats_and_servers(tmp_path):
 def test_in_a_root_with_the_oldest_glibc_and_nothing_else(jobs, tmp_path):
     root = tmp_path / "root"
     shutil.copytree(next(TOOLS.glob("toolchain/x86_64-*/sysroot")), root, symlinks=True)
+    shutil.copy(TOOLS / "toolchain/lib/libgcc_s.so.1", root / "lib64")  # The tag promises it.
     # Python's paths must be the same inside and outside.
     python = conda(tmp_path / "python", "python=3.12", "libstdcxx")  # For NumPy.
     call(python, "-m", "pip", "download", "-d", tmp_path / "wheels", "numpy",
@@ -122,7 +123,8 @@ def test_in_a_root_with_the_oldest_glibc_and_nothing_else(jobs, tmp_path):
     mounts = ["/dev", "/proc", jobs, tmp_path / "python", tmp_path / "wheels"]
     script = "".join(f"mkdir -p {root}{it} && mount --rbind {it} {root}{it} && " for it in mounts)
     (root / "tmp").mkdir(exist_ok=True)
-    inside = ["unshare", "--mount", "--net", "sh", "-c", script + f'exec chroot {root} "$@"', "sh"]
+    script += f'exec env -i HOME=/tmp {shutil.which("chroot")} {root} "$@"'
+    inside = ["unshare", "--mount", "--net", "sh", "-c", script, "sh"]
     call(*inside, python, "-m", "pip", "install", "--no-index", "-f", mounts[-1], "headrace")
     assert "glibc 2.28" in call(*inside, python.with_name("headrace"), "doctor")
     assert_runs_the_jobs(jobs, python, inside)
