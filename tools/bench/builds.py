@@ -25,7 +25,8 @@ def main() -> None:
         rates: dict[str, list[float]] = {program: [] for program in programs}
         for turn in range(options.rounds):
             for program in programs[:: 1 if turn % 2 else -1]:
-                rates[program].append(run(program, recipe, data, int(epochs))["samples_per_second"])
+                summary = run(program, recipe, data, int(epochs))
+                rates[program].append(summary["samples"] / summary["seconds"])
         for program in options.contenders:
             ratios = [a / b for a, b in zip(rates[program], rates[options.baseline], strict=True)]
             same = "the same" if digests[program] == digests[options.baseline] else "ANOTHER"
