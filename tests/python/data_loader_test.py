@@ -444,7 +444,8 @@ def test_it_prints_pickles_and_previews():
 
 
 def test_a_data_pipe_is_left_to_pytorch():
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         pipe = data.datapipes.iter.IterableWrapper(range(6)).sharding_filter()
         loader = DataLoader(pipe, 3, num_workers=2)
         assert sorted(torch.cat(list(loader)).tolist()) == list(range(6))
