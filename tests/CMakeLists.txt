@@ -26,7 +26,8 @@ add_executable(headrace-poison-node support/poison_node.cc)
 target_link_libraries(headrace-poison-node PRIVATE headrace::headrace fmt::fmt)
 
 # Apart, and free of source paths, since the GPU bundle carries it to other machines.
-add_executable(headrace-gpu-tests gpu/device_test.cc gpu/jpeg_test.cc gpu/runtime_test.cc)
+add_executable(headrace-gpu-tests gpu/device_decoding_test.cc gpu/device_test.cc gpu/jpeg_test.cc
+  gpu/runtime_test.cc)
 set_source_files_properties(gpu/host_kernels.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 # With sanitizers, the tests on real photos would take minutes.
