@@ -13,8 +13,8 @@ namespace headrace {
 // The name and version of each library that decodes, encodes or resamples.
 std::vector<std::string> library_versions();
 
-// Such as "glibc 2.36". Its releases round `sin`, `log` and the like differently, which shows in
-// sound and in float64, but not in images. So nodes may differ in it, and audits decide.
+// Such as "glibc 2.36". Its releases round `log`, `tanh` and the like differently, which shows in
+// float64 but hardly in other types. So nodes may differ in it, and audits decide.
 std::string c_library_version();
 
 // Returns a sorted list with an entry for each operator in `graph` that comes from a plugin. The

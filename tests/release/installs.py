@@ -10,11 +10,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from conftest import BIN, ROOT, picture
-from videos import encode
+from videos import encode, ffmpeg
 
 DIST = ROOT / "dist"
 TOOLS = ROOT / "build" / "wheel"
-RECIPES = {"train.yaml": "photos", "video.yaml": "videos", "parquet.yaml": "photos.parquet"}
+RECIPES = {
+    "train.yaml": "photos",
+    "video.yaml": "videos",
+    "parquet.yaml": "photos.parquet",
+    "speech.yaml": "sounds",
+}
+SOUNDS = ["a.wav", "a.flac", "a.mp3", "a.ogg", "a.opus", "aac.m4a", "opus.webm", "vorbis.mkv"]
 # The digest of the arrays that Python gets from each recipe.
 PROGRAM = """
 import hashlib, sys
@@ -24,7 +30,7 @@ for recipe, data in zip(sys.argv[1::2], sys.argv[2::2]):
     for batch in hr.load(recipe, {"data": data}):
         for output in batch.values():
             for sample in output:
-                digest.update(sample.tobytes())
+                digest.update(sample.encode() if type(sample) is str else sample.tobytes())
 print(digest.hexdigest())
 """
 
@@ -70,6 +76,11 @@ def make_jobs(folder):
     pq.write_table(table, folder / "photos.parquet")
     (folder / "videos" / "class").mkdir(parents=True)
     encode(folder / "videos" / "class" / "clip.mp4", frames=100)
+    (folder / "sounds").mkdir()
+    for name in SOUNDS:
+        ffmpeg("-f lavfi -i anoisesrc=d=2:c=pink:seed=1", folder / "sounds" / name)
+    rows = [f"{name},noise" for name in SOUNDS]
+    (folder / "sounds" / "speech.csv").write_text("\n".join(["path,text", *rows]))
     for recipe in RECIPES:
         (folder / recipe).write_bytes((ROOT / "examples" / recipe).read_bytes())
     return folder

@@ -232,7 +232,7 @@ void add_nodes(const DoctorRequest& request, Report& report) {
     if (first == nullptr) first = &contact;
     if (const std::string& usual = first->client->node().c_library; node.c_library != usual) {
       report.warnings.push_back(fmt::format(
-          "node {} has {}, and node {} has {}; sound and float64 may differ in their last bits, "
+          "node {} has {}, and node {} has {}; results in float64 may differ in their last bits, "
           "which would fail an audit",
           contact.name, node.c_library, first->name, usual));
     }

@@ -133,6 +133,14 @@ with_cmake(utf8proc)
 with_cmake(yaml-cpp YAML_CPP_BUILD_TESTS=OFF YAML_CPP_BUILD_TOOLS=OFF)
 
 # Sound and video
+# The FFT and the decoders fill their tables with these functions, which the oldest glibc rounds
+# differently. newlib has the code of later ones. It is linked, hidden, into each file that uses it.
+set(sines sinf.c cosf.c sincosf.c sincosf_data.c math_errf.c)
+list(TRANSFORM sines PREPEND <SOURCE_DIR>/newlib/libm/common/)
+library(newlib CONFIGURE_COMMAND true
+  BUILD_COMMAND ${CMAKE_C_COMPILER} -O2 -fPIC -fvisibility=hidden -D__OBSOLETE_MATH=0
+    -idirafter <SOURCE_DIR>/newlib/libc/include -r ${sines} -o sines.o
+  INSTALL_COMMAND cp sines.o ${prefix}/lib)
 with_cmake(libogg INSTALL_DOCS=OFF)
 with_configure(libvorbis --disable-docs --disable-oggtest AFTER libogg)
 with_configure(opus --enable-custom-modes --disable-doc --disable-extra-programs)
@@ -168,13 +176,13 @@ library(ffmpeg DEPENDS dav1d zlib bzip2
 
 # A link named like each part leads the linker to the shared library, which it prefers.
 set(media ${prefix}/lib/libheadrace-media.so)
-add_custom_command(OUTPUT ${media} DEPENDS ffmpeg libsndfile libsoxr media.map
+add_custom_command(OUTPUT ${media} DEPENDS ffmpeg libsndfile libsoxr newlib media.map
   WORKING_DIRECTORY ${prefix}/lib
   COMMAND ${CMAKE_C_COMPILER} -shared -s -o ${media} -L. -Wl,-soname,libheadrace-media.so
     -Wl,--version-script=${PROJECT_SOURCE_DIR}/media.map,-Bsymbolic,--gc-sections,--no-undefined
     -Wl,--whole-archive libavformat.a libavcodec.a libavutil.a libsndfile.a libsoxr.a
     -Wl,--no-whole-archive -lswresample -ldav1d -lFLAC -lvorbisenc -lvorbis -lopus -logg -lz -lbz2
-    -lm -ldl -pthread
+    sines.o -lm -ldl -pthread
   COMMAND ln -sf libheadrace-media.so libsndfile.so
   COMMAND ln -sf libheadrace-media.so libsoxr.so)
 add_custom_command(OUTPUT ${prefix}/lib/thread_exit.o DEPENDS thread_exit.c
